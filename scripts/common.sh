@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# Helpers that the scripts share.
+
+fail() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+# Installs the Debian packages that are missing, or names the command where it lacks the right.
+need_packages() {
+  local package missing=() sudo=()
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu: make sure that you have the equivalents of: $*" >&2
+    return
+  fi
+  for package in "$@"; do
+    [ "$(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  if [ "$(id -u)" -ne 0 ]; then
+    sudo -n true 2>/dev/null ||
+      fail "packages are missing; run: sudo apt-get update && sudo apt-get install -y ${missing[*]}"
+    sudo=(sudo)
+  fi
+  echo "Installing ${missing[*]}" >&2
+  "${sudo[@]}" apt-get update -qq >&2
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}

@@ -1,0 +1,29 @@
+//! The JSON that the RPC server and its clients share. Replies may gain fields in later releases.
+
+mod replies;
+pub(crate) mod requests;
+mod status;
+
+pub use replies::*;
+pub use status::{Activity, Role, Status, ValidatorStatus};
+
+/// JSON-RPC error codes beyond the standard ones.
+pub mod code {
+    /// No such block, transaction or epoch is known to this node.
+    pub const NOT_FOUND: i32 = -32001;
+    /// The node has not reached the height asked for.
+    pub const BEHIND: i32 = -32002;
+    /// A limit was reached; try again shortly.
+    pub const BUSY: i32 = -32003;
+}
+
+/// The most transactions in one `submit`.
+pub const MAX_SUBMIT: usize = 4_096;
+/// The most movements or epochs in one reply.
+pub const MAX_PAGE: usize = 1_000;
+/// The most hashes in one `get_inclusions`.
+pub const MAX_INCLUSIONS: usize = 256;
+/// The largest request.
+pub const MAX_REQUEST_BYTES: usize = 4 << 20;
+/// The largest reply: the fullest legal block, as JSON.
+pub const MAX_REPLY_BYTES: usize = 64 << 20;

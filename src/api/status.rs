@@ -1,0 +1,98 @@
+//! The result of `status`: one node's diagnosis of itself and the network. None of it is proved.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    chain::{BlockHash, Height, View},
+    crypto::{Hash, PublicKey},
+    ledger::Name,
+};
+
+/// What a node is to the network.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Role {
+    /// A validator that votes.
+    Validator,
+    /// A validator that must not vote yet, because it lost its journal or its chain.
+    Recovering,
+    /// Admitted, and a validator once it has caught up.
+    Joining,
+    Observer,
+    /// Removed, or not admitted as far as this node has synced.
+    Outsider,
+}
+
+/// What the chain is doing, as a node sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Activity {
+    /// There is nothing to commit, and a quorum is in reach.
+    Idle,
+    Committing,
+    /// This node is behind the others.
+    Syncing,
+    /// No quorum is in reach, or work has waited two view timeouts with no block.
+    Stalled,
+}
+
+/// One node's view of the network.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Status {
+    pub name: String,
+    pub key: PublicKey,
+    /// The node's release.
+    pub version: String,
+    /// The name in the genesis file.
+    pub network: String,
+    pub chain_id: Hash,
+    pub protocol_version: u32,
+    pub epoch: u64,
+    pub height: Height,
+    pub block_hash: BlockHash,
+    pub state_root: Hash,
+    /// The last block's time.
+    pub time_ms: u64,
+    /// The view at the next height, and its primary.
+    pub view: View,
+    pub primary: Name,
+    pub quorum: usize,
+    /// How many more validators may stop before the chain does; negative when too many have.
+    pub spare: i64,
+    pub role: Role,
+    pub voting: bool,
+    /// For a recovering validator, the height at which it votes again, once that is known.
+    pub votes_from: Option<Height>,
+    pub activity: Activity,
+    /// What `/ready` says: caught up, in reach of a quorum, and voting if it is a validator.
+    pub ready: bool,
+    /// The transactions in its pool, and how long the oldest has been there.
+    pub pending: usize,
+    pub oldest_pending_ms: u64,
+    /// The validators whose messages it needs next.
+    pub waiting_for: Vec<Name>,
+    /// Whether the others make a quorum without this node.
+    pub safe_to_stop: bool,
+    /// The validators that it holds evidence against.
+    pub evidence: Vec<Name>,
+    pub validators: Vec<ValidatorStatus>,
+}
+
+/// What a node last heard from a validator. The options are `None` until it has heard anything.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ValidatorStatus {
+    pub name: Name,
+    pub key: PublicKey,
+    /// Whether it is being heard, directly or through others.
+    pub connected: bool,
+    pub voting: bool,
+    pub height: Option<Height>,
+    pub view: Option<View>,
+    pub version: Option<String>,
+    /// Its clock less this node's, the delay of the network included.
+    pub clock_skew_ms: Option<i64>,
+}

@@ -1,0 +1,103 @@
+//! Votes, and the certificates that a quorum of them makes.
+
+use serde::{Deserialize, Serialize};
+
+use super::{BlockHash, Height, ProofError, ValidatorSet, View};
+use crate::crypto::{Claim, Hash, PublicKey, SecretKey, Signature, Verifier};
+
+/// The two kinds of vote. A primary's PRE-PREPARE is its PREPARE.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    Prepare,
+    Commit,
+}
+
+fn digest(chain_id: &Hash, phase: Phase, height: Height, view: View, block: BlockHash) -> Hash {
+    Hash::tagged("quorate/vote/1", &(chain_id, phase, height, view, block))
+}
+
+/// One validator's signed vote for a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Vote {
+    pub phase: Phase,
+    pub height: Height,
+    pub view: View,
+    pub block: BlockHash,
+    pub key: PublicKey,
+    pub signature: Signature,
+}
+
+impl Vote {
+    pub(crate) fn sign(
+        key: &SecretKey,
+        chain_id: &Hash,
+        phase: Phase,
+        height: Height,
+        view: View,
+        block: BlockHash,
+    ) -> Self {
+        let signature = key.sign(&digest(chain_id, phase, height, view, block));
+        Self { phase, height, view, block, key: key.public(), signature }
+    }
+
+    pub(crate) fn is_signed(&self, chain_id: &Hash, verifier: &Verifier) -> bool {
+        let digest = digest(chain_id, self.phase, self.height, self.view, self.block);
+        verifier.check(Claim::new(&self.key, &digest, &self.signature))
+    }
+}
+
+/// A signature with the key that made it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Signed {
+    pub key: PublicKey,
+    pub signature: Signature,
+}
+
+/// A quorum's votes in one view. Where it stands says for which phase, height and block.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Certificate {
+    pub view: View,
+    /// Exactly a quorum, by ascending key.
+    pub signatures: Vec<Signed>,
+}
+
+impl Certificate {
+    pub(crate) fn votes(&self, phase: Phase, height: Height, block: BlockHash) -> impl Iterator<Item = Vote> {
+        let view = self.view;
+        let vote = move |&Signed { key, signature }| Vote { phase, height, view, block, key, signature };
+        self.signatures.iter().map(vote)
+    }
+
+    /// The one place where a certificate is judged: live, in a view change, in catch-up and in a proof.
+    pub(crate) fn check(
+        &self,
+        chain_id: &Hash,
+        validators: &ValidatorSet,
+        verifier: &Verifier,
+        (phase, height, block): (Phase, Height, BlockHash),
+    ) -> Result<(), ProofError> {
+        let refuse = |cause: String| Err(ProofError(format!("the certificate of block {height} {cause}")));
+        let (count, quorum) = (self.signatures.len(), validators.quorum());
+        if count != quorum {
+            return refuse(format!("has {count} signatures, where a quorum is {quorum}"));
+        }
+        if !self.signatures.is_sorted_by(|a, b| a.key < b.key) {
+            return refuse("repeats a signer, or lists them out of order".into());
+        }
+        for vote in self.votes(phase, height, block) {
+            let Some(name) = validators.name_of(&vote.key) else {
+                return refuse(format!("is signed by {}, which is not a validator", vote.key));
+            };
+            if !vote.is_signed(chain_id, verifier) {
+                return refuse(format!("has a wrong signature from {name}"));
+            }
+        }
+        Ok(())
+    }
+}

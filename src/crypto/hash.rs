@@ -1,0 +1,47 @@
+//! SHA-256 digests.
+
+use std::{fmt, str::FromStr};
+
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+use crate::encoding::{ParseError, encode, text_in_json};
+
+/// A SHA-256 digest, written as 64 hex digits.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Hash(pub [u8; 32]);
+
+impl Hash {
+    /// The digest of the parts, joined.
+    pub(crate) fn of(parts: &[&[u8]]) -> Self {
+        let mut hasher = Sha256::new();
+        parts.iter().for_each(|part| hasher.update(part));
+        Self(hasher.finalize().into())
+    }
+
+    /// The digest of a value's BCS bytes, after a tag that keeps kinds of value apart.
+    pub(crate) fn tagged<T: Serialize + ?Sized>(tag: &str, value: &T) -> Self {
+        Self::of(&[tag.as_bytes(), &encode(value)])
+    }
+}
+
+impl fmt::Display for Hash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut digits = [0; 64];
+        hex::encode_to_slice(self.0, &mut digits).map_err(|_| fmt::Error)?;
+        f.pad(str::from_utf8(&digits).map_err(|_| fmt::Error)?)
+    }
+}
+
+impl FromStr for Hash {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let mut bytes = [0; 32];
+        hex::decode_to_slice(text, &mut bytes)
+            .map_err(|_| ParseError::new(text, "a hash", "expected 64 hex digits"))?;
+        Ok(Self(bytes))
+    }
+}
+
+text_in_json!(Hash);

@@ -1,0 +1,149 @@
+//! Ed25519 keys and signatures, and their text forms.
+
+use std::{fmt, str::FromStr};
+
+use bech32::{Bech32m, Hrp, primitives::decode::CheckedHrpstring};
+use ed25519_dalek::{
+    Signer, SigningKey,
+    pkcs8::{DecodePrivateKey, EncodePrivateKey, KeypairBytes, spki::der::pem::LineEnding},
+};
+
+use super::Hash;
+use crate::encoding::{ParseError, text_in_json};
+
+const PREFIX: Hrp = Hrp::parse_unchecked("qr");
+
+/// An Ed25519 public key, written in bech32m with the prefix `qr`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PublicKey(pub [u8; 32]);
+
+impl PublicKey {
+    /// Whether any signature could verify: the key is on the curve and not of small order.
+    pub(crate) fn is_usable(&self) -> bool {
+        super::zip215::key_point(self).is_some()
+    }
+}
+
+impl fmt::Display for PublicKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&bech32::encode::<Bech32m>(PREFIX, &self.0).map_err(|_| fmt::Error)?)
+    }
+}
+
+impl FromStr for PublicKey {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let refuse = |cause| ParseError::new(text, "an address or public key", cause);
+        if !text.starts_with("qr1") && !text.starts_with("QR1") {
+            return Err(refuse("it must start with qr1"));
+        }
+        let mistyped = || refuse("the checksum fails, so a character is mistyped or missing");
+        let checked = CheckedHrpstring::new::<Bech32m>(text).map_err(|_| mistyped())?;
+        let bytes = <[u8; 32]>::try_from(checked.byte_iter().collect::<Vec<u8>>());
+        // Writing it again also refuses stray padding bits, so that a key has one spelling.
+        (bytes.ok().map(Self))
+            .filter(|key| key.to_string().eq_ignore_ascii_case(text))
+            .ok_or_else(|| refuse("it does not hold exactly 32 bytes"))
+    }
+}
+
+text_in_json!(PublicKey);
+
+/// An Ed25519 signature, written as 128 hex digits.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Signature(pub(crate) [[u8; 32]; 2]);
+
+impl Signature {
+    /// From `R ‖ s`.
+    pub fn from_bytes(bytes: [u8; 64]) -> Self {
+        let mut halves = [[0; 32]; 2];
+        halves.as_flattened_mut().copy_from_slice(&bytes);
+        Self(halves)
+    }
+
+    /// The 64 bytes, `R ‖ s`.
+    pub fn as_bytes(&self) -> &[u8] {
+        self.0.as_flattened()
+    }
+}
+
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&hex::encode(self.as_bytes()))
+    }
+}
+
+impl FromStr for Signature {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let mut bytes = [0; 64];
+        hex::decode_to_slice(text, &mut bytes)
+            .map_err(|_| ParseError::new(text, "a signature", "expected 128 hex digits"))?;
+        Ok(Self::from_bytes(bytes))
+    }
+}
+
+text_in_json!(Signature);
+
+/// A key that could not be made, read or written.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct KeyError(String);
+
+/// An Ed25519 private key.
+#[derive(Clone)]
+pub struct SecretKey(SigningKey);
+
+impl SecretKey {
+    /// A new key from the operating system's randomness.
+    pub fn generate() -> Result<Self, KeyError> {
+        let mut seed = [0; 32];
+        getrandom::fill(&mut seed)
+            .map_err(|error| KeyError(format!("the system has no randomness: {error}")))?;
+        Ok(Self::from_seed(seed))
+    }
+
+    /// The key with this RFC 8032 seed.
+    pub fn from_seed(seed: [u8; 32]) -> Self {
+        Self(SigningKey::from_bytes(&seed))
+    }
+
+    pub(crate) fn seed(&self) -> [u8; 32] {
+        self.0.to_bytes()
+    }
+
+    /// Reads PKCS#8 PEM, as `openssl genpkey -algorithm ed25519` writes it.
+    pub fn from_pem(text: &str) -> Result<Self, KeyError> {
+        // Editors and mail indent lines and add blank ones, which strict PEM forbids.
+        let lines: Vec<_> = (text.lines().map(str::trim).filter(|line| !line.is_empty())).collect();
+        SigningKey::from_pkcs8_pem(&lines.join("\n"))
+            .map(Self)
+            .map_err(|error| KeyError(format!("not an Ed25519 private key in PKCS#8 PEM ({error})")))
+    }
+
+    /// Writes PKCS#8 PEM without the optional public half, which OpenSSL does not read.
+    pub fn to_pem(&self) -> Result<String, KeyError> {
+        let pair = KeypairBytes { secret_key: self.seed(), public_key: None };
+        (pair.to_pkcs8_pem(LineEnding::LF))
+            .map(|pem| pem.to_string())
+            .map_err(|error| KeyError(error.to_string()))
+    }
+
+    /// The public half.
+    pub fn public(&self) -> PublicKey {
+        PublicKey(self.0.verifying_key().to_bytes())
+    }
+
+    /// Signs the 32 bytes of a digest. Everything signed here is a tagged digest.
+    pub fn sign(&self, digest: &Hash) -> Signature {
+        Signature::from_bytes(self.0.sign(&digest.0).to_bytes())
+    }
+}
+
+impl fmt::Debug for SecretKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "SecretKey({})", self.public())
+    }
+}

@@ -1,0 +1,12 @@
+//! Hashes, keys, signature verification and the Merkle list.
+
+mod hash;
+mod keys;
+pub(crate) mod merkle;
+pub(crate) mod verifier;
+pub(crate) mod zip215;
+
+pub use hash::Hash;
+pub use keys::{KeyError, PublicKey, SecretKey, Signature};
+pub(crate) use verifier::{Recent, Verifier};
+pub(crate) use zip215::Claim;

@@ -1,0 +1,122 @@
+//! The one signature rule: ZIP-215, with keys of small order refused.
+//!
+//! The equation is `8·(s·B − R − k·A) = 0`. Multiplying by the cofactor is what makes a signature's
+//! verdict the same alone and in any batch; validators that disagreed on one would disagree on a block.
+
+use curve25519_dalek::{
+    EdwardsPoint, Scalar,
+    constants::ED25519_BASEPOINT_POINT,
+    edwards::CompressedEdwardsY,
+    traits::{IsIdentity, VartimeMultiscalarMul},
+};
+use foldhash::{HashMap, HashMapExt};
+use sha2::{Digest, Sha512};
+
+use super::{Hash, PublicKey, Signature};
+
+/// A failed batch is split into groups of this size, and a failed group into single signatures.
+/// The worst batch so costs two batch passes and one check of each signature.
+const GROUP: usize = 32;
+
+/// The claim that `key` signed `message`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Claim<'a> {
+    pub key: &'a PublicKey,
+    pub message: &'a [u8],
+    pub signature: &'a Signature,
+}
+
+impl<'a> Claim<'a> {
+    pub fn new(key: &'a PublicKey, digest: &'a Hash, signature: &'a Signature) -> Self {
+        Self { key, message: &digest.0, signature }
+    }
+
+    /// Checks this claim alone, remembering nothing.
+    pub fn holds(&self) -> bool {
+        Equation::new(self, key_point(self.key)).is_some_and(|equation| equation.holds())
+    }
+}
+
+pub(crate) fn key_point(key: &PublicKey) -> Option<EdwardsPoint> {
+    (CompressedEdwardsY(key.0).decompress()).filter(|point| !point.is_small_order())
+}
+
+struct Equation {
+    key: PublicKey,
+    a: EdwardsPoint,
+    r: EdwardsPoint,
+    s: Scalar,
+    k: Scalar,
+}
+
+impl Equation {
+    fn new(claim: &Claim, a: Option<EdwardsPoint>) -> Option<Self> {
+        let [r, s] = claim.signature.0;
+        let challenge = Sha512::new().chain_update(r).chain_update(claim.key.0).chain_update(claim.message);
+        Some(Self {
+            key: *claim.key,
+            a: a?,
+            s: Option::from(Scalar::from_canonical_bytes(s))?,
+            r: CompressedEdwardsY(r).decompress()?,
+            k: Scalar::from_bytes_mod_order_wide(&challenge.finalize().into()),
+        })
+    }
+
+    fn holds(&self) -> bool {
+        let r = EdwardsPoint::vartime_double_scalar_mul_basepoint(&self.k, &-self.a, &self.s);
+        (r - self.r).mul_by_cofactor().is_identity()
+    }
+}
+
+/// Checks a weighted sum of the equations. The 128-bit weights come from a hash of the whole batch,
+/// so no signer can choose errors that cancel.
+fn all_hold(equations: &[(usize, Equation)]) -> bool {
+    let mut transcript = sha2::Sha256::new_with_prefix("quorate/batch/1");
+    for (_, equation) in equations {
+        // `k` is already a hash of R, the key and the message.
+        transcript.update(equation.k.as_bytes());
+        transcript.update(equation.s.as_bytes());
+    }
+    let seed = transcript.finalize();
+
+    let mut terms: Vec<(Scalar, &EdwardsPoint)> = Vec::with_capacity(2 * equations.len() + 1);
+    let mut term_of_key = HashMap::with_capacity(equations.len());
+    let mut base = Scalar::ZERO;
+    for (index, equation) in equations {
+        let weight = Hash::of(&[&seed, &index.to_le_bytes()]).0;
+        let weight = Scalar::from(u128::from_le_bytes(weight.as_chunks().0[0]));
+        base -= weight * equation.s;
+        terms.push((weight, &equation.r));
+        let term = *term_of_key.entry(&equation.key).or_insert_with(|| {
+            terms.push((Scalar::ZERO, &equation.a));
+            terms.len() - 1
+        });
+        terms[term].0 += weight * equation.k;
+    }
+    terms.push((base, &ED25519_BASEPOINT_POINT));
+    let (scalars, points) = (terms.iter().map(|t| &t.0), terms.iter().map(|t| t.1));
+    (EdwardsPoint::vartime_multiscalar_mul(scalars, points).mul_by_cofactor()).is_identity()
+}
+
+fn judge(equations: &[(usize, Equation)], verdicts: &mut [bool]) {
+    match equations {
+        [] => {}
+        [(index, equation)] => verdicts[*index] = equation.holds(),
+        _ if all_hold(equations) => equations.iter().for_each(|(i, _)| verdicts[*i] = true),
+        _ => {
+            let size = if equations.len() > GROUP { GROUP } else { 1 };
+            equations.chunks(size).for_each(|part| judge(part, verdicts));
+        }
+    }
+}
+
+/// The verdict on each claim, given with its key's [`key_point`].
+pub(crate) fn check_batch(claims: &[(Claim, Option<EdwardsPoint>)]) -> Vec<bool> {
+    let mut equations = Vec::with_capacity(claims.len());
+    for (index, (claim, point)) in claims.iter().enumerate() {
+        equations.extend(Equation::new(claim, *point).map(|equation| (index, equation)));
+    }
+    let mut verdicts = vec![false; claims.len()];
+    judge(&equations, &mut verdicts);
+    verdicts
+}

@@ -1,0 +1,122 @@
+//! How values become bytes (BCS) and text (JSON), for every layer.
+
+use serde::{Serialize, de::DeserializeOwned};
+
+/// The canonical bytes of a value.
+pub(crate) fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(192);
+    encode_into(&mut bytes, value);
+    bytes
+}
+
+pub(crate) fn encode_into<T: Serialize + ?Sized>(bytes: &mut Vec<u8>, value: &T) {
+    // BCS refuses only floats, maps with unordered keys, 2^31 elements and 500 levels of nesting.
+    bcs::serialize_into(bytes, value).expect("every type here has a BCS form");
+}
+
+/// The inverse of [`encode`]; any other spelling of the value is refused.
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, bcs::Error> {
+    bcs::from_bytes(bytes)
+}
+
+/// Parses JSON, naming the field at fault.
+pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    let mut parser = serde_json::Deserializer::from_str(text);
+    let value = serde_path_to_error::deserialize(&mut parser).map_err(|error| {
+        match error.path().to_string().as_str() {
+            "." | "?" => error.inner().to_string(),
+            _ => error.to_string(),
+        }
+    })?;
+    parser.end().map_err(|error| error.to_string())?;
+    Ok(value)
+}
+
+/// Text that is not the form it should be.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{text:?} is not {expected}: {cause}")]
+pub struct ParseError {
+    text: String,
+    expected: &'static str,
+    cause: String,
+}
+
+impl ParseError {
+    pub(crate) fn new(text: &str, expected: &'static str, cause: impl ToString) -> Self {
+        Self { text: text.chars().take(140).collect(), expected, cause: cause.to_string() }
+    }
+}
+
+/// Gives a newtype its `Display` and `FromStr` form in JSON, and its field's form in BCS.
+macro_rules! text_in_json {
+    ($name:ident) => {
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                if serializer.is_human_readable() {
+                    serializer.collect_str(self)
+                } else {
+                    serde::Serialize::serialize(&self.0, serializer)
+                }
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                if input.is_human_readable() {
+                    let text: String = serde::Deserialize::deserialize(input)?;
+                    text.parse().map_err(serde::de::Error::custom)
+                } else {
+                    serde::Deserialize::deserialize(input).map(Self)
+                }
+            }
+        }
+
+        impl std::fmt::Debug for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                std::fmt::Display::fmt(self, f)
+            }
+        }
+    };
+}
+pub(crate) use text_in_json;
+
+/// Declares an enum whose variant is a number in BCS and a `"type"` field in JSON.
+macro_rules! tagged_in_json {
+    ($(#[$meta:meta])* pub enum $name:ident as $path:literal { $($variants:tt)* }) => {
+        $(#[$meta])*
+        pub enum $name { $($variants)* }
+
+        const _: () = {
+            use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+            #[derive(Serialize, Deserialize)]
+            #[serde(remote = $path)]
+            enum Numbered { $($variants)* }
+
+            #[derive(Serialize, Deserialize)]
+            #[serde(remote = $path, tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+            enum Tagged { $($variants)* }
+
+            impl Serialize for $name {
+                fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                    if serializer.is_human_readable() {
+                        Tagged::serialize(self, serializer)
+                    } else {
+                        Numbered::serialize(self, serializer)
+                    }
+                }
+            }
+
+            impl<'de> Deserialize<'de> for $name {
+                fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                    if input.is_human_readable() {
+                        Tagged::deserialize(input)
+                    } else {
+                        Numbered::deserialize(input)
+                    }
+                }
+            }
+        };
+    };
+}
+pub(crate) use tagged_in_json;

@@ -1,0 +1,125 @@
+//! The timeouts and limits that all validators must agree on.
+
+use std::ops::{Add, RangeInclusive};
+
+use serde::{Deserialize, Serialize};
+
+use super::MAX_TRANSACTION_BYTES;
+
+/// The most that `max_block_bytes` may be. Transport limits derive from it.
+pub(crate) const MAX_BLOCK_BYTES: usize = 4 << 20;
+
+/// Set in the genesis file and changed by governance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Params {
+    /// How long view 0 waits before the primary is replaced.
+    pub view_timeout_ms: u64,
+    /// The longest that any view waits.
+    pub max_view_timeout_ms: u64,
+    /// How long a primary serves before the next takes over.
+    pub term_ms: u64,
+    /// How far a new block's time may be from a validator's clock.
+    pub max_clock_drift_ms: u64,
+    pub max_block_bytes: u64,
+    pub max_block_signatures: u64,
+    pub max_block_operations: u64,
+}
+
+/// Genesis format 1 fixes these for ever: they are part of the chain id.
+impl Default for Params {
+    fn default() -> Self {
+        Self {
+            view_timeout_ms: 1_000,
+            max_view_timeout_ms: 60_000,
+            term_ms: 30_000,
+            max_clock_drift_ms: 10_000,
+            max_block_bytes: 1 << 20,
+            max_block_signatures: 2_048,
+            max_block_operations: 4_096,
+        }
+    }
+}
+
+impl Params {
+    /// Each value with its name and safe range. The least block still holds any one transaction.
+    fn fields(&mut self) -> [(&'static str, &mut u64, RangeInclusive<u64>); 7] {
+        let block_bytes = MAX_TRANSACTION_BYTES as u64..=MAX_BLOCK_BYTES as u64;
+        // Later views must be able to outlast the slowest legal block.
+        let longest_view = self.view_timeout_ms.max(2_000)..=600_000;
+        [
+            ("view_timeout_ms", &mut self.view_timeout_ms, 100..=60_000),
+            ("max_view_timeout_ms", &mut self.max_view_timeout_ms, longest_view),
+            ("term_ms", &mut self.term_ms, 1_000..=86_400_000),
+            ("max_clock_drift_ms", &mut self.max_clock_drift_ms, 1_000..=600_000),
+            ("max_block_bytes", &mut self.max_block_bytes, block_bytes),
+            ("max_block_signatures", &mut self.max_block_signatures, 32..=8_192),
+            ("max_block_operations", &mut self.max_block_operations, 1_024..=16_384),
+        ]
+    }
+
+    /// Sets one value by its name. [`Self::check`] judges the result.
+    pub fn set(&mut self, name: &str, value: u64) -> Result<(), String> {
+        let names = self.fields().map(|field| field.0).join(", ");
+        let field = self.fields().into_iter().find(|field| field.0 == name);
+        *field.ok_or(format!("{name:?} is not a setting; there are {names}"))?.1 = value;
+        Ok(())
+    }
+
+    /// Names the first value that is outside its safe range.
+    pub fn check(mut self) -> Result<(), String> {
+        for (name, value, range) in self.fields() {
+            if !range.contains(value) {
+                let (least, most) = range.into_inner();
+                return Err(format!("{name} must be {least} to {most}, not {value}"));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn block_limit(&self) -> Load {
+        Load {
+            bytes: self.max_block_bytes,
+            signatures: self.max_block_signatures,
+            operations: self.max_block_operations,
+        }
+    }
+}
+
+/// The room that transactions take in a block. Bytes alone do not bound the work.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Load {
+    pub bytes: u64,
+    pub signatures: u64,
+    pub operations: u64,
+}
+
+impl Load {
+    pub fn fits(self, limit: Self) -> bool {
+        self.bytes <= limit.bytes
+            && self.signatures <= limit.signatures
+            && self.operations <= limit.operations
+    }
+
+    /// One of `parts` equal shares.
+    pub fn share(self, parts: usize) -> Self {
+        Self {
+            bytes: self.bytes / parts as u64,
+            signatures: self.signatures / parts as u64,
+            operations: self.operations / parts as u64,
+        }
+    }
+}
+
+impl Add for Load {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            bytes: self.bytes + other.bytes,
+            signatures: self.signatures + other.signatures,
+            operations: self.operations + other.operations,
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! Proofs that the state holds an entry, or does not.
+
+use serde::{Deserialize, Serialize};
+
+use super::{ReadError, Tree, bit, hash_of, leaf_hash};
+use crate::crypto::{Hash, merkle};
+
+/// The way from the state root to where an entry is, or would be.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StateProof {
+    /// The sibling at each depth, from the root down.
+    pub(crate) siblings: Vec<Hash>,
+    /// The path and value hash of another entry that stands where the absent one would be.
+    pub(crate) other: Option<(Hash, Hash)>,
+}
+
+impl StateProof {
+    /// Whether the tree with this root has `value` at `path`; `None` claims that it has nothing there.
+    pub(crate) fn proves(&self, root: &Hash, path: &Hash, value: Option<&[u8]>) -> bool {
+        let end = match (value, &self.other) {
+            (Some(value), None) => leaf_hash(path, &Hash::of(&[value])),
+            (None, None) => Hash::default(),
+            (None, Some((other, value))) if other != path => leaf_hash(other, value),
+            _ => return false,
+        };
+        let climb = |hash, (depth, sibling)| match bit(path, depth) {
+            0 => merkle::inner(&hash, sibling),
+            _ => merkle::inner(sibling, &hash),
+        };
+        self.siblings.len() <= 256 && self.siblings.iter().enumerate().rfold(end, climb) == *root
+    }
+}
+
+impl Tree {
+    pub fn prove(&self, path: &Hash) -> Result<StateProof, ReadError> {
+        let mut siblings = Vec::new();
+        let mut pass = |sibling: &_| siblings.push(hash_of(sibling));
+        let other = self.descend(&self.root, 0, path, &mut pass, |leaf| {
+            let other = leaf.filter(|(found, _)| *found != path);
+            other.map(|(found, value)| (*found, Hash::of(&[value])))
+        })?;
+        Ok(StateProof { siblings, other })
+    }
+}
