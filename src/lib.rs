@@ -7,8 +7,15 @@
 
 pub mod api;
 pub mod chain;
+#[cfg(feature = "node")]
+mod cli;
 pub mod crypto;
 mod encoding;
+#[cfg(feature = "node")]
+mod files;
 pub mod ledger;
 
+#[cfg(feature = "node")]
+#[doc(hidden)]
+pub use cli::run_command_line;
 pub use encoding::ParseError;

@@ -1,1 +1,8 @@
-fn main() {}
+//! The `quorate` binary.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    quorate::run_command_line()
+}

@@ -1,0 +1,92 @@
+//! The command line: the list of commands, and the way from a command's result to an exit status.
+
+mod completions;
+mod key;
+mod output;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+
+use output::{Exit, Output};
+
+const EPILOGUE: &str = "\
+Start here:
+  quorate devnet             run a test network, and print a payment to try
+  quorate help transfer      a command's options and examples
+
+Exit status: 0 done, 1 refused or failed, 2 wrong usage, 3 outcome unknown.";
+
+/// A Byzantine-tolerant ledger for consortia, with payments that anyone can verify offline
+#[derive(Parser)]
+#[command(name = "quorate", version, after_help = EPILOGUE, max_term_width = 110)]
+struct Cli {
+    /// Print one JSON value on standard output, for an error too
+    #[arg(long, global = true, display_order = 900)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+// Each command's help is the doc comment of its `Args`.
+#[derive(Subcommand)]
+enum Command {
+    Key(key::Args),
+    Completions(completions::Args),
+}
+
+fn run(command: Command, out: &Output) -> Result<()> {
+    match command {
+        Command::Key(args) => key::run(args, out),
+        Command::Completions(args) => completions::run(args, out),
+    }
+}
+
+/// Runs an asynchronous command on this thread.
+fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.context("cannot start the asynchronous runtime")?;
+    let result = runtime.block_on(command);
+    // A name lookup that hangs must not keep the process.
+    runtime.shutdown_background();
+    result
+}
+
+/// The whole of the `quorate` binary. Not part of the library's interface.
+pub fn run_command_line() -> ExitCode {
+    match Cli::try_parse() {
+        Ok(Cli { json, command }) => {
+            let out = Output::new(json);
+            out.finish(run(command, &out))
+        }
+        Err(error) => {
+            let _ = error.print();
+            if !error.use_stderr() {
+                return ExitCode::SUCCESS;
+            }
+            let json = std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
+            let text = error.to_string();
+            let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+            Output::new(json).fail_silently(&Exit::usage(cause))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn every_command_and_option_has_help() {
+        fn check(command: &clap::Command) {
+            assert!(command.get_about().is_some(), "{command} has no help");
+            for arg in command.get_arguments() {
+                assert!(arg.get_help().is_some(), "{} of {command} has no help", arg.get_id());
+            }
+            command.get_subcommands().for_each(check);
+        }
+        super::Cli::command().debug_assert();
+        check(&super::Cli::command());
+    }
+}
