@@ -9,11 +9,15 @@ pub mod api;
 pub mod chain;
 #[cfg(feature = "node")]
 mod cli;
+#[cfg(feature = "simulator")]
+mod consensus;
 pub mod crypto;
 mod encoding;
 #[cfg(feature = "node")]
 mod files;
 pub mod ledger;
+#[cfg(feature = "simulator")]
+mod replica;
 
 #[cfg(feature = "node")]
 #[doc(hidden)]
