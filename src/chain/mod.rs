@@ -6,6 +6,7 @@ mod genesis;
 pub(crate) mod head;
 mod light;
 mod receipt;
+mod statement;
 mod validators;
 mod vote;
 
@@ -14,6 +15,7 @@ pub use evidence::{Evidence, EvidenceFile};
 pub use genesis::{Genesis, GenesisError};
 pub use light::{Anchor, Certified, Checkpoint, Link, ProofError};
 pub use receipt::{Inclusion, Receipt};
+pub use statement::{Line, Period, PeriodBalance, Statement};
 pub use validators::{Validator, ValidatorSet};
 pub use vote::{Certificate, Phase, Signed, Vote};
 

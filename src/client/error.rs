@@ -1,0 +1,88 @@
+//! What can go wrong with one node, and with a call as a whole.
+
+use std::fmt;
+
+use crate::{
+    chain::ProofError,
+    ledger::{Malformed, Reason},
+};
+
+/// Why a call gave no result. None of these means that a transaction was sent.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A setting or an argument cannot be used.
+    #[error("{0}")]
+    Invalid(String),
+    /// The transaction breaks a limit.
+    #[error(transparent)]
+    Malformed(#[from] Malformed),
+    /// The ledger as it stands would reject the transaction.
+    #[error("{message}")]
+    Refused { reason: Reason, message: String },
+    /// No node gave an answer that holds; here is what was wrong with each.
+    #[error("{}", .0.iter().map(Fault::to_string).collect::<Vec<_>>().join("; "))]
+    Unanswered(Vec<Fault>),
+}
+
+/// Why a node's answer was not used.
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub(super) url: String,
+    pub(super) name: Option<String>,
+    pub(super) problem: Problem,
+}
+
+impl Fault {
+    /// The node's URL.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Whether it said something false, rather than nothing.
+    pub fn is_lie(&self) -> bool {
+        matches!(self.problem, Problem::Lie(_))
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.name {
+            Some(name) => write!(f, "{name} at {}", self.url)?,
+            None => write!(f, "the node at {}", self.url)?,
+        }
+        match &self.problem {
+            Problem::Lie(cause) => write!(f, " is lying: {cause}"),
+            Problem::Unavailable(cause) => write!(f, " {cause}"),
+            Problem::Busy(cause) => write!(f, " is busy: {cause}"),
+            Problem::NotFound(cause) => write!(f, " says: {cause}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Problem {
+    Lie(String),
+    /// The text continues a sentence that starts with the node.
+    Unavailable(String),
+    Busy(String),
+    NotFound(String),
+}
+
+/// What one node said, once checked.
+pub(super) type Answer<T> = Result<T, Problem>;
+
+impl From<ProofError> for Problem {
+    fn from(error: ProofError) -> Self {
+        Self::Lie(error.0)
+    }
+}
+
+pub(super) fn lie(cause: &str) -> Problem {
+    Problem::Lie(cause.into())
+}
+
+/// For what no honest node gets wrong.
+pub(super) fn expect(condition: bool, otherwise: &str) -> Answer<()> {
+    if condition { Ok(()) } else { Err(lie(otherwise)) }
+}

@@ -1,0 +1,292 @@
+//! An asynchronous client that believes no node: given the genesis file, it checks every answer.
+//!
+//! It asks one node at a time. A node that does not answer is passed over, and one that lies is
+//! reported and never asked again. No answer is older than one that the client has already seen, but
+//! **a proof cannot show that it is the newest**.
+//!
+//! ```no_run
+//! # async fn example(genesis: quorate::chain::Genesis, address: quorate::ledger::Address)
+//! # -> Result<(), quorate::client::Error> {
+//! use quorate::client::Client;
+//!
+//! let client = Client::builder(["http://127.0.0.1:7400"]).genesis(genesis).connect().await?;
+//! println!("{:?}", client.account(address).await?.balances);
+//! # Ok(()) }
+//! ```
+
+mod blocks;
+mod error;
+mod history;
+mod node;
+mod outcomes;
+mod send;
+mod state;
+
+use std::{
+    fmt,
+    sync::{
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use tokio::time::{Instant, sleep};
+
+pub use blocks::Blocks;
+pub use error::{Error, Fault};
+pub use history::Movements;
+pub(crate) use send::now_ms;
+
+use crate::{
+    api::{EpochsReply, Status, requests},
+    chain::{Certified, Genesis, Height, Trust},
+    crypto::Hash,
+};
+use error::{Answer, Problem, expect};
+use node::Node;
+
+/// How long a client keeps trying, unless told otherwise.
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// The wait before a node that was busy or away is asked again.
+const PAUSE: Duration = Duration::from_millis(200);
+
+type Listener = Box<dyn Fn(&Fault) + Send + Sync>;
+
+/// The settings of a [`Client`].
+#[must_use]
+pub struct Builder {
+    urls: Vec<String>,
+    genesis: Option<Genesis>,
+    token: Option<String>,
+    timeout: Duration,
+    min_height: Height,
+    listener: Listener,
+}
+
+impl Builder {
+    /// Verifies every answer against this genesis. Without one, the client trusts the nodes' headers.
+    pub fn genesis(self, genesis: Genesis) -> Self {
+        Self { genesis: Some(genesis), ..self }
+    }
+
+    /// The bearer token to give every node.
+    pub fn token(self, token: impl Into<String>) -> Self {
+        Self { token: Some(token.into()), ..self }
+    }
+
+    /// How long to wait for an outcome, or for a busy node: 30 seconds by default, a day at most.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: timeout.min(Duration::from_secs(86_400)), ..self }
+    }
+
+    /// Refuses state from before this height, such as that of a payment made by another process.
+    pub fn min_height(self, min_height: Height) -> Self {
+        Self { min_height, ..self }
+    }
+
+    /// Calls `listener` when a node lies, and when it stops answering.
+    pub fn on_fault(self, listener: impl Fn(&Fault) + Send + Sync + 'static) -> Self {
+        Self { listener: Box::new(listener), ..self }
+    }
+
+    /// Makes the client. Without a genesis, this asks a node for the chain id.
+    pub async fn connect(self) -> Result<Client, Error> {
+        if self.urls.is_empty() {
+            return Err(Error::Invalid("give the URL of at least one node".into()));
+        }
+        let nodes = self.urls.iter().map(|url| Node::new(url, self.token.as_deref()));
+        let mut start = [0; 8];
+        getrandom::fill(&mut start[1..])
+            .map_err(|error| Error::Invalid(format!("the system has no randomness: {error}")))?;
+        let client = Client(Arc::new(Inner {
+            nodes: nodes.collect::<Result<_, _>>()?,
+            current: AtomicUsize::new(0),
+            chain_id: self.genesis.as_ref().map_or_else(OnceLock::new, |genesis| genesis.chain_id().into()),
+            trust: self.genesis.as_ref().map(|genesis| Mutex::new(Trust::new(genesis))),
+            genesis: self.genesis,
+            seen_height: AtomicU64::new(self.min_height.0),
+            next_nonce: AtomicU64::new(u64::from_le_bytes(start)),
+            blocks: outcomes::BlockCache::default(),
+            timeout: self.timeout,
+            listener: self.listener,
+        }));
+        if client.0.genesis.is_none() {
+            client.ask(|_| async { Ok(()) }).await?;
+        }
+        Ok(client)
+    }
+}
+
+/// A connection to a network through one or more of its nodes. Cheap to clone; needs a tokio runtime.
+#[derive(Clone)]
+pub struct Client(Arc<Inner>);
+
+struct Inner {
+    nodes: Vec<Node>,
+    /// The index of the node to ask first.
+    current: AtomicUsize,
+    chain_id: OnceLock<Hash>,
+    genesis: Option<Genesis>,
+    trust: Option<Mutex<Trust>>,
+    /// The highest header accepted so far.
+    seen_height: AtomicU64,
+    next_nonce: AtomicU64,
+    blocks: outcomes::BlockCache,
+    timeout: Duration,
+    listener: Listener,
+}
+
+/// Nothing behind these locks is ever half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Client {
+    /// Starts a client for these `http://` or `https://` URLs, which it tries in order. Each must lead
+    /// to one node: behind a balancer, a node that lags would look like a liar.
+    pub fn builder(urls: impl IntoIterator<Item = impl Into<String>>) -> Builder {
+        Builder {
+            urls: urls.into_iter().map(Into::into).collect(),
+            genesis: None,
+            token: None,
+            timeout: TIMEOUT,
+            min_height: Height(0),
+            listener: Box::new(|_| ()),
+        }
+    }
+
+    /// The chain that signatures must be made for.
+    pub fn chain_id(&self) -> Hash {
+        // Set before `connect` returns.
+        self.0.chain_id.get().copied().unwrap_or_default()
+    }
+
+    /// The genesis that answers are verified against, if there is one.
+    pub fn genesis(&self) -> Option<&Genesis> {
+        self.0.genesis.as_ref()
+    }
+
+    /// The nodes that have been caught lying.
+    pub fn liars(&self) -> Vec<Fault> {
+        self.0.nodes.iter().filter_map(|node| node.lie.get().cloned()).collect()
+    }
+
+    fn min_height(&self) -> Option<Height> {
+        Some(Height(self.0.seen_height.load(Relaxed)))
+    }
+
+    /// The nodes not known to lie, starting with the one that answered last.
+    fn candidates(&self) -> Vec<&Node> {
+        let (earlier, later) = self.0.nodes.split_at(self.0.current.load(Relaxed));
+        later.iter().chain(earlier).filter(|node| node.lie.get().is_none()).collect()
+    }
+
+    /// Makes the next node the first to be asked, if this one was.
+    fn pass_over(&self, node: &Node) {
+        let (nodes, current) = (&self.0.nodes, self.0.current.load(Relaxed));
+        if self.candidates().first().is_some_and(|first| std::ptr::eq(*first, node)) {
+            let index = nodes.iter().position(|other| std::ptr::eq(other, node)).unwrap_or(current);
+            self.0.current.store((index + 1) % nodes.len(), Relaxed);
+        }
+    }
+
+    /// Records what went wrong with a node, and tells the listener if it is news.
+    fn blame(&self, node: &Node, problem: Problem) -> Fault {
+        let fault = Fault { url: node.url.clone(), name: node.name.get().cloned(), problem };
+        let is_news = match fault.problem {
+            Problem::Lie(_) => node.lie.set(fault.clone()).is_ok(),
+            Problem::Unavailable(_) => !node.is_away.swap(true, Relaxed),
+            Problem::Busy(_) | Problem::NotFound(_) => return fault,
+        };
+        self.pass_over(node);
+        if is_news {
+            (self.0.listener)(&fault);
+        }
+        fault
+    }
+
+    /// Puts a question to one node, having made sure once that it is on this chain.
+    async fn ask_node<T>(&self, node: &Node, question: impl Future<Output = Answer<T>>) -> Result<T, Fault> {
+        let answer = async {
+            if node.name.get().is_none() {
+                let status: Status = node.call("status", requests::Nothing {}).await?;
+                let (theirs, ours) = (status.chain_id, *self.0.chain_id.get_or_init(|| status.chain_id));
+                if theirs != ours {
+                    return Err(Problem::Unavailable(format!(
+                        "is on chain {theirs:.12}, not {ours:.12}: check the URL, and compare the genesis \
+                         files with 'quorate genesis check'"
+                    )));
+                }
+                let _ = node.name.set(status.name.chars().take(32).flat_map(char::escape_default).collect());
+            }
+            question.await
+        };
+        let answer = answer.await.map_err(|problem| self.blame(node, problem))?;
+        node.is_away.store(false, Relaxed);
+        Ok(answer)
+    }
+
+    /// Asks the nodes in turn until one gives an answer that holds, and again while any is only busy.
+    async fn ask<'a, T, F>(&'a self, question: impl Fn(&'a Node) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Answer<T>>,
+    {
+        let deadline = Instant::now() + self.0.timeout;
+        loop {
+            let mut faults = self.liars();
+            for node in self.candidates() {
+                match self.ask_node(node, question(node)).await {
+                    Ok(answer) => return Ok(answer),
+                    Err(fault) => faults.push(fault),
+                }
+            }
+            let is_busy = faults.iter().any(|fault| matches!(fault.problem, Problem::Busy(_)));
+            if !is_busy || Instant::now() >= deadline {
+                return Err(Error::Unanswered(faults));
+            }
+            sleep(PAUSE).await;
+        }
+    }
+
+    /// As [`Self::ask`], with `None` if no node has the thing and at least one says so.
+    async fn find<'a, T, F>(&'a self, question: impl Fn(&'a Node) -> F) -> Result<Option<T>, Error>
+    where
+        F: Future<Output = Answer<T>>,
+    {
+        let lacks = |fault: &Fault| matches!(fault.problem, Problem::NotFound(_));
+        match self.ask(question).await {
+            Err(Error::Unanswered(faults)) if faults.iter().any(lacks) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    /// Checks a header's certificate, first following any epochs that have passed. Every other check
+    /// ties an answer to such a header, so this is the only step that a client without a genesis skips.
+    async fn accept(&self, node: &Node, block: &Certified) -> Answer<()> {
+        if let Some(trust) = &self.0.trust {
+            let known_epoch = || lock(trust).latest().epoch;
+            while known_epoch() < block.header.epoch {
+                let from_epoch = known_epoch();
+                let reply: EpochsReply = node.call("get_epochs", requests::GetEpochs { from_epoch }).await?;
+                let mut trust = lock(trust);
+                for link in &reply.links {
+                    // Another task may have followed some meanwhile.
+                    if link.block.header.epoch >= trust.latest().epoch {
+                        trust.follow(link)?;
+                    }
+                }
+                expect(trust.latest().epoch > from_epoch, "it cannot prove the epoch of a header")?;
+            }
+            lock(trust).check(block)?;
+        }
+        self.0.seen_height.fetch_max(block.header.height.0, Relaxed);
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.nodes.iter().map(|node| &node.url)).finish()
+    }
+}

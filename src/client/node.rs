@@ -1,0 +1,165 @@
+//! JSON-RPC with one node, believing nothing and checking nothing.
+
+use std::{
+    fmt::Debug,
+    sync::{OnceLock, atomic::AtomicBool},
+    time::Duration,
+};
+
+use jsonrpsee::{
+    core::{
+        ClientError,
+        client::{ClientT, Subscription, SubscriptionClientT},
+        params::BatchRequestBuilder,
+        traits::ToRpcParams,
+    },
+    http_client::{HeaderMap, HeaderValue, HttpClient, transport},
+    types::{
+        ErrorObject,
+        error::{SERVER_IS_BUSY_CODE, TOO_MANY_SUBSCRIPTIONS_CODE},
+    },
+    ws_client::{WsClient, WsClientBuilder},
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::value::{RawValue, to_raw_value};
+use tokio::time::timeout;
+
+use super::{Answer, Error, Fault, Problem, expect};
+use crate::api::{BlockReply, MAX_REPLY_BYTES, MAX_REQUEST_BYTES, code, requests::SubscribeBlocks};
+
+/// How long a node has to answer. It may spend five seconds waiting for `min_height`.
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+/// The most calls in one JSON-RPC batch.
+pub(super) const MAX_BATCH: usize = 256;
+/// Blocks that a subscription holds for a slow reader, before it has to be made again.
+const BUFFERED_BLOCKS: usize = 64;
+
+pub(super) struct Node {
+    pub url: String,
+    /// What it calls itself; set once it is known to be on the right chain.
+    pub name: OnceLock<String>,
+    pub lie: OnceLock<Fault>,
+    pub is_away: AtomicBool,
+    http: HttpClient,
+    headers: HeaderMap,
+}
+
+struct Named<T>(T);
+
+impl<T: Serialize> ToRpcParams for Named<T> {
+    fn to_rpc_params(self) -> Result<Option<Box<RawValue>>, serde_json::Error> {
+        to_raw_value(&self.0).map(Some)
+    }
+}
+
+impl Node {
+    pub fn new(url: &str, token: Option<&str>) -> Result<Self, Error> {
+        let mut headers = HeaderMap::new();
+        if let Some(token) = token {
+            let mut value = HeaderValue::from_str(&format!("Bearer {}", token.trim()))
+                .map_err(|_| Error::Invalid("the token holds characters that HTTP cannot carry".into()))?;
+            value.set_sensitive(true);
+            headers.insert("authorization", value);
+        }
+        let http = HttpClient::builder()
+            .max_request_size(MAX_REQUEST_BYTES as u32)
+            .max_response_size(MAX_REPLY_BYTES as u32)
+            .connect_timeout(PATIENCE / 2)
+            .set_headers(headers.clone())
+            .build(url.trim())
+            .map_err(|_| Error::Invalid(format!("{url:?} is not a URL such as http://127.0.0.1:7400")))?;
+        let (name, lie, is_away) = Default::default();
+        Ok(Self { url: url.trim().into(), name, lie, is_away, http, headers })
+    }
+
+    pub async fn call<T: DeserializeOwned>(&self, method: &str, params: impl Serialize + Send) -> Answer<T> {
+        self.call_within(PATIENCE, method, params).await?.ok_or_else(|| problem(ClientError::RequestTimeout))
+    }
+
+    /// `None` if the time runs out.
+    pub async fn call_within<T: DeserializeOwned>(
+        &self,
+        limit: Duration,
+        method: &str,
+        params: impl Serialize + Send,
+    ) -> Answer<Option<T>> {
+        timeout(limit, self.http.request(method, Named(params))).await.ok().transpose().map_err(problem)
+    }
+
+    /// Up to [`MAX_BATCH`] calls of one method, all of which must succeed.
+    pub async fn call_each<T: DeserializeOwned + Debug>(
+        &self,
+        method: &str,
+        each: Vec<impl Serialize>,
+    ) -> Answer<Vec<T>> {
+        let (mut batch, count) = (BatchRequestBuilder::new(), each.len());
+        for params in each {
+            batch.insert(method, Named(params)).map_err(|error| problem(error.into()))?;
+        }
+        let replies = timeout(PATIENCE, self.http.batch_request::<T>(batch)).await;
+        let replies = replies.unwrap_or(Err(ClientError::RequestTimeout)).map_err(problem)?;
+        expect(replies.len() == count, "it left calls unanswered")?;
+        replies.into_iter().map(|reply| reply.map_err(|error| refusal(&error))).collect()
+    }
+
+    /// The subscription lasts as long as the socket that comes with it.
+    pub async fn subscribe(&self, params: SubscribeBlocks) -> Answer<(WsClient, Subscription<BlockReply>)> {
+        let socket = WsClientBuilder::new()
+            .max_response_size(MAX_REPLY_BYTES as u32)
+            .max_buffer_capacity_per_subscription(BUFFERED_BLOCKS)
+            // The token must go to this node alone.
+            .max_redirections(1)
+            .connection_timeout(PATIENCE)
+            .request_timeout(PATIENCE)
+            .set_headers(self.headers.clone())
+            .build(format!("ws{}", self.url.get("http".len()..).unwrap_or_default()));
+        let socket =
+            timeout(PATIENCE, socket).await.unwrap_or(Err(ClientError::RequestTimeout)).map_err(problem)?;
+        let blocks = socket.subscribe("subscribe_blocks", Named(params), "unsubscribe_blocks").await;
+        Ok((socket, blocks.map_err(problem)?))
+    }
+}
+
+/// A node's words, cut to a length and kept on one line.
+pub(super) fn quoted(text: &str) -> String {
+    text.chars().take(300).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+fn refusal(error: &ErrorObject) -> Problem {
+    let message = quoted(error.message());
+    match error.code() {
+        code::NOT_FOUND => Problem::NotFound(message),
+        code::BUSY | SERVER_IS_BUSY_CODE | TOO_MANY_SUBSCRIPTIONS_CODE => Problem::Busy(message),
+        code::BEHIND => Problem::Unavailable(format!("is behind: {message}")),
+        _ => Problem::Unavailable(format!("refused: {message}")),
+    }
+}
+
+pub(super) fn problem(error: ClientError) -> Problem {
+    Problem::Unavailable(match error {
+        ClientError::Call(error) => return refusal(&error),
+        ClientError::RequestTimeout => format!("did not answer in {} s", PATIENCE.as_secs()),
+        ClientError::ParseError(error) => {
+            format!("sent what this version cannot read: {}", quoted(&error.to_string()))
+        }
+        ClientError::Transport(error) => match error.downcast_ref() {
+            Some(&transport::Error::Rejected { status_code }) => match status_code {
+                429 | 503 => return Problem::Busy(format!("HTTP status {status_code}")),
+                401 => "wants a bearer token, or another one (--token or QUORATE_TOKEN)".into(),
+                _ => format!("answered with HTTP status {status_code}; is that a node's RPC address?"),
+            },
+            _ => {
+                let first: &dyn std::error::Error = &*error;
+                let cause = std::iter::successors(Some(first), |error| error.source()).last();
+                let cause = quoted(&cause.unwrap_or(first).to_string());
+                let advice = if cause.contains("UnknownIssuer") {
+                    "for a private authority, set SSL_CERT_FILE to its certificate"
+                } else {
+                    "check the URL, and that the node is running"
+                };
+                format!("cannot be reached ({cause}): {advice}")
+            }
+        },
+        other => format!("failed: {}", quoted(&other.to_string())),
+    })
+}

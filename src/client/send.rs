@@ -1,0 +1,240 @@
+//! Prepares transactions, and sends them again and again until each has a proved outcome.
+
+use std::{
+    borrow::Cow,
+    sync::atomic::Ordering::Relaxed,
+    time::{Duration, SystemTime},
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Answer, Client, Error, Node, PAUSE, Problem,
+    error::lie,
+    expect,
+    node::PATIENCE,
+    outcomes::{hearsay, superseded},
+};
+use crate::{
+    api::{Entry, MAX_REQUEST_BYTES, MAX_SUBMIT, Standing, Submitted, requests},
+    crypto::{Claim, PublicKey, SecretKey},
+    ledger::{Account, Address, Body, MAX_LIFETIME_MS, Nonce, Operation, Reason, Sender, Transaction},
+};
+
+/// How long a body from [`Client::body`] stays valid, and so how long its outcome can be in doubt.
+const LIFETIME_MS: u64 = 10 * 60_000;
+/// Base64 adds a third, and the rest is room for the JSON around it.
+const MAX_SUBMIT_BYTES: usize = MAX_REQUEST_BYTES * 2 / 3;
+
+pub(crate) fn now_ms() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
+}
+
+fn refuse(reason: Reason, message: String) -> Result<(), Error> {
+    Err(Error::Refused { reason, message })
+}
+
+/// Whether asking the same node again could help.
+fn is_passing(entry: &Entry) -> bool {
+    entry.status != Standing::Rejected || matches!(entry.reason, Some(Reason::PoolFull | Reason::NonceUsed))
+}
+
+impl Client {
+    /// An unused nonce. They count up from a random multiple of 256, so clients do not collide.
+    pub fn next_nonce(&self) -> Nonce {
+        Nonce(self.0.next_nonce.fetch_add(1, Relaxed))
+    }
+
+    /// A body with one sender, valid for ten minutes. To make a payment safe to repeat after a crash,
+    /// derive its nonce from the payment, as [`Nonce::for_payment`] does.
+    pub fn body(&self, from: Address, nonce: Nonce, operations: Vec<Operation>) -> Body {
+        Body::new(vec![Sender { address: from, nonce }], now_ms() + LIFETIME_MS, operations)
+    }
+
+    /// Signs a body, checks it with [`Self::check`], and sends it. On an error, nothing was sent.
+    pub async fn sign_and_send(&self, body: Body, keys: &[SecretKey]) -> Result<Entry, Error> {
+        let transaction = body.sign(&self.chain_id(), keys)?;
+        self.check(&transaction).await?;
+        Ok(self.send(&transaction).await)
+    }
+
+    /// Finds what would get a transaction rejected, while it is still certain that it cannot pay. Once
+    /// sent, one that is rejected today might be accepted tomorrow.
+    pub async fn check(&self, transaction: &Transaction) -> Result<(), Error> {
+        let (body, hash) = (transaction.body(), transaction.hash());
+        for (key, signature) in transaction.signatures() {
+            if !Claim::new(key, &hash, signature).holds() {
+                refuse(Reason::BadSignature, format!("the signature of {key} is not for this transaction"))?;
+            }
+        }
+        match body.expires_at_ms.saturating_sub(now_ms()) {
+            0 => refuse(Reason::Expired, Reason::Expired.message().into())?,
+            1..=MAX_LIFETIME_MS => {}
+            _ => refuse(Reason::ExpiresTooLate, Reason::ExpiresTooLate.message().into())?,
+        }
+        let senders: Vec<_> = body.senders.iter().map(|sender| sender.address).collect();
+        let keys: Vec<_> = transaction.signatures().iter().map(|(key, _)| *key).collect();
+        self.authorize(&senders, &keys).await.map(drop)
+    }
+
+    /// Checks that these keys, and no fewer accounts than these, go together. Returns the accounts.
+    pub(crate) async fn authorize(
+        &self,
+        senders: &[Address],
+        keys: &[PublicKey],
+    ) -> Result<Vec<Account>, Error> {
+        let mut accounts = Vec::new();
+        for address in senders {
+            let Some(account) = self.account(*address).await?.account else {
+                let message = format!("{address} has no account; a registrar must open it first");
+                return Err(Error::Refused { reason: Reason::UnknownSender, message });
+            };
+            if account.frozen {
+                refuse(Reason::Frozen, format!("the account {address} is frozen"))?;
+            }
+            let (needed, all) = (account.threshold, account.keys.len());
+            let given = account.keys.iter().filter(|key| keys.contains(key)).count();
+            if given < needed.into() {
+                let message = format!("{address} needs {needed} of its {all} keys to sign, and {given} did");
+                refuse(Reason::Unauthorized, message)?;
+            }
+            accounts.push(account);
+        }
+        if let Some(stray) =
+            keys.iter().find(|key| !accounts.iter().any(|account| account.keys.contains(key)))
+        {
+            refuse(Reason::Unauthorized, format!("the key {stray} belongs to no sender"))?;
+        }
+        Ok(accounts)
+    }
+
+    /// Sends a transaction until it has an outcome, or the timeout passes.
+    ///
+    /// If the entry `is_final`, it is proved: `committed`, `failed`, or `rejected` because it expired or
+    /// `spent_by` took its nonce. **Otherwise it may still pay**: send the same bytes again, or spend
+    /// the nonce on a body with no operations.
+    pub async fn send(&self, transaction: &Transaction) -> Entry {
+        self.send_all(std::slice::from_ref(transaction)).await.swap_remove(0)
+    }
+
+    /// As [`Self::send`] for any number, with one entry each, in order. The timeout starts again
+    /// whenever one of them is settled.
+    pub async fn send_all(&self, transactions: &[Transaction]) -> Vec<Entry> {
+        let mut entries: Vec<_> =
+            transactions.iter().map(|t| Entry::new(Some(t.hash()), Standing::Unknown)).collect();
+        // How many nodes in a row have refused each for a lasting reason.
+        let mut refusals = vec![0; transactions.len()];
+        let mut deadline = Instant::now() + self.0.timeout;
+        loop {
+            let nodes = self.candidates();
+            let mut bytes = 0;
+            let mut open: Vec<_> =
+                (0..entries.len()).filter(|&i| !entries[i].is_final && refusals[i] < nodes.len()).collect();
+            open.truncate(MAX_SUBMIT);
+            open.retain(|&index| {
+                bytes += transactions[index].as_bytes().len();
+                bytes <= MAX_SUBMIT_BYTES
+            });
+            let Some(&node) = nodes.first().filter(|_| !open.is_empty()) else { return entries };
+
+            // The last round does not wait, so that it learns where things stand.
+            let wait = deadline.checked_duration_since(Instant::now()).map(|left| left.min(PATIENCE));
+            let batch: Vec<_> = open.iter().map(|&index| &transactions[index]).collect();
+            let mut progress = 0;
+            match self.ask_node(node, self.submit(node, &batch, wait)).await {
+                Ok(None) => {}
+                Ok(Some(results)) => {
+                    for (&index, entry) in open.iter().zip(results) {
+                        progress += usize::from(entry.is_final);
+                        refusals[index] = if is_passing(&entry) { 0 } else { refusals[index] + 1 };
+                        entries[index] = entry;
+                    }
+                }
+                Err(fault) => {
+                    for &index in &open {
+                        if is_passing(&entries[index]) {
+                            entries[index].message = Some(fault.to_string());
+                        } else {
+                            refusals[index] += 1;
+                        }
+                    }
+                }
+            }
+            if progress > 0 {
+                deadline = Instant::now() + self.0.timeout;
+            } else if wait.is_none() {
+                return entries;
+            }
+            if progress < open.len() {
+                self.pass_over(node);
+                sleep(PAUSE).await;
+            }
+        }
+    }
+
+    /// One round with one node; `None` if the wait ran out. Only what it proves comes back as final.
+    async fn submit(
+        &self,
+        node: &Node,
+        batch: &[&Transaction],
+        wait: Option<Duration>,
+    ) -> Answer<Option<Vec<Entry>>> {
+        let encoded =
+            batch.iter().map(|t| requests::Base64(Cow::Owned(BASE64_STANDARD.encode(t.as_bytes()))));
+        let request = requests::Submit { transactions: encoded.collect(), wait: wait.is_some() };
+        let Some(Submitted { results }) =
+            node.call_within(wait.unwrap_or(PATIENCE / 5), "submit", request).await?
+        else {
+            return Ok(None);
+        };
+        let hashes = results.iter().map(|entry| entry.hash);
+        expect(hashes.eq(batch.iter().map(|t| Some(t.hash()))), "it answered for other transactions")?;
+
+        let claims =
+            results.iter().map(|told| if told.is_in_block() { Some(told) } else { told.spent_by.as_deref() });
+        let proved = self.prove(node, &claims.collect::<Vec<_>>()).await?;
+        let mut entries = Vec::new();
+        for ((transaction, told), proved) in batch.iter().zip(&results).zip(proved) {
+            entries.push(self.judge(node, transaction, told, proved).await?);
+        }
+        Ok(Some(entries))
+    }
+
+    async fn judge(
+        &self,
+        node: &Node,
+        transaction: &Transaction,
+        told: &Entry,
+        proved: Option<Entry>,
+    ) -> Answer<Entry> {
+        let (hash, body) = (transaction.hash(), transaction.body());
+        match proved {
+            Some(entry) if entry.hash == Some(hash) => Ok(entry),
+            Some(other) if body.senders.iter().any(|sender| other.spends(sender)) => {
+                Ok(superseded(hash, other))
+            }
+            Some(_) => Err(lie("it blamed a nonce on a transaction that did not spend it")),
+            None if !told.is_final => Ok(hearsay(hash, told)),
+            None if told.reason == Some(Reason::Expired) => self.prove_expired(node, transaction).await,
+            None if told.reason == Some(Reason::NonceUsed) => {
+                Err(lie("it says that a nonce is spent, and not by what"))
+            }
+            None => Err(lie("it calls final what is not")),
+        }
+    }
+
+    /// A block at or past the expiry, in whose state the nonce is unspent, closes both past and future.
+    async fn prove_expired(&self, node: &Node, transaction: &Transaction) -> Answer<Entry> {
+        let body = transaction.body();
+        let nonce = self.nonce_at(node, body.senders[0]).await?;
+        expect(
+            nonce.time_ms >= body.expires_at_ms,
+            "it says that a transaction has expired, and no block shows it",
+        )?;
+        if nonce.spent {
+            return Err(Problem::Busy("the nonce was spent meanwhile".into()));
+        }
+        Ok(Entry { is_final: true, ..Entry::rejected(Some(transaction.hash()), Reason::Expired) })
+    }
+}

@@ -1,0 +1,46 @@
+// Calls the node that served this page, with the token if it wants one.
+
+const ENDPOINT = new URL(".", location.href);
+const TIMEOUT_MS = 10_000;
+export const NOT_FOUND = -32001;
+export const INVALID_PARAMS = -32602;
+export const UNAUTHORIZED = 401;
+
+export const token = {
+  get: () => sessionStorage.getItem("token"),
+  set: (value) => sessionStorage.setItem("token", value),
+};
+
+const failure = (code, message) => Object.assign(new Error(message), { code });
+
+/** A time may pass 2^53, and a receipt that rounded it would no longer verify. */
+export function keepDigits(_key, value, context) {
+  return typeof value === "number" && JSON.rawJSON ? JSON.rawJSON(context.source) : value;
+}
+
+export async function call(method, params = {}, reviver = undefined) {
+  const headers = { "Content-Type": "application/json" };
+  if (token.get()) headers.Authorization = `Bearer ${token.get()}`;
+  const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method, params });
+  const response = await fetch(ENDPOINT, { method: "POST", headers, body, signal: AbortSignal.timeout(TIMEOUT_MS) });
+  if (!response.ok) throw failure(response.status, `The node answered with HTTP status ${response.status}.`);
+  const { result, error } = JSON.parse(await response.text(), reviver);
+  if (error) throw failure(Number(JSON.stringify(error.code)), error.data ?? error.message);
+  return result;
+}
+
+/** Passes each block from a height on to `onBlock`, without its transactions, until the socket closes. */
+export function subscribe(height, onBlock) {
+  const url = new URL(ENDPOINT);
+  url.protocol = url.protocol.replace("http", "ws");
+  if (token.get()) url.search = `token=${encodeURIComponent(token.get())}`;
+  const socket = new WebSocket(url);
+  const params = { from_height: height, transactions: false };
+  socket.onopen = () => socket.send(JSON.stringify({ jsonrpc: "2.0", id: 1, method: "subscribe_blocks", params }));
+  socket.onmessage = ({ data }) => {
+    const message = JSON.parse(data);
+    if (message.error || message.params?.error) socket.close();
+    else if (message.method === "block") onBlock(message.params.result);
+  };
+  return socket;
+}

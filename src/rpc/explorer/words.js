@@ -1,0 +1,106 @@
+// Puts the ledger's values, operations and proposals into plain words.
+
+import { badge, el, muted } from "./dom.js";
+import { live, now } from "./live.js";
+
+export const number = (value) => value.toLocaleString("en-US");
+export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
+const short = (text) => `${text.slice(0, 9)}…${text.slice(-5)}`;
+const link = (href, text) => el("a", { href, class: "id", title: text }, short(text));
+
+export const code = (text) => el("code", "", text);
+export const shortCode = (text) => el("span", { class: "id", title: text }, short(text));
+export const accountLink = (address) => link(`#/account/${address}`, address);
+export const transactionLink = (hash) => link(`#/tx/${hash}`, hash);
+export const blockLink = (height) => el("a", { href: `#/block/${height}` }, number(height));
+
+/** A user's text, with control and direction characters spelt out so that it cannot disguise what is around it. */
+export function quoted(text) {
+  const spell = (character) => `\\u{${character.codePointAt(0).toString(16)}}`;
+  return el("bdi", "quoted", text.replace(/[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu, spell));
+}
+
+/** Units or a delta in the asset's own unit. They may pass 2^53, so they never become a Number. */
+export function amount(units, asset) {
+  const decimals = live.assets.find((known) => known.code === asset)?.decimals;
+  if (decimals === undefined) return el("span", "amount", `${units} units of ${asset}`);
+  const digits = units.replace("-", "").padStart(decimals + 1, "0");
+  const whole = number(BigInt(digits.slice(0, digits.length - decimals)));
+  const fraction = decimals > 0 ? `.${digits.slice(-decimals)}` : "";
+  return el("span", "amount", `${units.startsWith("-") ? "−" : ""}${whole}${fraction} ${asset}`);
+}
+
+export function time(ms) {
+  const date = new Date(ms);
+  if (Number.isNaN(date.getTime())) return "the far future";
+  return el("time", { datetime: date.toISOString() }, date.toISOString().replace("T", " ").replace(/\..*/, " UTC"));
+}
+
+export function duration(ms) {
+  const units = { d: 86_400_000, h: 3_600_000, min: 60_000, s: 1_000 };
+  const [unit, size] = Object.entries(units).find(([, size]) => ms >= size) ?? ["ms", 1];
+  return `${Math.floor(ms / size)} ${unit}`;
+}
+
+export const ago = (ms) => (now() - ms < 2_000 ? "just now" : `${duration(now() - ms)} ago`);
+
+export function standing({ status }) {
+  const tones = { committed: "good", failed: "bad", rejected: "bad", pending: "warn" };
+  return badge(status[0].toUpperCase() + status.slice(1), tones[status]);
+}
+
+/** A template whose values may be elements. */
+const say = (strings, ...values) => strings.map((text, i) => [text, values[i]]);
+const who = accountLink;
+
+const CHANGES = {
+  add_validator: (c) => say`add the validator ${c.name}, with node key ${shortCode(c.key)} and admin ${who(c.admin)}`,
+  remove_validator: (c) => `remove the validator ${c.name}`,
+  replace_key: (c) => say`replace the node key of ${c.name} with ${shortCode(c.key)}`,
+  replace_admin: (c) => say`make ${who(c.admin)} the admin of ${c.name}`,
+  add_observer: (c) => say`admit the observer ${c.name}, with key ${shortCode(c.key)}`,
+  remove_observer: (c) => `remove the observer ${c.name}`,
+  register_asset: (c) => say`register ${c.code}, with ${count(c.decimals, "decimal")}, issued by ${who(c.issuer)}`,
+  freeze: (c) => say`freeze ${who(c.account)}`,
+  unfreeze: (c) => say`unfreeze ${who(c.account)}`,
+  set_params: (c) => `set ${c.values.map(([name, value]) => `${name} to ${number(value)}`).join(", ")}`,
+  upgrade: (c) => `raise the protocol version to ${c.protocol_version}`,
+};
+
+export const change = (value) => CHANGES[value.type](value);
+
+const money = (o) => amount(o.units, o.asset);
+
+/** A capture does not name its asset; its movements do. */
+function captured(operation, movement) {
+  return movement ? amount(operation.units, movement.asset) : `${operation.units} units`;
+}
+
+const OPERATIONS = {
+  transfer: (o) => say`${who(o.from)} pays ${money(o)} to ${who(o.to)}`,
+  open: (o) => say`${who(o.by)} opens the account ${who(o.address)}${o.registrar && " as a registrar"}`,
+  mint: (o) => say`${who(o.by)} mints ${money(o)} for ${who(o.to)}`,
+  burn: (o) => say`${who(o.by)} burns ${money(o)}`,
+  set_keys: (o) => say`${who(o.account)} changes its keys to any ${o.threshold} of ${commas(o.keys.map(shortCode))}`,
+  hold: (o) => say`${who(o.from)} reserves ${money(o)} for ${who(o.to)} until ${time(o.deadline_ms)}`,
+  capture: (o, movement) => say`${who(o.by)} captures ${captured(o, movement)} from hold ${o.hold} of ${who(o.payer)}`,
+  release: (o) => say`${who(o.by)} releases hold ${o.hold} of ${who(o.payer)}`,
+  propose: (o) => say`${who(o.by)} proposes to ${change(o.change)}`,
+  approve: (o) => say`${who(o.by)} approves proposal ${o.proposal}`,
+  ready: (o) => say`The node ${shortCode(o.node)} says that it is ready to validate`,
+};
+
+export const commas = (items) => items.map((item, i) => [i > 0 && ", ", item]);
+
+/** One operation of an entry's transaction as a sentence. */
+export function sentence({ transaction, outcome }, index) {
+  const operation = transaction.operations[index];
+  if (!operation) return "An empty transaction, which only spends its nonce.";
+  const movement = outcome?.movements.find((moved) => moved.operation === index);
+  const reference = operation.reference !== "" && operation.reference;
+  return [
+    OPERATIONS[operation.type](operation, movement),
+    reference && [muted(", reference "), quoted(reference)],
+    ".",
+  ];
+}
