@@ -18,6 +18,8 @@ mod files;
 pub mod ledger;
 #[cfg(feature = "simulator")]
 mod replica;
+#[cfg(feature = "node")]
+mod rpc;
 
 #[cfg(feature = "node")]
 #[doc(hidden)]
