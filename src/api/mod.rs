@@ -23,6 +23,8 @@ pub const MAX_SUBMIT: usize = 4_096;
 pub const MAX_PAGE: usize = 1_000;
 /// The most hashes in one `get_inclusions`.
 pub const MAX_INCLUSIONS: usize = 256;
+/// The most calls in one JSON-RPC batch.
+pub const MAX_BATCH: usize = 256;
 /// The largest request.
 pub const MAX_REQUEST_BYTES: usize = 4 << 20;
 /// The largest reply: the fullest legal block, as JSON.
