@@ -5,6 +5,8 @@
 // The node's half of the shared layers goes unused without it.
 #![cfg_attr(not(feature = "node"), allow(unused))]
 
+#[cfg(feature = "simulator")]
+mod adversary;
 pub mod api;
 pub mod chain;
 #[cfg(feature = "node")]

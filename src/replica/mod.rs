@@ -183,6 +183,10 @@ impl Replica {
         &self.head
     }
 
+    pub fn verifier(&self) -> &Verifier {
+        &self.verifier
+    }
+
     pub fn schedule(&self) -> &Schedule {
         &self.schedule
     }
