@@ -18,6 +18,8 @@ mod encoding;
 #[cfg(feature = "node")]
 mod files;
 pub mod ledger;
+#[cfg(feature = "node")]
+mod node;
 #[cfg(feature = "simulator")]
 mod replica;
 #[cfg(feature = "node")]

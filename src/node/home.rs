@@ -1,0 +1,121 @@
+//! A node's home folder: what is where, and the lock that keeps a second process out.
+
+use std::{
+    fs::{File, TryLockError},
+    path::{Path, PathBuf},
+};
+
+use super::{Config, config};
+use crate::{
+    chain::Genesis,
+    crypto::SecretKey,
+    files::{self, FileError},
+};
+
+pub(crate) const CONFIG: &str = "config.toml";
+pub(crate) const KEY: &str = "node.key";
+pub(crate) const GENESIS: &str = "genesis.json";
+pub(crate) const CARD: &str = "member.json";
+pub(crate) const DATA: &str = "data";
+
+/// A home that no other process can open while this value lives.
+pub(crate) struct Home {
+    pub dir: PathBuf,
+    pub config: Config,
+    pub genesis: Genesis,
+    pub key: SecretKey,
+    _lock: File,
+}
+
+impl Home {
+    /// Writes nothing, so a home that is refused for any reason stays as it was.
+    pub fn open(dir: &Path) -> Result<Self, FileError> {
+        expect_home(dir)?;
+        let lock = lock(dir, "stop that node first, since one key must never run twice")?;
+        Ok(Self {
+            dir: dir.into(),
+            config: Config::read(&dir.join(CONFIG))?,
+            genesis: read_genesis(dir)?,
+            key: read_key(dir)?,
+            _lock: lock,
+        })
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.dir.join(DATA)
+    }
+}
+
+/// Locks the folder itself: there is no file to go stale, and the lock ends with the process.
+pub(crate) fn lock(dir: &Path, advice: &str) -> Result<File, FileError> {
+    let folder =
+        File::open(dir).map_err(|error| FileError::new(dir, format_args!("cannot open it: {error}")))?;
+    match folder.try_lock() {
+        Ok(()) => Ok(folder),
+        Err(TryLockError::WouldBlock) => {
+            Err(FileError::new(dir, format_args!("the folder is in use by another process; {advice}")))
+        }
+        Err(TryLockError::Error(error)) => Err(FileError::new(dir, format_args!("cannot lock it: {error}"))),
+    }
+}
+
+/// A file that cannot be looked at is not missing; reading it will name the cause.
+fn is_missing(path: &Path) -> bool {
+    matches!(path.try_exists(), Ok(false))
+}
+
+fn expect_home(dir: &Path) -> Result<(), FileError> {
+    if [CONFIG, KEY, GENESIS].iter().all(|name| is_missing(&dir.join(name))) {
+        return Err(FileError::new(
+            dir,
+            "it is not a node's home; check --home, or make one with 'quorate init'",
+        ));
+    }
+    Ok(())
+}
+
+/// The home's genesis, without the lock.
+pub(crate) fn read_genesis(dir: &Path) -> Result<Genesis, FileError> {
+    expect_home(dir)?;
+    let path = dir.join(GENESIS);
+    if is_missing(&path) {
+        return Err(FileError::new(&path, "it is missing; copy the network's genesis file there"));
+    }
+    read_dialable_genesis(&path)
+}
+
+/// A genesis file whose network addresses, which only a node needs, are well formed too.
+pub(crate) fn read_dialable_genesis(path: &Path) -> Result<Genesis, FileError> {
+    let genesis = files::read_genesis(path)?;
+    for (index, card) in genesis.file().validators.iter().enumerate() {
+        config::check_hint(card)
+            .map_err(|cause| FileError::new(path, format_args!("validators[{index}].{cause}")))?;
+    }
+    Ok(genesis)
+}
+
+/// The home's key, without the lock.
+pub(crate) fn read_key(dir: &Path) -> Result<SecretKey, FileError> {
+    expect_home(dir)?;
+    let path = dir.join(KEY);
+    if is_missing(&path) {
+        let advice = "it is missing; put your copy of the node's key there, or make a new home with \
+                      'quorate init' and have the members replace the key";
+        return Err(FileError::new(&path, advice));
+    }
+    files::read_key(&path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_has_one_holder_at_a_time() {
+        let folder = tempfile::tempdir().unwrap();
+        let held = lock(folder.path(), "wait").unwrap();
+        assert!(lock(folder.path(), "wait").unwrap_err().to_string().contains("in use"));
+        held.unlock().unwrap();
+        lock(folder.path(), "wait").unwrap();
+    }
+}
