@@ -72,6 +72,7 @@ function onPoll() {
   }
   byId("unlock").hidden = !locked;
   byId("view").hidden = locked;
+  if (connection === "lost" && !status) fill(byId("view"), notice("The node did not answer", live.problem).content);
   if (connection !== "live" || document.hidden) return;
   fill(byId("network"), status.network);
   fill(

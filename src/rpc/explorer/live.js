@@ -9,6 +9,8 @@ export const CHART_SECONDS = 60;
 export const live = {
   /** "connecting", "live", "lost" or "locked". */
   connection: "connecting",
+  /** Why the last poll failed. */
+  problem: "",
   status: null,
   assets: [],
   governance: null,
@@ -83,6 +85,7 @@ export async function watch(onPoll) {
       live.connection = "live";
     } catch (error) {
       live.connection = error.code === UNAUTHORIZED ? "locked" : "lost";
+      live.problem = error.message;
       hangUp();
     }
   }

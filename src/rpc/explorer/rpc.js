@@ -23,9 +23,13 @@ export async function call(method, params = {}, reviver = undefined) {
   if (token.get()) headers.Authorization = `Bearer ${token.get()}`;
   const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method, params });
   const response = await fetch(ENDPOINT, { method: "POST", headers, body, signal: AbortSignal.timeout(TIMEOUT_MS) });
-  if (!response.ok) throw failure(response.status, `The node answered with HTTP status ${response.status}.`);
+  if (!response.ok) {
+    // A proxy's refusal is not JSON, as the node's is.
+    const refusal = await response.json().catch(() => null);
+    throw failure(response.status, refusal?.error?.message ?? `HTTP status ${response.status}`);
+  }
   const { result, error } = JSON.parse(await response.text(), reviver);
-  if (error) throw failure(Number(JSON.stringify(error.code)), error.data ?? error.message);
+  if (error) throw failure(Number(JSON.stringify(error.code)), error.message);
   return result;
 }
 
@@ -33,8 +37,9 @@ export async function call(method, params = {}, reviver = undefined) {
 export function subscribe(height, onBlock) {
   const url = new URL(ENDPOINT);
   url.protocol = url.protocol.replace("http", "ws");
-  if (token.get()) url.search = `token=${encodeURIComponent(token.get())}`;
-  const socket = new WebSocket(url);
+  // Subprotocols are the only header that a page may set on a socket.
+  const hex = (text) => Array.from(text, (letter) => letter.charCodeAt(0).toString(16)).join("");
+  const socket = new WebSocket(url, token.get() ? ["quorate", `token.${hex(token.get())}`] : []);
   const params = { from_height: height, transactions: false };
   socket.onopen = () => socket.send(JSON.stringify({ jsonrpc: "2.0", id: 1, method: "subscribe_blocks", params }));
   socket.onmessage = ({ data }) => {

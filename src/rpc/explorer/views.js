@@ -28,7 +28,7 @@ const change = ({ delta, asset }) => el("span", delta.startsWith("-") ? "" : "cr
 
 export function notice(title, ...explanation) {
   const back = el("p", "", el("a", { href: "#/" }, "Back to the overview"));
-  return { title, content: el("section", "card notice", el("h1", "", title), el("p", "muted", explanation), back) };
+  return { title, content: el("section", "card notice", el("h1", "", title), el("p", "muted why", explanation), back) };
 }
 
 function transactionList(height, entries, page) {

@@ -220,15 +220,18 @@ fn acceptor(certificate_file: &Path, key_file: &Path) -> Result<TlsAcceptor, Bin
         bad_key(FileError::new(key_file, "expected a private key in PEM, without a passphrase"))
     })?;
 
-    let mut config =
-        rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
-            .map_err(|error| {
-                let cause =
-                    format!("does not go with the certificate {}: {error}", certificate_file.display());
-                bad_key(FileError::new(key_file, cause))
-            })?;
+    #[allow(
+        deprecated,
+        reason = "it lacks post-quantum key exchange, but jsonrpsee's client brings no other"
+    )]
+    let provider = rustls::crypto::ring::default_provider();
+    let mut config = rustls::ServerConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()
+        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
+        .map_err(|error| {
+            let cause = format!("does not go with the certificate {}: {error}", certificate_file.display());
+            bad_key(FileError::new(key_file, cause))
+        })?;
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok(Arc::new(config).into())
 }
