@@ -11,6 +11,7 @@ pub mod api;
 pub mod chain;
 #[cfg(feature = "node")]
 mod cli;
+pub mod client;
 #[cfg(feature = "simulator")]
 mod consensus;
 pub mod crypto;

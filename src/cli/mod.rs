@@ -1,14 +1,30 @@
 //! The command line: the list of commands, and the way from a command's result to an exit status.
 
+mod account;
+mod assets;
+mod batch;
+mod block;
+mod burn;
 mod completions;
+mod connection;
+mod gov;
+mod hold;
 mod key;
+mod mint;
 mod output;
+mod signing;
+mod status;
+mod times;
+mod transaction_file;
+mod transfer;
+mod words;
 
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
+use connection::Connection;
 use output::{Exit, Output};
 
 const EPILOGUE: &str = "\
@@ -33,12 +49,28 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Key(key::Args),
+    Account(account::Args),
+    Transfer(transfer::Args),
+    Mint(mint::Args),
+    Burn(burn::Args),
+    Hold(hold::Args),
+    Status(status::Args),
+    Block(block::Args),
+    Gov(gov::Args),
     Completions(completions::Args),
 }
 
 fn run(command: Command, out: &Output) -> Result<()> {
     match command {
         Command::Key(args) => key::run(args, out),
+        Command::Account(args) => block_on(account::run(args, out)),
+        Command::Transfer(args) => block_on(transfer::run(args, out)),
+        Command::Mint(args) => block_on(mint::run(args, out)),
+        Command::Burn(args) => block_on(burn::run(args, out)),
+        Command::Hold(args) => block_on(hold::run(args, out)),
+        Command::Status(args) => block_on(status::run(args, out)),
+        Command::Block(args) => block_on(block::run(args, out)),
+        Command::Gov(args) => block_on(gov::run(args, out)),
         Command::Completions(args) => completions::run(args, out),
     }
 }

@@ -57,6 +57,13 @@ impl Output {
         }
     }
 
+    /// As [`Self::print`], for an outcome on the ledger, whose exit status a full disk must not change.
+    pub fn report(&self, json: impl Serialize, text: impl Display) {
+        if let Err(error) = self.print(json, text) {
+            self.note(format_args!("warning: {error:#}"));
+        }
+    }
+
     /// Tells the user something on standard error.
     pub fn note(&self, text: impl Display) {
         let _ = writeln!(io::stderr().lock(), "{}", tame(&text.to_string()));

@@ -29,8 +29,6 @@ use crate::api::{BlockReply, MAX_REPLY_BYTES, MAX_REQUEST_BYTES, code, requests:
 
 /// How long a node has to answer. It may spend five seconds waiting for `min_height`.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
-/// The most calls in one JSON-RPC batch.
-pub(super) const MAX_BATCH: usize = 256;
 /// Blocks that a subscription holds for a slow reader, before it has to be made again.
 const BUFFERED_BLOCKS: usize = 64;
 
@@ -86,7 +84,7 @@ impl Node {
         timeout(limit, self.http.request(method, Named(params))).await.ok().transpose().map_err(problem)
     }
 
-    /// Up to [`MAX_BATCH`] calls of one method, all of which must succeed.
+    /// Up to [`crate::api::MAX_BATCH`] calls of one method, all of which must succeed.
     pub async fn call_each<T: DeserializeOwned + Debug>(
         &self,
         method: &str,

@@ -9,17 +9,12 @@ use foldhash::HashMap;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
-use super::{
-    Answer, Client, Error, Node, Problem,
-    error::lie,
-    expect, lock,
-    node::{MAX_BATCH, quoted},
-};
+use super::{Answer, Client, Error, Node, Problem, error::lie, expect, lock, node::quoted};
 use crate::{
-    api::{Entry, ReceiptReply, Standing, requests},
+    api::{Entry, MAX_BATCH, ReceiptReply, Standing, requests},
     chain::{Height, Receipt},
     crypto::{Hash, Recent},
-    ledger::{Body, Outcome, Reason, Sender},
+    ledger::{Body, Operation, Outcome, Reason, Sender},
 };
 
 /// From this many transactions in one block, the whole block is cheaper than their receipts.
@@ -51,15 +46,6 @@ pub(super) fn settled(hash: Hash, height: Height, body: Body, outcome: Outcome) 
     Entry { transaction: Some(body), outcome: Some(outcome), ..entry }
 }
 
-/// The entry of a transaction whose nonce `other` is proved to have spent.
-pub(super) fn superseded(hash: Hash, other: Entry) -> Entry {
-    Entry {
-        is_final: true,
-        spent_by: Some(Box::new(other)),
-        ..Entry::rejected(Some(hash), Reason::NonceUsed)
-    }
-}
-
 /// A node's word, with nothing left in it that would need a proof.
 pub(super) fn hearsay(hash: Hash, told: &Entry) -> Entry {
     let status = if told.is_in_block() { Standing::Unknown } else { told.status };
@@ -71,6 +57,18 @@ pub(super) fn hearsay(hash: Hash, told: &Entry) -> Entry {
 }
 
 impl Entry {
+    /// The entry of a transaction whose nonce `other` is proved to have spent.
+    pub(crate) fn superseded(hash: Hash, other: Self) -> Self {
+        let spent_by = Some(Box::new(other));
+        Self { is_final: true, spent_by, ..Self::rejected(Some(hash), Reason::NonceUsed) }
+    }
+
+    /// Whether it committed exactly these operations.
+    pub(crate) fn did(&self, operations: &[Operation]) -> bool {
+        let is_same = self.transaction.as_ref().is_some_and(|body| body.operations == operations);
+        is_same && self.status == Standing::Committed
+    }
+
     pub(crate) fn is_in_block(&self) -> bool {
         matches!(self.status, Standing::Committed | Standing::Failed)
     }

@@ -10,11 +10,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Answer, Client, Error, Node, PAUSE, Problem,
-    error::lie,
-    expect,
-    node::PATIENCE,
-    outcomes::{hearsay, superseded},
+    Answer, Client, Error, Node, PAUSE, Problem, error::lie, expect, node::PATIENCE, outcomes::hearsay,
 };
 use crate::{
     api::{Entry, MAX_REQUEST_BYTES, MAX_SUBMIT, Standing, Submitted, requests},
@@ -212,7 +208,7 @@ impl Client {
         match proved {
             Some(entry) if entry.hash == Some(hash) => Ok(entry),
             Some(other) if body.senders.iter().any(|sender| other.spends(sender)) => {
-                Ok(superseded(hash, other))
+                Ok(Entry::superseded(hash, other))
             }
             Some(_) => Err(lie("it blamed a nonce on a transaction that did not spend it")),
             None if !told.is_final => Ok(hearsay(hash, told)),

@@ -2,9 +2,9 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Answer, Client, Error, Node, error::lie, expect, node::MAX_BATCH};
+use super::{Answer, Client, Error, Node, error::lie, expect};
 use crate::{
-    api::{AccountReply, AssetsReply, GovernanceReply, NonceReply, Proof, requests},
+    api::{AccountReply, AssetsReply, GovernanceReply, MAX_BATCH, NonceReply, Proof, requests},
     chain::{Header, Height},
     encoding::encode,
     ledger::{

@@ -1,0 +1,26 @@
+//! `quorate burn`: an issuer destroys money of its own.
+
+use anyhow::Result;
+
+use super::{Output, assets::Money, signing::Signing};
+use crate::ledger::Operation;
+
+/// Destroy some of an asset that you issue, from your own balance
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  quorate burn --key treasury.key --amount 5000 --asset USD")]
+pub(super) struct Args {
+    #[command(flatten)]
+    money: Money,
+    /// Text for the statement, of at most 64 bytes
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    reference: Option<String>,
+    #[command(flatten)]
+    signing: Signing,
+}
+
+pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
+    let session = args.signing.start(out).await?;
+    let (asset, units) = args.money.read(&session.courier.assets)?;
+    let reference = args.reference.unwrap_or_default();
+    session.run(vec![Operation::Burn { by: session.from, asset, units, reference }]).await
+}

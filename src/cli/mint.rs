@@ -1,0 +1,29 @@
+//! `quorate mint`: an issuer creates money.
+
+use anyhow::Result;
+
+use super::{Output, assets::Money, signing::Signing};
+use crate::ledger::{Address, Operation};
+
+/// Create more of an asset that you issue
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  quorate mint --key treasury.key --to qr1... --amount 5000 --asset USD")]
+pub(super) struct Args {
+    /// The account that receives it [default: the issuer's own]
+    #[arg(long, value_name = "ADDRESS")]
+    to: Option<Address>,
+    #[command(flatten)]
+    money: Money,
+    /// Text for the statement, of at most 64 bytes
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    reference: Option<String>,
+    #[command(flatten)]
+    signing: Signing,
+}
+
+pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
+    let session = args.signing.start(out).await?;
+    let (asset, units) = args.money.read(&session.courier.assets)?;
+    let (by, reference) = (session.from, args.reference.unwrap_or_default());
+    session.run(vec![Operation::Mint { by, to: args.to.unwrap_or(by), asset, units, reference }]).await
+}

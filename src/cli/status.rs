@@ -1,0 +1,135 @@
+//! `quorate status`: one node's diagnosis, for whoever is on call.
+
+use anyhow::Result;
+
+use super::{
+    Connection, Output,
+    output::{Escaped, table},
+    times, words,
+};
+use crate::{
+    api::{Activity, Role, Status, ValidatorStatus},
+    client::now_ms,
+};
+
+/// Diagnose the network as one node sees it, and say whether that node is safe to stop
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  quorate status
+  quorate status --rpc http://127.0.0.1:7402 --json | jq .safe_to_stop
+
+The exit status is 0 whenever a node answers, healthy or not. --genesis verifies the last block; the rest is
+the node's own word.")]
+pub(super) struct Args {
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
+    let status = args.connection.connect(out).await?.status().await?;
+    out.print(&status, describe(&status, now_ms()))
+}
+
+fn verdict(status: &Status) -> String {
+    let waiting = match &status.waiting_for[..] {
+        [] => String::new(),
+        names => format!(" Waiting for {}.", words::list(names)),
+    };
+    let able = (status.quorum as i64).saturating_add(status.spare);
+    match status.activity {
+        Activity::Idle => format!("Idle: there is nothing to commit, and a quorum is in reach.{waiting}"),
+        Activity::Committing => format!("Committing blocks.{waiting}"),
+        Activity::Syncing => "Syncing: this node is behind the others.".into(),
+        Activity::Stalled if status.spare < 0 => format!(
+            "STALLED: {able} of {} validators can vote, and a block needs {}.{waiting}\n\
+             Start or reconnect them. The chain then resumes by itself, and nothing committed is lost.",
+            status.validators.len(),
+            status.quorum
+        ),
+        Activity::Stalled => format!(
+            "STALLED: a quorum is in reach, but no block comes.{waiting}\nCheck their logs, disks and clocks."
+        ),
+    }
+}
+
+fn role(status: &Status) -> String {
+    match (status.role, status.votes_from) {
+        (Role::Validator, _) => "a validator".into(),
+        (Role::Recovering, Some(height)) => {
+            format!("a recovering validator that votes again at block {height}")
+        }
+        (Role::Recovering, None) => {
+            "a recovering validator that must hear from a quorum before it votes".into()
+        }
+        (Role::Joining, _) => "a newcomer that votes once it has caught up".into(),
+        (Role::Observer, _) => "an observer".into(),
+        (Role::Outsider, _) => "not a member, as far as it has synced".into(),
+    }
+}
+
+fn row(status: &Status, validator: &ValidatorStatus) -> [String; 7] {
+    fn known(value: Option<impl ToString>) -> String {
+        value.map_or_else(|| "-".into(), |value| value.to_string())
+    }
+    let state = match (validator.connected, validator.voting) {
+        (false, _) => "UNREACHABLE",
+        (true, false) => "not voting",
+        (true, true) => "voting",
+    };
+    let marks = [
+        (validator.key == status.key, "this node"),
+        (validator.name == status.primary, "primary"),
+        (status.evidence.contains(&validator.name), "VOTED TWICE"),
+    ];
+    let marks: Vec<_> = marks.into_iter().filter_map(|(holds, mark)| holds.then_some(mark)).collect();
+    [
+        validator.name.to_string(),
+        state.into(),
+        known(validator.height),
+        known(validator.view),
+        known(validator.version.as_ref()),
+        known(validator.clock_skew_ms.map(|ms| format!("{ms:+} ms"))),
+        marks.join(", "),
+    ]
+}
+
+fn describe(status: &Status, now_ms: u64) -> String {
+    let (name, age) = (Escaped(&status.name), times::length(now_ms.saturating_sub(status.time_ms)));
+    let pool = match status.pending {
+        0 => "empty".into(),
+        pending => format!("{pending} waiting, the oldest for {}", times::length(status.oldest_pending_ms)),
+    };
+    let margin = match status.spare {
+        ..0 => format!("{} short", status.spare.unsigned_abs()),
+        0 => "NO more may fail".into(),
+        spare => format!("{spare} more may fail"),
+    };
+    let stop = match (status.safe_to_stop, status.spare) {
+        (true, _) => format!("yes, the chain does not depend on {name}"),
+        (false, ..0) => "NO, the chain already lacks a quorum".into(),
+        (false, _) => format!("NO, the chain would halt without {name}"),
+    };
+    let mut lines = vec![
+        format!("{}\n", verdict(status)),
+        format!("Node          {name}, {}, version {}", role(status), Escaped(&status.version)),
+        format!(
+            "Network       {}, epoch {}, protocol {}",
+            Escaped(&status.network),
+            status.epoch,
+            status.protocol_version
+        ),
+        format!("Chain id      {}", status.chain_id),
+        format!("Last block    {}:{}, {age} ago", status.height, status.block_hash),
+        format!("Next block    view {}, primary {}", status.view, status.primary),
+        format!("Pool          {pool}"),
+        format!("Quorum        {} of {}; {margin}", status.quorum, status.validators.len()),
+        format!("Safe to stop  {stop}"),
+    ];
+    if !status.evidence.is_empty() {
+        let culprits = words::list(&status.evidence);
+        lines.push(format!("Evidence      {culprits} voted twice; 'quorate evidence' exports the proof"));
+    }
+    let headings = ["validator", "state", ">height", ">view", "version", ">clock skew", ""];
+    lines.push(format!("\n{}", table(headings, status.validators.iter().map(|each| row(status, each)))));
+    lines.join("\n")
+}

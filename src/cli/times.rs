@@ -1,0 +1,85 @@
+//! Times as people type and read them. All are in UTC.
+
+use jiff::{Span, SpanRelativeTo, Timestamp};
+
+use crate::client::now_ms;
+
+const DAY_MS: u64 = 86_400_000;
+
+/// RFC 3339, with milliseconds only if there are any.
+pub(super) fn show(time_ms: u64) -> String {
+    let time = i64::try_from(time_ms).ok().and_then(|ms| Timestamp::from_millisecond(ms).ok());
+    time.map_or_else(|| "a time after the year 9999".into(), |time| time.to_string())
+}
+
+/// A length of time in its one fitting unit.
+pub(super) fn length(ms: u64) -> String {
+    match ms {
+        ..1_000 => format!("{ms} ms"),
+        1_000..120_000 => format!("{} s", ms / 1_000),
+        120_000..7_200_000 => format!("{} min", ms / 60_000),
+        7_200_000..172_800_000 => format!("{} h", ms / 3_600_000),
+        _ => format!("{} days", ms / DAY_MS),
+    }
+}
+
+/// An instant, or the start of a date, and whether it was a date.
+fn instant(text: &str) -> Option<(u64, bool)> {
+    let (time, is_date) = match text.parse::<Timestamp>() {
+        Ok(time) => (time, false),
+        Err(_) => (format!("{text}T00:00:00Z").parse().ok()?, true),
+    };
+    Some((u64::try_from(time.as_millisecond()).ok()?, is_date))
+}
+
+const PERIOD_FORMS: &str =
+    "write a date such as 2026-01-31, or a time with its offset such as 2026-01-31T17:00:00+01:00";
+
+/// The first instant of a period.
+pub(super) fn start(text: &str) -> Result<u64, &'static str> {
+    Ok(instant(text).ok_or(PERIOD_FORMS)?.0)
+}
+
+/// The first instant after a period. A date belongs to the period that it ends.
+pub(super) fn end(text: &str) -> Result<u64, &'static str> {
+    let (time_ms, is_date) = instant(text).ok_or(PERIOD_FORMS)?;
+    Ok(time_ms + if is_date { DAY_MS } else { 0 })
+}
+
+/// An instant to come, given as such or as a length of time from now.
+pub(super) fn future(text: &str) -> Result<u64, &'static str> {
+    let now = now_ms();
+    let from_now = || {
+        let length = text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+        Some(now.saturating_add(u64::try_from(length.as_millis()).unwrap_or(0)))
+    };
+    match end(text).ok().or_else(from_now) {
+        Some(time_ms) if time_ms > now => Ok(time_ms),
+        Some(_) => Err("that is not in the future"),
+        None => Err("write a length such as 90s, 2h or 7d, or a time such as 2026-01-31T17:00:00Z"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_period_holds_the_whole_of_its_last_date() {
+        assert_eq!(show(start("2026-01-31").unwrap()), "2026-01-31T00:00:00Z");
+        assert_eq!(show(end("2026-01-31").unwrap()), "2026-02-01T00:00:00Z");
+        assert_eq!(show(end("2026-01-31T17:00:00+01:00").unwrap()), "2026-01-31T16:00:00Z");
+    }
+
+    #[test]
+    fn a_time_that_could_mean_two_things_is_refused() {
+        for text in ["01/02/2026", "2026-01-31T17:00:00", "2026-02-30", "1969-12-31", ""] {
+            assert!(start(text).is_err(), "{text}");
+        }
+        for text in ["90", "1 month", "-2h", "2001-01-01"] {
+            assert!(future(text).is_err(), "{text}");
+        }
+        let (before, deadline, after) = (now_ms(), future("7d").unwrap(), now_ms());
+        assert!((before..=after).contains(&(deadline - 7 * DAY_MS)));
+    }
+}
