@@ -5,18 +5,27 @@ mod assets;
 mod batch;
 mod block;
 mod burn;
+mod cancel;
 mod completions;
 mod connection;
+mod evidence;
 mod gov;
 mod hold;
 mod key;
 mod mint;
+mod movements;
 mod output;
+mod pay;
+mod receipt;
 mod signing;
+mod spreadsheet;
+mod statement;
 mod status;
 mod times;
 mod transaction_file;
 mod transfer;
+mod tx;
+mod verify;
 mod words;
 
 use std::process::ExitCode;
@@ -51,11 +60,18 @@ enum Command {
     Key(key::Args),
     Account(account::Args),
     Transfer(transfer::Args),
+    Pay(pay::Args),
     Mint(mint::Args),
     Burn(burn::Args),
     Hold(hold::Args),
+    Tx(tx::Args),
+    Movements(movements::Args),
+    Receipt(receipt::Args),
+    Statement(statement::Args),
+    Verify(verify::Args),
     Status(status::Args),
     Block(block::Args),
+    Evidence(evidence::Args),
     Gov(gov::Args),
     Completions(completions::Args),
 }
@@ -65,11 +81,18 @@ fn run(command: Command, out: &Output) -> Result<()> {
         Command::Key(args) => key::run(args, out),
         Command::Account(args) => block_on(account::run(args, out)),
         Command::Transfer(args) => block_on(transfer::run(args, out)),
+        Command::Pay(args) => block_on(pay::run(args, out)),
         Command::Mint(args) => block_on(mint::run(args, out)),
         Command::Burn(args) => block_on(burn::run(args, out)),
         Command::Hold(args) => block_on(hold::run(args, out)),
+        Command::Tx(args) => block_on(tx::run(args, out)),
+        Command::Movements(args) => block_on(movements::run(args, out)),
+        Command::Receipt(args) => block_on(receipt::run(args, out)),
+        Command::Statement(args) => block_on(statement::run(args, out)),
+        Command::Verify(args) => verify::run(args, out),
         Command::Status(args) => block_on(status::run(args, out)),
         Command::Block(args) => block_on(block::run(args, out)),
+        Command::Evidence(args) => block_on(evidence::run(args, out)),
         Command::Gov(args) => block_on(gov::run(args, out)),
         Command::Completions(args) => completions::run(args, out),
     }

@@ -62,10 +62,6 @@ impl Consent {
     pub fn missing(&self) -> usize {
         usize::from(self.threshold).saturating_sub(self.signed.len())
     }
-
-    pub fn has_key(&self, key: &PublicKey) -> bool {
-        self.signed.contains(key) || self.unsigned.contains(key)
-    }
 }
 
 impl TransactionFile {
