@@ -26,3 +26,24 @@ need_packages() {
   "${sudo[@]}" apt-get update -qq >&2
   "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
+
+# Sets QUORATE to a release build of this checkout, unless it already names a binary.
+build_quorate() {
+  [ -z "${QUORATE:-}" ] || return 0
+  QUORATE=$(
+    cd "$(dirname "${BASH_SOURCE[0]}")/.." &&
+      scripts/setup >&2 &&
+      cargo build --release --locked >&2 &&
+      cargo metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/'
+  )/release/quorate || fail "the build failed"
+}
+
+# wait_until WHAT COMMAND...: repeats the command, silently, until it succeeds or two minutes have passed.
+wait_until() {
+  local what=$1 deadline=$((SECONDS + 120))
+  shift
+  until "$@" &>/dev/null; do
+    [ $SECONDS -lt $deadline ] || fail "gave up waiting until $what"
+    sleep 0.3
+  done
+}

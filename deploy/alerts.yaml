@@ -1,0 +1,64 @@
+# Prometheus alert rules, for a scrape job named "quorate". docs/runbooks.md says what to do about each.
+groups:
+  - name: quorate
+    rules:
+      - alert: QuorateNodeDown
+        expr: up{job="quorate"} == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} does not answer. The last line of its log says why it ended."
+
+      - alert: QuorateChainStalled
+        expr: quorate_stalled == 1
+        for: 30s
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} sees no payments commit. 'quorate status' names who is waited for."
+
+      - alert: QuorateDoubleVote
+        expr: quorate_evidence_validators > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "A validator has voted twice. 'quorate status' names it; its key should be replaced."
+
+      - alert: QuorateNoSpareValidator
+        expr: quorate_spare_validators == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "One more failure stops the chain. Put off all maintenance."
+
+      - alert: QuorateValidatorUnreachable
+        expr: quorate_validator_connected == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} does not hear {{ $labels.validator }}."
+
+      - alert: QuorateNotReady
+        expr: quorate_ready == 0 unless quorate_stalled == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} is still syncing or recovering, or is no longer a member."
+
+      - alert: QuorateClockSkew
+        expr: abs(quorate_clock_skew_seconds) > 3
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The clocks of {{ $labels.instance }} and {{ $labels.validator }} are {{ $value }} s apart."
+
+      - alert: QuorateViewChanges
+        expr: increase(quorate_view_changes_total[10m]) > 30
+        labels: { severity: warning }
+        annotations:
+          summary: "Primaries keep being replaced. Look for a slow disk or link, or raise view_timeout_ms."
+
+      - alert: QuorateSlowPayments
+        expr: quorate_oldest_pending_seconds > 10 unless quorate_stalled == 1
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "Payments wait {{ $value }} s at {{ $labels.instance }}. The load is near the network's limit."
