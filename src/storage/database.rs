@@ -1,0 +1,165 @@
+//! RocksDB: its column families, their settings, and the writing of sorted runs.
+
+use std::path::Path;
+
+use rocksdb::{
+    BlockBasedIndexType, BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB,
+    DBCompactionStyle, DBCompressionType, DBPinnableSlice, IngestExternalFileOptions, LogLevel, Options,
+    ReadOptions, SstFileWriter, WriteBatch, WriteOptions,
+};
+
+use super::{Result, StorageError};
+
+const BLOCK_CACHE_BYTES: usize = 32 << 20;
+const MEMTABLE_BYTES: usize = 16 << 20;
+const OPEN_FILES: i32 = 400;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Family {
+    /// The chain id, and evidence.
+    Notes,
+    /// These two only ever grow at the end, so compaction moves their files without rewriting them.
+    Headers,
+    Bodies,
+    /// State and indexes, written only in sorted runs.
+    Derived,
+}
+
+impl Family {
+    pub const ALL: [Self; 4] = [Self::Notes, Self::Headers, Self::Bodies, Self::Derived];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Notes => "default",
+            Self::Headers => "headers",
+            Self::Bodies => "bodies",
+            Self::Derived => "derived",
+        }
+    }
+
+    fn options(self, cache: Option<&Cache>) -> Options {
+        let mut table = BlockBasedOptions::default();
+        cache.inspect(|cache| table.set_block_cache(cache));
+        // So that memory does not grow with the chain.
+        table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
+        table.set_cache_index_and_filter_blocks(true);
+        let mut options = Options::default();
+        options.set_block_based_table_factory(&table);
+        options.set_write_buffer_size(MEMTABLE_BYTES);
+        // Most bytes are hashes, keys and signatures.
+        options.set_compression_type(DBCompressionType::None);
+        if self == Self::Derived {
+            options.set_compaction_style(DBCompactionStyle::Universal);
+            options.set_level_zero_file_num_compaction_trigger(8);
+        }
+        options
+    }
+}
+
+pub(super) struct Database(DB);
+
+impl Database {
+    pub fn open(path: &Path) -> Result<Self> {
+        let (mut options, families) = Self::options();
+        options.create_if_missing(true);
+        options.create_missing_column_families(true);
+        options.set_max_open_files(OPEN_FILES);
+        Ok(Self(DB::open_cf_descriptors(&options, path, families)?))
+    }
+
+    /// A fixed view, which holds every file open and so outlasts a running node's compactions.
+    pub fn open_to_read(path: &Path) -> Result<Self> {
+        let (options, families) = Self::options();
+        Ok(Self(DB::open_cf_descriptors_read_only(&options, path, families, false)?))
+    }
+
+    /// Recovery keeps the default, which ends the log at its first bad record: a block lost that way is
+    /// fetched again, and votes are not kept here.
+    fn options() -> (Options, [ColumnFamilyDescriptor; 4]) {
+        let mut options = Options::default();
+        options.set_max_total_wal_size(4 * MEMTABLE_BYTES as u64);
+        options.set_max_file_opening_threads(2);
+        options.set_log_level(LogLevel::Warn);
+        options.set_keep_log_file_num(3);
+        // An idle node writes nothing.
+        options.set_stats_dump_period_sec(0);
+        options.set_stats_persist_period_sec(0);
+        let cache = Cache::new_lru_cache(BLOCK_CACHE_BYTES);
+        let describe =
+            |family: Family| ColumnFamilyDescriptor::new(family.name(), family.options(Some(&cache)));
+        (options, Family::ALL.map(describe))
+    }
+
+    pub fn handle(&self, family: Family) -> &ColumnFamily {
+        self.0.cf_handle(family.name()).expect("every family is opened")
+    }
+
+    pub fn get(&self, family: Family, key: &[u8]) -> Result<Option<DBPinnableSlice<'_>>> {
+        Ok(self.0.get_pinned_cf(self.handle(family), key)?)
+    }
+
+    /// Shows `visit` the entries from `from` up to `before`, for as long as it returns true.
+    pub fn scan(
+        &self,
+        family: Family,
+        (from, before): (&[u8], &[u8]),
+        mut visit: impl FnMut(&[u8], &[u8]) -> Result<bool>,
+    ) -> Result<()> {
+        let mut options = ReadOptions::default();
+        options.set_iterate_upper_bound(before);
+        let mut entries = self.0.raw_iterator_cf_opt(self.handle(family), options);
+        entries.seek(from);
+        while let Some((key, value)) = entries.item()
+            && visit(key, value)?
+        {
+            entries.next();
+        }
+        Ok(entries.status()?)
+    }
+
+    pub fn last_key(&self, family: Family) -> Result<Option<Vec<u8>>> {
+        let mut entries = self.0.raw_iterator_cf(self.handle(family));
+        entries.seek_to_last();
+        entries.status()?;
+        Ok(entries.key().map(Vec::from))
+    }
+
+    pub fn write_synced(&self, batch: WriteBatch) -> Result<()> {
+        let mut options = WriteOptions::default();
+        options.set_sync(true);
+        Ok(self.0.write_opt(batch, &options)?)
+    }
+
+    /// Adds the entries that `fill` puts, by ascending key: all or none, and durably. It costs a fraction
+    /// of putting each.
+    pub fn write_run(
+        &self,
+        family: Family,
+        fill: impl FnOnce(&mut dyn FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()>,
+    ) -> Result<()> {
+        let (path, options) = (self.0.path().join("run.new"), family.options(None));
+        // One that a crash left may be a second name of a live file.
+        if path.exists() {
+            std::fs::remove_file(&path).map_err(|error| StorageError::at(&path, error))?;
+        }
+        let (mut writer, mut is_empty) = (SstFileWriter::create(&options), true);
+        fill(&mut |key, value| {
+            if std::mem::take(&mut is_empty) {
+                writer.open(&path)?;
+            }
+            Ok(writer.put(key, value)?)
+        })?;
+        if !is_empty {
+            writer.finish()?;
+            let mut options = IngestExternalFileOptions::default();
+            options.set_move_files(true);
+            self.0.ingest_external_file_cf_opts(self.handle(family), &options, vec![path])?;
+        }
+        Ok(())
+    }
+
+    /// Readers may keep the database open until the process exits, which its threads must not outlive.
+    pub fn stop_background_work(&self) {
+        self.0.cancel_all_background_work(true);
+    }
+}

@@ -1,0 +1,164 @@
+//! The vote journal: an append-only file that can tell a torn tail from damage.
+//!
+//! A record is `salt ‖ checksum ‖ length ‖ payload`, padded to whole pages so that no write touches an
+//! earlier one. The first record is empty and fixes the salt, which keeps the bytes of a transaction from
+//! passing for a record. After each sync, an empty record (the seal) is written where the next record will
+//! overwrite it. So a bad record with a good one after it had been synced, and is damage.
+
+use std::{
+    fs::{self, File, OpenOptions},
+    io,
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::{Result, StorageError, replace};
+use crate::{
+    chain::{Block, BlockHash},
+    consensus::Promises,
+    crypto::PublicKey,
+    encoding::{decode, encode_into},
+};
+
+const PAGE: usize = 4096;
+const HEAD: usize = 16;
+/// Past this size, the next record starts a new file.
+const ROTATE_BYTES: u64 = 16 << 20;
+
+type Salt = [u8; 8];
+/// Whose promises they are, and those of their blocks that the file does not hold yet.
+type Payload = (PublicKey, Promises, Vec<Arc<Block>>);
+
+struct Tail {
+    file: File,
+    salt: Salt,
+    end: u64,
+    blocks: Vec<BlockHash>,
+}
+
+pub(super) struct Journal {
+    path: PathBuf,
+    key: PublicKey,
+    /// `None` while the journal is lost.
+    tail: Option<Tail>,
+}
+
+fn record(salt: Salt, write_payload: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(PAGE);
+    bytes.resize(HEAD, 0);
+    write_payload(&mut bytes);
+    let length = (bytes.len() - HEAD) as u32;
+    bytes.resize(bytes.len().next_multiple_of(PAGE), 0);
+    bytes[..8].copy_from_slice(&salt);
+    bytes[12..HEAD].copy_from_slice(&length.to_le_bytes());
+    let checksum = crc32fast::hash(&bytes[12..]);
+    bytes[8..12].copy_from_slice(&checksum.to_le_bytes());
+    bytes
+}
+
+fn empty_record(salt: Salt) -> Vec<u8> {
+    record(salt, |_| {})
+}
+
+/// The payload of the record that `bytes` start with, and the record's size.
+fn parse(salt: Salt, bytes: &[u8]) -> Option<(&[u8], usize)> {
+    let (checksum, rest) = bytes.strip_prefix(&salt)?.split_first_chunk()?;
+    let length = u32::from_le_bytes(*rest.first_chunk()?) as usize;
+    let whole = bytes.get(..(HEAD + length).next_multiple_of(PAGE))?;
+    (crc32fast::hash(&whole[12..]).to_le_bytes() == *checksum)
+        .then(|| (&whole[HEAD..][..length], whole.len()))
+}
+
+/// What a journal's bytes hold.
+pub(super) struct Content {
+    salt: Salt,
+    end: usize,
+    latest: Option<(PublicKey, Promises)>,
+}
+
+/// Fails with the offset of the damage.
+pub(super) fn read(bytes: &[u8]) -> std::result::Result<Content, usize> {
+    let salt = *bytes.first_chunk().ok_or(0usize)?;
+    let (_, mut end) = parse(salt, bytes).ok_or(0usize)?;
+    let mut latest: Option<(PublicKey, Promises)> = None;
+    while let Some((payload, size)) = parse(salt, &bytes[end..]).filter(|(payload, _)| !payload.is_empty()) {
+        let (key, mut promises, mut blocks): Payload = decode(payload).map_err(|_| end)?;
+        blocks.extend(latest.into_iter().flat_map(|(_, earlier)| earlier.blocks));
+        let find = |hash| blocks.iter().find(|block| block.hash() == hash).cloned().ok_or(end);
+        promises.blocks = promises.named_blocks().map(find).collect::<std::result::Result<_, _>>()?;
+        (latest, end) = (Some((key, promises)), end + size);
+    }
+    if (end..bytes.len()).step_by(PAGE).skip(1).any(|offset| parse(salt, &bytes[offset..]).is_some()) {
+        return Err(end);
+    }
+    Ok(Content { salt, end, latest })
+}
+
+fn new_salt(path: &Path) -> Result<Salt> {
+    getrandom::u64().map(u64::to_le_bytes).map_err(|error| StorageError::at(path, error))
+}
+
+impl Journal {
+    pub fn create(path: &Path) -> Result<()> {
+        replace(path, &empty_record(new_salt(path)?)).map(drop)
+    }
+
+    /// The promises are `None` if the journal is missing, or was copied from another node.
+    pub fn open(path: &Path, key: PublicKey) -> Result<(Self, Option<Promises>)> {
+        let mut journal = Self { path: path.into(), key, tail: None };
+        let bytes = match fs::read(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok((journal, None)),
+            other => other.map_err(|error| StorageError::at(path, error))?,
+        };
+        let Content { salt, end, latest } = read(&bytes).map_err(|offset| {
+            let cause = format!(
+                "the vote journal is damaged at byte {offset}; check the disk, then start once with \
+                 --restored, and the node votes again when it is safe"
+            );
+            StorageError::at(path, cause)
+        })?;
+        let promises = match latest {
+            Some((owner, _)) if owner != key => return Ok((journal, None)),
+            Some((_, promises)) => promises,
+            None => Promises::default(),
+        };
+        // A record that a crash left unsynced is about to be acted on.
+        let resume = |file: File| {
+            file.set_len(end as u64)?;
+            file.sync_all()?;
+            file.write_all_at(&empty_record(salt), end as u64).map(|()| file)
+        };
+        let file = OpenOptions::new().write(true).open(path).and_then(resume);
+        let file = file.map_err(|error| StorageError::at(path, error))?;
+        journal.tail = Some(Tail { file, salt, end: end as u64, blocks: promises.named_blocks().collect() });
+        Ok((journal, Some(promises)))
+    }
+
+    /// Returns once the promises are synced.
+    pub fn write(&mut self, promises: &Promises) -> Result<()> {
+        let encode = |salt, held: &[BlockHash]| {
+            let blocks: Vec<_> = promises.blocks.iter().filter(|b| !held.contains(&b.hash())).collect();
+            record(salt, |bytes| {
+                bytes.reserve(2 * PAGE + blocks.iter().map(|block| block.size()).sum::<usize>());
+                encode_into(bytes, &(self.key, promises, &blocks));
+            })
+        };
+        let failed = |error| StorageError::at(&self.path, error);
+        let (file, salt, end) = match self.tail.take().filter(|tail| tail.end < ROTATE_BYTES) {
+            Some(Tail { file, salt, end, blocks }) => {
+                let bytes = encode(salt, &blocks);
+                file.write_all_at(&bytes, end).and_then(|()| file.sync_data()).map_err(failed)?;
+                (file, salt, end + bytes.len() as u64)
+            }
+            None => {
+                let salt = new_salt(&self.path)?;
+                let bytes = [empty_record(salt), encode(salt, &[])].concat();
+                (replace(&self.path, &bytes)?, salt, bytes.len() as u64)
+            }
+        };
+        file.write_all_at(&empty_record(salt), end).map_err(failed)?;
+        self.tail = Some(Tail { file, salt, end, blocks: promises.named_blocks().collect() });
+        Ok(())
+    }
+}
