@@ -1,0 +1,120 @@
+//! libp2p over TCP, with Noise and yamux. A node's key is its peer identity.
+//!
+//! Each link has three streams, the [`Lane`]s, so that neither transactions nor sync delay a vote. Gossipsub
+//! carries what must get round a link that is down.
+
+mod dial;
+mod link;
+mod peer;
+mod swarm;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::sync::{Arc, atomic::AtomicU64};
+
+use bytes::Bytes;
+use libp2p::Multiaddr;
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+
+pub(crate) use swarm::Service;
+pub(crate) use wire::Lane;
+
+use crate::{
+    crypto::{Hash, PublicKey, SecretKey},
+    replica::{Input, Outgoing},
+};
+
+/// Steps of the replica that may wait for the network's thread. No peer can hold that thread up.
+const COMMANDS: usize = 256;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct NetworkError(String);
+
+/// A node that may stay connected.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Contact {
+    pub key: PublicKey,
+    pub name: String,
+    /// Without any, it has to dial this node.
+    pub addresses: Vec<Multiaddr>,
+    pub is_validator: bool,
+    /// Validators and configured peers may send at full rate.
+    pub is_trusted: bool,
+}
+
+/// Counts against its sender's window until dropped; a full window stops the reading of that lane.
+pub(crate) type Permit = OwnedSemaphorePermit;
+
+/// What the network hands to the node.
+pub(crate) enum Arrival {
+    Input(Input, Option<Permit>),
+    Transactions(Batch),
+}
+
+pub(crate) struct Batch {
+    pub from: PublicKey,
+    pub transactions: Vec<Bytes>,
+    pub permit: Permit,
+    /// For gossip, which is forwarded only once this has said `true`.
+    pub is_sound: Option<oneshot::Sender<bool>>,
+}
+
+/// What has left by one lane.
+#[derive(Default)]
+pub(crate) struct Traffic {
+    pub messages: AtomicU64,
+    pub bytes: AtomicU64,
+    /// For want of room in a queue.
+    pub dropped: AtomicU64,
+}
+
+#[derive(Default)]
+pub(crate) struct Counters {
+    pub lanes: [Traffic; 3],
+    pub gossip: Traffic,
+    pub links: AtomicU64,
+}
+
+pub(crate) struct Setup {
+    pub key: Arc<SecretKey>,
+    pub chain_id: Hash,
+    pub listen: Multiaddr,
+    pub counters: Arc<Counters>,
+    /// Must not block.
+    pub deliver: Box<dyn Fn(Arrival) + Send>,
+}
+
+enum Command {
+    Send(Vec<Outgoing>),
+    Admit(Vec<Contact>),
+}
+
+/// The replica's end of the network. The [`Service`] runs until this is dropped.
+pub(crate) struct Network(mpsc::Sender<Command>);
+
+impl Network {
+    pub fn new(setup: Setup) -> Result<(Self, Service), NetworkError> {
+        dial::check_free(&setup.listen)?;
+        let (sender, commands) = mpsc::channel(COMMANDS);
+        Ok((Self(sender), Service { setup, commands }))
+    }
+
+    /// Any message may be lost.
+    pub fn send(&self, outgoing: Vec<Outgoing>) {
+        if !outgoing.is_empty() {
+            self.command(Command::Send(outgoing));
+        }
+    }
+
+    /// Replaces the contacts, and closes the links of all others.
+    pub fn admit(&self, contacts: Vec<Contact>) {
+        self.command(Command::Admit(contacts));
+    }
+
+    fn command(&self, command: Command) {
+        // The service reports its own end.
+        let _ = self.0.blocking_send(command);
+    }
+}

@@ -1,0 +1,411 @@
+//! The network's event loop: admits and dials peers, starts their links, and sends.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    rc::Rc,
+    sync::atomic::Ordering::Relaxed,
+    time::{Duration, Instant as StdInstant, SystemTime},
+};
+
+use futures::{
+    StreamExt,
+    future::{LocalBoxFuture, join_all},
+    stream::{self, FuturesUnordered},
+};
+use libp2p::{
+    Multiaddr, PeerId, Swarm, SwarmBuilder,
+    allow_block_list::{self, AllowedPeers, NotAllowed},
+    connection_limits::{self, ConnectionLimits},
+    gossipsub::{self, IdentTopic, MessageAcceptance, MessageAuthenticity, MessageId},
+    identity::{self, Keypair},
+    noise,
+    swarm::{DialError, ListenError, NetworkBehaviour, SwarmEvent, dial_opts::DialOpts},
+    tcp, yamux,
+};
+use tokio::{
+    sync::{mpsc, oneshot},
+    task::{JoinSet, LocalSet},
+    time::{Instant, sleep_until},
+};
+
+use super::{
+    Arrival, Command, Contact, Lane, NetworkError, Setup,
+    dial::{self, Redial},
+    link::{self, Ended, Side},
+    peer::Peer,
+    wire::{self, Frame, MAX_FRAME_BYTES, PREFIX, Payload},
+};
+use crate::{crypto::PublicKey, encoding::decode, replica::Outgoing};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(4);
+const HANDSHAKES: u32 = 256;
+/// A complaint that still holds is logged again after this.
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
+
+/// The two gates come first, so that the others never hear of a connection that they refuse.
+#[derive(NetworkBehaviour)]
+struct Behaviour {
+    admitted: allow_block_list::Behaviour<AllowedPeers>,
+    limits: connection_limits::Behaviour,
+    gossip: gossipsub::Behaviour,
+    streams: libp2p_stream::Behaviour,
+}
+
+fn failed(cause: impl std::fmt::Display) -> NetworkError {
+    NetworkError(format!("the network failed: {cause}"))
+}
+
+fn build_swarm(setup: &Setup) -> Result<Swarm<Behaviour>, NetworkError> {
+    let keypair = Keypair::ed25519_from_bytes(setup.key.seed()).map_err(failed)?;
+    let gossip = gossipsub::ConfigBuilder::default()
+        .validate_messages()
+        .max_transmit_size(MAX_FRAME_BYTES)
+        .connection_handler_queue_len(256)
+        .history_length(2)
+        .history_gossip(1)
+        .build()
+        .map_err(failed)?;
+    let limits = ConnectionLimits::default();
+    let limits = limits.with_max_established_per_peer(Some(1)).with_max_pending_incoming(Some(HANDSHAKES));
+    let behaviour = Behaviour {
+        admitted: Default::default(),
+        limits: connection_limits::Behaviour::new(limits),
+        gossip: gossipsub::Behaviour::new(MessageAuthenticity::Signed(keypair.clone()), gossip)
+            .map_err(failed)?,
+        streams: libp2p_stream::Behaviour::new(),
+    };
+    let builder = SwarmBuilder::with_existing_identity(keypair).with_tokio();
+    let builder =
+        builder.with_tcp(tcp::Config::new().nodelay(true), noise::Config::new, yamux::Config::default);
+    let builder = builder.map_err(failed)?.with_behaviour(|_| behaviour).map_err(failed)?;
+    Ok(builder.with_swarm_config(|config| config).with_connection_timeout(HANDSHAKE_TIMEOUT).build())
+}
+
+fn peer_id(key: &PublicKey) -> Option<PeerId> {
+    Some(identity::PublicKey::from(identity::ed25519::PublicKey::try_from_bytes(&key.0).ok()?).to_peer_id())
+}
+
+/// An Ed25519 key is short enough to be its own peer id.
+fn key_of(id: &PeerId) -> String {
+    id.as_ref().digest().last_chunk().map_or_else(|| id.to_string(), |key| PublicKey(*key).to_string())
+}
+
+/// The network's own end, to be run on a thread of its own.
+pub(crate) struct Service {
+    pub(super) setup: Setup,
+    pub(super) commands: mpsc::Receiver<Command>,
+}
+
+impl Service {
+    pub fn run(self) -> Result<(), NetworkError> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
+        let result = LocalSet::new().block_on(&runtime, async {
+            let mut swarm = build_swarm(&self.setup)?;
+            let topic = IdentTopic::new(format!("quorate/1/{}", self.setup.chain_id));
+            swarm.behaviour_mut().gossip.subscribe(&topic).map_err(failed)?;
+            swarm.listen_on(self.setup.listen.clone()).map_err(failed)?;
+            let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+            let driver = Driver {
+                setup: Rc::new(self.setup),
+                swarm,
+                topic,
+                sequence: since_1970.as_micros() as u64,
+                entries: BTreeMap::new(),
+                ids: HashMap::new(),
+                links: JoinSet::new(),
+                chores: FuturesUnordered::new(),
+                stranger_logged: None,
+            };
+            driver.run(self.commands).await
+        });
+        // A name lookup that hangs must not keep the process.
+        runtime.shutdown_background();
+        result
+    }
+}
+
+struct Entry {
+    peer: Rc<Peer>,
+    redial: Redial,
+    /// While connected: for the streams that the peer opens. Dropping it ends the link.
+    connection: Option<(mpsc::Sender<(Lane, libp2p::Stream)>, oneshot::Sender<()>)>,
+    has_link_task: bool,
+    /// Failures since the link was last up, and the last one logged.
+    failures: u32,
+    complaint: Option<(String, StdInstant)>,
+}
+
+impl Entry {
+    /// `patience` is how many failures in a row are ordinary, as when two nodes start together.
+    fn complain(&mut self, cause: String, patience: u32) {
+        self.failures += 1;
+        let is_old =
+            |(last, when): &(String, StdInstant)| *last == cause && when.elapsed() < COMPLAINT_INTERVAL;
+        if self.failures > patience && !self.complaint.as_ref().is_some_and(is_old) {
+            tracing::warn!("no link to {}: {cause}", self.peer.contact.borrow().name);
+            self.complaint = Some((cause, StdInstant::now()));
+        }
+    }
+}
+
+/// Something that had to be waited for.
+enum Chore {
+    Resolved(PeerId, Vec<Multiaddr>),
+    Judged(MessageId, PeerId, bool),
+}
+
+struct Driver {
+    setup: Rc<Setup>,
+    swarm: Swarm<Behaviour>,
+    topic: IdentTopic,
+    sequence: u64,
+    entries: BTreeMap<PeerId, Entry>,
+    ids: HashMap<PublicKey, PeerId>,
+    links: JoinSet<(PeerId, (bool, Ended))>,
+    chores: FuturesUnordered<LocalBoxFuture<'static, Chore>>,
+    stranger_logged: Option<StdInstant>,
+}
+
+impl Driver {
+    async fn run(mut self, mut commands: mpsc::Receiver<Command>) -> Result<(), NetworkError> {
+        let mut control = self.swarm.behaviour().streams.new_control();
+        let mut incoming = stream::SelectAll::new();
+        for lane in Lane::ALL {
+            incoming.push(control.accept(lane.protocol()).map_err(failed)?.map(move |opened| (lane, opened)));
+        }
+        loop {
+            let due = self.entries.values().filter_map(|entry| entry.redial.due).min();
+            tokio::select! {
+                // The swarm first: a stream must not arrive before its connection.
+                biased;
+                event = self.swarm.select_next_some() => self.on_event(event)?,
+                Some((lane, (id, stream))) = incoming.next() => {
+                    if let Some((streams, _)) = self.entries.get(&id).and_then(|e| e.connection.as_ref()) {
+                        let _ = streams.try_send((lane, stream));
+                    }
+                }
+                Some(ended) = self.links.join_next() => self.on_link_ended(ended.map_err(failed)?),
+                Some(chore) = self.chores.next() => self.on_chore(chore),
+                () = async { sleep_until(due.unwrap_or_else(Instant::now)).await }, if due.is_some() => self.dial(),
+                command = commands.recv() => match command {
+                    Some(Command::Send(outgoing)) => self.send(outgoing),
+                    Some(Command::Admit(contacts)) => self.admit(contacts),
+                    None => return Ok(()),
+                },
+            }
+        }
+    }
+
+    fn admit(&mut self, contacts: Vec<Contact>) {
+        self.ids = contacts.iter().filter_map(|c| Some((c.key, peer_id(&c.key)?))).collect();
+        let admitted = &mut self.swarm.behaviour_mut().admitted;
+        self.entries.retain(|id, entry| {
+            self.ids.contains_key(&entry.peer.contact.borrow().key) || !admitted.disallow_peer(*id)
+        });
+        for contact in contacts {
+            let Some(&id) = self.ids.get(&contact.key) else { continue };
+            admitted.allow_peer(id);
+            let entry = self.entries.entry(id).or_insert_with(|| Entry {
+                peer: Rc::new(Peer::new(contact.clone())),
+                redial: Redial::now(),
+                connection: None,
+                has_link_task: false,
+                failures: 0,
+                complaint: None,
+            });
+            if entry.peer.contact.replace(contact.clone()).addresses != contact.addresses {
+                entry.redial = Redial::now();
+            }
+        }
+    }
+
+    fn dial(&mut self) {
+        for (&id, entry) in &mut self.entries {
+            let addresses = entry.peer.contact.borrow().addresses.clone();
+            let is_due = entry.redial.due.take_if(|due| *due <= Instant::now()).is_some();
+            if is_due && entry.connection.is_none() && !addresses.is_empty() {
+                let resolved = join_all(addresses.into_iter().map(dial::resolve));
+                self.chores.push(Box::pin(async move { Chore::Resolved(id, resolved.await.concat()) }));
+            }
+        }
+    }
+
+    fn on_chore(&mut self, chore: Chore) {
+        match chore {
+            Chore::Judged(message, source, is_sound) => self.judge(&message, &source, is_sound),
+            Chore::Resolved(id, addresses) => {
+                let options = DialOpts::peer_id(id).addresses(addresses).allocate_new_port().build();
+                if let Err(error) = self.swarm.dial(options) {
+                    self.on_dial_failed(id, error);
+                }
+            }
+        }
+    }
+
+    fn on_dial_failed(&mut self, id: PeerId, error: DialError) {
+        let Some(entry) = self.entries.get_mut(&id).filter(|entry| entry.connection.is_none()) else {
+            return;
+        };
+        entry.redial.later();
+        let addresses: Vec<_> =
+            entry.peer.contact.borrow().addresses.iter().map(Multiaddr::to_string).collect();
+        let at = addresses.join(" or ");
+        match error {
+            DialError::WrongPeerId { obtained, .. } => {
+                let cause = format!(
+                    "the node at {at} has another key, {}: check the address, and compare the genesis files \
+                     with 'quorate genesis check'",
+                    key_of(&obtained)
+                );
+                entry.complain(cause, 0);
+            }
+            DialError::NoAddresses => entry.complain(format!("the name in {at} does not resolve"), 5),
+            DialError::Transport(_) => entry.complain(format!("nothing answers at {at}"), 5),
+            _ => {}
+        }
+    }
+
+    fn on_event(&mut self, event: SwarmEvent<BehaviourEvent>) -> Result<(), NetworkError> {
+        match event {
+            SwarmEvent::ConnectionEstablished { peer_id, endpoint, .. } => {
+                self.start_link(peer_id, endpoint.is_dialer())
+            }
+            SwarmEvent::ConnectionClosed { peer_id, .. } => {
+                if let Some(entry) = self.entries.get_mut(&peer_id) {
+                    entry.connection = None;
+                    entry.redial.later();
+                }
+            }
+            SwarmEvent::OutgoingConnectionError { peer_id: Some(id), error, .. } => {
+                self.on_dial_failed(id, error)
+            }
+            SwarmEvent::IncomingConnectionError {
+                peer_id: Some(id),
+                error: ListenError::Denied { cause },
+                ..
+            } if cause.downcast_ref::<NotAllowed>().is_some()
+                && self.stranger_logged.is_none_or(|when| when.elapsed() > COMPLAINT_INTERVAL) =>
+            {
+                self.stranger_logged = Some(StdInstant::now());
+                tracing::warn!("refused {}: that key is no validator or observer of this chain", key_of(&id));
+            }
+            SwarmEvent::ListenerClosed { reason, .. } => {
+                return Err(failed(reason.err().map_or("its listener closed".into(), |e| e.to_string())));
+            }
+            SwarmEvent::Behaviour(BehaviourEvent::Gossip(gossipsub::Event::Message {
+                propagation_source,
+                message_id,
+                message,
+            })) => self.on_gossip(message_id, propagation_source, message),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn start_link(&mut self, id: PeerId, is_dialler: bool) {
+        // One at a time, or the end of the old link would be reported after the start of the new.
+        let Some(entry) = self.entries.get_mut(&id).filter(|entry| !entry.has_link_task) else {
+            let _ = self.swarm.disconnect_peer_id(id);
+            return;
+        };
+        let ((streams, opened), (alive, closed)) = (mpsc::channel(Lane::ALL.len()), oneshot::channel());
+        (entry.connection, entry.has_link_task) = (Some((streams, alive)), true);
+        let side = match is_dialler {
+            true => Side::Dialler(id, self.swarm.behaviour().streams.new_control()),
+            false => Side::Listener(opened),
+        };
+        let link = link::run(self.setup.clone(), entry.peer.clone(), side, closed);
+        self.links.spawn_local(async move { (id, link.await) });
+    }
+
+    fn on_link_ended(&mut self, (id, (was_up, ended)): (PeerId, (bool, Ended))) {
+        let _ = self.swarm.disconnect_peer_id(id);
+        let Some(entry) = self.entries.get_mut(&id) else { return };
+        entry.has_link_task = false;
+        if was_up {
+            (entry.redial, entry.failures, entry.complaint) = (Redial::now(), 0, None);
+            entry.redial.later();
+        }
+        entry.complain(ended.to_string(), if matches!(ended, Ended::NoGreeting) { 3 } else { 0 });
+    }
+
+    /// A message is forwarded if its author is admitted and within its rate, and its content is sound.
+    fn on_gossip(&mut self, id: MessageId, source: PeerId, message: gossipsub::Message) {
+        let size = message.data.len();
+        let author =
+            message.source.and_then(|author| self.entries.get(&author)).map(|entry| entry.peer.clone());
+        let author = author.filter(|author| author.may_gossip(size));
+        let Some((author, Ok(frame))) = author.map(|author| (author, decode::<Frame>(&message.data))) else {
+            return self.judge(&id, &source, false);
+        };
+        let is_batch = matches!(frame.payload, Payload::Transactions(_));
+        let is_wanted = author.hear(&frame) || is_batch;
+        let Some(permit) = author.gossip_allowance(frame.payload.lane(), size).filter(|_| is_wanted) else {
+            return self.judge(&id, &source, !is_batch);
+        };
+        let mut arrival = link::arrival(author.contact.borrow().key, frame.payload, permit);
+        match &mut arrival {
+            Arrival::Transactions(batch) => {
+                let (is_sound, verdict) = oneshot::channel();
+                batch.is_sound = Some(is_sound);
+                self.chores
+                    .push(Box::pin(async move { Chore::Judged(id, source, verdict.await == Ok(true)) }));
+            }
+            Arrival::Input(..) => self.judge(&id, &source, true),
+        }
+        (self.setup.deliver)(arrival);
+    }
+
+    fn judge(&mut self, message: &MessageId, source: &PeerId, forward: bool) {
+        let verdict = if forward { MessageAcceptance::Accept } else { MessageAcceptance::Ignore };
+        self.swarm.behaviour_mut().gossip.report_message_validation_result(message, source, verdict);
+    }
+
+    fn send(&mut self, outgoing: Vec<Outgoing>) {
+        let mut for_all = Vec::new();
+        for item in outgoing {
+            match item {
+                Outgoing::Message { to, gossip, message } => {
+                    self.emit(&to, gossip, Payload::Message(message))
+                }
+                Outgoing::Transactions { to: None, transactions } => for_all.extend(transactions),
+                Outgoing::Transactions { to: Some(to), transactions } => {
+                    self.spread(&to, false, transactions)
+                }
+            }
+        }
+        if !for_all.is_empty() {
+            // Gossip costs each receiver several copies, so it is only for a validator with no link.
+            let peers = self.entries.values().map(|entry| &entry.peer);
+            let validators = peers.filter(|peer| peer.contact.borrow().is_validator);
+            let gossip = validators.clone().any(|peer| !peer.is_linked() && peer.is_heard());
+            let to: Vec<_> = validators.map(|peer| peer.contact.borrow().key).collect();
+            self.spread(&to, gossip, for_all);
+        }
+    }
+
+    fn spread(&mut self, to: &[PublicKey], gossip: bool, transactions: Vec<bytes::Bytes>) {
+        for batch in wire::batches(transactions) {
+            self.emit(to, gossip, Payload::Transactions(batch));
+        }
+    }
+
+    fn emit(&mut self, to: &[PublicKey], gossip: bool, payload: Payload) {
+        self.sequence += 1;
+        let (lane, counters) = (payload.lane(), &self.setup.counters);
+        let frame = Frame { sequence: self.sequence, payload }.encode();
+        for entry in to.iter().filter_map(|key| self.entries.get(self.ids.get(key)?)) {
+            entry.peer.enqueue(lane, &frame, &counters.lanes[lane as usize]);
+        }
+        if gossip {
+            match self.swarm.behaviour_mut().gossip.publish(self.topic.hash(), &frame[PREFIX..]) {
+                Ok(_) => {
+                    counters.gossip.messages.fetch_add(1, Relaxed);
+                    counters.gossip.bytes.fetch_add(frame.len() as u64, Relaxed);
+                }
+                Err(gossipsub::PublishError::NoPeersSubscribedToTopic) => {}
+                Err(_) => drop(counters.gossip.dropped.fetch_add(1, Relaxed)),
+            }
+        }
+    }
+}
