@@ -20,11 +20,15 @@ mod encoding;
 mod files;
 pub mod ledger;
 #[cfg(feature = "node")]
+mod network;
+#[cfg(feature = "node")]
 mod node;
 #[cfg(feature = "simulator")]
 mod replica;
 #[cfg(feature = "node")]
 mod rpc;
+#[cfg(feature = "node")]
+mod storage;
 
 #[cfg(feature = "node")]
 #[doc(hidden)]

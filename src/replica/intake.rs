@@ -40,12 +40,23 @@ pub(crate) fn screen(
     verifier: &Verifier,
     clock_ms: u64,
     batch: impl IntoIterator<Item = Bytes>,
+    room: usize,
+) -> Result<Vec<Screening>, ReadError> {
+    screen_mixed(head, verifier, clock_ms, batch.into_iter().map(|bytes| (bytes, true)), room)
+}
+
+/// As [`screen`], where only the transactions marked `true` count against `room`.
+pub(crate) fn screen_mixed(
+    head: &Head,
+    verifier: &Verifier,
+    clock_ms: u64,
+    batch: impl IntoIterator<Item = (Bytes, bool)>,
     mut room: usize,
 ) -> Result<Vec<Screening>, ReadError> {
     let mut ledger = Execution::new(&head.state, ledger_time_ms(head, clock_ms));
     let (mut results, mut unchecked, mut places) = (Vec::new(), Vec::new(), Vec::new());
-    for bytes in batch {
-        let needed = charge(bytes.len());
+    for (bytes, counts) in batch {
+        let needed = if counts { charge(bytes.len()) } else { 0 };
         results.push(match Transaction::from_bytes(&head.chain_id, bytes).map(Arc::new) {
             Err(malformed) => Screening::Malformed(malformed),
             Ok(transaction) => match ledger.admit(&transaction)? {

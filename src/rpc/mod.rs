@@ -2,7 +2,9 @@
 
 mod explorer;
 mod front;
+mod methods;
 mod settings;
 
 pub(crate) use front::{Probes, Server};
+pub(crate) use methods::{Node, Question, Submission, methods};
 pub(crate) use settings::Settings;

@@ -1,0 +1,105 @@
+//! What the node tells its operator: changes, and never one line a block.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use tracing::{error, info, warn};
+
+use crate::{
+    api::{Activity, Role, Status},
+    chain::{Head, Height},
+    crypto::PublicKey,
+    replica::Report,
+};
+
+/// Between two lines about progress, about view changes, or about one peer's refused messages.
+const INTERVAL: Duration = Duration::from_secs(10);
+/// A stall or a sync that ends sooner is not worth a line.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Topic {
+    Progress,
+    View,
+    Refusal(PublicKey),
+}
+
+#[derive(Default)]
+pub(super) struct Log {
+    last: BTreeMap<Topic, Instant>,
+    height: Option<Height>,
+    standing: Option<(Role, u64)>,
+    /// A stall or a sync, since when, and whether it has been logged.
+    trouble: Option<(Activity, Instant, bool)>,
+}
+
+impl Log {
+    fn is_due(&mut self, topic: Topic) -> bool {
+        self.last.retain(|_, when| when.elapsed() < INTERVAL);
+        !self.last.contains_key(&topic) && self.last.insert(topic, Instant::now()).is_none()
+    }
+
+    pub fn on_report(&mut self, report: &Report, head: &Head) {
+        match report {
+            Report::Refused { from, refusal } if self.is_due(Topic::Refusal(*from)) => {
+                let name =
+                    head.validators.name_of(from).map_or_else(|| from.to_string(), ToString::to_string);
+                warn!("refused a message from {name}: {refusal}");
+            }
+            Report::EnteredView { height, view } if self.is_due(Topic::View) => {
+                warn!("replacing the primary: entered view {view} at height {height}");
+            }
+            Report::Evidence(evidence) => error!(
+                "{} voted twice at height {}; the proof is in get_evidence",
+                evidence.validator, evidence.first.height
+            ),
+            Report::Recovered { votes_from } => info!("safe to vote again from height {votes_from}"),
+            Report::UpgradeNeeded { protocol_version } => {
+                error!("the chain now needs protocol version {protocol_version}: upgrade quorate");
+            }
+            _ => {}
+        }
+    }
+
+    pub fn on_status(&mut self, status: &Status) {
+        let Status { height, epoch, quorum, role, activity, .. } = *status;
+        if self.standing.replace((role, epoch)) != Some((role, epoch)) {
+            let role = match role {
+                Role::Validator => "a voting validator",
+                Role::Recovering => "a validator that does not vote until it is sure never to vote twice",
+                Role::Joining => "a newcomer, to be a validator once it has caught up",
+                Role::Observer => "an observer",
+                Role::Outsider => "not admitted, as far as it has synced",
+            };
+            let count = status.validators.len();
+            info!("epoch {epoch} has {count} validators and a quorum of {quorum}; this node is {role}");
+        }
+        if *self.height.get_or_insert(height) != height && self.is_due(Topic::Progress) {
+            self.height = Some(height);
+            info!("at height {height}; the primary is {}", status.primary);
+        }
+        match (&mut self.trouble, activity) {
+            (Some((trouble, since, is_logged)), _) if *trouble == activity => {
+                if since.elapsed() >= PATIENCE && !std::mem::replace(is_logged, true) {
+                    let names: Vec<_> = status.waiting_for.iter().map(ToString::to_string).collect();
+                    match activity {
+                        Activity::Stalled => {
+                            warn!("stalled at height {height}, waiting for: {}", names.join(", "))
+                        }
+                        _ => info!("behind the others, and syncing from height {height}"),
+                    }
+                }
+            }
+            (_, Activity::Stalled | Activity::Syncing) => {
+                self.trouble = Some((activity, Instant::now(), false))
+            }
+            _ => {
+                if let Some((_, _, true)) = self.trouble.take() {
+                    info!("in step with a quorum at height {height}");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! What `/metrics` and `/ready` say.
+
+use std::{
+    fmt,
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use prometheus_client::{
+    collector::Collector,
+    encoding::{DescriptorEncoder, NoLabelSet, text},
+    metrics::MetricType,
+    registry::Registry,
+};
+
+use crate::{
+    api::{Activity, Role, Status, ValidatorStatus},
+    crypto::Verifier,
+    network::{self, Lane, Traffic},
+    replica::Report,
+    storage::Chain,
+};
+
+/// The replica renews its diagnosis four times per view timeout, which is at most a minute.
+const HUNG: Duration = Duration::from_secs(20);
+
+struct Diagnosis {
+    status: Status,
+    pool_bytes: usize,
+    made: Instant,
+}
+
+pub(super) struct Metrics {
+    diagnosis: Mutex<Option<Arc<Diagnosis>>>,
+    view_changes: AtomicU64,
+    refused_messages: AtomicU64,
+    network: Arc<network::Counters>,
+    verifier: Arc<Verifier>,
+    chain: Arc<Chain>,
+}
+
+impl Metrics {
+    pub fn new(network: Arc<network::Counters>, verifier: Arc<Verifier>, chain: Arc<Chain>) -> Self {
+        let (view_changes, refused_messages) = Default::default();
+        Self { diagnosis: Mutex::default(), view_changes, refused_messages, network, verifier, chain }
+    }
+
+    pub fn publish(&self, status: Status, pool_bytes: usize) {
+        let diagnosis = Arc::new(Diagnosis { status, pool_bytes, made: Instant::now() });
+        *self.diagnosis.lock().unwrap_or_else(PoisonError::into_inner) = Some(diagnosis);
+    }
+
+    fn diagnosis(&self) -> Option<Arc<Diagnosis>> {
+        self.diagnosis.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn count(&self, report: &Report) {
+        match report {
+            Report::EnteredView { .. } => self.view_changes.fetch_add(1, Relaxed),
+            Report::Refused { .. } => self.refused_messages.fetch_add(1, Relaxed),
+            _ => 0,
+        };
+    }
+
+    /// Says why not, if the node is not ready.
+    pub fn ready(&self) -> Result<(), String> {
+        let diagnosis = self.diagnosis().ok_or("starting")?;
+        let status = &diagnosis.status;
+        Err(match status.role {
+            _ if diagnosis.made.elapsed() > HUNG => "not responding; its disk may be stuck".into(),
+            _ if status.ready => return Ok(()),
+            _ if status.activity == Activity::Syncing => format!("syncing, at height {}", status.height),
+            Role::Recovering => "recovering: it does not vote until it is sure never to vote twice".into(),
+            Role::Outsider => "not admitted, as far as it has synced".into(),
+            _ => format!("no quorum in reach: {} more validators are needed", -status.spare),
+        })
+    }
+
+    pub fn text(self: &Arc<Self>) -> String {
+        let (mut registry, mut output) = (Registry::with_prefix("quorate"), String::new());
+        registry.register_collector(Box::new(Scrape(self.clone())));
+        text::encode(&mut output, &registry).map_or_else(|_| String::new(), |()| output)
+    }
+}
+
+struct Scrape(Arc<Metrics>);
+
+impl fmt::Debug for Scrape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Scrape")
+    }
+}
+
+impl Collector for Scrape {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let (metrics, Some(diagnosis)) = (&self.0, self.0.diagnosis()) else { return Ok(()) };
+        let status = &diagnosis.status;
+        let flag = |is_set| f64::from(u8::from(is_set));
+        for (name, help, value) in [
+            ("height", "The last committed block", status.height.0 as f64),
+            ("view", "The view at the next height", status.view.0 as f64),
+            ("epoch", "The number of changes to the validator set", status.epoch as f64),
+            ("voting", "Whether this node votes", flag(status.voting)),
+            ("ready", "What /ready says", flag(metrics.ready().is_ok())),
+            ("stalled", "Whether the chain is stalled", flag(status.activity == Activity::Stalled)),
+            ("spare_validators", "How many more validators may stop", status.spare as f64),
+            ("peers_connected", "Direct links", metrics.network.links.load(Relaxed) as f64),
+            ("pool_transactions", "Transactions that wait for a block", status.pending as f64),
+            ("pool_bytes", "What they are charged against the pool", diagnosis.pool_bytes as f64),
+            (
+                "oldest_pending_seconds",
+                "How long the oldest has waited",
+                status.oldest_pending_ms as f64 / 1e3,
+            ),
+            ("evidence_validators", "Validators caught voting twice", status.evidence.len() as f64),
+        ] {
+            encoder.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&value)?;
+        }
+        let (blocks, transactions) = metrics.chain.committed_since_start();
+        for (name, help, value) in [
+            ("blocks", "Blocks committed", blocks),
+            ("transactions", "Transactions committed or failed", transactions),
+            ("view_changes", "Views entered above view 0", metrics.view_changes.load(Relaxed)),
+            ("refused_messages", "Invalid messages from peers", metrics.refused_messages.load(Relaxed)),
+            ("signature_checks", "Signatures checked in batches", metrics.verifier.batch_checks()),
+        ] {
+            let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
+            metric.encode_counter::<NoLabelSet, _, u64>(&value, None)?;
+        }
+        let by_validator: [(_, _, fn(&ValidatorStatus) -> Option<f64>); 3] = [
+            ("validator_connected", "Whether a validator is heard", |v| Some(u8::from(v.connected).into())),
+            ("validator_height", "The height that a validator claims", |v| v.height.map(|h| h.0 as f64)),
+            ("clock_skew_seconds", "Its clock less this node's", |v| {
+                v.clock_skew_ms.map(|ms| ms as f64 / 1e3)
+            }),
+        ];
+        for (name, help, read) in by_validator {
+            let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+            for (validator, value) in status.validators.iter().filter_map(|v| Some((v, read(v)?))) {
+                family.encode_family(&[("validator", validator.name.to_string())])?.encode_gauge(&value)?;
+            }
+        }
+        let by_lane: [(_, _, fn(&Traffic) -> &AtomicU64); 3] = [
+            ("sent_messages", "Messages sent to peers", |traffic| &traffic.messages),
+            ("sent_bytes", "Their size before encryption", |traffic| &traffic.bytes),
+            ("dropped_messages", "Messages dropped from a full queue", |traffic| &traffic.dropped),
+        ];
+        for (name, help, read) in by_lane {
+            let mut family = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
+            let lanes = Lane::ALL.map(Lane::name).into_iter().zip(&metrics.network.lanes);
+            for (lane, traffic) in lanes.chain([("gossip", &metrics.network.gossip)]) {
+                family
+                    .encode_family(&[("lane", lane)])?
+                    .encode_counter::<NoLabelSet, _, u64>(&read(traffic).load(Relaxed), None)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! Starts a node's parts, joins them, and stops them.
+
+use std::{
+    sync::{Arc, atomic::AtomicUsize},
+    time::Instant,
+};
+
+use anyhow::{Context, Result, anyhow};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+};
+
+use super::{
+    Home,
+    contacts::Contacts,
+    engine::{Clock, Engine, Event},
+    intake::{self, Intake, Job},
+    metrics::Metrics,
+    supervisor::Supervisor,
+};
+use crate::{
+    adversary::{Adversary, Misbehaviour},
+    crypto::{Hash, SecretKey, Verifier},
+    files,
+    ledger::Address,
+    network::{self, Arrival, Network},
+    replica::{self, Replica},
+    rpc::{self, Probes, Server},
+    storage::{self, Opened, Store},
+};
+
+pub(crate) struct Options {
+    /// The home has come back from a snapshot, so its journal may be stale.
+    pub restored: bool,
+    pub vote_without_journal: bool,
+    pub misbehave: Option<Misbehaviour>,
+}
+
+/// Runs until SIGTERM or SIGINT, or until any part fails.
+pub(crate) fn run(home: Home, options: Options) -> Result<()> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let runtime = runtime.worker_threads((cores / 2).clamp(1, 8)).thread_name("rpc").enable_all().build()?;
+    let result = runtime.block_on(serve(&home, options));
+    runtime.shutdown_background();
+    result.inspect(|()| tracing::info!("stopped"))
+}
+
+async fn serve(home: &Home, options: Options) -> Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let Home { config, genesis, .. } = home;
+    let key = Arc::new(SecretKey::from_seed(home.key.seed()));
+    let ((events, event_queue), (jobs, job_queue)) =
+        (crossbeam_channel::unbounded(), crossbeam_channel::unbounded());
+
+    // Ports before data, so that a node which cannot start has changed nothing. A closed queue means
+    // that the node is stopping.
+    let server = Server::bind(&config.rpc, &home.dir)?;
+    let counters = Arc::<network::Counters>::default();
+    let deliver = {
+        let (events, jobs) = (events.clone(), jobs.clone());
+        Box::new(move |arrival| match arrival {
+            Arrival::Input(input, permit) => drop(events.send(Event::Input(input, permit))),
+            Arrival::Transactions(batch) => drop(jobs.send(Job::Peer(batch))),
+        })
+    };
+    let (chain_id, listen) = (genesis.chain_id(), config.listen.clone());
+    let (network, service) = Network::new(network::Setup {
+        key: key.clone(),
+        chain_id,
+        listen,
+        counters: counters.clone(),
+        deliver,
+    })?;
+    if options.restored {
+        storage::discard_journal(&home.data())?;
+    }
+    let Opened { store, head, promises, evidence } =
+        Store::open(&home.data(), genesis, key.public(), config.state_cache_mb << 20)?;
+    tracing::info!(
+        "{} is at height {} of chain {chain_id:.16}; RPC on {}, peers on {}",
+        config.name,
+        head.height(),
+        config.rpc.listen,
+        config.listen
+    );
+
+    let (verifier, chain, clock) =
+        (Arc::new(Verifier::new(intake::spread)), store.chain(), Clock(Instant::now()));
+    let (publisher, published) = watch::channel(head.clone());
+    let metrics = Arc::new(Metrics::new(counters, verifier.clone(), chain.clone()));
+    let mut seed = Hash::default();
+    getrandom::fill(&mut seed.0).map_err(|error| anyhow!("no randomness: {error}"))?;
+    let setup = replica::Setup {
+        key: key.clone(),
+        verifier: verifier.clone(),
+        head,
+        promises,
+        evidence,
+        seed,
+        pool_bytes: config.pool_mb << 20,
+        vote_without_journal: options.vote_without_journal,
+    };
+    let replica = Replica::new(setup, clock.now());
+    let room = Arc::new(AtomicUsize::new(replica.room_for_clients()));
+    let intake = Intake { verifier, head: published.clone(), room: room.clone(), events: events.clone() };
+    let engine = Engine {
+        name: config.name.clone(),
+        network_name: genesis.name().into(),
+        clock,
+        replica,
+        adversary: options.misbehave.map(|kind| adversary(home, kind, key.clone())),
+        store,
+        network,
+        contacts: Contacts::new(key.public(), genesis.clone(), config.peers.clone()),
+        head: publisher,
+        room,
+        metrics: metrics.clone(),
+        log: Default::default(),
+    };
+    let questions = events.clone();
+    let methods = rpc::methods(rpc::Node {
+        name: config.name.clone(),
+        genesis: genesis.clone(),
+        chain,
+        head: published,
+        submit: Box::new(move |submission| drop(jobs.send(Job::Client(submission)))),
+        ask: Box::new(move |question| drop(questions.send(Event::Question(question)))),
+        lies: options.misbehave == Some(Misbehaviour::LieRpc),
+    })?;
+
+    let supervisor = Supervisor::new();
+    supervisor.spawn("network", move || Ok(service.run()?))?;
+    supervisor.spawn("intake", move || intake.run(job_queue))?;
+    supervisor.spawn("replica", move || engine.run(event_queue))?;
+    let readiness = metrics.clone();
+    let probes =
+        Probes { ready: Box::new(move || readiness.ready()), metrics: Box::new(move || metrics.text()) };
+    let server = tokio::spawn(server.serve(methods, probes));
+    let signal = async {
+        tokio::select! {
+            _ = terminate.recv() => Ok(()),
+            _ = interrupt.recv() => Ok(()),
+            ended = server => Err(ended.unwrap_or_else(Into::into)).context("the RPC server failed"),
+        }
+    };
+    supervisor.run("replica", signal, || drop(events.send(Event::Stop))).await
+}
+
+fn adversary(home: &Home, kind: Misbehaviour, key: Arc<SecretKey>) -> Adversary {
+    tracing::warn!("misbehaving on purpose, as {kind}: {}", kind.summary());
+    let alice = files::read_key(&home.dir.join("../accounts/alice.key")).ok();
+    Adversary::new(kind, key, Vec::new(), 0, alice.map(|key| Address(key.public())))
+}

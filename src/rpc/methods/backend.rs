@@ -1,0 +1,117 @@
+//! What the methods need of a node, and the ways in which they wait for it.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
+
+use super::{Answer, Fault, blocks};
+use crate::{
+    api::{MAX_REQUEST_BYTES, code},
+    chain::{Genesis, Head, Height},
+    replica::{Replica, intake::Screening},
+    storage::Chain,
+};
+
+/// Reads of stored blocks that run at once; the others wait.
+const READERS: usize = 2;
+/// Clients' transactions that may wait to be checked.
+const UNCHECKED_BYTES: usize = 4 * MAX_REQUEST_BYTES;
+/// Questions that may wait for the replica.
+const QUESTIONS: usize = 1_024;
+/// How long a call waits for the node to reach its `min_height`.
+const CATCH_UP: Duration = Duration::from_secs(2);
+
+/// Run on the replica's thread, between steps.
+pub(crate) type Question = Box<dyn FnOnce(&Replica) + Send>;
+
+/// A client's transactions, on their way through the intake to the pool.
+pub(crate) struct Submission {
+    /// The client's connection.
+    pub source: usize,
+    pub transactions: Vec<Bytes>,
+    pub permit: OwnedSemaphorePermit,
+    /// What has `Passed` is in the pool.
+    pub reply: oneshot::Sender<Vec<Screening>>,
+}
+
+pub(crate) struct Node {
+    pub name: String,
+    pub genesis: Genesis,
+    pub chain: Arc<Chain>,
+    /// Published once its block is synced.
+    pub head: watch::Receiver<Head>,
+    pub submit: Box<dyn Fn(Submission) + Send + Sync>,
+    pub ask: Box<dyn Fn(Question) + Send + Sync>,
+    /// The `lie-rpc` misbehaviour.
+    pub lies: bool,
+}
+
+pub(super) struct Backend {
+    pub(super) node: Node,
+    pub(super) unchecked: Arc<Semaphore>,
+    pub(super) blocks: blocks::Cache,
+    readers: Arc<Semaphore>,
+    questions: Arc<Semaphore>,
+}
+
+impl Backend {
+    pub(super) fn new(node: Node) -> Self {
+        let [unchecked, readers, questions] =
+            [UNCHECKED_BYTES, READERS, QUESTIONS].map(|n| Semaphore::new(n).into());
+        Self { node, unchecked, blocks: blocks::Cache::default(), readers, questions }
+    }
+
+    pub(super) fn head(&self) -> Head {
+        self.node.head.borrow().clone()
+    }
+
+    pub(super) async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&Replica) -> T + Send + 'static,
+    ) -> Answer<T> {
+        let permit =
+            self.questions.clone().try_acquire_owned().map_err(|_| Fault::busy("the node is overloaded"))?;
+        let (reply, answer) = oneshot::channel();
+        (self.node.ask)(Box::new(move |replica| {
+            let _ = reply.send(question(replica));
+            drop(permit);
+        }));
+        answer.await.map_err(|_| Fault::stopping())
+    }
+
+    pub(super) async fn reach(&self, height: Option<Height>) -> Answer<()> {
+        let (Some(height), mut head) = (height, self.node.head.clone()) else { return Ok(()) };
+        let reached = async { head.wait_for(|head| head.height() >= height).await.is_ok() };
+        if tokio::time::timeout(CATCH_UP, reached).await == Ok(true) {
+            return Ok(());
+        }
+        let own = self.head().height();
+        Err(Fault::Refused(
+            code::BEHIND,
+            format!("this node is at height {own}, and has not reached {height}"),
+        ))
+    }
+
+    /// State that an old head left on disk may have been written over, so a failure counts only on the latest.
+    pub(super) fn read<T>(&self, read: impl Fn(&Head) -> Answer<T>) -> Answer<T> {
+        loop {
+            let head = self.head();
+            match read(&head) {
+                Err(Fault::Read(_)) if self.head().height() > head.height() => {}
+                result => return result,
+            }
+        }
+    }
+
+    /// As [`Self::read`], for work that must not hold up other calls.
+    pub(super) async fn read_blocks<T: Send + 'static>(
+        self: &Arc<Self>,
+        read: impl Fn(&Self, &Head) -> Answer<T> + Send + 'static,
+    ) -> Answer<T> {
+        let permit = self.readers.clone().acquire_owned().await.map_err(|_| Fault::stopping())?;
+        let backend = self.clone();
+        let task = tokio::task::spawn_blocking(move || (backend.read(|head| read(&backend, head)), permit).0);
+        task.await.map_err(|_| Fault::stopping())?
+    }
+}

@@ -1,0 +1,157 @@
+//! `submit`: hands transactions to the node, and tells each one's true standing, at once or when it settles.
+
+use std::{sync::Arc, time::Duration};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
+use jsonrpsee::types::Params;
+use tokio::{
+    sync::oneshot,
+    time::{Instant, timeout, timeout_at},
+};
+
+use super::{Answer, Backend, Fault, Submission, parse};
+use crate::{
+    api::{Entry, MAX_SUBMIT, Standing, Submitted, requests::Submit},
+    chain::Head,
+    crypto::Hash,
+    ledger::{Reason, Transaction, execution::Execution},
+    replica::intake::Screening,
+    storage::Located,
+};
+
+const WAIT: Duration = Duration::from_secs(30);
+/// A commit shows at once. That a transaction has left the pool in another way is looked into this often.
+const RECHECK: Duration = Duration::from_millis(500);
+/// How long transactions wait for a place in the intake's queue.
+const QUEUEING: Duration = Duration::from_secs(2);
+
+/// Transactions, each with its place in the results.
+type Open = Vec<(usize, Arc<Transaction>)>;
+
+fn malformed(cause: impl ToString) -> Entry {
+    Entry { message: Some(cause.to_string()), ..Entry::rejected(None, Reason::Malformed) }
+}
+
+fn in_block(hash: Hash, located: Located) -> Entry {
+    Entry::in_block(hash, located.position.height, located.failure)
+}
+
+pub(super) async fn submit(
+    backend: &Arc<Backend>,
+    params: Params<'static>,
+    source: usize,
+) -> Answer<Submitted> {
+    let request: Submit = parse(&params)?;
+    if request.transactions.len() > MAX_SUBMIT {
+        let count = request.transactions.len();
+        return Err(Fault::invalid(format!("{count} transactions, where at most {MAX_SUBMIT} are allowed")));
+    }
+    let (mut results, mut places, mut transactions) = (Vec::new(), Vec::new(), Vec::new());
+    for (place, text) in request.transactions.iter().enumerate() {
+        results.push(match BASE64_STANDARD.decode(text.0.as_bytes()) {
+            Ok(bytes) => {
+                places.push(place);
+                transactions.push(Bytes::from(bytes));
+                Entry::new(None, Standing::Unknown)
+            }
+            Err(error) => malformed(format_args!("malformed transaction: it is not base64: {error}")),
+        });
+    }
+    let (wait, size) = (request.wait, params.len_bytes() as u32);
+    drop(params);
+
+    let permit = timeout(QUEUEING, backend.unchecked.clone().acquire_many_owned(size)).await;
+    let permit = permit.ok().and_then(Result::ok).ok_or_else(|| Fault::busy("the node is overloaded"))?;
+    let (reply, screened) = oneshot::channel();
+    (backend.node.submit)(Submission { source, transactions, permit, reply });
+    let (mut pending, mut spent) = (Open::new(), Open::new());
+    for (place, screening) in places.into_iter().zip(screened.await.map_err(|_| Fault::stopping())?) {
+        results[place] = match screening {
+            Screening::Malformed(cause) => malformed(cause),
+            Screening::Passed(transaction) => {
+                pending.push((place, transaction.shared().clone()));
+                Entry::new(Some(transaction.hash()), Standing::Pending)
+            }
+            Screening::Rejected(transaction, reason) => {
+                if matches!(reason, Reason::NonceUsed | Reason::Expired) {
+                    spent.push((place, transaction.clone()));
+                }
+                Entry::rejected(Some(transaction.hash()), reason)
+            }
+        };
+    }
+    settle(backend, spent, &mut results).await?;
+    if wait {
+        watch(backend, pending, &mut results).await?;
+    }
+    Ok(Submitted { results })
+}
+
+async fn watch(backend: &Arc<Backend>, mut pending: Open, results: &mut [Entry]) -> Answer<()> {
+    let (mut head, started) = (backend.node.head.clone(), Instant::now());
+    let mut recheck_at = started + RECHECK;
+    loop {
+        let height = head.borrow_and_update().height();
+        let hashes: Vec<Hash> = pending.iter().map(|(_, transaction)| transaction.hash()).collect();
+        let mut found = backend.node.chain.locate_recent(hashes.iter()).into_iter();
+        pending.retain(|(place, transaction)| {
+            let located = found.next().flatten().filter(|located| located.position.height <= height);
+            located.inspect(|&located| results[*place] = in_block(transaction.hash(), located)).is_none()
+        });
+        if !pending.is_empty() && Instant::now() >= recheck_at {
+            let part = move |replica: &crate::replica::Replica| -> (Open, Open) {
+                pending
+                    .into_iter()
+                    .partition(|(_, transaction)| replica.pending(&transaction.hash()).is_some())
+            };
+            let gone;
+            (pending, gone) = backend.ask(part).await?;
+            settle(backend, gone, results).await?;
+            recheck_at = Instant::now() + RECHECK;
+        }
+        if pending.is_empty() || started.elapsed() >= WAIT {
+            return Ok(());
+        }
+        if let Ok(Err(_)) = timeout_at(recheck_at, head.changed()).await {
+            return Ok(());
+        }
+    }
+}
+
+/// Finds out what has become of transactions that are not in the pool.
+async fn settle(backend: &Arc<Backend>, open: Open, results: &mut [Entry]) -> Answer<()> {
+    if open.is_empty() {
+        return Ok(());
+    }
+    let clock_ms = jiff::Timestamp::now().as_millisecond().max(0) as u64;
+    let read = move |backend: &Backend, head: &Head| {
+        let fate = |(place, transaction): &(usize, Arc<_>)| {
+            Ok((*place, fate(backend, head, transaction, clock_ms)?))
+        };
+        open.iter().map(fate).collect::<Answer<Vec<_>>>()
+    };
+    backend.read_blocks(read).await?.into_iter().for_each(|(place, entry)| results[place] = entry);
+    Ok(())
+}
+
+/// Final only if the chain itself rules the transaction out; this node's clock proves nothing.
+fn fate(backend: &Backend, head: &Head, transaction: &Transaction, clock_ms: u64) -> Answer<Entry> {
+    let hash = transaction.hash();
+    if let Some(located) = backend.locate(head, &hash)? {
+        return Ok(in_block(hash, located));
+    }
+    for sender in &transaction.body().senders {
+        if let Some(position) = backend.spender(head, sender)? {
+            let opened = backend.open(position.height)?;
+            let (other, outcome) = opened.transaction(position.index.into())?;
+            let spent_by = Some(Box::new(Entry::in_block(other.hash(), position.height, outcome.failure)));
+            return Ok(Entry { is_final: true, spent_by, ..Entry::rejected(Some(hash), Reason::NonceUsed) });
+        }
+    }
+    let is_final = head.header.time_ms >= transaction.body().expires_at_ms;
+    Ok(match Execution::new(&head.state, clock_ms.max(head.header.time_ms)).admit(transaction)? {
+        Err(reason) => Entry { is_final, ..Entry::rejected(Some(hash), reason) },
+        Ok(()) => Entry::new(Some(hash), Standing::Unknown),
+    })
+}
