@@ -3,6 +3,7 @@
 mod account;
 mod assets;
 mod batch;
+mod bench;
 mod block;
 mod burn;
 mod cancel;
@@ -73,6 +74,7 @@ enum Command {
     Block(block::Args),
     Evidence(evidence::Args),
     Gov(gov::Args),
+    Bench(bench::Args),
     Completions(completions::Args),
 }
 
@@ -94,6 +96,7 @@ fn run(command: Command, out: &Output) -> Result<()> {
         Command::Block(args) => block_on(block::run(args, out)),
         Command::Evidence(args) => block_on(evidence::run(args, out)),
         Command::Gov(args) => block_on(gov::run(args, out)),
+        Command::Bench(args) => block_on(bench::run(args, out)),
         Command::Completions(args) => completions::run(args, out),
     }
 }

@@ -61,7 +61,7 @@ impl fmt::Display for Fault {
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Problem {
+pub(crate) enum Problem {
     Lie(String),
     /// The text continues a sentence that starts with the node.
     Unavailable(String),

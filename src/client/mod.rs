@@ -44,7 +44,7 @@ use crate::{
     crypto::Hash,
 };
 use error::{Answer, Problem, expect};
-use node::Node;
+pub(crate) use node::Node;
 
 /// How long a client keeps trying, unless told otherwise.
 const TIMEOUT: Duration = Duration::from_secs(30);

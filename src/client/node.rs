@@ -32,7 +32,7 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 /// Blocks that a subscription holds for a slow reader, before it has to be made again.
 const BUFFERED_BLOCKS: usize = 64;
 
-pub(super) struct Node {
+pub(crate) struct Node {
     pub url: String,
     /// What it calls itself; set once it is known to be on the right chain.
     pub name: OnceLock<String>,

@@ -25,10 +25,12 @@ use crate::{
 /// The listener drops a stream that arrives together with another peer's.
 const OPEN_ATTEMPTS: u32 = 5;
 
+pub(super) type Opened = (Lane, Stream);
+
 /// The dialler opens the streams.
 pub(super) enum Side {
     Dialler(PeerId, Control),
-    Listener(mpsc::Receiver<(Lane, Stream)>),
+    Listener(mpsc::Receiver<Opened>),
 }
 
 /// Why a link ended, or never came up.

@@ -31,7 +31,7 @@ use tokio::{
 use super::{
     Arrival, Command, Contact, Lane, NetworkError, Setup,
     dial::{self, Redial},
-    link::{self, Ended, Side},
+    link::{self, Ended, Opened, Side},
     peer::Peer,
     wire::{self, Frame, MAX_FRAME_BYTES, PREFIX, Payload},
 };
@@ -128,7 +128,7 @@ struct Entry {
     peer: Rc<Peer>,
     redial: Redial,
     /// While connected: for the streams that the peer opens. Dropping it ends the link.
-    connection: Option<(mpsc::Sender<(Lane, libp2p::Stream)>, oneshot::Sender<()>)>,
+    connection: Option<(mpsc::Sender<Opened>, oneshot::Sender<()>)>,
     has_link_task: bool,
     /// Failures since the link was last up, and the last one logged.
     failures: u32,

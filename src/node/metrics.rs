@@ -86,6 +86,9 @@ impl Metrics {
     }
 }
 
+type Reading = fn(&ValidatorStatus) -> Option<f64>;
+type Count = fn(&Traffic) -> &AtomicU64;
+
 struct Scrape(Arc<Metrics>);
 
 impl fmt::Debug for Scrape {
@@ -130,7 +133,7 @@ impl Collector for Scrape {
             let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
             metric.encode_counter::<NoLabelSet, _, u64>(&value, None)?;
         }
-        let by_validator: [(_, _, fn(&ValidatorStatus) -> Option<f64>); 3] = [
+        let by_validator: [(_, _, Reading); 3] = [
             ("validator_connected", "Whether a validator is heard", |v| Some(u8::from(v.connected).into())),
             ("validator_height", "The height that a validator claims", |v| v.height.map(|h| h.0 as f64)),
             ("clock_skew_seconds", "Its clock less this node's", |v| {
@@ -143,7 +146,7 @@ impl Collector for Scrape {
                 family.encode_family(&[("validator", validator.name.to_string())])?.encode_gauge(&value)?;
             }
         }
-        let by_lane: [(_, _, fn(&Traffic) -> &AtomicU64); 3] = [
+        let by_lane: [(_, _, Count); 3] = [
             ("sent_messages", "Messages sent to peers", |traffic| &traffic.messages),
             ("sent_bytes", "Their size before encryption", |traffic| &traffic.bytes),
             ("dropped_messages", "Messages dropped from a full queue", |traffic| &traffic.dropped),
