@@ -3,13 +3,13 @@
 mod drive;
 mod workload;
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::{Duration, Instant}};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::{Connection, Exit, Output};
-use crate::files;
+use crate::{crypto::{Claim, Hash, SecretKey, Verifier}, files};
 use drive::{Nodes, Pace, Tally};
 use workload::Workload;
 
@@ -85,6 +85,21 @@ pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
     report(&tally, each, checked, out)
 }
 
+/// What one core here needs per signature, in a full block's batch from keys that it has seen before.
+fn signature_us() -> f64 {
+    let keys: Vec<_> = (0..2_048u32).map(|i| SecretKey::from_seed(Hash::tagged("", &i).0)).collect();
+    let verifier = Verifier::default();
+    let time = |round: u8| {
+        let digest = Hash([round; 32]);
+        let signed: Vec<_> = keys.iter().map(|key| (key.public(), key.sign(&digest))).collect();
+        let claims: Vec<_> = signed.iter().map(|(key, signature)| Claim::new(key, &digest, signature)).collect();
+        let started = Instant::now();
+        std::hint::black_box(verifier.check_all(&claims));
+        started.elapsed().as_secs_f64() * 1e6 / claims.len() as f64
+    };
+    (0..4).map(time).fold(f64::MAX, f64::min)
+}
+
 fn report(tally: &Tally, each: usize, checked: usize, out: &Output) -> Result<()> {
     let Tally { committed, failed, pool_full, .. } = *tally;
     let (seconds, rate) = (tally.elapsed.as_secs_f64(), tally.rate());
@@ -95,6 +110,7 @@ fn report(tally: &Tally, each: usize, checked: usize, out: &Output) -> Result<()
             "committed": committed, "failed": failed, "pool_full": pool_full, "seconds": seconds,
             "tx_per_s": rate.round(), "transfers_per_s": transfers, "p50_ms": p50, "p99_ms": p99, "max_ms": max,
             "committed_each_second": tally.each_second, "balances_checked": checked,
+            "signature_us": signature_us(),
         }),
         format_args!(
             "Committed  {committed} transactions in {seconds:.1} s; {failed} failed, {pool_full} refused as pool_full\n\
