@@ -19,7 +19,8 @@ const DEADLINE: Duration = Duration::from_secs(60);
 fn unused_address() -> Multiaddr {
     static NEXT: AtomicU8 = AtomicU8::new(1);
     let [.., high, low] = std::process::id().to_be_bytes();
-    Multiaddr::from(Ipv4Addr::new(127, high | 128, low, NEXT.fetch_add(1, Relaxed))).with(Protocol::Tcp(17_599))
+    Multiaddr::from(Ipv4Addr::new(127, high | 128, low, NEXT.fetch_add(1, Relaxed)))
+        .with(Protocol::Tcp(17_599))
 }
 
 fn key(seed: u8) -> PublicKey {
@@ -66,7 +67,9 @@ impl Node {
     }
 
     fn expect_link(&self, seed: u8, state: bool) {
-        assert!(matches!(self.next(), Arrival::Input(Input::Link { peer, up }, _) if peer == key(seed) && up == state));
+        assert!(
+            matches!(self.next(), Arrival::Input(Input::Link { peer, up }, _) if peer == key(seed) && up == state)
+        );
     }
 
     fn send(&self, to: &[u8], gossip: bool, message: &Message) {
@@ -76,7 +79,9 @@ impl Node {
 
     fn expect_message(&self, seed: u8, expected: &Message) {
         let is_it = |from, message: &Message| from == key(seed) && message == expected;
-        assert!(matches!(self.next(), Arrival::Input(Input::Message { from, message }, _) if is_it(from, &message)));
+        assert!(
+            matches!(self.next(), Arrival::Input(Input::Message { from, message }, _) if is_it(from, &message))
+        );
     }
 }
 
@@ -101,7 +106,8 @@ fn the_largest_message_arrives_and_the_same_bytes_arrive_again_after_a_reconnect
 #[test]
 fn gossip_gets_round_a_missing_link_but_not_for_a_batch_that_is_unsound() {
     let middle = Node::start(1, 0, &[(2, None), (3, None)]);
-    let [left, right] = [(2, 3), (3, 2)].map(|(own, far)| Node::start(own, 0, &[(1, Some(&middle)), (far, None)]));
+    let [left, right] =
+        [(2, 3), (3, 2)].map(|(own, far)| Node::start(own, 0, &[(1, Some(&middle)), (far, None)]));
     let judge = move || {
         for arrival in middle.arrivals {
             if let Arrival::Transactions(Batch { transactions, is_sound: Some(verdict), .. }) = arrival {
@@ -131,7 +137,9 @@ fn gossip_gets_round_a_missing_link_but_not_for_a_batch_that_is_unsound() {
     left.send(&[], true, &largest_message());
     let is_message = |arrival: &Arrival| matches!(arrival, Arrival::Input(Input::Message { .. }, _));
     let arrival = std::iter::repeat_with(|| right.next()).find(is_message);
-    assert!(matches!(arrival, Some(Arrival::Input(Input::Message { message, .. }, _)) if message == largest_message()));
+    assert!(
+        matches!(arrival, Some(Arrival::Input(Input::Message { message, .. }, _)) if message == largest_message())
+    );
 }
 
 #[test]

@@ -3,13 +3,19 @@
 mod drive;
 mod workload;
 
-use std::{path::PathBuf, time::{Duration, Instant}};
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::{Connection, Exit, Output};
-use crate::{crypto::{Claim, Hash, SecretKey, Verifier}, files};
+use crate::{
+    crypto::{Claim, Hash, SecretKey, Verifier},
+    files,
+};
 use drive::{Nodes, Pace, Tally};
 use workload::Workload;
 
@@ -92,7 +98,8 @@ fn signature_us() -> f64 {
     let time = |round: u8| {
         let digest = Hash([round; 32]);
         let signed: Vec<_> = keys.iter().map(|key| (key.public(), key.sign(&digest))).collect();
-        let claims: Vec<_> = signed.iter().map(|(key, signature)| Claim::new(key, &digest, signature)).collect();
+        let claims: Vec<_> =
+            signed.iter().map(|(key, signature)| Claim::new(key, &digest, signature)).collect();
         let started = Instant::now();
         std::hint::black_box(verifier.check_all(&claims));
         started.elapsed().as_secs_f64() * 1e6 / claims.len() as f64

@@ -71,7 +71,8 @@ impl Workload {
                     Operation::Transfer { from: funder, to: address, asset, units, reference: String::new() };
                 [Operation::Open { by: funder, address, registrar: false }, transfer]
             };
-            let body = client.body(funder, client.next_nonce(), accounts.iter().flat_map(open_and_pay).collect());
+            let body =
+                client.body(funder, client.next_nonce(), accounts.iter().flat_map(open_and_pay).collect());
             let entry = client.send(&body.sign(&client.chain_id(), [key])?).await;
             let cause = entry.message.unwrap_or("it did not commit in time; see 'quorate status'".into());
             ensure!(entry.status == Standing::Committed, "cannot fund the accounts: {cause}");
