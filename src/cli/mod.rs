@@ -2,6 +2,8 @@
 
 mod account;
 mod assets;
+mod audit;
+mod backup;
 mod batch;
 mod bench;
 mod block;
@@ -9,15 +11,20 @@ mod burn;
 mod cancel;
 mod completions;
 mod connection;
+mod devnet;
 mod evidence;
+mod genesis;
 mod gov;
 mod hold;
+mod init;
 mod key;
 mod mint;
 mod movements;
 mod output;
 mod pay;
 mod receipt;
+mod restore;
+mod run;
 mod signing;
 mod spreadsheet;
 mod statement;
@@ -75,6 +82,13 @@ enum Command {
     Evidence(evidence::Args),
     Gov(gov::Args),
     Bench(bench::Args),
+    Devnet(devnet::Args),
+    Init(init::Args),
+    Genesis(genesis::Args),
+    Run(run::Args),
+    Backup(backup::Args),
+    Restore(restore::Args),
+    Audit(audit::Args),
     Completions(completions::Args),
 }
 
@@ -97,6 +111,13 @@ fn run(command: Command, out: &Output) -> Result<()> {
         Command::Evidence(args) => block_on(evidence::run(args, out)),
         Command::Gov(args) => block_on(gov::run(args, out)),
         Command::Bench(args) => block_on(bench::run(args, out)),
+        Command::Devnet(args) => devnet::run(args, out),
+        Command::Init(args) => init::run(args, out),
+        Command::Genesis(args) => genesis::run(args, out),
+        Command::Run(args) => run::run(args, out),
+        Command::Backup(args) => backup::run(args, out),
+        Command::Restore(args) => restore::run(args, out),
+        Command::Audit(args) => audit::run(args, out),
         Command::Completions(args) => completions::run(args, out),
     }
 }

@@ -32,7 +32,7 @@ use crate::{ledger::ReadError, replica::Fatal};
 const FORMAT: u32 = 1;
 const FORMAT_FILE: &str = "format";
 const JOURNAL_FILE: &str = "journal";
-const CHAIN_DIR: &str = "chain";
+pub(crate) const CHAIN_DIR: &str = "chain";
 
 /// A disk has failed, or does not hold what it should.
 #[derive(Clone, Debug, thiserror::Error)]
