@@ -27,6 +27,8 @@ mod node;
 mod replica;
 #[cfg(feature = "node")]
 mod rpc;
+#[cfg(feature = "simulator")]
+mod sim;
 #[cfg(feature = "node")]
 mod storage;
 

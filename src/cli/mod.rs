@@ -26,6 +26,7 @@ mod receipt;
 mod restore;
 mod run;
 mod signing;
+mod simulate;
 mod spreadsheet;
 mod statement;
 mod status;
@@ -89,6 +90,7 @@ enum Command {
     Backup(backup::Args),
     Restore(restore::Args),
     Audit(audit::Args),
+    Simulate(simulate::Args),
     Completions(completions::Args),
 }
 
@@ -118,6 +120,7 @@ fn run(command: Command, out: &Output) -> Result<()> {
         Command::Backup(args) => backup::run(args, out),
         Command::Restore(args) => restore::run(args, out),
         Command::Audit(args) => audit::run(args, out),
+        Command::Simulate(args) => simulate::run(args, out),
         Command::Completions(args) => completions::run(args, out),
     }
 }

@@ -1,0 +1,147 @@
+//! Looks at each step of an honest node: checks the invariants, notes the marks and writes the timeline.
+
+use sha2::Digest;
+
+use super::{
+    Id,
+    marks::Mark,
+    net::Kind,
+    oaths::Oath,
+    world::{Conduct, World},
+};
+use crate::{
+    chain::Height,
+    consensus::Refusal,
+    crypto::PublicKey,
+    ledger::Reason,
+    replica::{Message, Outgoing, Released, Report},
+};
+
+impl World {
+    fn is_honest_key(&self, key: &PublicKey) -> bool {
+        self.nodes.iter().all(|node| node.public != *key || node.conduct == Conduct::Honest)
+    }
+
+    fn name_of(&self, key: &PublicKey) -> String {
+        self.id_of(key).map_or_else(|| key.to_string(), |id| self.nodes[id].name.clone())
+    }
+
+    /// A node has stored the blocks from `first` on.
+    pub fn inspect_blocks(&mut self, id: Id, first: Height) {
+        if !self.is_honest(id) {
+            return;
+        }
+        self.sightings.push((id, Kind::Block));
+        for height in first.0..=self.nodes[id].disk.height().0 {
+            let stored = &self.nodes[id].disk.blocks[height as usize - 1];
+            let result = self.books.on_commit(Height(height), stored, &self.verifier, &mut self.marks);
+            let (block, view) = (stored.executed.block.clone(), stored.certificate.view);
+            self.trace.update(stored.executed.head.hash.0.0);
+            let count = block.transactions.len();
+            self.log(
+                id,
+                format_args!("commits {block:?}, decided in view {view}, with {count} transaction(s)"),
+            );
+            if let Err(what) = result {
+                return self.violate(id, what);
+            }
+        }
+    }
+
+    pub fn inspect_step(&mut self, id: Id, released: &Released) {
+        if !self.is_honest(id) {
+            return;
+        }
+        released.reports.iter().for_each(|report| self.inspect_report(id, report));
+        if let Err(what) = self.inspect_messages(id, &released.outgoing).and(self.inspect_replica(id)) {
+            self.violate(id, what);
+        }
+    }
+
+    fn inspect_replica(&mut self, id: Id) -> Result<(), String> {
+        let Some(replica) = self.replica(id) else { return Ok(()) };
+        let head = replica.head();
+        let is_stored = head.height() == self.nodes[id].disk.height();
+        if !is_stored || self.books.at(head.height()).is_none_or(|first| first.hash != head.hash) {
+            return Err(format!("stands on a block {} that is not the one on its disk", head.height()));
+        }
+        let (pool, early) = (replica.pool_bytes(), replica.early_bytes());
+        for (queue, (bytes, bound)) in [("pool", pool), ("queue of early messages", early)] {
+            if bytes > bound {
+                return Err(format!("holds {bytes} bytes in its {queue}, where the bound is {bound}"));
+            }
+        }
+        self.marks.note((early.0 > 0).then_some(Mark::KeptEarly));
+        Ok(())
+    }
+
+    fn inspect_messages(&mut self, id: Id, outgoing: &[Outgoing]) -> Result<(), String> {
+        let mut oaths = Vec::new();
+        for outgoing in outgoing {
+            let Outgoing::Message { message, .. } = outgoing else { continue };
+            self.marks.note(Mark::of_message(message));
+            if let Message::Consensus(message) = message {
+                oaths.push(Oath::of(message));
+            }
+        }
+        if oaths.is_empty() {
+            return Ok(());
+        }
+        for oath @ Oath { height, view, kind, subject } in
+            self.oaths.on_step(id, oaths, &self.nodes[id].disk)?
+        {
+            self.sightings.push((id, kind));
+            let at = format_args!("signs {kind:?} at height {height} in view {view}");
+            match subject {
+                None => self.log(id, at),
+                Some((_, block)) if kind != Kind::ViewChange => {
+                    self.log(id, format_args!("{at} for {block:.8}"))
+                }
+                Some((since, block)) => {
+                    self.log(id, format_args!("{at}, claiming {block:.8} of view {since}"))
+                }
+            }
+            let Some(parent) = self.books.at(height.previous()) else { continue };
+            let faulty = parent.validators.keys().filter(|key| !self.is_honest_key(key)).count();
+            if 3 * faulty < parent.validators.len() {
+                self.oaths.check_quorums(id, oath, (parent.validators.len(), faulty), &mut self.marks)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn inspect_report(&mut self, id: Id, report: &Report) {
+        match report {
+            Report::Submitted { ticket, verdicts } => {
+                self.marks.note(verdicts.contains(&Err(Reason::PoolFull)).then_some(Mark::PoolFull));
+                self.verdicts.insert(*ticket, verdicts.clone());
+            }
+            Report::Refused { from, refusal } => {
+                self.marks.note(Mark::of_refusal(refusal));
+                let may_be_honest = matches!(refusal, Refusal::Untimely(_) | Refusal::OverBudget);
+                if self.setting.keeps_timeline {
+                    self.log(id, format_args!("refuses a message from {}: {refusal}", self.name_of(from)));
+                }
+                if self.is_honest_key(from) && !may_be_honest {
+                    self.violate(id, format!("refuses the honest {}: {refusal}", self.name_of(from)));
+                }
+            }
+            Report::Evidence(evidence) => {
+                self.marks.note([Mark::Evidence]);
+                self.log(id, format_args!("holds evidence against {}", evidence.validator));
+                if self.is_honest_key(&evidence.first.key) {
+                    self.violate(
+                        id,
+                        format_args!("holds evidence against the honest {}", evidence.validator),
+                    );
+                }
+            }
+            Report::Recovered { votes_from } => {
+                let is_again = self.oaths.on_recovered(id);
+                self.marks.note([if is_again { Mark::AskedAgain } else { Mark::Recovered }]);
+                self.log(id, format_args!("will vote from height {votes_from}"));
+            }
+            Report::EnteredView { .. } | Report::UpgradeNeeded { .. } => {}
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Counts the paths that runs reach, so that a clean result is known to cover them.
+
+use std::ops::{AddAssign, Index};
+
+use crate::{
+    consensus::{Message::Proposal, Refusal},
+    ledger::Operation,
+    replica::Message,
+};
+
+macro_rules! marks {
+    ($($variant:ident $name:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(super) enum Mark { $($variant,)* }
+
+        const NAMES: &[&str] = &[$($name,)*];
+    };
+}
+
+marks! {
+    CarriedOver "block_carried_over",
+    RivalCertificates "two_blocks_prepared_at_one_height",
+    EmptyBlock "empty_block",
+    SkippedView "view_skipped",
+    Overdue "overdue_transactions_sent",
+    FetchedByHash "block_served_by_hash",
+    Page "page_served",
+    Relayed "message_relayed_by_gossip",
+    KeptEarly "message_kept_for_a_later_height",
+    LostWrite "crash_lost_a_write",
+    CrashMidSend "crash_between_sends",
+    RestartWithVote "restart_after_a_vote",
+    RestartInViewChange "restart_inside_a_view_change",
+    Wiped "disk_wiped",
+    Restored "backup_restored",
+    Recovered "lost_journal_recovered",
+    AskedAgain "recovery_repeated_in_a_new_epoch",
+    Evidence "evidence_found",
+    Epoch "epoch_changed",
+    PoolFull "pool_full",
+    OverBudget "refused_over_budget",
+    WrongSender "refused_wrong_sender",
+    BadSignature "refused_bad_signature",
+    BadCertificate "refused_bad_certificate",
+    BadClaim "refused_bad_claim",
+    Unjustified "refused_unjustified_new_view",
+    WrongBlock "refused_wrong_block",
+    NotNew "refused_block_not_new",
+    Untimely "refused_block_time",
+    InvalidBlock "refused_invalid_block",
+    Failed "transaction_failed",
+    Swap "transaction_with_several_senders",
+    Transfer "operation_transfer",
+    Open "operation_open",
+    Mint "operation_mint",
+    Burn "operation_burn",
+    SetKeys "operation_set_keys",
+    Hold "operation_hold",
+    Capture "operation_capture",
+    Release "operation_release",
+    Propose "operation_propose",
+    Approve "operation_approve",
+    Ready "operation_ready",
+}
+
+impl Mark {
+    pub fn of_operation(operation: &Operation) -> Self {
+        match operation {
+            Operation::Transfer { .. } => Self::Transfer,
+            Operation::Open { .. } => Self::Open,
+            Operation::Mint { .. } => Self::Mint,
+            Operation::Burn { .. } => Self::Burn,
+            Operation::SetKeys { .. } => Self::SetKeys,
+            Operation::Hold { .. } => Self::Hold,
+            Operation::Capture { .. } => Self::Capture,
+            Operation::Release { .. } => Self::Release,
+            Operation::Propose { .. } => Self::Propose,
+            Operation::Approve { .. } => Self::Approve,
+            Operation::Ready { .. } => Self::Ready,
+        }
+    }
+
+    pub fn of_refusal(refusal: &Refusal) -> Option<Self> {
+        Some(match refusal {
+            Refusal::Stale => return None,
+            Refusal::OverBudget => Self::OverBudget,
+            Refusal::WrongSender => Self::WrongSender,
+            Refusal::BadSignature => Self::BadSignature,
+            Refusal::BadCertificate(_) => Self::BadCertificate,
+            Refusal::BadClaim => Self::BadClaim,
+            Refusal::Unjustified => Self::Unjustified,
+            Refusal::WrongBlock => Self::WrongBlock,
+            Refusal::NotNew => Self::NotNew,
+            Refusal::Untimely(_) => Self::Untimely,
+            Refusal::InvalidBlock(_) => Self::InvalidBlock,
+        })
+    }
+
+    pub fn of_message(message: &Message) -> Option<Self> {
+        match message {
+            Message::Consensus(Proposal(proposal, _)) => {
+                proposal.justification.as_ref()?.prepared.as_ref().map(|_| Self::CarriedOver)
+            }
+            Message::Overdue(_) => Some(Self::Overdue),
+            Message::Block(_) => Some(Self::FetchedByHash),
+            Message::Page(blocks) if !blocks.is_empty() => Some(Self::Page),
+            _ => None,
+        }
+    }
+}
+
+/// How often each path was reached or, once added up, in how many runs.
+#[derive(Clone, Debug)]
+pub(crate) struct Marks([u64; NAMES.len()]);
+
+impl Default for Marks {
+    fn default() -> Self {
+        Self([0; _])
+    }
+}
+
+impl Marks {
+    pub(super) fn note(&mut self, marks: impl IntoIterator<Item = Mark>) {
+        marks.into_iter().for_each(|mark| self.0[mark as usize] += 1);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        NAMES.iter().copied().zip(self.0)
+    }
+}
+
+impl Index<Mark> for Marks {
+    type Output = u64;
+
+    fn index(&self, mark: Mark) -> &u64 {
+        &self.0[mark as usize]
+    }
+}
+
+impl AddAssign<&Self> for Marks {
+    fn add_assign(&mut self, run: &Self) {
+        self.0.iter_mut().zip(run.0).for_each(|(runs, count)| *runs += u64::from(count > 0));
+    }
+}

@@ -1,0 +1,335 @@
+//! One random run: a storm of faults under load, then a calm in which the chain must catch up.
+
+use std::collections::BTreeMap;
+
+use rand::{RngExt, SeedableRng, seq::IteratorRandom};
+
+use super::{
+    Id, Options, Random, cast,
+    council::Council,
+    draw::{Draw, draw, one_of, weather},
+    load::Load,
+    net::{Kind, Nodes, has, nodes},
+    world::World,
+};
+use crate::{chain::Height, crypto::Hash};
+
+/// How long the calm may last, in view timeouts for each validator. Far more than any run needs.
+const PATIENCE: u64 = 20;
+
+#[derive(Clone, Copy)]
+enum Event {
+    Fault,
+    Load,
+    Council,
+    Start(Id),
+    Mend,
+    SetClock(Id),
+}
+
+/// What befalls a node.
+#[derive(Clone, Copy)]
+enum Blow {
+    Crash,
+    PowerCut,
+    Wipe,
+    Isolate,
+    Pause,
+    Blackout,
+}
+
+struct Storm {
+    world: World,
+    random: Random,
+    load: Load,
+    council: Council,
+    spare: usize,
+    events: BTreeMap<u64, Vec<Event>>,
+    /// Each falls on the next node that signs this kind of message, or commits a block.
+    ambushes: Vec<(Kind, Blow)>,
+}
+
+pub(super) fn run(seed: u64, options: &Options, keeps_timeline: bool) -> World {
+    let mut random = Random::seed_from_u64(!seed);
+    let Draw { world, agenda, spare } = draw(seed, options, keeps_timeline, &mut random);
+    let (load, mut council) = (Load::default(), Council::default());
+    council.agenda.extend(agenda);
+    let mut storm =
+        Storm { world, random, load, council, spare, events: BTreeMap::new(), ambushes: Vec::new() };
+    storm.rage();
+    storm.calm();
+    storm.world
+}
+
+impl Storm {
+    fn rage(&mut self) {
+        let length_ms = self.random.random_range(1..=7) * self.world.timeout_ms();
+        self.after(0..length_ms / 2, Event::Council);
+        for _ in 0..self.random.random_range(1..=3) {
+            self.after(0..length_ms, Event::Load);
+        }
+        for _ in 0..self.random.random_range(1..=6) {
+            self.after(0..length_ms * 3 / 4, Event::Fault);
+        }
+        while self.world.now_ms < length_ms && self.world.violation.is_none() {
+            let next_ms = self.events.first_key_value().map_or(length_ms, |(at_ms, _)| length_ms.min(*at_ms));
+            if self.world.tick(next_ms) {
+                self.spring_ambushes();
+            } else {
+                self.events.remove(&next_ms).into_iter().flatten().for_each(|event| self.act(event));
+            }
+        }
+    }
+
+    fn after(&mut self, delay_ms: std::ops::Range<u64>, event: Event) {
+        let at_ms = self.world.now_ms + self.random.random_range(delay_ms);
+        self.events.entry(at_ms).or_default().push(event);
+    }
+
+    /// Mostly brief, and sometimes several view timeouts.
+    fn duration_ms(&mut self) -> u64 {
+        let most = one_of(&mut self.random, &[100, 1_500, 4_000]);
+        self.random.random_range(1..most)
+    }
+
+    fn for_a_while(&mut self, ending: Event) {
+        let ms = self.duration_ms();
+        self.after(ms..ms + 1, ending);
+    }
+
+    fn any_node(&mut self) -> Id {
+        self.random.random_range(self.world.ids())
+    }
+
+    fn some_nodes(&mut self) -> Nodes {
+        if self.random.random_ratio(1, 3) { 1 << self.any_node() } else { self.random.random() }
+    }
+
+    /// The honest nodes that the chain admits.
+    fn members(&self) -> impl Iterator<Item = Id> + Clone {
+        let (world, governance) = (&self.world, &self.world.head().state.governance);
+        let keys = governance.nodes().map(|node| node.key).chain(governance.observers.iter().map(|o| o.key));
+        keys.filter_map(|key| world.id_of(&key))
+            .filter(|&id| world.is_honest(id))
+            .collect::<Vec<_>>()
+            .into_iter()
+    }
+
+    fn any_member(&mut self) -> Id {
+        let members: Vec<Id> = self.members().collect();
+        members.into_iter().choose(&mut self.random).unwrap_or(0)
+    }
+
+    fn act(&mut self, event: Event) {
+        match event {
+            Event::Fault => {
+                self.fault();
+                // An idle network does not feel a fault.
+                self.after(0..30, Event::Load);
+            }
+            Event::Load => {
+                let (head, clock_ms) = (self.world.head(), self.world.clock_ms());
+                let count = one_of(&mut self.random, &[1, 1, 1, 1, 1, 1, 2, 2, 3, 7]);
+                let batch: Vec<_> =
+                    (0..count).map(|_| self.load.any(head, clock_ms, &mut self.random)).collect();
+                let to = self.any_node();
+                self.world.submit(to, &batch);
+                // A block hard on the heels of the last leaves the slower nodes a height behind.
+                if self.random.random_ratio(1, 3) {
+                    self.after(1..20, Event::Load);
+                }
+            }
+            Event::Council => {
+                let via = self.any_member();
+                self.council.sit(&mut self.world, &mut self.load, via);
+                if !self.council.agenda.is_empty() {
+                    self.after(1..400, Event::Council);
+                }
+            }
+            Event::Start(id) => self.world.start(id),
+            Event::Mend => self.world.mend_links(),
+            Event::SetClock(id) => self.set_clock(id, 0),
+        }
+    }
+
+    fn set_clock(&mut self, id: Id, skew_ms: i64) {
+        self.world.nodes[id].skew_ms = skew_ms;
+        self.world.log(id, format_args!("has its clock {skew_ms} ms off"));
+    }
+
+    fn fault(&mut self) {
+        let blows = [Blow::Crash, Blow::PowerCut, Blow::Wipe, Blow::Isolate, Blow::Pause, Blow::Blackout];
+        let (blow, node) = (one_of(&mut self.random, &blows), self.any_node());
+        let (these, those, ms) = (self.some_nodes(), self.some_nodes(), self.duration_ms());
+        match self.random.random_range(0..20) {
+            0..=1 => self.strike(node, blow),
+            2..=7 => {
+                let moments = [Kind::Prepare, Kind::Commit, Kind::ViewChange, Kind::Block];
+                self.ambushes.push((one_of(&mut self.random, &moments), blow));
+            }
+            8..=9 => {
+                let side = self.part_twins(these);
+                self.world.sever(side, !side);
+                self.for_a_while(Event::Mend);
+            }
+            10 => {
+                self.world.sever(1 << node, those & !(1 << node));
+                self.for_a_while(Event::Mend);
+            }
+            11 => {
+                self.world.cut(these, those);
+                self.for_a_while(Event::Mend);
+            }
+            12..=14 => {
+                let kinds = [Kind::Proposal, Kind::Prepare, Kind::Commit, Kind::Commit, Kind::ViewChange];
+                let (kind, spared) = (one_of(&mut self.random, &kinds), these);
+                let names = self.world.names(spared);
+                self.world
+                    .log(None, format_args!("for {ms} ms only {names} get a {kind:?} or a fetched block"));
+                let is_aimed = move |at| at == kind || at == Kind::Page;
+                self.world.lose(ms, move |label| is_aimed(label.kind) && !has(spared, label.to));
+            }
+            15..=17 => self.split_phases(ms + 2_000),
+            18 => {
+                let skew_ms = one_of(&mut self.random, &[-3_600_000, -12_000, 12_000, 3_600_000]);
+                self.set_clock(node, skew_ms);
+                self.for_a_while(Event::SetClock(node));
+            }
+            _ => {
+                self.world.net.weather = weather(&mut self.random);
+                self.world.log(None, format_args!("{:?}", { self.world.net.weather }));
+            }
+        }
+    }
+
+    /// The same side of a partition, but with one of each pair of twins.
+    fn part_twins(&self, side: Nodes) -> Nodes {
+        let world = &self.world;
+        nodes(world.ids().filter(|&id| match world.id_of(&world.nodes[id].public) {
+            Some(first) if first != id => !has(side, first),
+            _ => has(side, id),
+        }))
+    }
+
+    /// Each phase of each view reaches only some nodes, however often it is repeated. This is what
+    /// leaves different nodes with different certificates.
+    fn split_phases(&mut self, ms: u64) {
+        self.world.log(None, format_args!("for {ms} ms each phase of each view misses some nodes"));
+        let (mut random, mut deaf) = (Random::seed_from_u64(self.random.random()), BTreeMap::new());
+        self.world.lose(ms, move |label| {
+            let percent = match label.kind {
+                Kind::Proposal | Kind::ViewChange => 15,
+                Kind::Prepare => 50,
+                Kind::Commit | Kind::Page => 80,
+                _ => return false,
+            };
+            let phase = (label.height, label.view, label.kind, label.to);
+            *deaf.entry(phase).or_insert_with(|| random.random_ratio(percent, 100))
+        });
+    }
+
+    fn spring_ambushes(&mut self) {
+        for (id, kind) in std::mem::take(&mut self.world.sightings) {
+            let ambush = self.ambushes.iter().position(|(moment, _)| *moment == kind);
+            if let Some(index) = ambush.filter(|_| self.random.random()) {
+                if self.random.random() {
+                    self.world.net.swallow(id);
+                }
+                let (_, blow) = self.ambushes.swap_remove(index);
+                self.strike(id, blow);
+            }
+        }
+    }
+
+    fn strike(&mut self, id: Id, blow: Blow) {
+        let is_unsettled = |other: &Id| *other != id && !self.world.nodes[*other].disk.is_settled();
+        let may_wipe = self.world.is_honest(id) && self.world.ids().filter(is_unsettled).count() < self.spare;
+        match blow {
+            Blow::Wipe if may_wipe => {
+                let height = self.random.random_range(0..=self.world.nodes[id].disk.height().0);
+                self.world.wipe(id, Height(one_of(&mut self.random, &[0, height])));
+            }
+            Blow::Crash | Blow::Wipe => self.world.crash(id),
+            Blow::PowerCut => {
+                self.world.nodes[id].disk.fuse = Some(self.random.random_range(1..12));
+                self.after(1_000..3_000, Event::Start(id));
+            }
+            Blow::Isolate => {
+                self.world.sever(1 << id, !(1 << id));
+                return self.for_a_while(Event::Mend);
+            }
+            Blow::Pause => {
+                let ms = self.duration_ms();
+                self.world.nodes[id].paused_until_ms = self.world.now_ms + ms;
+                return self.world.log(id, format_args!("freezes for {ms} ms"));
+            }
+            Blow::Blackout => {
+                for other in self.world.ids() {
+                    self.world.crash(other);
+                    self.after(1..300, Event::Start(other));
+                }
+            }
+        }
+        self.for_a_while(Event::Start(id));
+    }
+
+    /// Ends all faults but the traitors, and demands progress.
+    fn calm(&mut self) {
+        if self.world.violation.is_some() {
+            return;
+        }
+        self.world.log(None, format_args!("the storm ends"));
+        self.world.heal();
+        for id in self.world.ids() {
+            let node = &mut self.world.nodes[id];
+            (node.disk.fuse, node.paused_until_ms) = (None, 0);
+            node.skew_ms = if node.skew_ms.abs() > 3_000 { 0 } else { node.skew_ms };
+            self.world.start(id);
+        }
+        let timeout_ms = self.world.timeout_ms();
+        let end_ms = self.world.now_ms + PATIENCE * timeout_ms * self.world.nodes.len() as u64;
+        // What is under way must end with no new transaction to stir it. Then a new one must commit.
+        let mut probe = None;
+        while self.world.violation.is_none() {
+            let via = self.any_member();
+            self.council.sit(&mut self.world, &mut self.load, via);
+            match (self.laggard(probe), probe) {
+                (None, Some(_)) => return,
+                (None, None) => {
+                    self.load.nonce += 1;
+                    let payment = self.load.payment(self.world.head(), cast::ALICE);
+                    probe = Some(payment.hash());
+                    self.world.submit(via, &[payment]);
+                }
+                (Some((id, what)), _) if self.world.now_ms > end_ms => {
+                    self.world.violate(id, format_args!("is stalled long after the last fault: {what}"));
+                }
+                _ => {}
+            }
+            self.world.run_for(timeout_ms / 20);
+        }
+    }
+
+    /// An honest node that is not yet where it should be.
+    fn laggard(&self, probe: Option<Hash>) -> Option<(Id, &'static str)> {
+        let (world, head) = (&self.world, self.world.head());
+        let fault = |id: Id| {
+            let Some(replica) = world.replica(id) else { return Some("it is not running") };
+            let faults = [
+                (replica.head().height() < head.height(), "it lacks blocks"),
+                (
+                    head.validators.contains(&world.nodes[id].public) && !replica.is_voting(),
+                    "it does not vote",
+                ),
+                (replica.pool_bytes().0 > 0, "transactions wait in its pool"),
+                (!self.council.agenda.is_empty(), "a change of the network has not taken effect"),
+                (
+                    probe.is_some_and(|hash| !world.books.committed.contains(&hash)),
+                    "a payment has not committed",
+                ),
+            ];
+            faults.into_iter().find_map(|(is_so, what)| is_so.then_some(what))
+        };
+        self.members().find_map(|id| Some((id, fault(id)?)))
+    }
+}

@@ -1,0 +1,3 @@
+//! Tests of the replica, in the simulator.
+
+mod seeds;
