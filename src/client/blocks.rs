@@ -22,6 +22,7 @@ impl Client {
     pub async fn status(&self) -> Result<Status, Error> {
         self.ask(|node| async move {
             let status: Status = node.call("status", requests::Nothing {}).await?;
+            node.reach(Some(status.height)).await?;
             let head = match self.block_at(node, Some(status.height), false).await {
                 Err(Problem::NotFound(_)) => return Err(lie("it claims a height whose block it lacks")),
                 head => head?,
@@ -36,7 +37,14 @@ impl Client {
 
     /// The block at a height, or a node's latest, with its transactions. `None` if no node has it.
     pub async fn block(&self, height: Option<Height>) -> Result<Option<BlockReply>, Error> {
-        self.find(|node| self.block_at(node, height, true)).await
+        self.find(|node| async move {
+            let floor = self.min_height().filter(|_| height.is_none());
+            node.reach(floor).await?;
+            let block = self.block_at(node, height, true).await?;
+            expect(Some(block.header.height) >= floor, "it passed off an old block as its latest")?;
+            Ok(block)
+        })
+        .await
     }
 
     /// Every block from `from_height` on, in order and with no gap, whichever nodes come and go.

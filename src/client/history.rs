@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::{Answer, Client, Error, Node, error::lie, expect};
+use super::{Answer, Client, Error, Node, Problem, error::lie, expect};
 use crate::{
     api::{
         AnchorReply, EpochsReply, EvidenceReply, InclusionsReply, MAX_INCLUSIONS, MAX_PAGE, MovementReply,
@@ -20,6 +20,9 @@ use crate::{
 
 /// The most movements in one statement, which takes about 4 KB for each.
 const MAX_STATEMENT_MOVEMENTS: u64 = 100_000;
+/// A proof holds its whole transaction, so their size is bounded too. As JSON, each takes about 5 KB,
+/// and 1 KB more for each operation.
+const MAX_PROOFS_KB: usize = 800_000;
 
 /// A page of an account's history, proved line by line.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -71,7 +74,7 @@ impl Client {
         checkpoint: Option<Checkpoint>,
     ) -> Result<Option<Receipt>, Error> {
         let receipt = self.find(|node| async move {
-            self.reach(node, checkpoint).await?;
+            node.reach(checkpoint.map(|checkpoint| checkpoint.height)).await?;
             let receipt = self.receipt_at(node, hash, checkpoint.map(|checkpoint| checkpoint.height)).await?;
             self.genesis().map(|genesis| receipt.verify(genesis, None)).transpose()?;
             Ok(receipt)
@@ -111,7 +114,7 @@ impl Client {
         times_ms: &Range<u64>,
         checkpoint: Option<Checkpoint>,
     ) -> Answer<Result<(Statement, Period), Error>> {
-        self.reach(node, checkpoint).await?;
+        node.reach(checkpoint.map(|checkpoint| checkpoint.height)).await?;
         let reply = self.account_at(node, address).await?;
         let Some((account, proof)) = reply.account.zip(reply.proof) else {
             return Ok(Err(Error::Invalid(format!("{address} has no account, so it has no statement"))));
@@ -158,13 +161,6 @@ impl Client {
             && period.movements.iter().all(|line| times_ms.contains(&line.time_ms));
         expect(is_as_asked, "it gave a statement of another period")?;
         Ok(Ok((statement, period)))
-    }
-
-    /// Makes sure that a node has got as far as a checkpoint.
-    async fn reach(&self, node: &Node, checkpoint: Option<Checkpoint>) -> Answer<()> {
-        let Some(Checkpoint { height, .. }) = checkpoint else { return Ok(()) };
-        let request = requests::GetState { min_height: Some(height), proof: false };
-        node.call::<serde::de::IgnoredAny>("get_assets", request).await.map(drop)
     }
 
     /// The proofs of double voting that any of the nodes holds, since a culprit would hide its own.
@@ -279,13 +275,18 @@ impl History<'_> {
     }
 
     async fn inclusions(&self, hashes: &[Hash]) -> Answer<Vec<Inclusion>> {
-        let mut all = Vec::new();
+        let (mut all, mut size_kb) = (Vec::new(), 0);
         while all.len() < hashes.len() {
             let hashes: Vec<_> = hashes[all.len()..].iter().copied().take(MAX_INCLUSIONS).collect();
             let asked = hashes.len();
             let request = requests::GetInclusions { hashes, anchor_height: self.header.height };
             let InclusionsReply { inclusions } = self.node.call("get_inclusions", request).await?;
             expect((1..=asked).contains(&inclusions.len()), "it cannot prove a movement")?;
+            size_kb += inclusions.iter().map(|each| 5 + each.transaction.operations.len()).sum::<usize>();
+            if size_kb > MAX_PROOFS_KB {
+                let cause = format!("has over {} MB of proofs for that; ask for less at a time", MAX_PROOFS_KB / 1_000);
+                return Err(Problem::Unavailable(cause));
+            }
             all.extend(inclusions);
         }
         Ok(all)

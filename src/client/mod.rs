@@ -1,7 +1,7 @@
 //! An asynchronous client that believes no node: given the genesis file, it checks every answer.
 //!
 //! It asks one node at a time. A node that does not answer is passed over, and one that lies is
-//! reported and never asked again. No answer is older than one that the client has already seen, but
+//! reported and never asked again. No state is older than one that the client has already seen, but
 //! **a proof cannot show that it is the newest**.
 //!
 //! ```no_run

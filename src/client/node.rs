@@ -20,14 +20,14 @@ use jsonrpsee::{
     },
     ws_client::{WsClient, WsClientBuilder},
 };
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Serialize, de::{DeserializeOwned, IgnoredAny}};
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::time::timeout;
 
 use super::{Answer, Error, Fault, Problem, expect};
-use crate::api::{BlockReply, MAX_REPLY_BYTES, MAX_REQUEST_BYTES, code, requests::SubscribeBlocks};
+use crate::{api::{BlockReply, MAX_REPLY_BYTES, MAX_REQUEST_BYTES, code, requests::{GetState, SubscribeBlocks}}, chain::Height};
 
-/// How long a node has to answer. It may spend five seconds waiting for `min_height`.
+/// How long a node has to answer. It may spend some of that waiting for `min_height`.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 /// Blocks that a subscription holds for a slow reader, before it has to be made again.
 const BUFFERED_BLOCKS: usize = 64;
@@ -82,6 +82,14 @@ impl Node {
         params: impl Serialize + Send,
     ) -> Answer<Option<T>> {
         timeout(limit, self.http.request(method, Named(params))).await.ok().transpose().map_err(problem)
+    }
+
+    /// Has the node wait briefly for a height, or say that it is behind.
+    pub async fn reach(&self, min_height: Option<Height>) -> Answer<()> {
+        if min_height > Some(Height(0)) {
+            self.call::<IgnoredAny>("get_assets", GetState { min_height, proof: false }).await?;
+        }
+        Ok(())
     }
 
     /// Up to [`crate::api::MAX_BATCH`] calls of one method, all of which must succeed.
