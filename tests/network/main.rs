@@ -1,0 +1,11 @@
+//! Tests on real processes, over loopback. They are one binary because each links RocksDB and libp2p.
+#![cfg(feature = "node")]
+
+mod harness;
+
+mod agreement;
+mod founding;
+mod membership;
+mod misbehaviour;
+mod recovery;
+mod refusals;
