@@ -7,5 +7,6 @@ mod agreement;
 mod founding;
 mod membership;
 mod misbehaviour;
+mod readme;
 mod recovery;
 mod refusals;
