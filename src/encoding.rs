@@ -1,6 +1,11 @@
 //! How values become bytes (BCS) and text (JSON), for every layer.
 
-use serde::{Serialize, de::DeserializeOwned};
+use std::{fmt, marker::PhantomData};
+
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{self, DeserializeOwned},
+};
 
 /// The canonical bytes of a value.
 pub(crate) fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
@@ -17,6 +22,33 @@ pub(crate) fn encode_into<T: Serialize + ?Sized>(bytes: &mut Vec<u8>, value: &T)
 /// The inverse of [`encode`]; any other spelling of the value is refused.
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, bcs::Error> {
     bcs::from_bytes(bytes)
+}
+
+/// Reads a list of at most `N` items. It is for items that take far more memory than bytes, where a
+/// limit on the message is no limit on what decoding it allocates.
+pub(crate) fn at_most<'de, const N: usize, D: Deserializer<'de>, T: Deserialize<'de>>(
+    input: D,
+) -> Result<Vec<T>, D::Error> {
+    struct List<const N: usize, T>(PhantomData<T>);
+    impl<'de, const N: usize, T: Deserialize<'de>> de::Visitor<'de> for List<N, T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            write!(f, "a list of at most {N} items")
+        }
+
+        fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<Vec<T>, A::Error> {
+            let mut items = Vec::with_capacity(list.size_hint().unwrap_or(0).min(N));
+            while let Some(item) = list.next_element()? {
+                if items.len() == N {
+                    return Err(de::Error::custom(format_args!("a list has more than {N} items")));
+                }
+                items.push(item);
+            }
+            Ok(items)
+        }
+    }
+    input.deserialize_seq(List::<N, T>(PhantomData))
 }
 
 /// Parses JSON, naming the field at fault.

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::Certificate;
 use crate::{
     crypto::{Hash, merkle},
-    encoding::encode_into,
-    ledger::{Name, Outcome},
+    encoding::{at_most, encode_into},
+    ledger::{MAX_BLOCK_SIGNATURES, Name, Outcome},
 };
 
 macro_rules! transparent {
@@ -110,6 +110,7 @@ pub(crate) fn result_leaf(transaction: &Hash, outcome: &Outcome) -> Hash {
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Block {
     pub header: Header,
+    #[serde(deserialize_with = "at_most::<MAX_BLOCK_SIGNATURES, _, _>")]
     pub transactions: Vec<Bytes>,
 }
 

@@ -7,6 +7,8 @@ pub(crate) mod head;
 mod light;
 mod receipt;
 mod statement;
+#[cfg(test)]
+pub(crate) mod tests;
 mod validators;
 mod vote;
 

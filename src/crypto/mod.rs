@@ -3,6 +3,8 @@
 mod hash;
 mod keys;
 pub(crate) mod merkle;
+#[cfg(test)]
+mod tests;
 pub(crate) mod verifier;
 pub(crate) mod zip215;
 

@@ -50,7 +50,8 @@ fn verdict<T>(result: Result<T, Stop>) -> Verdict<T> {
 struct Slot<T> {
     path: Hash,
     value: T,
-    changed: bool,
+    /// The number of the last transaction that changed it, counting from 1; or 0.
+    changed_by: u64,
 }
 
 /// Transactions applied on top of a state at one block time. Each entry is read and written once.
@@ -61,6 +62,8 @@ pub(crate) struct Execution {
     nonces: HashMap<(Address, u64), Slot<NoncePage>>,
     pub(super) assets: Arc<Vec<Asset>>,
     pub(super) governance: Arc<Governance>,
+    /// How many transactions have been admitted, the running one included.
+    transactions: u64,
     /// The running operation's index, and its transaction's movements so far.
     pub(super) operation: u16,
     pub(super) movements: Vec<Movement>,
@@ -79,6 +82,7 @@ impl Execution {
             nonces: HashMap::default(),
             assets: base.assets.clone(),
             governance: base.governance.clone(),
+            transactions: 0,
             operation: 0,
             movements: Vec::new(),
             undo: Vec::new(),
@@ -136,10 +140,12 @@ impl Execution {
             return Ok(Err(reason));
         }
         let body = transaction.body();
+        self.transactions += 1;
+        let number = self.transactions;
         for sender in &body.senders {
             let page = self.nonce_page(sender)?;
             page.value.insert(sender.nonce);
-            page.changed = true;
+            page.changed_by = number;
         }
         self.undo.clear();
         self.movements = Vec::with_capacity(2 * body.operations.len());
@@ -148,8 +154,8 @@ impl Execution {
             self.operation = index;
             if let Err(reason) = verdict(self.operate(operation, transaction.hash()))? {
                 (self.assets, self.governance) = before;
-                for (address, account) in mem::take(&mut self.undo).into_iter().rev() {
-                    self.slot(&address)?.value = account;
+                for (address, account) in mem::take(&mut self.undo) {
+                    account_slot(&mut self.accounts, &self.base, &address)?.value = account;
                 }
                 let failure = Some(Failure { operation: index, reason });
                 return Ok(Ok(Outcome { failure, movements: Vec::new() }));
@@ -178,11 +184,11 @@ impl Execution {
             leaves.push(Leaf::new(Key::Assets.path(), encode(&self.assets)));
         }
         // The maps' order does not matter: the tree sorts by path.
-        for slot in self.accounts.values().filter(|slot| slot.changed) {
+        for slot in self.accounts.values().filter(|slot| slot.changed_by > 0) {
             leaves.extend(slot.value.as_ref().map(|account| Leaf::new(slot.path, encode(account))));
         }
-        for slot in self.nonces.values().filter(|slot| slot.changed) {
-            leaves.push(Leaf::new(slot.path, slot.value.0.to_vec()));
+        for slot in self.nonces.values().filter(|slot| slot.changed_by > 0) {
+            leaves.push(Leaf::new(slot.path, slot.value.0));
         }
         let tree = self.base.tree.update(leaves, height)?;
         let state = State { tree, assets: self.assets, governance: self.governance };
@@ -195,30 +201,20 @@ impl Execution {
             Entry::Vacant(entry) => {
                 let path = Key::nonces(sender).path();
                 let value = self.base.read(&path)?.unwrap_or_default();
-                entry.insert(Slot { path, value, changed: false })
-            }
-        })
-    }
-
-    fn slot(&mut self, address: &Address) -> Result<&mut Slot<Option<Account>>, ReadError> {
-        Ok(match self.accounts.entry(*address) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                let path = Key::Account(*address).path();
-                entry.insert(Slot { path, value: self.base.read(&path)?, changed: false })
+                entry.insert(Slot { path, value, changed_by: 0 })
             }
         })
     }
 
     pub(super) fn account(&mut self, address: &Address) -> Result<Option<&Account>, ReadError> {
-        Ok(self.slot(address)?.value.as_ref())
+        Ok(account_slot(&mut self.accounts, &self.base, address)?.value.as_ref())
     }
 
     pub(super) fn account_mut(&mut self, address: &Address) -> Result<&mut Option<Account>, ReadError> {
-        let before = self.slot(address)?.value.clone();
-        self.undo.push((*address, before));
-        let slot = self.slot(address)?;
-        slot.changed = true;
+        let slot = account_slot(&mut self.accounts, &self.base, address)?;
+        if mem::replace(&mut slot.changed_by, self.transactions) != self.transactions {
+            self.undo.push((*address, slot.value.clone()));
+        }
         Ok(&mut slot.value)
     }
 
@@ -234,4 +230,18 @@ impl Execution {
     pub(super) fn governance_mut(&mut self) -> &mut Governance {
         Arc::make_mut(&mut self.governance)
     }
+}
+
+fn account_slot<'a>(
+    accounts: &'a mut HashMap<Address, Slot<Option<Account>>>,
+    base: &State,
+    address: &Address,
+) -> Result<&'a mut Slot<Option<Account>>, ReadError> {
+    Ok(match accounts.entry(*address) {
+        Entry::Occupied(entry) => entry.into_mut(),
+        Entry::Vacant(entry) => {
+            let path = Key::Account(*address).path();
+            entry.insert(Slot { path, value: base.read(&path)?, changed_by: 0 })
+        }
+    })
 }

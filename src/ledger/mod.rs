@@ -8,7 +8,10 @@ mod governance;
 mod operations;
 mod outcome;
 mod params;
+mod proposals;
 pub(crate) mod state;
+#[cfg(test)]
+pub(crate) mod tests;
 mod transaction;
 pub(crate) mod tree;
 
@@ -23,7 +26,7 @@ pub use tree::StateProof;
 
 pub(crate) use account::{MAX_ASSETS, MAX_DECIMALS, check_keys};
 pub(crate) use governance::{MAX_OBSERVERS, MAX_VALIDATORS, PROTOCOL_VERSION, quorum};
-pub(crate) use params::{Load, MAX_BLOCK_BYTES};
+pub(crate) use params::{Load, MAX_BLOCK_BYTES, MAX_BLOCK_SIGNATURES};
 pub(crate) use state::State;
 pub(crate) use transaction::{MAX_LIFETIME_MS, MAX_TRANSACTION_BYTES, Verified};
 pub(crate) use tree::ReadError;

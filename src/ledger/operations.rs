@@ -20,10 +20,10 @@ impl Execution {
                 require(self.account(&by)?.is_some_and(|a| a.registrar), Reason::NotRegistrar)?;
                 require(self.account(&address)?.is_none(), Reason::AccountExists)?;
                 require(!self.governance.is_node_key(&address.0), Reason::KeyInUse)?;
+                // Or any registrar could veto a new node, by opening an account at its key.
+                require(!self.governance.is_proposed_key(&address.0, self.time_ms), Reason::KeyInUse)?;
                 require(address.0.is_usable(), Reason::UnusableKey)?;
                 *self.account_mut(&address)? = Some(Account::new(address, registrar));
-                // A retired node key's pooled transactions now answer to an account.
-                self.authority_changed |= self.governance.previous_members.iter().any(|m| m.key == address.0);
                 Ok(())
             }
             Operation::Mint { by, to, asset, units, .. } => {

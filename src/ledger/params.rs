@@ -8,6 +8,8 @@ use super::MAX_TRANSACTION_BYTES;
 
 /// The most that `max_block_bytes` may be. Transport limits derive from it.
 pub(crate) const MAX_BLOCK_BYTES: usize = 4 << 20;
+/// The most that `max_block_signatures` may be, and so the most transactions in any block.
+pub(crate) const MAX_BLOCK_SIGNATURES: usize = 8_192;
 
 /// Set in the genesis file and changed by governance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,7 +56,7 @@ impl Params {
             ("term_ms", &mut self.term_ms, 1_000..=86_400_000),
             ("max_clock_drift_ms", &mut self.max_clock_drift_ms, 1_000..=600_000),
             ("max_block_bytes", &mut self.max_block_bytes, block_bytes),
-            ("max_block_signatures", &mut self.max_block_signatures, 32..=8_192),
+            ("max_block_signatures", &mut self.max_block_signatures, 32..=MAX_BLOCK_SIGNATURES as u64),
             ("max_block_operations", &mut self.max_block_operations, 1_024..=16_384),
         ]
     }
@@ -62,8 +64,9 @@ impl Params {
     /// Sets one value by its name. [`Self::check`] judges the result.
     pub fn set(&mut self, name: &str, value: u64) -> Result<(), String> {
         let names = self.fields().map(|field| field.0).join(", ");
+        let shown: String = name.chars().take(64).collect();
         let field = self.fields().into_iter().find(|field| field.0 == name);
-        *field.ok_or(format!("{name:?} is not a setting; there are {names}"))?.1 = value;
+        *field.ok_or(format!("{shown:?} is not a setting; there are {names}"))?.1 = value;
         Ok(())
     }
 

@@ -1,11 +1,17 @@
 //! The ledger after some block: typed entries over the state tree.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{Account, Address, Asset, Governance, Nonce, ReadError, Sender, tree::Tree};
-use crate::{crypto::Hash, encoding::decode};
+use super::{
+    Account, Address, Asset, Governance, Nonce, ReadError, Sender,
+    tree::{Leaf, Tree},
+};
+use crate::{
+    crypto::Hash,
+    encoding::{decode, encode},
+};
 
 /// Names a state entry. Entries are written and never deleted.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -67,6 +73,21 @@ impl State {
             governance: read(&tree, &Key::Governance.path())?.ok_or_else(missing)?,
             tree,
         })
+    }
+
+    /// The state of block 0.
+    pub fn founding(
+        accounts: &BTreeMap<Address, Account>,
+        assets: &[Asset],
+        governance: &Governance,
+    ) -> Result<Self, ReadError> {
+        let leaf = |(address, account): (&Address, &Account)| {
+            Leaf::new(Key::Account(*address).path(), encode(account))
+        };
+        let mut leaves: Vec<Leaf> = accounts.iter().map(leaf).collect();
+        leaves.push(Leaf::new(Key::Assets.path(), encode(assets)));
+        leaves.push(Leaf::new(Key::Governance.path(), encode(governance)));
+        Self::new(Tree::default().update(leaves, 0)?)
     }
 
     pub(super) fn read<T: DeserializeOwned>(&self, path: &Hash) -> Result<Option<T>, ReadError> {

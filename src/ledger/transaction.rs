@@ -100,10 +100,11 @@ impl Operation {
         }
     }
 
-    /// Its cost in transfers. Checking that a key is usable is curve work.
+    /// Its cost in transfers. Checking that a key is usable is curve work, and governance copies its whole entry.
     fn weight(&self) -> u64 {
         match self {
             Self::SetKeys { keys, .. } => keys.len() as u64,
+            Self::Propose { .. } | Self::Approve { .. } => 16,
             _ => 1,
         }
     }

@@ -16,12 +16,10 @@ use crate::{
         Claim, Hash, PublicKey,
         merkle::{self, Frontier},
     },
-    encoding::{encode, from_json},
+    encoding::from_json,
     ledger::{
         Account, Address, Asset, Governance, MAX_ASSETS, MAX_DECIMALS, MAX_VALIDATORS, Member, State, Units,
         check_keys,
-        state::Key,
-        tree::{Leaf, Tree},
     },
 };
 
@@ -152,6 +150,7 @@ fn members(file: &GenesisFile) -> Result<Vec<Member>, String> {
     let mut members = Vec::new();
     for MemberCard { name, key, admin, .. } in cards.iter().cloned() {
         usable("validators", &key)?;
+        usable("validators", &admin.0)?;
         members.push(Member { name, key, admin, address: String::new() });
     }
     members.sort_by(|a, b| a.name.cmp(&b.name));
@@ -168,6 +167,7 @@ fn assets(file: &GenesisFile) -> Result<Vec<Asset>, String> {
         if decimals > MAX_DECIMALS {
             return Err(format!("assets: {code} may have at most {MAX_DECIMALS} decimals"));
         }
+        usable("assets", &issuer.0)?;
         assets.push(Asset { code, decimals, issuer, supply: Units(0) });
     }
     assets.sort_by_key(|asset| asset.code);
@@ -176,6 +176,7 @@ fn assets(file: &GenesisFile) -> Result<Vec<Asset>, String> {
 
 /// Reads one listed account, and adds its balances to the supplies.
 fn account(listed: &GenesisAccount, assets: &mut [Asset]) -> Result<Account, String> {
+    usable("address", &listed.address.0)?;
     let mut account = Account::new(listed.address, true);
     if let Some(keys) = &listed.keys {
         distinct("the key", keys.iter())?;
@@ -211,7 +212,6 @@ fn accounts(file: &GenesisFile, assets: &mut [Asset]) -> Result<BTreeMap<Address
         let account = account(listed, assets).map_err(|cause| format!("accounts[{index}]: {cause}"))?;
         accounts.insert(listed.address, account);
     }
-    accounts.keys().try_for_each(|address| usable("accounts", &address.0))?;
     match file.validators.iter().find(|card| accounts.contains_key(&card.key.into())) {
         Some(card) => Err(format!(
             "validators: the node key of {} is also an account; a node's key holds no funds, so \
@@ -237,29 +237,15 @@ fn found(file: &GenesisFile) -> Result<Head, String> {
 
     let validators = ValidatorSet::new(0, &members);
     let proposer = members[0].name.clone();
-    let governance = Governance {
-        protocol_version: 1,
-        params,
-        epoch: 0,
-        members,
-        previous_members: Vec::new(),
-        joining: Vec::new(),
-        observers: Vec::new(),
-        proposals: Vec::new(),
-        next_proposal: 1,
-    };
-    let leaf = |(address, account)| Leaf::new(Key::Account(address).path(), encode::<Account>(&account));
-    let mut leaves: Vec<Leaf> = accounts.into_iter().map(leaf).collect();
-    leaves.push(Leaf::new(Key::Assets.path(), encode(&assets)));
-    leaves.push(Leaf::new(Key::Governance.path(), encode(&governance)));
-    let state = Tree::default().update(leaves, 0).and_then(State::new).map_err(|error| error.0)?;
+    let governance = Governance::founding(members, params);
+    let state = State::founding(&accounts, &assets, &governance).map_err(|error| error.0)?;
 
     // The state root stands for the members, settings, assets and accounts, whatever their order.
     let state_root = state.tree.root();
     let content = (&file.name, time_ms, file.testing, file.consensus.protocol, state_root);
     let chain_id = Hash::tagged("quorate/genesis/1", &content);
     let header = Header {
-        protocol_version: 1,
+        protocol_version: governance.protocol_version,
         height: Height(0),
         parent: BlockHash(chain_id),
         time_ms,

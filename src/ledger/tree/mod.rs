@@ -6,6 +6,8 @@
 
 mod proof;
 mod residence;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -1,0 +1,179 @@
+//! The state tree against one that is recomputed from a sorted map each time.
+
+use std::{collections::BTreeMap, convert::Infallible, sync::Mutex};
+
+use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
+
+use super::*;
+
+type Map = BTreeMap<Hash, Vec<u8>>;
+
+fn naive_root(entries: &[(&Hash, &Vec<u8>)], depth: usize) -> Hash {
+    match entries {
+        [] => Hash([0; 32]),
+        [(path, value)] => Hash::of(&[&[0], &path.0, &Hash::of(&[value]).0]),
+        _ => {
+            let (left, right): (Vec<_>, Vec<_>) =
+                entries.iter().partition(|(path, _)| path.0[depth / 8] & (0x80 >> (depth % 8)) == 0);
+            Hash::of(&[&[1], &naive_root(&left, depth + 1).0, &naive_root(&right, depth + 1).0])
+        }
+    }
+}
+
+/// A new path, a known one, or one that differs from a known one in a single bit at any depth.
+fn some_path(random: &mut ChaCha8Rng, map: &Map) -> Hash {
+    let fresh = Hash(random.random());
+    let Some((&(mut known), _)) = map.range(fresh..).next() else { return fresh };
+    match random.random_range(0..4) {
+        0 => return known,
+        1 => known.0[random.random_range(0..32)] ^= 1 << random.random_range(0..8),
+        _ => return fresh,
+    }
+    known
+}
+
+fn some_writes(random: &mut ChaCha8Rng, map: &Map) -> Map {
+    let count = random.random_range(0..20);
+    (0..count).map(|_| (some_path(random, map), vec![random.random(); random.random_range(0..40)])).collect()
+}
+
+fn leaves<'a>(entries: impl IntoIterator<Item = (&'a Hash, &'a Vec<u8>)>) -> Vec<Leaf> {
+    entries.into_iter().map(|(path, value)| Leaf::new(*path, value)).collect()
+}
+
+fn assert_same(tree: &Tree, map: &Map, random: &mut ChaCha8Rng) {
+    let root = naive_root(&map.iter().collect::<Vec<_>>(), 0);
+    assert_eq!(tree.root(), root);
+    for _ in 0..12 {
+        let path = some_path(random, map);
+        let value = map.get(&path).map(Vec::as_slice);
+        assert_eq!(tree.get(&path, <[u8]>::to_vec).unwrap().as_deref(), value);
+        let proof = tree.prove(&path).unwrap();
+        assert!(proof.proves(&root, &path, value));
+        assert!(!proof.proves(&root, &path, Some(b"never written")));
+        assert_eq!(proof.proves(&root, &path, None), value.is_none());
+    }
+}
+
+#[derive(Default)]
+struct Disk(Mutex<Map>);
+
+impl Entries for Disk {
+    fn scan(&self, first: &Hash, last: &Hash) -> Result<Vec<Leaf>, ReadError> {
+        Ok(leaves(self.0.lock().unwrap().range(first..=last)))
+    }
+}
+
+impl Disk {
+    fn open(self: &Arc<Self>, bucket_depth: usize, budget_bytes: usize) -> Tree {
+        let mut loader = Loader::new(Backing { entries: self.clone(), bucket_depth, budget_bytes });
+        leaves(&*self.0.lock().unwrap()).into_iter().for_each(|leaf| loader.push(leaf));
+        loader.finish()
+    }
+
+    fn filled(count: u32) -> Arc<Self> {
+        let entry = |number: u32| (Hash::of(&[&number.to_le_bytes()]), number.to_le_bytes().to_vec());
+        Arc::new(Self(Mutex::new((0..count).map(entry).collect())))
+    }
+}
+
+fn changes(tree: &Tree, since: Option<u64>) -> Map {
+    let mut changes = Map::new();
+    let Ok(()) = tree.changes(since, |path, value| {
+        assert!(changes.keys().next_back() < Some(path), "out of order");
+        changes.insert(*path, value.to_vec());
+        Ok::<_, Infallible>(())
+    });
+    changes
+}
+
+#[test]
+fn every_version_keeps_the_root_values_and_proofs_of_the_naive_tree() {
+    for seed in 0..10 {
+        let random = &mut ChaCha8Rng::seed_from_u64(seed);
+        let mut versions = vec![(Tree::default(), Map::new())];
+        for version in 1..20 {
+            let (tree, mut map) = versions.last().unwrap().clone();
+            let writes = some_writes(random, &map);
+            let tree = tree.update(leaves(writes.iter().rev()), version).unwrap();
+            assert_eq!(changes(&tree, Some(version - 1)), writes);
+            map.extend(writes);
+            assert_eq!(changes(&tree, None), map);
+            versions.push((tree, map));
+        }
+        versions.iter().for_each(|(tree, map)| assert_same(tree, map, random));
+    }
+}
+
+#[test]
+fn shedding_late_write_back_and_reopening_change_nothing() {
+    let mut sheds = 0;
+    for seed in 0..24 {
+        let random = &mut ChaCha8Rng::seed_from_u64(seed);
+        let (depth, budget) = ([1, 3, 8, 63][seed as usize % 4], [0, 20_000, 200_000][seed as usize % 3]);
+        let (disk, mut map, mut written) = (Arc::<Disk>::default(), Map::new(), 0);
+        let mut tree = disk.open(depth, budget);
+        for version in 1..25 {
+            let writes = some_writes(random, &map);
+            tree = tree.update(leaves(&writes), version).unwrap();
+            map.extend(writes);
+            if random.random_ratio(1, 3) {
+                disk.0.lock().unwrap().extend(changes(&tree, Some(written)));
+                written = version;
+                assert_eq!(*disk.0.lock().unwrap(), map);
+                if random.random_ratio(1, 3) {
+                    tree = disk.open(depth, budget);
+                }
+            }
+            let before = tree.resident_bytes();
+            tree = tree.shed(written);
+            sheds += usize::from(tree.resident_bytes() < before);
+            assert_same(&tree, &map, random);
+        }
+    }
+    assert!(sheds > 50, "only {sheds} sheds dropped anything");
+}
+
+#[test]
+fn a_tree_far_larger_than_its_budget_keeps_within_it() {
+    let (disk, budget) = (Disk::filled(5_000), 200_000);
+    assert!(disk.open(6, usize::MAX).resident_bytes() > 5 * budget);
+    let tree = disk.open(6, budget);
+    assert!(tree.resident_bytes() <= budget);
+    let everything = leaves(&*disk.0.lock().unwrap());
+    let rewritten = tree.update(everything, 1).unwrap();
+    assert!(rewritten.shed(0).resident_bytes() > 5 * budget, "it dropped what the disk lacks");
+    assert!(rewritten.shed(1).resident_bytes() <= budget);
+}
+
+#[test]
+fn a_damaged_or_lost_entry_is_a_read_error_and_never_an_answer() {
+    let damages: [fn(&mut Map, Hash); 2] =
+        [|map, path| drop(map.insert(path, vec![9])), |map, path| drop(map.remove(&path))];
+    for damage in damages {
+        let disk = Disk::filled(100);
+        let (tree, path) = (disk.open(2, 0), Hash::of(&[&7u32.to_le_bytes()]));
+        damage(&mut disk.0.lock().unwrap(), path);
+        assert!(tree.get(&path, <[u8]>::len).is_err());
+        assert!(tree.prove(&path).is_err());
+        assert!(tree.update(vec![Leaf::new(path, [1])], 1).is_err());
+    }
+}
+
+#[test]
+fn no_forged_proof_denies_an_entry() {
+    let tree = Disk::filled(100).open(2, usize::MAX);
+    let (root, path, value) = (tree.root(), Hash::of(&[&7u32.to_le_bytes()]), 7u32.to_le_bytes());
+    let honest = tree.prove(&path).unwrap();
+    let itself = StateProof { other: Some((path, Hash::of(&[&value]))), ..honest.clone() };
+    assert!(!itself.proves(&root, &path, None));
+    assert!(!itself.proves(&root, &path, Some(&value)));
+
+    // An inner node passed off as another entry's leaf.
+    let mut siblings = honest.siblings.clone();
+    let (leaf, sibling) = (leaf_hash(&path, &Hash::of(&[&value])), siblings.pop().unwrap());
+    for other in [Some((leaf, sibling)), Some((sibling, leaf)), None] {
+        assert!(!StateProof { siblings: siblings.clone(), other }.proves(&root, &path, None));
+    }
+    assert!(!StateProof { siblings: vec![root; 257], other: None }.proves(&root, &path, None));
+}
