@@ -88,6 +88,9 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
 
     let (verifier, chain, clock) =
         (Arc::new(Verifier::new(intake::spread)), store.chain(), Clock(Instant::now()));
+    // Never closed: a thread that closed it as the process exits would meet RocksDB's destroyed statics
+    // and abort. Every write is synced, and the store stops the background work.
+    std::mem::forget(chain.clone());
     let (publisher, published) = watch::channel(head.clone());
     let metrics = Arc::new(Metrics::new(counters, verifier.clone(), chain.clone()));
     let mut seed = Hash::default();

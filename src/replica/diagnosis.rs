@@ -63,7 +63,7 @@ impl Replica {
         let is_at_rest = self.since_commit_ms() >= self.timeout_ms();
         let is_able = |v: &&ValidatorStatus| {
             let height = v.height.unwrap_or_default().0;
-            v.voting && height + if is_at_rest { 0 } else { 500 } >= head.height().0
+            v.voting && height.saturating_add(if is_at_rest { 0 } else { 500 }) >= head.height().0
         };
         let able = validators.iter().filter(is_able).count();
         let able_others = able - usize::from(self.is_voting());
