@@ -47,3 +47,7 @@ wait_until() {
     sleep 0.3
   done
 }
+
+# Prints a jq filter's result for standard input. Fails if it is false or null, and also for no input,
+# which plain 'jq --exit-status' lets pass.
+pick() { jq --exit-status --null-input "input | $1"; }

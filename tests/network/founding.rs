@@ -1,6 +1,6 @@
 //! From nothing to a running network, by `devnet` and by the members' own commands.
 
-use std::{fs, os::unix::fs::PermissionsExt, process::Command};
+use std::{collections::BTreeSet, fs, os::unix::fs::PermissionsExt, process::Command};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -104,4 +104,29 @@ fn a_devnet_outlives_a_node_stops_cleanly_and_continues_its_chain() {
     assert!(network.wait_same_head(&[0, 1, 2, 3]).height >= height);
     drop(process);
     wait_until("the nodes of a killed devnet to end", is_silent);
+}
+
+#[test]
+fn every_step_of_the_demo_holds() {
+    let network = Network::empty();
+    let mut demo = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/demo"));
+    demo.env("QUORATE", env!("CARGO_BIN_EXE_quorate")).env("PAUSE", "0");
+    let story = Run::of(demo.env("BASE_PORT", network.ports.base.to_string())).ok();
+    assert!(story.contains("checked: the forgery is refused"), "{story}");
+}
+
+#[test]
+fn the_alert_rules_and_the_manual_name_the_metrics_that_a_node_serves() {
+    fn names(text: &str) -> BTreeSet<&str> {
+        let words = text.split(|c: char| !c.is_ascii_lowercase() && c != '_');
+        words.filter(|word| word.starts_with("quorate_")).collect()
+    }
+    let network = Network::launch(1);
+    let text = wait_for("metrics", || {
+        Some(network.get(0, "/metrics").unwrap().1).filter(|text| text.contains("quorate_"))
+    });
+    let samples: String = text.split_inclusive('\n').filter(|line| !line.starts_with('#')).collect();
+    let (served, alerts) = (names(&samples), names(include_str!("../../deploy/alerts.yaml")));
+    assert!(!alerts.is_empty() && alerts.is_subset(&served), "{alerts:?} against {served:?}");
+    assert_eq!(names(include_str!("../../docs/operations.md")), served);
 }
