@@ -56,7 +56,8 @@ pub(crate) fn read_json<T: DeserializeOwned>(path: &Path, limit_bytes: u64) -> R
 }
 
 pub(crate) fn read_genesis(path: &Path) -> Result<Genesis, FileError> {
-    Genesis::parse(&read_text(path, LARGE)?).map_err(|error| FileError::new(path, error))
+    Genesis::parse(&read_text(path, LARGE)?)
+        .map_err(|error| FileError::new(path, format_args!("not a valid genesis file: {error}")))
 }
 
 pub(crate) fn read_key(path: &Path) -> Result<SecretKey, FileError> {

@@ -139,7 +139,10 @@ fn setting(text: &str) -> Result<(String, u64), &'static str> {
 impl Proposed {
     /// The ledger gives a bad setting only a code, so its range is explained here.
     async fn change(self, client: &Client) -> Result<Change> {
-        let card = |path: PathBuf| files::read_json::<MemberCard>(&path, files::SMALL);
+        let card = |path: PathBuf| {
+            let card = files::read_json::<MemberCard>(&path, files::SMALL);
+            card.context("give the member.json that 'quorate init' wrote")
+        };
         Ok(match self {
             Self::AddValidator { card: path } => {
                 let MemberCard { name, key, admin, address } = card(path)?;

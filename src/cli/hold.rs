@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::{Output, assets::Money, signing::Signing, times};
+use super::{Output, assets::Money, signing::Signing, times, words};
 use crate::ledger::{Address, Operation, Reason};
 
 /// Reserve funds for a payee until a deadline, then capture or release them
@@ -86,8 +86,7 @@ pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
             };
             let capture = Operation::Capture { by, payer, hold: id, units, reference };
             let Some(entry) = session.commit(vec![capture]).await? else { return Ok(()) };
-            let [taken, held] = [units, hold.units].map(|units| courier.assets.money(hold.asset, units));
-            courier.announce(&entry, json!({}), &format!("That is {taken} of the {held} held.")).await
+            courier.announce(&entry, json!({}), &words::capture(units, &hold, &courier.assets)).await
         }
         Action::Release { id, payer } => {
             session

@@ -13,7 +13,7 @@ use crate::{
     client::{self, Client},
     crypto::SecretKey,
     files,
-    ledger::{Address, Body, Nonce, Operation, Sender, Transaction},
+    ledger::{Address, Body, Nonce, Operation, Reason, Sender, Transaction},
 };
 
 /// After this long with no outcome, the user is told what is being waited for.
@@ -226,6 +226,18 @@ impl Session<'_> {
         body
     }
 
+    /// As [`Courier::check`], with a hint for the commonest slip.
+    pub async fn check(&self, transaction: &Transaction) -> Result<()> {
+        self.courier.check(transaction).await.map_err(|error| match error.downcast_ref() {
+            Some(client::Error::Refused { reason: Reason::UnknownSender | Reason::Unauthorized, .. })
+                if self.options.signers.from.is_none() =>
+            {
+                anyhow!("{error:#}\nIf the key signs for another account, name that with --from ADDRESS.")
+            }
+            _ => error,
+        })
+    }
+
     /// The committed entry, which the caller announces; `None` if a file was written instead.
     pub async fn commit(&self, operations: Vec<Operation>) -> Result<Option<Entry>> {
         let Courier { client, out, assets, .. } = &self.courier;
@@ -243,7 +255,7 @@ impl Session<'_> {
         let mut entry = match spender {
             Some(other) => Entry::superseded(transaction.hash(), other),
             None => {
-                self.courier.check(&transaction).await?;
+                self.check(&transaction).await?;
                 self.courier.send(&transaction).await
             }
         };

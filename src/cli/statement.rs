@@ -72,10 +72,10 @@ pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
 
 /// What a statement proves, for programs and for people.
 pub(super) fn summary(period: &Period, assets: &Assets) -> (Value, String) {
-    let start = period.after_ms.map_or("from the genesis".into(), |ms| format!("after {}", times::show(ms)));
+    let start = period.after_ms.map_or("after the genesis".into(), |ms| format!("after {}", times::show(ms)));
     let end = match period.before_ms {
         Some(ms) => format!("and before {}", times::show(ms)),
-        None => format!("up to block {} of {}", period.height, times::show(period.time_ms)),
+        None => format!("and up to block {} ({})", period.height, times::show(period.time_ms)),
     };
     let row = |&PeriodBalance { asset, opening, closing }| {
         [asset.to_string(), assets.amount(asset, opening), assets.amount(asset, closing)]

@@ -8,12 +8,13 @@ use serde_json::json;
 
 use super::{Output, assets::Assets, times, words};
 use crate::{
+    api::Entry,
     chain::{FILE_FORMAT, Signed},
     client::{Client, now_ms},
     crypto::{Claim, Hash, PublicKey},
     encoding::from_json,
     files::{self, FileError},
-    ledger::{Address, Body, MAX_LIFETIME_MS},
+    ledger::{Address, Body, MAX_LIFETIME_MS, Operation},
 };
 
 const KIND: &str = "transaction";
@@ -51,17 +52,52 @@ pub(super) struct TransactionFile {
 
 /// How far one sender is from having authorised a transaction.
 #[derive(Serialize)]
-pub(super) struct Consent {
-    pub address: Address,
-    pub threshold: u8,
-    pub signed: Vec<PublicKey>,
-    pub unsigned: Vec<PublicKey>,
+struct Consent {
+    address: Address,
+    threshold: u8,
+    signed: Vec<PublicKey>,
+    unsigned: Vec<PublicKey>,
 }
 
 impl Consent {
-    pub fn missing(&self) -> usize {
+    fn missing(&self) -> usize {
         usize::from(self.threshold).saturating_sub(self.signed.len())
     }
+}
+
+/// What the chain adds to a file.
+pub(super) struct Background {
+    consents: Vec<Consent>,
+    /// What an operation names by number alone, and whether the file is past signing.
+    notes: Vec<String>,
+}
+
+impl Background {
+    pub fn is_complete(&self) -> bool {
+        self.consents.iter().all(|consent| consent.missing() == 0)
+    }
+
+    /// Whether a key that has signed is one of a sender's.
+    pub fn accepts(&self, key: &PublicKey) -> bool {
+        self.consents.iter().any(|consent| consent.signed.contains(key))
+    }
+}
+
+async fn gloss(operation: &Operation, client: &Client, assets: &Assets) -> Result<Option<String>> {
+    Ok(match *operation {
+        Operation::Approve { proposal: id, .. } => {
+            let proposals = client.governance().await?.governance.proposals;
+            Some(match proposals.iter().find(|proposal| proposal.id == id) {
+                Some(proposal) => format!("Proposal {id} is to {}.", words::change(&proposal.change)),
+                None => format!("Proposal {id} is NOT OPEN, so nobody can say what this would approve."),
+            })
+        }
+        Operation::Capture { payer, hold: id, units, .. } => {
+            let holds = client.account(payer).await?.account.map(|account| account.holds).unwrap_or_default();
+            holds.iter().find(|hold| hold.id == id).map(|hold| words::capture(units, hold, assets))
+        }
+        _ => None,
+    })
 }
 
 impl TransactionFile {
@@ -87,10 +123,10 @@ impl TransactionFile {
         );
         let chain_id = client.chain_id();
         let file = Self { kind: KIND.into(), format: FILE_FORMAT, chain_id, body, signatures: Vec::new() };
-        let consents = file.consents(client).await?;
+        let background = file.background(client, assets).await?;
         files::write_json(path, &file)?;
         let next = format!("Wrote {0}. Each signer runs:  quorate tx sign {0} --key FILE", path.display());
-        file.print(Some(&consents), assets, &next, out)
+        file.print(Some(&background), assets, &next, out)
     }
 
     /// Reads a file whose signatures all hold.
@@ -133,8 +169,8 @@ impl TransactionFile {
         self.signatures.dedup_by_key(|signed| signed.key);
     }
 
-    pub async fn consents(&self, client: &Client) -> Result<Vec<Consent>> {
-        let mut consents = Vec::new();
+    pub async fn background(&self, client: &Client, assets: &Assets) -> Result<Background> {
+        let (mut consents, mut notes) = (Vec::new(), Vec::new());
         for address in self.body.senders.iter().map(|sender| sender.address) {
             let account = client.account(address).await?.account;
             let account = account.with_context(|| format!("the sender {address} has no account"))?;
@@ -142,18 +178,30 @@ impl TransactionFile {
                 account.keys.iter().partition(|key| self.signatures.iter().any(|s| s.key == **key));
             consents.push(Consent { address, threshold: account.threshold, signed, unsigned });
         }
-        Ok(consents)
+        for operation in &self.body.operations {
+            notes.extend(gloss(operation, client, assets).await?);
+        }
+        for sender in &self.body.senders {
+            let Some(spender) = client.spent_by(*sender).await? else { continue };
+            let is_this = spender.hash == Some(self.hash());
+            let entry = if is_this { spender } else { Entry::superseded(self.hash(), spender) };
+            notes.push(format!("It is settled: it {}.", words::fate(&entry)));
+            break;
+        }
+        Ok(Background { consents, notes })
     }
 
-    /// Shows all that a signature would agree to. The consents are `None` offline.
+    /// Shows all that a signature would agree to. The background is `None` offline.
     pub fn print(
         &self,
-        consents: Option<&[Consent]>,
+        background: Option<&Background>,
         assets: &Assets,
         remark: &str,
         out: &Output,
     ) -> Result<()> {
         let (hash, body) = (self.hash(), &self.body);
+        let consents = background.map(|background| &background.consents);
+        let notes = background.map_or(&[][..], |background| &background.notes);
         let tense = if body.expires_at_ms > now_ms() { "expires" } else { "expired" };
         let mut lines = vec![
             format!("Transaction {hash} on chain {:.12}", self.chain_id),
@@ -175,7 +223,7 @@ impl TransactionFile {
         if consents.is_none() {
             lines.push(format!("Signed by {}.", words::list(self.signatures.iter().map(|s| s.key))));
         }
-        lines.push(remark.into());
+        lines.extend(notes.iter().cloned().chain([remark.into()]));
         let value = json!({
             "hash": hash,
             "chain_id": self.chain_id,
@@ -183,7 +231,8 @@ impl TransactionFile {
             "words": body.operations.iter().map(|each| words::operation(each, assets)).collect::<Vec<_>>(),
             "signatures": self.signatures,
             "senders": consents,
-            "complete": consents.map(|all| all.iter().all(|consent| consent.missing() == 0)),
+            "complete": background.map(Background::is_complete),
+            "notes": notes,
         });
         out.print(value, lines.join("\n"))
     }

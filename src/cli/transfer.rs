@@ -65,7 +65,7 @@ async fn pay_once(session: &Session<'_>, batch: &str, payment: Operation) -> Res
         }
         let body = session.body(sender.nonce, vec![payment.clone()]);
         let transaction = body.sign(&courier.client.chain_id(), &session.keys)?;
-        courier.check(&transaction).await?;
+        session.check(&transaction).await?;
         let entry = courier.send(&transaction).await;
         match entry.spent_by.as_deref() {
             Some(other) if Spent::by(other, &payment) == Spent::Paid => {

@@ -11,7 +11,7 @@ use super::{
     cancel,
     signing::{Courier, merge, read_keys},
     times,
-    transaction_file::{Consent, TransactionFile},
+    transaction_file::{Background, TransactionFile},
     words,
 };
 use crate::{
@@ -106,8 +106,8 @@ pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
         Action::Show { target } => match hash_or_file(&target)? {
             Ok(hash) => look_up(hash, connection, out).await,
             Err(file) => {
-                let (assets, consents) = context(&file, connection, out).await?;
-                file.print(consents.as_deref(), &assets, "", out)
+                let (assets, background) = context(&file, connection, out).await?;
+                file.print(background.as_ref(), &assets, "", out)
             }
         },
         Action::Build(args) => build(args, connection, out).await,
@@ -171,7 +171,7 @@ async fn context(
     file: &TransactionFile,
     connection: &Connection,
     out: &Output,
-) -> Result<(Assets, Option<Vec<Consent>>)> {
+) -> Result<(Assets, Option<Background>)> {
     let client = connection.connect(out).await.map_err(|error| match error.downcast_ref() {
         Some(client::Error::Unanswered(_)) => {
             error.context("no node answers, and offline this needs --genesis")
@@ -180,7 +180,11 @@ async fn context(
     })?;
     file.check_chain(&client)?;
     match (client.assets().await, client.genesis()) {
-        (Ok(reply), _) => Ok((Assets(reply.assets), Some(file.consents(&client).await?))),
+        (Ok(reply), _) => {
+            let assets = Assets(reply.assets);
+            let background = file.background(&client, &assets).await?;
+            Ok((assets, Some(background)))
+        }
         (Err(error), Some(genesis)) => {
             out.note(format_args!("note: working offline, so the senders' keys are not checked ({error})"));
             Ok((Assets(genesis.assets().into()), None))
@@ -200,19 +204,19 @@ async fn sign(
     let (hash, expires_at_ms) = (file.hash(), file.body.expires_at_ms);
     ensure!(expires_at_ms > client::now_ms(), "it expired at {}; build it again", times::show(expires_at_ms));
     file.add(keys.iter().map(|key| Signed { key: key.public(), signature: key.sign(&hash) }));
-    let (assets, consents) = context(&file, connection, out).await?;
+    let (assets, background) = context(&file, connection, out).await?;
     for key in keys.iter().map(|key| key.public()) {
-        let belongs = consents.as_ref().is_none_or(|all| all.iter().any(|c| c.signed.contains(&key)));
+        let belongs = background.as_ref().is_none_or(|background| background.accepts(&key));
         ensure!(belongs, "the key {key} belongs to no sender of this transaction; nothing was signed");
     }
     let path = copy.unwrap_or(path);
     files::write_json(path, &file)?;
-    let next = match consents.as_ref().map(|all| all.iter().all(|consent| consent.missing() == 0)) {
+    let next = match background.as_ref().map(Background::is_complete) {
         Some(true) => format!("It is complete:  quorate tx submit {}", path.display()),
         Some(false) => "Pass it to the next signer.".into(),
         None => "Pass it to the next signer, or to 'quorate tx submit'.".into(),
     };
-    file.print(consents.as_deref(), &assets, &format!("Signed {}. {next}", path.display()), out)
+    file.print(background.as_ref(), &assets, &format!("Signed {}. {next}", path.display()), out)
 }
 
 async fn submit(
@@ -242,9 +246,9 @@ async fn submit(
     if !entry.is_final {
         ensure!(!file.signatures.is_empty(), "nobody has signed it; each signer runs 'quorate tx sign'");
         // One signature too many, such as one made offline with the wrong key, would spoil the rest.
-        let consents = file.consents(client).await?;
+        let background = file.background(client, &courier.assets).await?;
         let (own, stray): (Vec<Signed>, Vec<Signed>) =
-            file.signatures.iter().partition(|s| consents.iter().any(|c| c.signed.contains(&s.key)));
+            file.signatures.iter().partition(|signed| background.accepts(&signed.key));
         for Signed { key, .. } in &stray {
             out.note(format_args!("warning: {key} has signed, and belongs to no sender"));
         }

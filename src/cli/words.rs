@@ -6,7 +6,7 @@ use std::fmt::Display;
 use super::{assets::Assets, output::Escaped, times};
 use crate::{
     api::{Entry, Standing},
-    ledger::{Body, Change, Operation},
+    ledger::{Body, Change, Hold, Operation, Units},
 };
 
 /// `a, b and c`, or `nobody`.
@@ -91,6 +91,12 @@ pub(super) fn operation(operation: &Operation, assets: &Assets) -> String {
     }
 }
 
+/// A capture does not name its asset, so its amount can be told only beside the hold.
+pub(super) fn capture(units: Units, hold: &Hold, assets: &Assets) -> String {
+    let [taken, held] = [units, hold.units].map(|units| assets.money(hold.asset, units));
+    format!("That is {taken} of the {held} in hold {}.", hold.id)
+}
+
 /// What a body does, one indented line for each thing.
 pub(super) fn deeds(body: &Body, assets: &Assets) -> String {
     let mut lines: Vec<_> = body.operations.iter().map(|each| operation(each, assets)).collect();
@@ -141,7 +147,7 @@ mod tests {
     use super::*;
     use crate::{
         crypto::SecretKey,
-        ledger::{Address, Asset, Units},
+        ledger::{Address, Asset},
     };
 
     #[test]

@@ -284,7 +284,10 @@ impl History<'_> {
             expect((1..=asked).contains(&inclusions.len()), "it cannot prove a movement")?;
             size_kb += inclusions.iter().map(|each| 5 + each.transaction.operations.len()).sum::<usize>();
             if size_kb > MAX_PROOFS_KB {
-                let cause = format!("has over {} MB of proofs for that; ask for less at a time", MAX_PROOFS_KB / 1_000);
+                let cause = format!(
+                    "has over {} MB of proofs for that; ask for less at a time",
+                    MAX_PROOFS_KB / 1_000
+                );
                 return Err(Problem::Unavailable(cause));
             }
             all.extend(inclusions);

@@ -20,12 +20,21 @@ use jsonrpsee::{
     },
     ws_client::{WsClient, WsClientBuilder},
 };
-use serde::{Serialize, de::{DeserializeOwned, IgnoredAny}};
+use serde::{
+    Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::time::timeout;
 
 use super::{Answer, Error, Fault, Problem, expect};
-use crate::{api::{BlockReply, MAX_REPLY_BYTES, MAX_REQUEST_BYTES, code, requests::{GetState, SubscribeBlocks}}, chain::Height};
+use crate::{
+    api::{
+        BlockReply, MAX_REPLY_BYTES, MAX_REQUEST_BYTES, code,
+        requests::{GetState, SubscribeBlocks},
+    },
+    chain::Height,
+};
 
 /// How long a node has to answer. It may spend some of that waiting for `min_height`.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);

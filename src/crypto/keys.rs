@@ -36,7 +36,7 @@ impl FromStr for PublicKey {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let refuse = |cause| ParseError::new(text, "an address or public key", cause);
         if !text.starts_with("qr1") && !text.starts_with("QR1") {
-            return Err(refuse("it must start with qr1"));
+            return Err(refuse("it must start with qr1; 'quorate key show FILE' prints that of a key file"));
         }
         let mistyped = || refuse("the checksum fails, so a character is mistyped or missing");
         let checked = CheckedHrpstring::new::<Bech32m>(text).map_err(|_| mistyped())?;

@@ -7,6 +7,7 @@ mod agreement;
 mod founding;
 mod membership;
 mod misbehaviour;
+mod payments;
 mod readme;
 mod recovery;
 mod refusals;

@@ -141,6 +141,9 @@ fn check_reference(reference: &str) -> Result<(), String> {
 
 fn row(number: usize, cells: [&str; 4], assets: &Assets, style: Style) -> Result<Row, String> {
     let [reference, to, amount, asset] = cells;
+    if to.is_empty() {
+        return Err("it names nobody to pay; remove any totals or notes from under the header".into());
+    }
     let reference = batch::reference(reference).map_err(|error| error.to_string())?;
     check_reference(reference)?;
     let to = to.parse().map_err(|error| format!("in the column \"to\", {error}"))?;
@@ -250,7 +253,7 @@ mod tests {
             (" \"b\",BOB,USD,1", "quotation marks"),
             ("b,BOB,USD,1,,x", "6 cells"),
             ("b,BOB,USD,1,\"open\nc,BOB,USD,2", "not closed"),
-            ("Total,,,1", "column \"to\""),
+            ("Total,,,1", "nobody to pay"),
         ] {
             let problems = parse(&format!("{start}{row}\r\n")).unwrap_err();
             assert!(

@@ -1,0 +1,54 @@
+//! What a paying user does, through the command line and the client, against real nodes.
+
+mod doubt;
+mod files;
+mod operations;
+mod proofs;
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::harness::{Network, Run};
+
+const ACCOUNTS: [&str; 5] = ["alice", "bob", "carol", "treasury", "dave"];
+
+/// Writes `@alice` as her address, and `+alice` as the option that signs with her key.
+fn expand(network: &Network, text: &str) -> String {
+    let known = ACCOUNTS.into_iter().filter(|who| network.path(&format!("accounts/{who}.key")).exists());
+    known.fold(text.into(), |text: String, who| {
+        text.replace(&format!("@{who}"), &network.address(who).to_string())
+            .replace(&format!("+{who}"), &format!("--key accounts/{who}.key"))
+    })
+}
+
+#[track_caller]
+fn run(network: &Network, words: &str) -> Run {
+    network.cli(&expand(network, words))
+}
+
+/// What `account show` says that an account can spend.
+#[track_caller]
+fn balance(network: &Network, who: &str, asset: &str) -> String {
+    let account = run(network, &format!("account show @{who} --json")).json();
+    account["amounts"][asset].as_str().unwrap_or("none").into()
+}
+
+#[track_caller]
+fn parse(text: &str) -> Value {
+    serde_json::from_str(text).unwrap()
+}
+
+#[track_caller]
+fn read(network: &Network, file: &str) -> String {
+    fs::read_to_string(network.path(file)).unwrap()
+}
+
+fn write(network: &Network, file: &str, text: &str) {
+    fs::write(network.path(file), expand(network, text)).unwrap();
+}
+
+#[track_caller]
+fn assert_says(text: &str, phrase: &str) {
+    assert!(text.contains(phrase), "expected {phrase:?} in:\n{text}");
+}
