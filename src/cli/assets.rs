@@ -1,4 +1,4 @@
-//! Turns amounts into units and back, by the decimals of a network's assets.
+//! Sums of money as people type and read them, by the decimals of a network's assets.
 
 use anyhow::{Result, anyhow, ensure};
 
@@ -69,5 +69,20 @@ pub(super) struct Money {
 impl Money {
     pub fn read(&self, assets: &Assets) -> Result<(AssetCode, Units)> {
         assets.read(&self.amount, &self.asset)
+    }
+}
+
+/// The option that labels a movement.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub(super) struct Reference {
+    /// Text for the statements of the accounts involved, of at most 64 bytes
+    #[arg(long, global = true, value_name = "TEXT", allow_hyphen_values = true)]
+    reference: Option<String>,
+}
+
+impl Reference {
+    pub fn text(&self) -> String {
+        self.reference.clone().unwrap_or_default()
     }
 }

@@ -2,7 +2,11 @@
 
 use anyhow::Result;
 
-use super::{Output, assets::Money, signing::Signing};
+use super::{
+    Output,
+    assets::{Money, Reference},
+    signing::Signing,
+};
 use crate::ledger::Operation;
 
 /// Destroy some of an asset that you issue, from your own balance
@@ -11,9 +15,8 @@ use crate::ledger::Operation;
 pub(super) struct Args {
     #[command(flatten)]
     money: Money,
-    /// Text for the statement, of at most 64 bytes
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    reference: Option<String>,
+    #[command(flatten)]
+    reference: Reference,
     #[command(flatten)]
     signing: Signing,
 }
@@ -21,6 +24,6 @@ pub(super) struct Args {
 pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
     let session = args.signing.start(out).await?;
     let (asset, units) = args.money.read(&session.courier.assets)?;
-    let reference = args.reference.unwrap_or_default();
+    let reference = args.reference.text();
     session.run(vec![Operation::Burn { by: session.from, asset, units, reference }]).await
 }

@@ -3,7 +3,12 @@
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::{Output, assets::Money, signing::Signing, times, words};
+use super::{
+    Output,
+    assets::{Money, Reference},
+    signing::Signing,
+    times, words,
+};
 use crate::ledger::{Address, Operation, Reason};
 
 /// Reserve funds for a payee until a deadline, then capture or release them
@@ -17,9 +22,8 @@ use crate::ledger::{Address, Operation, Reason};
 pub(super) struct Args {
     #[command(subcommand)]
     action: Action,
-    /// Text for the statements, of at most 64 bytes
-    #[arg(long, global = true, value_name = "TEXT", allow_hyphen_values = true)]
-    reference: Option<String>,
+    #[command(flatten)]
+    reference: Reference,
     #[command(flatten)]
     signing: Signing,
 }
@@ -64,7 +68,7 @@ enum Action {
 
 pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
     let session = args.signing.start(out).await?;
-    let (courier, by, reference) = (&session.courier, session.from, args.reference.unwrap_or_default());
+    let (courier, by, reference) = (&session.courier, session.from, args.reference.text());
     match args.action {
         Action::Create { to, money, deadline: deadline_ms } => {
             let (asset, units) = money.read(&courier.assets)?;

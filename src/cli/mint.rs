@@ -2,7 +2,11 @@
 
 use anyhow::Result;
 
-use super::{Output, assets::Money, signing::Signing};
+use super::{
+    Output,
+    assets::{Money, Reference},
+    signing::Signing,
+};
 use crate::ledger::{Address, Operation};
 
 /// Create more of an asset that you issue
@@ -14,9 +18,8 @@ pub(super) struct Args {
     to: Option<Address>,
     #[command(flatten)]
     money: Money,
-    /// Text for the statement, of at most 64 bytes
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    reference: Option<String>,
+    #[command(flatten)]
+    reference: Reference,
     #[command(flatten)]
     signing: Signing,
 }
@@ -24,6 +27,6 @@ pub(super) struct Args {
 pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
     let session = args.signing.start(out).await?;
     let (asset, units) = args.money.read(&session.courier.assets)?;
-    let (by, reference) = (session.from, args.reference.unwrap_or_default());
+    let (by, reference) = (session.from, args.reference.text());
     session.run(vec![Operation::Mint { by, to: args.to.unwrap_or(by), asset, units, reference }]).await
 }

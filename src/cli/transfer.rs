@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{
     Output,
-    assets::Money,
+    assets::{Money, Reference},
     batch::{self, Spent},
     signing::{Session, Signing},
 };
@@ -27,9 +27,8 @@ pub(super) struct Args {
     to: Address,
     #[command(flatten)]
     money: Money,
-    /// Text for both parties' statements, of at most 64 bytes
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    reference: Option<String>,
+    #[command(flatten)]
+    reference: Reference,
     /// Pay this reference once within this batch, however often the command is run
     #[arg(long, value_name = "NAME", value_parser = batch::name)]
     #[arg(requires = "reference", conflicts_with_all = ["nonce", "unsigned"])]
@@ -41,7 +40,7 @@ pub(super) struct Args {
 pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
     let session = args.signing.start(out).await?;
     let (asset, units) = args.money.read(&session.courier.assets)?;
-    let reference = args.reference.as_deref().unwrap_or_default();
+    let reference = &args.reference.text();
     let reference = if args.batch.is_some() { batch::reference(reference)? } else { reference };
     let payment =
         Operation::Transfer { from: session.from, to: args.to, asset, units, reference: reference.into() };

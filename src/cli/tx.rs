@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{
     Connection, Exit, Output,
-    assets::Assets,
+    assets::{Assets, Reference},
     cancel,
     signing::{Courier, merge, read_keys},
     times,
@@ -86,9 +86,8 @@ struct Build {
     /// One transfer; it may be repeated
     #[arg(long, required = true, num_args = 4, value_names = ["FROM", "TO", "AMOUNT", "ASSET"])]
     transfer: Vec<String>,
-    /// Text for the statements, of at most 64 bytes
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    reference: Option<String>,
+    #[command(flatten)]
+    reference: Reference,
     /// A note that every member can read, of at most 256 bytes
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     memo: Option<String>,
@@ -158,7 +157,7 @@ async fn build(args: Build, connection: &Connection, out: &Output) -> Result<()>
         if !senders.iter().any(|sender| sender.address == from) {
             senders.push(Sender { address: from, nonce: client.next_nonce() });
         }
-        let reference = args.reference.clone().unwrap_or_default();
+        let reference = args.reference.text();
         operations.push(Operation::Transfer { from, to, asset, units, reference });
     }
     let mut body = Body::new(senders, args.expires.unwrap_or_else(TransactionFile::expiry), operations);

@@ -3,6 +3,7 @@
 mod blocks;
 mod genesis;
 mod proofs;
+mod statements;
 
 use std::sync::Arc;
 

@@ -54,6 +54,12 @@ pub(super) fn read(text: &str, decimals: u8, style: Style) -> Result<Units, Stri
     let plain = match (under(Mark::Point), under(Mark::Comma)) {
         (Some(point), Some(comma)) if point == comma => point,
         (Some(point), Some(_)) if style.is_plain && decimals >= 3 => point,
+        (Some(_), Some(_)) if style.is_plain => {
+            return refuse(&format!(
+                "has more than the asset's {decimals} decimals, and nothing is rounded; if that ambiguous \
+                 point separates thousands, give --decimal-mark comma"
+            ));
+        }
         (Some(point), Some(comma)) => {
             return refuse(&format!(
                 "is ambiguous: it could be {point} or {comma}; write it without a thousands separator, or \

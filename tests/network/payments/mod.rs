@@ -2,6 +2,7 @@
 
 mod doubt;
 mod files;
+mod forgery;
 mod operations;
 mod proofs;
 
