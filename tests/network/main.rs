@@ -4,6 +4,7 @@
 mod harness;
 
 mod agreement;
+mod explorer;
 mod founding;
 mod membership;
 mod misbehaviour;
@@ -11,3 +12,4 @@ mod payments;
 mod readme;
 mod recovery;
 mod refusals;
+mod rpc;

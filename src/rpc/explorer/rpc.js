@@ -15,7 +15,9 @@ const failure = (code, message) => Object.assign(new Error(message), { code });
 
 /** A time may pass 2^53, and a receipt that rounded it would no longer verify. */
 export function keepDigits(_key, value, context) {
-  return typeof value === "number" && JSON.rawJSON ? JSON.rawJSON(context.source) : value;
+  if (typeof value !== "number" || Number.isSafeInteger(value)) return value;
+  if (!JSON.rawJSON) throw new Error("this browser would round one of its numbers; use 'quorate receipt'");
+  return JSON.rawJSON(context.source);
 }
 
 export async function call(method, params = {}, reviver = undefined) {
@@ -29,7 +31,7 @@ export async function call(method, params = {}, reviver = undefined) {
     throw failure(response.status, refusal?.error?.message ?? `HTTP status ${response.status}`);
   }
   const { result, error } = JSON.parse(await response.text(), reviver);
-  if (error) throw failure(Number(JSON.stringify(error.code)), error.message);
+  if (error) throw failure(error.code, error.message);
   return result;
 }
 

@@ -1,0 +1,252 @@
+//! The explorer in a real browser, against real nodes. `scripts/test-explorer` runs these.
+
+mod browser;
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use self::browser::{Browser, ENTER};
+use crate::{
+    harness::{Network, Process, wait_until},
+    rpc::{
+        configure,
+        transactions::{body, every_operation, hold, payment, settle, sign, signed},
+    },
+};
+
+const MARKUP: &str = "<img src=x onerror=\"document.title='run'\"><script>alert(1)</script><b>bold</b>";
+
+fn visit(network: &Network, index: usize) -> Browser {
+    let browser = Browser::start(network);
+    browser.open(&network.url(index));
+    browser
+}
+
+fn search(browser: &Browser, query: impl std::fmt::Display) {
+    browser.press(&format!("/{query}{ENTER}"));
+}
+
+fn seat(index: usize) -> String {
+    format!(".seat[data-name=node{index}]")
+}
+
+#[track_caller]
+fn assert_sound(browser: &Browser) {
+    assert_eq!(browser.script_errors(), Vec::<Value>::new());
+}
+
+#[test]
+#[ignore = "needs Chromium: run scripts/test-explorer"]
+fn the_overview_follows_a_killed_primary_a_stall_and_the_loss_of_its_own_node() {
+    let mut network = Network::launch(4);
+    let primary = network.primary();
+    let [own, other] = [1, 2].map(|step| (primary + step) % 4);
+    let browser = visit(&network, own);
+    browser.wait_text(
+        ".verdict",
+        "The network is healthy 4 of 4 validators are voting, and a block needs 3. 1 more",
+    );
+    browser.wait_text(&seat(primary), "Primary");
+    browser.photograph("new");
+
+    let pay = |network: &Network, nonce| {
+        let entry = settle(network, own, &signed(network, "alice", nonce, json!([payment(network, 1, "")])));
+        browser.wait_text("#blocks tbody td", &entry["height"].to_string());
+    };
+    network.kill(primary);
+    pay(&network, 0);
+    browser.wait_text(".verdict", "No more may fail");
+    browser.wait_text(&seat(primary), "Unreachable");
+    wait_until("a new primary on the page", || {
+        let next = network.primary();
+        next != primary && browser.text(&seat(next)).contains("Primary")
+    });
+    browser.photograph("killed-primary");
+
+    network.kill(other);
+    browser.wait_text(".verdict", "The network is stalled");
+    browser.photograph("stalled");
+    network.kill(own);
+    browser.wait_text(".verdict", &format!("node{own} is not answering"));
+    browser.wait_text("#connection", "Reconnecting");
+    browser.photograph("lost");
+
+    network.start_all();
+    browser.wait_text(".verdict", "The network is healthy");
+    pay(&network, 1);
+    assert_sound(&browser);
+}
+
+#[test]
+#[ignore = "needs Chromium: run scripts/test-explorer"]
+fn a_double_voter_is_named_and_the_proposal_to_remove_it_is_listed() {
+    let mut network = Network::create(4);
+    network.start_with(3, "--misbehave double-vote");
+    network.start_all();
+    let browser = visit(&network, 0);
+    browser.wait_text("#proposals", "No proposal is open");
+    network.pay(0);
+    let change = json!({ "type": "remove_validator", "name": "node3" });
+    let proposal = json!([{ "type": "propose", "by": network.address("admin0"), "change": change }]);
+    settle(&network, 0, &signed(&network, "admin0", 0, proposal));
+
+    browser.wait_text(".verdict", "node3 voted twice");
+    browser.wait_text("#evidence", "node3 signed two");
+    browser.wait_text(&seat(3), "Voted twice");
+    browser.wait_text("#proposals", "node0 proposes to remove the validator node3. 1 of 3 approvals");
+    browser.photograph("double-voter");
+    browser.prefer("dark");
+    browser.photograph("double-voter-dark");
+    assert_sound(&browser);
+}
+
+#[test]
+#[ignore = "needs Chromium: run scripts/test-explorer"]
+fn a_payment_is_found_read_and_proved_by_keyboard_alone_and_its_markup_stays_text() {
+    let network = Network::launch(1);
+    let mut body = body(&network, "alice", 0, json!([payment(&network, 125_050, "<i>rent</i>\u{202e}")]));
+    body.memo = MARKUP.into();
+    // A number that JavaScript cannot hold must reach the receipt unrounded.
+    let mut endless = hold(&network);
+    endless["deadline_ms"] = json!(u64::MAX);
+    body.operations.push(serde_json::from_value(endless).unwrap());
+    let entry = settle(&network, 0, &sign(&network, "alice", body));
+    let hash = entry["hash"].as_str().unwrap();
+    settle(&network, 0, &signed(&network, "alice", 1, json!([hold(&network)])));
+    let browser = visit(&network, 0);
+    browser.wait_text(".verdict", "healthy");
+    let has_no_markup = || browser.eval("document.querySelector('main :is(img, script, b, i)')").is_null();
+
+    search(&browser, hash);
+    browser.wait_text(".story", "pays 1,250.50 USD to");
+    browser.wait_text(".story", "<i>rent</i>\\u{202e}");
+    browser.wait_text(".facts", MARKUP);
+    assert!(has_no_markup());
+    browser.photograph("transaction");
+
+    browser.tab_to("#receipt");
+    browser.press(&ENTER.to_string());
+    let receipt = format!("receipt-{}.json", &hash[..16]);
+    wait_until("the download", || fs::metadata(network.path(&receipt)).is_ok_and(|file| file.len() > 0));
+    network.cli(&format!("verify {receipt} --genesis genesis.json")).ok();
+
+    browser.tab_to(".story a");
+    browser.press(&ENTER.to_string());
+    browser.wait_text(".balances", "998,249.50 USD and 500.00 USD on hold");
+    browser.wait_text("main", "2100-01-01");
+    browser.wait_text("main", "<i>rent</i>");
+    assert!(has_no_markup());
+    browser.photograph("account");
+
+    search(&browser, &entry["height"]);
+    browser.wait_text(".entries", "<i>rent</i>");
+    assert!(has_no_markup());
+    browser.photograph("block");
+    browser.eval("history.back()");
+    browser.wait_text("main h1", "Account");
+
+    for (query, answer) in [
+        ("999", "Not on the chain yet"),
+        (&"ab".repeat(32), "No such transaction"),
+        ("qr1mistyped", "Nothing found"),
+        ("0", "Genesis"),
+        ("<b>x", "Nothing found"),
+    ] {
+        search(&browser, query);
+        browser.wait_text("main", answer);
+    }
+    assert_sound(&browser);
+    // Even a slip in the page's own code could not make markup of a string.
+    let slip = "(() => { try { document.body.innerHTML = '<b>'; } catch (error) { return error.name; } })()";
+    assert_eq!(browser.eval(slip), "TypeError");
+}
+
+#[test]
+#[ignore = "needs Chromium: run scripts/test-explorer"]
+fn every_view_opens_from_its_url_and_fits_a_phone() {
+    let network = Network::launch(4);
+    let long = json!(vec![payment(&network, 1_000_000, &"W".repeat(64)); 30]);
+    let paid = settle(&network, 0, &signed(&network, "alice", 0, long));
+    let failed = settle(&network, 0, &signed(&network, "alice", 1, every_operation(&network)));
+    let browser = Browser::start(&network);
+    browser.resize(360, 740);
+    let alice = network.address("alice");
+    for (name, path, words) in [
+        ("overview", String::new(), "The network is healthy"),
+        ("block", format!("block/{}", paid["height"]), "And 29 more operations"),
+        ("failure", format!("tx/{}", failed["hash"].as_str().unwrap()), "raise the protocol version to 2"),
+        ("account", format!("account/{alice}"), "6 to 30 of 30"),
+        ("older", format!("account/{alice}/5"), "1 to 5 of 30"),
+    ] {
+        browser.open("about:blank");
+        browser.open(&format!("{}/#/{path}", network.url(0)));
+        browser.wait_text("main", words);
+        browser.photograph(&format!("phone-{name}"));
+        assert_eq!(browser.eval("document.documentElement.scrollWidth"), 360, "{name} is too wide");
+        let text = browser.text("main");
+        assert!(!["undefined", "null", "NaN", "[object"].iter().any(|slip| text.contains(slip)), "{text}");
+    }
+    assert_sound(&browser);
+}
+
+#[test]
+#[ignore = "needs Chromium: run scripts/test-explorer"]
+fn the_page_asks_for_the_token_and_another_origin_gets_nothing() {
+    const TOKEN: &str = "the/token+of=this,test";
+    let mut network = Network::create(2);
+    fs::write(network.path("node0/token"), TOKEN).unwrap();
+    configure(&network, 0, "token_file = 'token'");
+    network.start(0);
+    network.start(1);
+    let browser = visit(&network, 0);
+    browser.wait_text("#unlock", "This node needs a token");
+    browser.photograph("locked");
+    browser.press(&format!("wrong{ENTER}"));
+    browser.wait_text("#unlock", "refused that token");
+    browser.press(&format!("{TOKEN}{ENTER}"));
+    browser.wait_text(".verdict", "healthy");
+    // Blocks come only over the WebSocket.
+    let entry = settle(&network, 1, &signed(&network, "alice", 0, json!([payment(&network, 1, "")])));
+    browser.wait_text("#blocks tbody td", &entry["height"].to_string());
+    assert_sound(&browser);
+
+    // chromedriver's status page stands in for another site, with no policy of its own in the way.
+    let socket_to = |url: String| {
+        browser.eval(&format!(
+            "new Promise((done) => Object.assign(new WebSocket('{}'), \
+             {{ onopen: () => done('open'), onerror: () => done('refused') }}))",
+            url.replace("http", "ws")
+        ))
+    };
+    browser.open(&format!("{}/status", network.url(18)));
+    assert_eq!(socket_to(network.url(1)), "refused");
+    browser.open(&network.url(1));
+    assert_eq!(socket_to(network.url(1)), "open");
+}
+
+#[test]
+#[ignore = "needs Chromium: run scripts/test-explorer"]
+fn at_full_load_the_page_keeps_up_and_stays_small() {
+    let network = Network::launch(4);
+    let browser = visit(&network, 0);
+    browser.wait_text(".verdict", "healthy");
+    let mut command = network.command();
+    command.args("bench --key accounts/alice.key --seconds 30 --accounts 200".split(' '));
+    let bench = Process::spawn(&mut command, network.path("bench.log"));
+    let shown_height = || browser.text("#blocks tbody td").replace(',', "").parse().unwrap_or(0);
+
+    wait_until("bars in the chart", || {
+        browser.eval("document.querySelectorAll('.chart rect:not(.zero)').length").as_u64() >= Some(5)
+    });
+    let height = network.status(0).height.0;
+    wait_until("the page to pass the node's height", || shown_height() > height);
+    assert!(browser.eval("document.querySelectorAll('*').length").as_u64() < Some(500));
+    browser.photograph("load");
+
+    search(&browser, height);
+    browser.wait_text(".entries", "Committed");
+    assert!(browser.eval("document.querySelectorAll('.entries li').length").as_u64() <= Some(50));
+    assert!(network.status(0).height.0 > height, "{}", bench.log());
+    assert_sound(&browser);
+}
