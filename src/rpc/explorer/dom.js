@@ -35,8 +35,10 @@ export const empty = (...children) => el("p", "empty", children);
 
 /** A heading that starts with ">" marks a column of figures, and one with "?" a column that phones leave out. */
 export function table(headings, rows) {
-  const classes = headings.map((heading) => ({ ">": "figure", "?": "wide" })[heading[0]] ?? "");
-  const head = headings.map((text, i) => el("th", { class: classes[i], scope: "col" }, text.replace(/^[>?]/, "")));
+  const classes = headings.map((text) =>
+    `${text.includes(">") ? "figure" : ""} ${text.includes("?") ? "wide" : ""}`.trim(),
+  );
+  const head = headings.map((text, i) => el("th", { class: classes[i], scope: "col" }, text.replace(/^[>?]+/, "")));
   const row = (cells) => cells.map((cell, i) => el("td", classes[i], cell));
   const body = rows.map((cells) => el("tr", "", row(cells)));
   return el("div", "scroll", el("table", "", el("thead", "", el("tr", "", head)), el("tbody", "", body)));

@@ -9,44 +9,56 @@ const LISTED_BLOCKS = 7;
 
 const isUp = (validator) => validator.connected && validator.voting;
 
+const hasCheated = (validator) => live.status.evidence.includes(validator.name);
+
+/** How many more may fail. The node counts a cheat that still votes as present, but nobody can rely on it. */
+const spare = () => Math.max(0, live.status.spare - live.status.validators.filter(isUp).filter(hasCheated).length);
+
 /** The tone, the headline and the explanation, worst news first. */
 function diagnosis() {
-  const { activity, evidence, name, quorum, spare, validators, waiting_for } = live.status;
+  const { activity, name, quorum, validators, waiting_for } = live.status;
   if (live.connection !== "live") {
     return ["bad", `${name} is not answering`, "This is what it last said. The page reconnects by itself."];
   }
   const up = validators.filter(isUp).length;
-  const tally = `${up} of ${count(validators.length, "validator")} ${up === 1 ? "is" : "are"} voting, and a block needs ${quorum}.`;
+  const tally = `${up} of ${count(validators.length, "validator")} ${up === 1 ? "is" : "are"} voting and a block needs ${quorum}`;
   if (activity === "stalled") {
     const waiting = waiting_for.length > 0 ? ` Waiting for ${waiting_for.join(", ")}.` : "";
-    return ["bad", "The network is stalled", tally + waiting];
+    return ["bad", "The network is stalled", `${tally}.${waiting}`];
   }
   if (activity === "syncing") return ["warn", `${name} is catching up`, "What it shows may be out of date."];
-  const margin = `${tally} ${spare > 0 ? `${spare} more may fail.` : "No more may fail."}`;
-  const cheats = evidence.filter((culprit) => validators.some((validator) => validator.name === culprit));
-  if (cheats.length > 0) return ["warn", `Running, but ${cheats.join(", ")} voted twice`, margin];
+  const allowance = `so ${spare() || "no"} more may fail.`;
+  const cheats = validators.filter(hasCheated).map((validator) => validator.name);
+  if (cheats.length > 0) {
+    return [
+      "warn",
+      `Running, but ${cheats.join(", ")} voted twice`,
+      `${tally}. A cheat counts as failed, ${allowance}`,
+    ];
+  }
+  const margin = `${tally}, ${allowance}`;
   const down = validators.length - up;
   if (down > 0) return ["warn", `Running, with ${count(down, "validator")} out`, margin];
   return ["good", "The network is healthy", margin];
 }
 
 function figures() {
-  const { height, time_ms, pending, oldest_pending_ms, spare, quorum, validators } = live.status;
+  const { height, time_ms, pending, oldest_pending_ms, quorum, validators } = live.status;
   const latest = live.blocks.at(-1)?.header;
   const head = latest?.height > height ? latest : { height, time_ms };
   const figure = (label, value, note) =>
     el("div", "", el("dt", "", label), el("dd", "", value), el("dd", "note", note));
   return [
     figure("Height", number(head.height), head.height > 0 ? `last block ${ago(head.time_ms)}` : "no blocks yet"),
-    figure("Transactions a second", rate(), live.status.activity === "idle" ? "idle" : "over the last 5 s"),
+    figure("Rate", rate(), "transactions a second"),
     figure("Pending", number(pending), pending > 0 ? `oldest ${duration(oldest_pending_ms)}` : "nothing is waiting"),
-    figure("May still fail", number(Math.max(spare, 0)), `quorum ${quorum} of ${validators.length}`),
+    figure("May still fail", number(spare()), `quorum ${quorum} of ${validators.length}`),
   ];
 }
 
 function seat(validator) {
   const { name, connected, height, version, clock_skew_ms } = validator;
-  const cheated = live.status.evidence.includes(name);
+  const cheated = hasCheated(validator);
   const [tone, state] = isUp(validator)
     ? ["good", "Voting"]
     : connected

@@ -120,6 +120,7 @@ export async function transactionPage(hash) {
     "Signed by": entry.signatures?.map(({ key }) => el("p", "", code(key))),
     Expires: !block && transaction && time(transaction.expires_at_ms),
   });
+  const where = transaction?.operations.length > 1 && `in step ${entry.operation + 1}, `;
   const row = (moved) => [accountLink(moved.account), change(moved), amount(moved.balance_after, moved.asset)];
   const content = [
     heading("Transaction", standing(entry), block && receiptButton(entry.hash)),
@@ -127,12 +128,12 @@ export async function transactionPage(hash) {
       "section",
       "card",
       entry.message &&
-        el("p", "problem", el("strong", "", "Nothing was applied: "), entry.message, ". ", code(entry.reason)),
+        el("p", "problem", el("strong", "", "Nothing was applied: "), where, entry.message, ". ", code(entry.reason)),
       transaction && story(entry),
       details,
     ),
     outcome?.movements.length > 0 &&
-      card("Movements", table(["Account", ">Change", ">Balance after"], outcome.movements.map(row))),
+      card("Movements", table(["Account", ">Change", ">?Balance after"], outcome.movements.map(row))),
   ];
   return { title: `Transaction ${hash.slice(0, 8)}`, content, changes: !entry.final };
 }
@@ -163,7 +164,7 @@ async function movementList(address, total, upTo) {
   const rows = (await fetchMovements(address, after, last)).map(row);
   const newer = last + MOVEMENTS_A_PAGE < total ? `/${last + MOVEMENTS_A_PAGE}` : "";
   return [
-    table(["No.", "?Time", "Reference", ">Change", ">Balance after"], rows),
+    el("div", "stacked", table(["No.", "Time", "Reference", ">Change", ">Balance after"], rows)),
     pager(
       muted(`${number(after + 1)} to ${number(last)} of ${number(total)}`),
       step("Newer", last < total && `#/account/${address}${newer}`),
@@ -204,7 +205,8 @@ export async function accountPage(text, upTo = Infinity) {
     heading("Account", roles),
     el("section", "card", facts({ Address: code(address), "Signs with": signers })),
     card("Balances", balances.length > 0 ? el("ul", "balances", balances.map(balance)) : empty("None.")),
-    holds.length > 0 && card("Holds", table(["Id", "Payee", "Deadline", ">Amount"], holds.map(hold))),
+    holds.length > 0 &&
+      card("Holds", el("div", "stacked", table(["Id", "Payee", "Deadline", ">Amount"], holds.map(hold)))),
     card("Movements", await movementList(address, account.movements, Number(upTo))),
   ];
   return { title: `Account ${address.slice(0, 9)}`, content, changes: true };

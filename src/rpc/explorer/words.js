@@ -4,7 +4,7 @@ import { badge, el, muted } from "./dom.js";
 import { live, now } from "./live.js";
 
 export const number = (value) => value.toLocaleString("en-US");
-export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
+export const count = (n, noun) => `${number(n)} ${noun}${Number(n) === 1 ? "" : "s"}`;
 const short = (text) => `${text.slice(0, 9)}…${text.slice(-5)}`;
 const link = (href, text) => el("a", { href, class: "id", title: text }, short(text));
 
@@ -23,7 +23,7 @@ export function quoted(text) {
 /** Units or a delta in the asset's own unit. They may pass 2^53, so they never become a Number. */
 export function amount(units, asset) {
   const decimals = live.assets.find((known) => known.code === asset)?.decimals;
-  if (decimals === undefined) return el("span", "amount", `${units} units of ${asset}`);
+  if (decimals === undefined) return el("span", "amount", `${count(BigInt(units), "unit")} of ${asset}`);
   const digits = units.replace("-", "").padStart(decimals + 1, "0");
   const whole = number(BigInt(digits.slice(0, digits.length - decimals)));
   const fraction = decimals > 0 ? `.${digits.slice(-decimals)}` : "";
@@ -39,7 +39,7 @@ export function time(ms) {
 export function duration(ms) {
   const units = { d: 86_400_000, h: 3_600_000, min: 60_000, s: 1_000 };
   const [unit, size] = Object.entries(units).find(([, size]) => ms >= size) ?? ["ms", 1];
-  return `${Math.floor(ms / size)} ${unit}`;
+  return `${Math.round(ms / size)} ${unit}`;
 }
 
 export const ago = (ms) => (now() - ms < 2_000 ? "just now" : `${duration(now() - ms)} ago`);
@@ -73,7 +73,7 @@ const money = (o) => amount(o.units, o.asset);
 
 /** A capture does not name its asset; its movements do. */
 function captured(operation, movement) {
-  return movement ? amount(operation.units, movement.asset) : `${operation.units} units`;
+  return movement ? amount(operation.units, movement.asset) : count(BigInt(operation.units), "unit");
 }
 
 const OPERATIONS = {

@@ -45,7 +45,7 @@ fn the_overview_follows_a_killed_primary_a_stall_and_the_loss_of_its_own_node() 
     let browser = visit(&network, own);
     browser.wait_text(
         ".verdict",
-        "The network is healthy 4 of 4 validators are voting, and a block needs 3. 1 more",
+        "The network is healthy 4 of 4 validators are voting and a block needs 3, so 1 more",
     );
     browser.wait_text(&seat(primary), "Primary");
     browser.photograph("new");
@@ -56,7 +56,7 @@ fn the_overview_follows_a_killed_primary_a_stall_and_the_loss_of_its_own_node() 
     };
     network.kill(primary);
     pay(&network, 0);
-    browser.wait_text(".verdict", "No more may fail");
+    browser.wait_text(".verdict", "so no more may fail");
     browser.wait_text(&seat(primary), "Unreachable");
     wait_until("a new primary on the page", || {
         let next = network.primary();
@@ -92,6 +92,7 @@ fn a_double_voter_is_named_and_the_proposal_to_remove_it_is_listed() {
     settle(&network, 0, &signed(&network, "admin0", 0, proposal));
 
     browser.wait_text(".verdict", "node3 voted twice");
+    browser.wait_text(".verdict", "A cheat counts as failed, so no more may fail");
     browser.wait_text("#evidence", "node3 signed two");
     browser.wait_text(&seat(3), "Voted twice");
     browser.wait_text("#proposals", "node0 proposes to remove the validator node3. 1 of 3 approvals");
@@ -168,6 +169,7 @@ fn every_view_opens_from_its_url_and_fits_a_phone() {
     let network = Network::launch(4);
     let long = json!(vec![payment(&network, 1_000_000, &"W".repeat(64)); 30]);
     let paid = settle(&network, 0, &signed(&network, "alice", 0, long));
+    settle(&network, 0, &signed(&network, "alice", 2, json!([hold(&network)])));
     let failed = settle(&network, 0, &signed(&network, "alice", 1, every_operation(&network)));
     let browser = Browser::start(&network);
     browser.resize(360, 740);
@@ -176,14 +178,16 @@ fn every_view_opens_from_its_url_and_fits_a_phone() {
         ("overview", String::new(), "The network is healthy"),
         ("block", format!("block/{}", paid["height"]), "And 29 more operations"),
         ("failure", format!("tx/{}", failed["hash"].as_str().unwrap()), "raise the protocol version to 2"),
-        ("account", format!("account/{alice}"), "6 to 30 of 30"),
-        ("older", format!("account/{alice}/5"), "1 to 5 of 30"),
+        ("account", format!("account/{alice}"), "7 to 31 of 31"),
+        ("older", format!("account/{alice}/5"), "1 to 5 of 31"),
     ] {
         browser.open("about:blank");
         browser.open(&format!("{}/#/{path}", network.url(0)));
         browser.wait_text("main", words);
         browser.photograph(&format!("phone-{name}"));
         assert_eq!(browser.eval("document.documentElement.scrollWidth"), 360, "{name} is too wide");
+        let cut = "[...document.querySelectorAll('.scroll')].some((box) => box.scrollWidth > box.clientWidth)";
+        assert_eq!(browser.eval(cut), false, "a table in {name} is too wide");
         let text = browser.text("main");
         assert!(!["undefined", "null", "NaN", "[object"].iter().any(|slip| text.contains(slip)), "{text}");
     }
