@@ -186,7 +186,8 @@ fn every_view_opens_from_its_url_and_fits_a_phone() {
         browser.wait_text("main", words);
         browser.photograph(&format!("phone-{name}"));
         assert_eq!(browser.eval("document.documentElement.scrollWidth"), 360, "{name} is too wide");
-        let cut = "[...document.querySelectorAll('.scroll')].some((box) => box.scrollWidth > box.clientWidth)";
+        let cut =
+            "[...document.querySelectorAll('.scroll')].some((box) => box.scrollWidth > box.clientWidth)";
         assert_eq!(browser.eval(cut), false, "a table in {name} is too wide");
         let text = browser.text("main");
         assert!(!["undefined", "null", "NaN", "[object"].iter().any(|slip| text.contains(slip)), "{text}");
