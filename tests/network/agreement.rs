@@ -139,10 +139,6 @@ fn the_same_bytes_arrive_again_after_a_reconnect() {
 #[test]
 fn a_full_block_passes_through_a_view_change_and_a_sync() {
     let mut network = Network::create(4);
-    network.edit_genesis(|genesis| {
-        genesis["consensus"]["max_block_bytes"] = json!(4 << 20);
-        genesis["consensus"]["max_block_operations"] = json!(16 * 1024);
-    });
     let (client, alice) = (network.client(&[1]), network.key("alice"));
     let (from, to) = (network.address("alice"), network.address("bob"));
     let transfer = Operation::Transfer {
@@ -156,7 +152,8 @@ fn a_full_block_passes_through_a_view_change_and_a_sync() {
         let body = client.body(from, client.next_nonce(), vec![transfer.clone(); 1024]);
         body.sign(&client.chain_id(), [&alice]).unwrap()
     };
-    let transactions: Vec<_> = (0..16).map(sign).collect();
+    // As many operations as a block may hold, each as large as it can be.
+    let transactions: Vec<_> = (0..4).map(sign).collect();
 
     // The first primary is away, and there is no quorum until both pools hold the whole block.
     for index in [1, 2] {
@@ -164,11 +161,11 @@ fn a_full_block_passes_through_a_view_change_and_a_sync() {
         submit(&network, index, &transactions);
     }
     network.start(3);
-    wait_committed(&network, 3, &transactions[15]);
+    wait_committed(&network, 3, &transactions[3]);
     network.start(0);
-    wait_committed(&network, 0, &transactions[15]);
+    wait_committed(&network, 0, &transactions[3]);
     let block = network.rpc(0, "get_block", json!({ "height": 1 }));
-    assert_eq!(block["header"]["transaction_count"], 16);
+    assert_eq!(block["header"]["transaction_count"], 4);
     assert_ne!(block["certificate"]["view"], 0);
     assert_eq!(block_on(network.client(&[0]).send(&transactions[0])).status, Standing::Committed);
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{
     agreement::{fingerprint, submit, wait_committed},
-    harness::{Load, Network, wait_until},
+    harness::{Load, Network, block_on, wait_until},
 };
 
 /// The journal is written in pages of this size.
@@ -76,7 +76,7 @@ fn a_node_wiped_in_the_middle_of_a_height_never_contradicts_itself() {
     network.start_all();
     network.pay(1);
     // The transfer may have gone with the wiped pool, and sending it again is always safe.
-    crate::harness::block_on(network.client(&[0]).send(&transfer));
+    block_on(network.client(&[0]).send(&transfer));
     wait_committed(&network, 1, &transfer);
     assert_votes(&mut network, 1);
 }
@@ -183,7 +183,7 @@ fn a_torn_journal_starts_unaided_and_a_damaged_one_is_refused() {
 fn a_full_disk_ends_the_node_with_the_cause_and_it_reopens_whole() {
     let mut network = Network::create(4);
     // With the signal ignored, a write past the size limit fails as one to a full disk does.
-    let script = r#"trap "" XFSZ; ulimit -f 256; exec "$0" run --supervised --home node1"#;
+    let script = r#"trap "" XFSZ; ulimit -f 128; exec "$0" run --supervised --home node1"#;
     let mut limited = Command::new("bash");
     limited.args(["-c", script, env!("CARGO_BIN_EXE_quorate")]).current_dir(network.dir());
     network.spawn(1, &mut limited);

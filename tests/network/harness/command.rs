@@ -47,7 +47,7 @@ impl Run {
     /// Demands success, and gives the standard output.
     #[track_caller]
     pub fn ok(self) -> String {
-        assert_eq!(self.code, Some(0), "{self:#?}");
+        assert_eq!(self.code, Some(0), "{}\n{}{}", self.command, self.stdout, self.stderr);
         self.stdout
     }
 

@@ -55,7 +55,7 @@ fn work(shared: &Shared, client: &Client, carol: &SecretKey, to: Address) -> Vec
             is_open
         });
         // Leaves the processor to the nodes, and to other tests.
-        thread::sleep(Duration::from_millis(20));
+        thread::sleep(Duration::from_millis(60));
     }
     assert_eq!(client.liars().len(), 0, "{:?}", client.liars());
     open
