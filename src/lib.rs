@@ -1,6 +1,11 @@
 //! Quorate is a Byzantine-tolerant ledger for organisations that do not fully trust each other.
 //!
 //! Without its default `node` feature, this crate is a typed client and an offline verifier.
+//!
+//! - To pay or to read, start at [`client::Client`]. A payment is a [`ledger::Body`] of [`ledger::Operation`]s,
+//!   signed with a [`crypto::SecretKey`], and its result an [`api::Entry`].
+//! - To check a proof, parse a [`chain::Genesis`] and call `verify` on a [`chain::Receipt`], a
+//!   [`chain::Statement`] or a [`chain::EvidenceFile`].
 
 // The node's half of the shared layers goes unused without it.
 #![cfg_attr(not(feature = "node"), allow(unused))]

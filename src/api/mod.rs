@@ -4,7 +4,14 @@ mod replies;
 pub(crate) mod requests;
 mod status;
 
-pub use replies::*;
+pub use replies::{
+    AccountReply, AssetsReply, BlockReply, CertificateReply, Entry, GovernanceReply, NonceReply, Proof,
+    Standing,
+};
+pub(crate) use replies::{
+    AnchorReply, EpochsReply, EvidenceReply, InclusionsReply, MovementReply, MovementsReply, ReceiptReply,
+    Submitted,
+};
 pub use status::{Activity, Role, Status, ValidatorStatus};
 
 /// JSON-RPC error codes beyond the standard ones.
@@ -20,12 +27,12 @@ pub mod code {
 /// The most transactions in one `submit`.
 pub const MAX_SUBMIT: usize = 4_096;
 /// The most movements or epochs in one reply.
-pub const MAX_PAGE: usize = 1_000;
+pub(crate) const MAX_PAGE: usize = 1_000;
 /// The most hashes in one `get_inclusions`.
-pub const MAX_INCLUSIONS: usize = 256;
+pub(crate) const MAX_INCLUSIONS: usize = 256;
 /// The most calls in one JSON-RPC batch.
-pub const MAX_BATCH: usize = 256;
+pub(crate) const MAX_BATCH: usize = 256;
 /// The largest request.
 pub const MAX_REQUEST_BYTES: usize = 4 << 20;
 /// The largest reply: the fullest legal block, as JSON.
-pub const MAX_REPLY_BYTES: usize = 64 << 20;
+pub(crate) const MAX_REPLY_BYTES: usize = 64 << 20;

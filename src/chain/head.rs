@@ -1,6 +1,6 @@
 //! The tip of the chain, and the rules for what may follow it.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{Block, BlockHash, Header, Height, ValidatorSet, result_leaf};
 use crate::{
@@ -9,7 +9,7 @@ use crate::{
         merkle::{self, Frontier},
     },
     ledger::{
-        Load, Malformed, Name, Outcome, Params, ReadError, Reason, State, Transaction, Verified,
+        Address, Load, Malformed, Name, Outcome, Params, ReadError, Reason, State, Transaction, Verified,
         execution::{Execution, Verdict},
     },
 };
@@ -36,8 +36,8 @@ pub(crate) struct Executed {
     pub outcomes: Vec<Outcome>,
     /// The roots of the history subtrees that this block completes, by level.
     pub subtrees: Vec<Hash>,
-    /// Whether pooled transactions need admitting again.
-    pub authority_changed: bool,
+    /// The senders whose pooled transactions need admitting again.
+    pub authority_changed: BTreeSet<Address>,
     pub head: Head,
 }
 

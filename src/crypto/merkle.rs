@@ -43,16 +43,28 @@ fn siblings(index: u64, size: u64) -> Vec<Range<u64>> {
     siblings
 }
 
-/// The inclusion path of a leaf, from the bottom up.
-pub(crate) fn path(leaves: &[Hash], index: u64) -> Vec<Hash> {
-    let subtree = |last: u64, level: u32| {
-        Ok::<_, Infallible>(root(&leaves[last as usize + 1 - (1 << level)..=last as usize]))
-    };
-    let Ok(path) = path_with(index, leaves.len() as u64, subtree);
-    path
+/// The roots of all of a list's perfect subtrees, by level, so that each path takes few hashes.
+pub(crate) struct Levels(Vec<Vec<Hash>>);
+
+impl Levels {
+    pub fn new(leaves: Vec<Hash>) -> Self {
+        let above = |level: &Vec<Hash>| {
+            (level.len() > 1)
+                .then(|| level.as_chunks().0.iter().map(|[left, right]| inner(left, right)).collect())
+        };
+        Self(std::iter::successors(Some(leaves), above).collect())
+    }
+
+    pub fn path(&self, index: u64) -> Vec<Hash> {
+        let subtree =
+            |last: u64, level: u32| Ok::<_, Infallible>(self.0[level as usize][(last >> level) as usize]);
+        let Ok(path) = path_with(index, self.0[0].len() as u64, subtree);
+        path
+    }
 }
 
-/// As [`path`], where `subtree(last, level)` is the root of the `2^level` leaves that end with `last`.
+/// The inclusion path of a leaf, from the bottom up. `subtree(last, level)` is the root of the
+/// `2^level` leaves that end with `last`.
 pub(crate) fn path_with<E>(
     index: u64,
     size: u64,

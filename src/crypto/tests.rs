@@ -135,7 +135,7 @@ fn the_merkle_list_agrees_with_an_independent_rfc_6962() {
         let stored = |last: u64, level: u32| Ok::<_, Infallible>(completed[last as usize][level as usize]);
         assert_eq!(Frontier::of_range(0..size, stored).unwrap().root(), root);
         for index in 0..size {
-            let path = merkle::path(&leaves, index);
+            let path = merkle::Levels::new(leaves.clone()).path(index);
             let bytes: Vec<u8> = path.iter().flat_map(|hash| hash.0).collect();
             assert_eq!(bytes, theirs.prove_inclusion(index as usize).as_bytes());
             assert_eq!(merkle::path_with(index, size, stored).unwrap(), path);
@@ -149,7 +149,7 @@ fn a_merkle_path_proves_one_place_only() {
     let leaves: Vec<_> = (0..13).map(|number| merkle::leaf(&[number])).collect();
     let root = Some(merkle::root(&leaves));
     for (index, &leaf) in (0..).zip(&leaves) {
-        let path = merkle::path(&leaves, index);
+        let path = merkle::Levels::new(leaves.clone()).path(index);
         for other in (0..20).chain([u64::MAX]).filter(|&other| other != index) {
             assert_ne!(merkle::root_from_path(leaf, other, 13, &path), root);
         }

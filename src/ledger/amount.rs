@@ -93,7 +93,7 @@ impl Delta {
     }
 
     /// The opposite change.
-    pub fn reversed(self) -> Self {
+    pub(crate) fn reversed(self) -> Self {
         Self((!self.is_debit(), self.units()))
     }
 

@@ -1,6 +1,10 @@
 //! Admits transactions and runs them, all or nothing, over a working copy of the state.
 
-use std::{collections::hash_map::Entry, mem, sync::Arc};
+use std::{
+    collections::{BTreeSet, hash_map::Entry},
+    mem,
+    sync::Arc,
+};
 
 use foldhash::HashMap;
 
@@ -69,8 +73,8 @@ pub(crate) struct Execution {
     pub(super) movements: Vec<Movement>,
     /// Accounts as they were before the running transaction changed them.
     undo: Vec<(Address, Option<Account>)>,
-    /// Whether a transaction that was authorised before may no longer be.
-    pub(super) authority_changed: bool,
+    /// The senders whose transactions, if authorised before, may no longer be.
+    pub(super) authority_changed: BTreeSet<Address>,
 }
 
 impl Execution {
@@ -86,7 +90,7 @@ impl Execution {
             operation: 0,
             movements: Vec::new(),
             undo: Vec::new(),
-            authority_changed: false,
+            authority_changed: BTreeSet::new(),
         }
     }
 
@@ -164,8 +168,8 @@ impl Execution {
         Ok(Ok(Outcome { failure: None, movements: mem::take(&mut self.movements) }))
     }
 
-    /// The state after block `height`, and whether pooled transactions need admitting again.
-    pub fn finish(mut self, height: u64) -> Result<(State, bool), ReadError> {
+    /// The state after block `height`, and the senders whose pooled transactions need admitting again.
+    pub fn finish(mut self, height: u64) -> Result<(State, BTreeSet<Address>), ReadError> {
         let before = self.base.governance.clone();
         let seats = |g: &Governance| -> Vec<_> {
             g.members.iter().map(|member| (member.name.clone(), member.key)).collect()
@@ -177,7 +181,7 @@ impl Execution {
                 governance.epoch += 1;
                 governance.previous_members = before.members.clone();
             }
-            self.authority_changed = true;
+            self.authority_changed.extend(before.nodes().map(|node| Address(node.key)));
             leaves.push(Leaf::new(Key::Governance.path(), encode(&self.governance)));
         }
         if !Arc::ptr_eq(&self.assets, &self.base.assets) {

@@ -37,9 +37,9 @@ impl Execution {
             }
             Operation::SetKeys { account, ref keys, threshold } => {
                 require(keys.iter().all(|key| key.is_usable()), Reason::UnusableKey)?;
+                self.authority_changed.insert(account);
                 let account = self.existing(&account)?;
                 (account.keys, account.threshold) = (keys.clone(), threshold);
-                self.authority_changed = true;
                 Ok(())
             }
             Operation::Hold { from, to: payee, asset, units, deadline_ms, .. } => {

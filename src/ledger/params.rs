@@ -62,7 +62,7 @@ impl Params {
     }
 
     /// Sets one value by its name. [`Self::check`] judges the result.
-    pub fn set(&mut self, name: &str, value: u64) -> Result<(), String> {
+    pub(crate) fn set(&mut self, name: &str, value: u64) -> Result<(), String> {
         let names = self.fields().map(|field| field.0).join(", ");
         let shown: String = name.chars().take(64).collect();
         let field = self.fields().into_iter().find(|field| field.0 == name);
@@ -71,7 +71,7 @@ impl Params {
     }
 
     /// Names the first value that is outside its safe range.
-    pub fn check(mut self) -> Result<(), String> {
+    pub(crate) fn check(mut self) -> Result<(), String> {
         for (name, value, range) in self.fields() {
             if !range.contains(value) {
                 let (least, most) = range.into_inner();

@@ -153,7 +153,7 @@ impl Execution {
 
     fn set_frozen(&mut self, address: &Address, frozen: bool) -> Result<(), Stop> {
         self.account_mut(address)?.as_mut().ok_or(Reason::UnknownAccount)?.frozen = frozen;
-        self.authority_changed = true;
+        self.authority_changed.insert(*address);
         Ok(())
     }
 

@@ -164,7 +164,19 @@ impl Replica {
                 .for_each(|sender| self.pool.spend(sender));
         }
         self.watch.on_removal();
-        if executed.authority_changed { self.revalidate() } else { self.revalidate_overdue() }
+        if !executed.authority_changed.is_empty() {
+            // Only theirs, or any account could have the whole pool admitted again at every block.
+            let is_affected = |transaction: &Transaction| {
+                transaction
+                    .body()
+                    .senders
+                    .iter()
+                    .any(|sender| executed.authority_changed.contains(&sender.address))
+            };
+            let mut ledger = self.ledger();
+            self.sweep(|transaction| Ok(!is_affected(transaction) || ledger.admit(transaction)?.is_ok()))?;
+        }
+        self.revalidate_overdue()
     }
 
     pub(super) fn expire(&mut self) -> Result<(), Fatal> {

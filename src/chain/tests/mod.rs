@@ -153,9 +153,9 @@ impl TestChain {
             transaction: executed.transactions[index].body().clone(),
             outcome: executed.outcomes[index].clone(),
             index: index as u64,
-            path: merkle::path(&results, index as u64),
+            path: merkle::Levels::new(results).path(index as u64),
             history: if header.height.0 < anchor_height {
-                merkle::path(&earlier, header.height.0)
+                merkle::Levels::new(earlier).path(header.height.0)
             } else {
                 vec![]
             },

@@ -57,7 +57,7 @@ fn a_transaction_is_valid_for_the_30_days_before_its_expiry() {
 fn the_keys_must_satisfy_every_sender_and_each_belong_to_one() {
     let mut bank = Bank::new();
     bank.run("alice", set_keys("alice", &["x", "y", "z"], 2)).unwrap();
-    assert!(bank.authority_changed);
+    assert_eq!(bank.authority_changed, [at("alice")].into());
     for (senders, signers, refusal) in [
         (&["alice"][..], &["alice"][..], Some(Reason::Unauthorized)),
         (&["alice"], &["x"], Some(Reason::Unauthorized)),
@@ -73,7 +73,7 @@ fn the_keys_must_satisfy_every_sender_and_each_belong_to_one() {
         let body = bank.body(senders, vec![]);
         assert_eq!(bank.submit(&body, signers).err(), refusal, "{senders:?} signed by {signers:?}");
     }
-    assert!(!bank.authority_changed);
+    assert!(bank.authority_changed.is_empty());
 }
 
 #[test]

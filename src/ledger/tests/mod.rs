@@ -3,12 +3,13 @@
 mod admission;
 mod forms;
 mod governance;
+mod manual;
 mod model;
 mod payments;
 mod random;
 mod vectors;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{execution::Execution, *};
 use crate::crypto::{Hash, SecretKey};
@@ -65,7 +66,7 @@ struct Bank {
     height: u64,
     time_ms: u64,
     nonce: u64,
-    authority_changed: bool,
+    authority_changed: BTreeSet<Address>,
 }
 
 impl Bank {
@@ -94,7 +95,7 @@ impl Bank {
         }
         let governance = Governance::founding(members, Params::default());
         let state = State::founding(&accounts, &assets, &governance).unwrap();
-        Self { state, height: 0, time_ms: START_MS, nonce: 0, authority_changed: false }
+        Self { state, height: 0, time_ms: START_MS, nonce: 0, authority_changed: BTreeSet::new() }
     }
 
     fn body(&mut self, senders: &[&str], operations: Vec<Operation>) -> Body {

@@ -1,8 +1,6 @@
 //! A plain model of the ledger's rules: no tree, no cache and no undo log. It works on a copy of
 //! itself, and says only whether a transaction is rejected, fails or applies.
 
-use std::collections::BTreeSet;
-
 use super::*;
 use crate::crypto::PublicKey;
 
@@ -92,7 +90,7 @@ impl Model {
         self.accounts.values().map(|holder| holder.balances.get(&asset).unwrap_or(&0) + held(holder)).sum()
     }
 
-    fn nodes(&self) -> impl Iterator<Item = &(PublicKey, Address)> {
+    pub fn nodes(&self) -> impl Iterator<Item = &(PublicKey, Address)> {
         self.members.values().chain(self.joining.values())
     }
 

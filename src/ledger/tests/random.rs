@@ -1,7 +1,5 @@
 //! Seeded runs of every operation through both the ledger and its [`Model`].
 
-use std::collections::BTreeSet;
-
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng, seq::IteratorRandom};
 
 use super::{
@@ -142,6 +140,13 @@ impl Run {
         (Body::new(senders, self.model.now_ms + lifetime_ms, operations), signers)
     }
 
+    /// Whoever may send, with the keys that they need.
+    fn authorities(&self) -> BTreeMap<Address, (Vec<PublicKey>, u8)> {
+        let holders = self.model.accounts.iter().filter(|(_, holder)| !holder.frozen);
+        let holders = holders.map(|(&address, holder)| (address, (holder.keys.clone(), holder.threshold)));
+        holders.chain(self.model.nodes().map(|node| (node.0.into(), (vec![node.0], 1)))).collect()
+    }
+
     fn assert_same_state(&self) {
         // Read back from the tree, since that is what a header certifies.
         let (state, model) = (State::new(self.bank.state.tree.clone()).unwrap(), &self.model);
@@ -196,7 +201,7 @@ fn every_operation_does_what_a_plain_model_does() {
         for _ in 0..100 {
             run.bank.time_ms += if run.random.random_ratio(1, 25) { 4 * 86_400_000 } else { run.pick(0..3) };
             run.model.now_ms = run.bank.time_ms;
-            let (mut block, mut fates) = (Vec::new(), Vec::new());
+            let (mut block, mut fates, before) = (Vec::new(), Vec::new(), run.authorities());
             for _ in 0..run.pick(1..8) {
                 let (body, signers) = run.transaction();
                 fates.push(run.model.apply(&body, &signers));
@@ -214,6 +219,10 @@ fn every_operation_does_what_a_plain_model_does() {
                 }
             }
             run.assert_same_state();
+            let after = run.authorities();
+            for (sender, _) in before.iter().filter(|&(sender, keys)| after.get(sender) != Some(keys)) {
+                assert!(run.bank.authority_changed.contains(sender), "seed {seed}: the pool is not told");
+            }
         }
         assert!(run.model.spent.iter().all(|sender| run.bank.state.is_spent(sender).unwrap()));
         epochs += run.bank.state.governance.epoch;

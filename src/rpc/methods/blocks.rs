@@ -16,7 +16,7 @@ use crate::{
         requests::{GetBlock, SubscribeBlocks},
     },
     chain::{Certified, Head, Height, Signed, ValidatorSet, View, result_leaf},
-    crypto::{Hash, Recent},
+    crypto::{Hash, Recent, merkle::Levels},
     ledger::{Outcome, Transaction},
     storage::{Position, Stored},
 };
@@ -25,7 +25,7 @@ use crate::{
 pub(super) struct Opened {
     pub stored: Stored,
     chain_id: Hash,
-    leaves: OnceLock<Vec<Hash>>,
+    results: OnceLock<Levels>,
 }
 
 impl Opened {
@@ -43,14 +43,14 @@ impl Opened {
         Ok(Entry { outcome: Some(outcome.clone()), ..with_content(entry, &transaction) })
     }
 
-    /// The leaves of its results list.
-    pub fn leaves(&self) -> Answer<&[Hash]> {
-        if let Some(leaves) = self.leaves.get() {
-            return Ok(leaves);
+    /// Its Merkle list of results.
+    pub fn results(&self) -> Answer<&Levels> {
+        if let Some(results) = self.results.get() {
+            return Ok(results);
         }
         let leaf = |index| self.transaction(index).map(|(t, outcome)| result_leaf(&t.hash(), outcome));
         let leaves = (0..self.stored.outcomes.len()).map(leaf).collect::<Answer<_>>()?;
-        Ok(self.leaves.get_or_init(|| leaves))
+        Ok(self.results.get_or_init(|| Levels::new(leaves)))
     }
 }
 
@@ -81,7 +81,7 @@ impl Backend {
             return Ok(opened.clone());
         }
         let (stored, chain_id) = (self.node.chain.stored(height)?, self.node.genesis.chain_id());
-        let opened = Arc::new(Opened { stored, chain_id, leaves: OnceLock::new() });
+        let opened = Arc::new(Opened { stored, chain_id, results: OnceLock::new() });
         lock(&self.blocks.opened).insert(height, opened.clone());
         Ok(opened)
     }

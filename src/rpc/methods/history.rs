@@ -57,7 +57,7 @@ impl Backend {
             transaction: transaction.body().clone(),
             outcome: outcome.clone(),
             index: index.into(),
-            path: merkle::path(opened.leaves()?, index.into()),
+            path: opened.results()?.path(index.into()),
             header: opened.stored.block.header.clone(),
             history: if height < anchor {
                 merkle::path_with(height.0, anchor.0, subtree)?
