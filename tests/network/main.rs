@@ -5,10 +5,12 @@ mod harness;
 
 mod agreement;
 mod explorer;
+mod fixtures;
 mod founding;
 mod membership;
 mod misbehaviour;
 mod payments;
+mod python;
 mod readme;
 mod recovery;
 mod refusals;

@@ -1,0 +1,136 @@
+//! Reads the source, and holds it to its layers: imports point down, and what decides does no I/O.
+
+use std::{fs, mem, path::Path};
+
+/// From the bottom up. Modules that share a layer do not know each other.
+const LAYERS: &[&[&str]] = &[
+    &["encoding"],
+    &["crypto"],
+    &["ledger"],
+    &["chain"],
+    &["api", "consensus"],
+    &["replica"],
+    &["adversary"],
+    &["files"],
+    &["network", "storage"],
+    &["client", "rpc"],
+    &["node", "sim"],
+    &["cli"],
+];
+/// The lowest layer that may do I/O.
+const SHELL: &str = "files";
+
+/// What makes a run unrepeatable, or touches the world. A path matches if it holds these segments.
+const IMPURE: &str = "std::fs std::io std::net std::os std::env std::process std::thread std::time \
+    print! println! eprint! eprintln! dbg! Timestamp::now Zoned::now rand::rng rand::random getrandom \
+    tokio futures rayon crossbeam_channel libp2p jsonrpsee rocksdb tempfile rustix tracing";
+const EXCEPTIONS: [(&str, &str); 2] = [
+    // In `SecretKey::generate`, which only the shell may call.
+    ("crypto/keys.rs", "getrandom::fill"),
+    // Runs go side by side, each on one thread.
+    ("sim/mod.rs", "std::thread"),
+];
+
+fn layer(module: &str) -> Option<usize> {
+    LAYERS.iter().position(|layer| layer.contains(&module))
+}
+
+/// The words, and the marks that shape paths, outside comments and inline tests.
+fn tokens(source: &str) -> Vec<String> {
+    let code = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
+    let code: String =
+        code.lines().filter(|line| !line.trim().starts_with("//")).flat_map(|l| [l, " "]).collect();
+    let space =
+        |c: char| if c.is_alphanumeric() || "_:!".contains(c) { c.to_string() } else { format!(" {c} ") };
+    let spaced: String = code.chars().map(space).collect();
+    spaced.replace("::", " :: ").split_whitespace().map(String::from).collect()
+}
+
+/// Every path in the source, with groups such as `a::{b, c::d}` spelled out.
+fn paths(source: &str) -> Vec<Vec<String>> {
+    let (mut paths, mut path, mut groups) = (Vec::new(), Vec::new(), Vec::<Vec<String>>::new());
+    let mut continues = false;
+    for token in tokens(source) {
+        match token.as_str() {
+            "::" => {}
+            "{" => groups.push(if continues { mem::take(&mut path) } else { Vec::new() }),
+            "}" => drop(groups.pop()),
+            _ if continues => path.push(token.clone()),
+            _ => {
+                let next = [groups.last().cloned().unwrap_or_default(), vec![token.clone()]].concat();
+                paths.push(mem::replace(&mut path, next));
+            }
+        }
+        continues = token == "::";
+    }
+    paths.push(path);
+    paths.retain(|path| path.len() > 1 || path.iter().any(|word| word.ends_with('!')));
+    paths
+}
+
+/// What is wrong with the file of this name under `src`.
+fn faults(file: &str, source: &str) -> Vec<String> {
+    let folders: Vec<_> = file.trim_end_matches(".rs").trim_end_matches("/mod").split('/').collect();
+    let own = layer(folders[0]).unwrap_or_else(|| panic!("{file} is in no layer; add it to LAYERS"));
+    let is_pure = Some(own) < layer(SHELL) || folders[0] == "sim";
+    let is_fault = |path: &Vec<String>| {
+        let supers = path.iter().take_while(|segment| *segment == "super").count();
+        let module = match path.first().map(String::as_str) {
+            Some("crate") => path.get(1),
+            _ => path.get(supers).filter(|_| supers == folders.len()),
+        };
+        let other = module.filter(|module| *module != folders[0]).and_then(|module| layer(module));
+        let text = format!("::{}::", path.join("::"));
+        let is_impure = other >= layer(SHELL)
+            || text.contains("::SecretKey::generate::")
+            || IMPURE.split_whitespace().any(|impure| text.contains(&format!("::{impure}::")));
+        other >= Some(own) || (is_pure && is_impure)
+    };
+    let faults = paths(source).into_iter().filter(is_fault).map(|path| path.join("::"));
+    faults.filter(|path| !EXCEPTIONS.contains(&(file, path.as_str()))).collect()
+}
+
+#[test]
+fn the_source_keeps_its_layers() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let (mut places, mut found, mut files) = (vec![root.clone()], Vec::new(), 0);
+    while let Some(place) = places.pop() {
+        let file = place.strip_prefix(&root).unwrap().to_str().unwrap();
+        if place.file_stem().is_some_and(|stem| stem == "tests") || ["lib.rs", "main.rs"].contains(&file) {
+            continue;
+        }
+        if place.is_dir() {
+            places.extend(place.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+        } else if file.ends_with(".rs") {
+            let faults = faults(file, &fs::read_to_string(&place).unwrap());
+            found.extend(faults.iter().map(|path| format!("src/{file} uses {path}")));
+            files += 1;
+        }
+    }
+    assert!(files > 100, "only {files} files were read");
+    assert!(found.is_empty(), "{found:#?}");
+}
+
+#[test]
+fn each_kind_of_breach_is_caught() {
+    for (file, source, fault) in [
+        ("ledger/state.rs", "use crate::chain::Head;", "crate::chain::Head"),
+        (
+            "chain/mod.rs",
+            "use crate::{\n crypto::{Hash, merkle},\n replica::{Now},\n};",
+            "crate::replica::Now",
+        ),
+        ("client/node.rs", "fn f() { crate::rpc::serve(); }", "crate::rpc::serve"),
+        ("ledger/tree/mod.rs", "use super::super::api::Entry;", "super::super::api::Entry"),
+        ("replica/pool.rs", "use std::{mem, time::Instant};", "std::time::Instant"),
+        ("consensus/mod.rs", "fn f() { std::thread::spawn(g); }", "std::thread::spawn"),
+        ("chain/head.rs", "let now = jiff::Timestamp::now();", "jiff::Timestamp::now"),
+        ("adversary/forge.rs", "let key = SecretKey::generate();", "SecretKey::generate"),
+        ("crypto/hash.rs", "getrandom::fill(&mut seed);", "getrandom::fill"),
+        ("sim/net.rs", "use crate::storage::Store;", "crate::storage::Store"),
+        ("sim/net.rs", "println!(\"sent\");", "println!"),
+    ] {
+        assert_eq!(faults(file, source), [fault]);
+        assert_eq!(faults("cli/run.rs", source), [""; 0]);
+    }
+}
