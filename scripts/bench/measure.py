@@ -9,9 +9,22 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import mean, median
 
-from clusters import Json, Network, cpu_by_thread, cpu_seconds, etcd, get, memory_mb, quorate, result, wait_until
+from clusters import (
+    Json,
+    Network,
+    cpu_by_thread,
+    cpu_seconds,
+    etcd,
+    get,
+    memory_mb,
+    quorate,
+    result,
+    wait_until,
+)
 
-MISBEHAVIOURS = "silent equivocate double-vote censor invalid-block starve lie-view-change view-spam flood lie-sync"
+MISBEHAVIOURS = (
+    "silent equivocate double-vote censor invalid-block starve lie-view-change view-spam flood lie-sync"
+)
 
 
 def bench(options: str, misbehave: str | None = None, targets: list[int] | None = None) -> Json:
@@ -47,7 +60,9 @@ def compare(args: argparse.Namespace) -> None:
         puts.append(etcd(args.seconds, 1024))
         print(f"  round: Quorate {runs[-1][0]['transfers_per_s']:.0f}/s, etcd {puts[-1]['puts_per_s']}/s")
     ours, theirs = median(r["transfers_per_s"] for r, _ in runs), median(p["puts_per_s"] for p in puts)
-    print(f"etcd: {theirs:.0f} puts/s, its load using {median(p['client_cores'] for p in puts):.2f} of a core")
+    print(
+        f"etcd: {theirs:.0f} puts/s, its load using {median(p['client_cores'] for p in puts):.2f} of a core"
+    )
     print(f"one transfer a transaction: {ours:.0f}/s, {ours / theirs:.2f} x etcd")
     many = bench(f"--seconds {args.seconds} --transfers-per-tx 100")["transfers_per_s"]
     print(f"100 transfers a transaction: {many:.0f}/s, {many / theirs:.2f} x etcd")
@@ -76,7 +91,9 @@ def failover(args: argparse.Namespace) -> None:
             if primary != 3:
                 network.kill(primary)
                 waits.append(result(load)["max_ms"])
-    print(f"primary killed, longest wait: median {median(waits):.0f} ms, worst {max(waits):.0f} ms of {len(waits)}")
+    print(
+        f"primary killed, longest wait: median {median(waits):.0f} ms, worst {max(waits):.0f} ms of {len(waits)}"
+    )
 
 
 def faults(args: argparse.Namespace) -> None:
@@ -112,7 +129,9 @@ def million(args: argparse.Namespace) -> None:
         started = time.monotonic()
         network.start(0)
         wait_until(lambda: get(network.url(0) + "/ready"))
-        print(f"1,000,000 accounts: {rate:.0f}/s, at most {most} MB a node, ready in {time.monotonic() - started:.1f} s")
+        print(
+            f"1,000,000 accounts: {rate:.0f}/s, at most {most} MB a node, ready in {time.monotonic() - started:.1f} s"
+        )
 
 
 def soak(_: argparse.Namespace) -> None:
@@ -149,7 +168,10 @@ def sizes(args: argparse.Namespace) -> None:
         run, used = profiled(args.seconds, size)
         blocks = used["blocks_total"] / size
         messages = used['sent_messages_total{lane="consensus"}'] / blocks
-        sent = {lane: used[f'sent_bytes_total{{lane="{lane}"}}'] / blocks / 1024 for lane in ("consensus", "transactions")}
+        sent = {
+            lane: used[f'sent_bytes_total{{lane="{lane}"}}'] / blocks / 1024
+            for lane in ("consensus", "transactions")
+        }
         print(
             f"{size} validators: {run['tx_per_s']:.0f}/s; per block {used['transactions_total'] / size / blocks:.0f}"
             f" transfers, {messages:.0f} messages (2n(n-1) = {2 * size * (size - 1)}), {sent['consensus']:.0f} KiB"
@@ -184,8 +206,12 @@ def main() -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("measure", nargs="?", default="compare", choices=named)
-    parser.add_argument("--seconds", type=int, default=30, choices=range(2, 601), metavar="N", help="of each run: 30")
-    parser.add_argument("--rounds", type=int, default=3, choices=range(1, 100), metavar="N", help="for a median: 3")
+    parser.add_argument(
+        "--seconds", type=int, default=30, choices=range(2, 601), metavar="N", help="of each run: 30"
+    )
+    parser.add_argument(
+        "--rounds", type=int, default=3, choices=range(1, 100), metavar="N", help="for a median: 3"
+    )
     args = parser.parse_args()
     named[args.measure](args)
 
