@@ -5,7 +5,22 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from formats import Json, boolean, key, require, sha256, string, to_units, u8, u32, u64, uleb128, units, vec
+from formats import (
+    Invalid,
+    Json,
+    boolean,
+    key,
+    require,
+    sha256,
+    string,
+    to_units,
+    u8,
+    u32,
+    u64,
+    uleb128,
+    units,
+    vec,
+)
 
 DEFAULTS = {
     "view_timeout_ms": 1_000,
@@ -71,10 +86,8 @@ def state_root(file: Json, members: list[Json]) -> bytes:
     return tree_root({sha256(name): value for name, value in state.items()})
 
 
-def read_genesis(path: Path) -> Genesis:
-    file = json.loads(path.read_bytes())
-    require(isinstance(file, dict) and "validators" in file, f"{path} is not a genesis file")
-    require(file.get("format") == 1, f"{path} is not of format 1")
+def derive(file: Json) -> Genesis:
+    require(u32(file["format"]) == u32(1), "its format is not 1")
     members = sorted(file["validators"], key=lambda member: member["name"])
     age = datetime.fromisoformat(file["created_at"]) - datetime.fromtimestamp(0, UTC)
     content = (
@@ -83,3 +96,10 @@ def read_genesis(path: Path) -> Genesis:
     chain_id = sha256(b"quorate/genesis/1", content, u8(0), state_root(file, members))
     validators = [{"name": member["name"], "key": member["key"]} for member in members]
     return Genesis(chain_id, {"epoch": 0, "validators": validators})
+
+
+def read_genesis(path: Path) -> Genesis:
+    try:
+        return derive(json.loads(path.read_bytes()))
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise Invalid(f"{path}: {error!r}; 'quorate genesis check' says what is wrong with it") from None
