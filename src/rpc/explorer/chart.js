@@ -1,7 +1,8 @@
 // The chart of transactions a second.
 
 import { el, svg } from "./dom.js";
-import { CHART_SECONDS, live, now } from "./live.js";
+import { CHART_SECONDS, live } from "./live.js";
+import { now } from "./rpc.js";
 import { count, number } from "./words.js";
 
 const AVERAGED_SECONDS = 5;

@@ -24,10 +24,6 @@ export const live = {
 
 let socket = null;
 let stateHeight = -1;
-let clockOffsetMs = 0;
-
-/** The network's time. The reader's clock may be wrong, so fresh blocks correct it. */
-export const now = () => Date.now() + clockOffsetMs;
 
 function receive(block) {
   const { height, time_ms, transaction_count } = block.header;
@@ -37,8 +33,6 @@ function receive(block) {
   if (live.blocks.length > KEPT_BLOCKS) live.blocks.shift();
   live.counts.set(second, (live.counts.get(second) ?? 0) + transaction_count);
   if (live.counts.size > 2 * CHART_SECONDS) live.counts.delete(live.counts.keys().next().value);
-  const isFresh = height > live.status.height && live.status.activity !== "syncing";
-  if (isFresh && Math.abs(time_ms - now()) > 2 * POLL_MS) clockOffsetMs = time_ms - Date.now();
 }
 
 function hangUp() {

@@ -2,7 +2,8 @@
 
 import { chart, rate } from "./chart.js";
 import { badge, card, el, empty, fill, muted, table } from "./dom.js";
-import { live, now } from "./live.js";
+import { live } from "./live.js";
+import { now } from "./rpc.js";
 import { accountLink, ago, amount, blockLink, change, count, duration, number, shortCode } from "./words.js";
 
 const LISTED_BLOCKS = 7;

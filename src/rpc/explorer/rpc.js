@@ -11,6 +11,18 @@ export const token = {
   set: (value) => sessionStorage.setItem("token", value),
 };
 
+let clockOffsetMs = 0;
+
+/** The node's time, since the reader's clock may be wrong. */
+export const now = () => Date.now() + clockOffsetMs;
+
+/** The Date header gives whole seconds, of some moment between `sentMs` and now. Moves the clock just enough to agree. */
+function setClock(response, sentMs) {
+  const second = Date.parse(response.headers.get("Date"));
+  if (second > now()) clockOffsetMs += second - now();
+  else if (second + 2_000 < sentMs + clockOffsetMs) clockOffsetMs = second + 1_000 - sentMs;
+}
+
 const failure = (code, message) => Object.assign(new Error(message), { code });
 
 /** A time may pass 2^53, and a receipt that rounded it would no longer verify. */
@@ -24,7 +36,9 @@ export async function call(method, params = {}, reviver = undefined) {
   const headers = { "Content-Type": "application/json" };
   if (token.get()) headers.Authorization = `Bearer ${token.get()}`;
   const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method, params });
+  const sentMs = Date.now();
   const response = await fetch(ENDPOINT, { method: "POST", headers, body, signal: AbortSignal.timeout(TIMEOUT_MS) });
+  setClock(response, sentMs);
   if (!response.ok) {
     // A proxy's refusal is not JSON, as the node's is.
     const refusal = await response.json().catch(() => null);

@@ -1,7 +1,8 @@
 // Puts the ledger's values, operations and proposals into plain words.
 
 import { badge, el, muted } from "./dom.js";
-import { live, now } from "./live.js";
+import { live } from "./live.js";
+import { now } from "./rpc.js";
 
 export const number = (value) => value.toLocaleString("en-US");
 export const count = (n, noun) => `${number(n)} ${noun}${Number(n) === 1 ? "" : "s"}`;

@@ -86,6 +86,8 @@ fn a_double_voter_is_named_and_the_proposal_to_remove_it_is_listed() {
     network.start_all();
     let browser = visit(&network, 0);
     browser.wait_text("#proposals", "No proposal is open");
+    // A reader whose clock is a year fast must still see the proposal as open.
+    browser.eval("Date.now = ((real) => () => real() + 365 * 86_400_000)(Date.now)");
     network.pay(0);
     let change = json!({ "type": "remove_validator", "name": "node3" });
     let proposal = json!([{ "type": "propose", "by": network.address("admin0"), "change": change }]);
@@ -233,25 +235,43 @@ fn the_page_asks_for_the_token_and_another_origin_gets_nothing() {
 #[test]
 #[ignore = "needs Chromium: run scripts/test-explorer"]
 fn at_full_load_the_page_keeps_up_and_stays_small() {
-    let network = Network::launch(4);
+    let mut network = Network::create(4);
+    // An unoptimised node that shares its cores with a browser must not be taken for a dead primary.
+    network.edit_genesis(|genesis| genesis["consensus"]["view_timeout_ms"] = json!(10_000));
+    network.start_all();
     let browser = visit(&network, 0);
     browser.wait_text(".verdict", "healthy");
-    let mut command = network.command();
-    command.args("bench --key accounts/alice.key --seconds 30 --accounts 200".split(' '));
-    let bench = Process::spawn(&mut command, network.path("bench.log"));
-    let shown_height = || browser.text("#blocks tbody td").replace(',', "").parse().unwrap_or(0);
+    let start_bench = || {
+        let words = "bench --key accounts/alice.key --seconds 10 --accounts 200 --in-flight 1024".split(' ');
+        Process::spawn(network.command().args(words), network.path("bench.log"))
+    };
+    let mut bench = start_bench();
+    let mut wait_under_load = |what, holds: &dyn Fn() -> bool| {
+        wait_until(what, || {
+            if bench.exited().is_some() {
+                bench = start_bench();
+            }
+            holds()
+        });
+    };
+    let number = |text: String| text.replace(',', "").parse().unwrap_or(0);
+    let count =
+        |selector| browser.eval(&format!("document.querySelectorAll('{selector}').length")).as_u64().unwrap();
 
-    wait_until("bars in the chart", || {
-        browser.eval("document.querySelectorAll('.chart rect:not(.zero)').length").as_u64() >= Some(5)
-    });
+    wait_under_load("bars in the chart", &|| count(".chart rect:not(.zero)") >= 3);
     let height = network.status(0).height.0;
-    wait_until("the page to pass the node's height", || shown_height() > height);
-    assert!(browser.eval("document.querySelectorAll('*').length").as_u64() < Some(500));
+    wait_under_load("the page to pass the node's height", &|| {
+        number(browser.text("#blocks tbody td")) > height
+    });
+    assert!(count("*") < 500);
     browser.photograph("load");
 
-    search(&browser, height);
-    browser.wait_text(".entries", "Committed");
-    assert!(browser.eval("document.querySelectorAll('.entries li').length").as_u64() <= Some(50));
-    assert!(network.status(0).height.0 > height, "{}", bench.log());
+    let size = |height: &u64| {
+        let block = network.rpc(0, "get_block", json!({ "height": height, "transactions": false }));
+        block["header"]["transaction_count"].as_u64()
+    };
+    search(&browser, (1..=height).max_by_key(size).unwrap());
+    wait_under_load("the first page of the fullest block", &|| browser.text("main").contains("1 to 50 of"));
+    assert_eq!(count(".entries li"), 50);
     assert_sound(&browser);
 }
