@@ -4,7 +4,7 @@ import { badge, el, muted } from "./dom.js";
 import { live } from "./live.js";
 import { now } from "./rpc.js";
 
-export const number = (value) => value.toLocaleString("en-US");
+export const number = new Intl.NumberFormat("en-US").format;
 export const count = (n, noun) => `${number(n)} ${noun}${Number(n) === 1 ? "" : "s"}`;
 const short = (text) => `${text.slice(0, 9)}…${text.slice(-5)}`;
 const link = (href, text) => el("a", { href, class: "id", title: text }, short(text));

@@ -80,6 +80,7 @@ impl Link {
 pub(super) struct Socket<Io> {
     io: Io,
     link: Arc<Link>,
+    patience: Duration,
     /// Runs while the client leaves no room to write.
     stall: Option<Pin<Box<Sleep>>>,
     has_given_up: bool,
@@ -87,8 +88,8 @@ pub(super) struct Socket<Io> {
 }
 
 impl<Io: Unpin> Socket<Io> {
-    pub fn new(io: Io, link: Arc<Link>) -> Self {
-        Self { io, link, stall: None, has_given_up: false, paused_reader: None }
+    pub fn new(io: Io, link: Arc<Link>, patience: Duration) -> Self {
+        Self { io, link, patience, stall: None, has_given_up: false, paused_reader: None }
     }
 
     fn send(
@@ -102,7 +103,8 @@ impl<Io: Unpin> Socket<Io> {
                 result
             }
             Poll::Pending => {
-                ready!(self.stall.get_or_insert_with(|| Box::pin(sleep(PATIENCE))).as_mut().poll(context));
+                let patience = self.patience;
+                ready!(self.stall.get_or_insert_with(|| Box::pin(sleep(patience))).as_mut().poll(context));
                 self.has_given_up = true;
                 Err(io::ErrorKind::TimedOut.into())
             }

@@ -186,8 +186,9 @@ impl Front {
             let (front, link, rpc) = (self.clone(), routed.clone(), rpc.clone());
             async move { Ok::<_, Infallible>(front.respond(request, &link, rpc).await) }
         });
+        let socket = Socket::new(io, link.clone(), link::PATIENCE);
         tokio::select! {
-            _ = serve_with_graceful_shutdown(Socket::new(io, link.clone()), service, pending()) => {}
+            _ = serve_with_graceful_shutdown(socket, service, pending()) => {}
             () = link.overdue(request_timeout) => {}
         }
     }

@@ -5,7 +5,7 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::SeqCst},
 };
 
-use futures::{StreamExt, stream::FuturesUnordered};
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use jsonrpsee::{
     RpcModule,
     core::{
@@ -331,4 +331,22 @@ async fn replies_do_not_pile_up_for_a_socket_that_asks_faster_than_it_reads() {
     socket.write_all(&frame.repeat(200)).await.unwrap();
     read_until(&mut tokio::io::BufReader::new(socket), "read them first").await;
     assert!(node.large_replies.load(SeqCst) < 100);
+}
+
+#[tokio::test]
+async fn a_socket_that_is_not_read_is_not_listened_to_and_in_the_end_is_dropped() {
+    let seat = Clients::new(&Settings::default()).seat([127, 0, 0, 1].into()).unwrap();
+    let (link, (ours, mut theirs)) = (Arc::new(Link::new(seat)), tokio::io::duplex(1));
+    link.enter(link::Phase::WebSocket);
+    let mut socket = Socket::new(ours, link, Duration::from_millis(50));
+    theirs.write_u8(7).await.unwrap();
+
+    assert!(socket.write_all(b"ab").now_or_never().is_none());
+    assert!(socket.read_u8().now_or_never().is_none());
+    theirs.read_u8().await.unwrap();
+    socket.write_u8(b'b').await.unwrap();
+    assert_eq!(socket.read_u8().await.unwrap(), 7);
+
+    assert_eq!(socket.write_u8(b'c').await.unwrap_err().kind(), io::ErrorKind::TimedOut);
+    assert_eq!(socket.read_u8().await.unwrap_err().kind(), io::ErrorKind::TimedOut);
 }
