@@ -28,7 +28,10 @@ def call(url: str, method: str, **params: Json) -> Json:
 
 
 def read_key(path: Path) -> Ed25519PrivateKey:
-    secret = load_pem_private_key(path.read_bytes(), password=None)
+    try:
+        secret = load_pem_private_key(path.read_bytes(), password=None)
+    except (ValueError, TypeError):
+        raise Invalid(f"{path} is not an unencrypted private key in PEM") from None
     if not isinstance(secret, Ed25519PrivateKey):
         raise Invalid(f"{path} is not an Ed25519 key")
     return secret
