@@ -1,1 +1,197 @@
-//! Tests of the data folder.
+//! Tests of the data folder, against a chain that is kept in memory.
+
+use std::{fs, path::Path};
+
+use super::{journal::Journal, *};
+use crate::{
+    chain::{Height, Phase, View, Vote, tests::TestChain},
+    consensus::Promises,
+    crypto::merkle,
+    ledger::{
+        Change, Operation, Units,
+        tests::{at, key, name},
+    },
+    replica::{Committed, Disk},
+};
+
+const PAGE: usize = 4096;
+
+fn open(data: &Path, chain: &TestChain) -> Result<Opened> {
+    Store::open(data, &chain.genesis, key("v0").public(), 1 << 20)
+}
+
+fn refusal<T>(result: Result<T>) -> String {
+    result.err().expect("it should be refused").to_string()
+}
+
+/// A block in which alice pays bob twice, and bob fails to pay alice.
+fn pay(chain: &mut TestChain) {
+    let transfer = |from, to, units| Operation::Transfer {
+        from: at(from),
+        to: at(to),
+        asset: "USD".parse().unwrap(),
+        units: Units(units),
+        reference: String::new(),
+    };
+    let paid = chain.sign("alice", vec![transfer("alice", "bob", 1); 2]);
+    let failed = chain.sign("bob", vec![transfer("bob", "alice", 1 << 40)]);
+    chain.commit(&[failed, paid]);
+}
+
+fn store_last(store: &mut Store, chain: &TestChain) {
+    let certificate = chain.links.last().unwrap().block.certificate.clone().unwrap();
+    store.commit(vec![Committed { executed: chain.blocks.last().unwrap().clone(), certificate }]).unwrap();
+}
+
+fn assert_holds(stored: &Chain, chain: &TestChain) {
+    let mut movements = Vec::new();
+    for executed in &chain.blocks {
+        let height = executed.head.height();
+        assert_eq!(stored.certified(height).unwrap(), chain.links[height.0 as usize].block);
+        assert_eq!(stored.stored(height).unwrap().outcomes, executed.outcomes);
+        for ((index, transaction), outcome) in (0..).zip(&executed.transactions).zip(&executed.outcomes) {
+            let (position, failure) = (Position { height, index }, outcome.failure);
+            assert_eq!(stored.locate(&transaction.hash()).unwrap(), Some(Located { position, failure }));
+            assert_eq!(stored.spender(&transaction.body().senders[0]).unwrap(), Some(position));
+            movements.extend(outcome.movements.iter().filter(|m| m.account == at("bob")).map(|_| position));
+        }
+    }
+    for after in 0..movements.len() {
+        let expected = &movements[after..movements.len().min(after + 5)];
+        assert_eq!(stored.movements(&at("bob"), after as u64, expected.len()).unwrap(), expected);
+    }
+    for link in chain.links.iter().filter(|link| link.next_validators.epoch > link.block.header.epoch) {
+        assert_eq!(stored.epoch_end(link.block.header.epoch).unwrap(), *link);
+    }
+    let leaves: Vec<_> = chain.links.iter().map(|link| link.block.header.hash().leaf()).collect();
+    let path = merkle::path_with(1, leaves.len() as u64, |last, level| stored.subtree(last, level));
+    assert_eq!(path.unwrap(), merkle::path(&leaves, 1));
+}
+
+#[test]
+fn every_answer_is_the_same_from_memory_from_runs_and_after_a_crash() {
+    let (folder, mut chain) = (tempfile::tempdir().unwrap(), TestChain::new(5));
+    let mut store = open(folder.path(), &chain).unwrap().store;
+    for round in 1..=14 {
+        match round {
+            6 => chain.enact(Change::RemoveValidator { name: name("v4") }),
+            _ => pay(&mut chain),
+        }
+        store_last(&mut store, &chain);
+        assert_holds(&store.chain(), &chain);
+        if round % 4 == 0 {
+            store.write_back().unwrap();
+        }
+        if round % 3 == 0 {
+            drop(store);
+            let opened = open(folder.path(), &chain).unwrap();
+            let (ours, theirs) = (&opened.head, chain.head());
+            assert_eq!(opened.store.written_back(), Height(round / 4 * 4));
+            assert_eq!((ours.hash, ours.parent_time_ms), (theirs.hash, theirs.parent_time_ms));
+            assert_eq!(ours.history.root(), theirs.history.root());
+            store = opened.store;
+        }
+        assert_holds(&store.chain(), &chain);
+    }
+}
+
+#[test]
+fn a_backup_of_an_open_folder_has_the_whole_chain_and_no_journal() {
+    let (folder, mut chain) = (tempfile::tempdir().unwrap(), TestChain::new(4));
+    let (data, copy) = (folder.path().join("data"), folder.path().join("copy"));
+    create(&data).unwrap();
+    let mut store = open(&data, &chain).unwrap().store;
+    for round in 0..5 {
+        pay(&mut chain);
+        store_last(&mut store, &chain);
+        if round == 2 {
+            store.write_back().unwrap();
+        }
+    }
+    assert_eq!(backup(&data, &copy).unwrap(), Height(5));
+    assert!(refusal(backup(&data, &copy)).contains("not empty"));
+    let restored = open(&copy, &chain).unwrap();
+    assert_eq!((restored.head.hash, restored.promises), (chain.head().hash, None));
+    assert_holds(&restored.store.chain(), &chain);
+}
+
+#[test]
+fn a_folder_of_another_chain_or_a_newer_format_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    drop(open(folder.path(), &TestChain::new(4)).unwrap());
+    assert!(refusal(open(folder.path(), &TestChain::new(5))).contains("it holds chain"));
+    fs::write(folder.path().join("format"), "2\n").unwrap();
+    assert!(refusal(open(folder.path(), &TestChain::new(4))).contains("upgrade quorate"));
+}
+
+/// Writes three records, of which the second refers to the first one's block.
+fn journal_of_three(path: &Path) -> Vec<Promises> {
+    let mut chain = TestChain::new(4);
+    Journal::create(path).unwrap();
+    let (mut journal, fresh) = Journal::open(path, key("v0").public()).unwrap();
+    let mut written = vec![fresh.unwrap()];
+    for (is_new, view) in [(true, 0), (false, 1), (true, 0)] {
+        is_new.then(|| pay(&mut chain));
+        let (block, height) = (chain.blocks.last().unwrap().block.clone(), chain.head().height());
+        let vote = Vote::sign(&key("v0"), &chain.head().chain_id, Phase::Prepare, height, View(view), block.hash());
+        written.push(Promises { view: View(view), prepare: Some(vote), blocks: vec![block], ..Promises::none_at(height) });
+        journal.write(written.last().unwrap()).unwrap();
+    }
+    written
+}
+
+#[test]
+fn a_torn_record_is_dropped_and_the_journal_goes_on() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("journal");
+    let (written, bytes) = (journal_of_three(&path), fs::read(&path).unwrap());
+    for length in (PAGE..=bytes.len()).step_by(PAGE / 2) {
+        fs::write(&path, [&bytes[..length], b"torn"].concat()).unwrap();
+        let (mut journal, promises) = Journal::open(&path, key("v0").public()).unwrap();
+        assert_eq!(promises.as_ref(), Some(&written[(length / PAGE - 1).min(3)]));
+        journal.write(&written[2]).unwrap();
+        assert_eq!(Journal::open(&path, key("v0").public()).unwrap().1.as_ref(), Some(&written[2]));
+    }
+}
+
+#[test]
+fn damage_to_any_synced_record_is_refused_and_left_as_it_is() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("journal");
+    journal_of_three(&path);
+    let whole = fs::read(&path).unwrap();
+    for offset in (0..4).flat_map(|page| [0, 9, 13, 100, PAGE - 1].map(|within| page * PAGE + within)) {
+        let mut bytes = whole.clone();
+        bytes[offset] ^= 1;
+        fs::write(&path, &bytes).unwrap();
+        assert!(refusal(Journal::open(&path, key("v0").public())).contains("damaged"), "at {offset}");
+        assert_eq!(fs::read(&path).unwrap(), bytes);
+    }
+}
+
+#[test]
+fn a_journal_copied_from_another_node_counts_as_lost() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("journal");
+    journal_of_three(&path);
+    assert_eq!(Journal::open(&path, key("v1").public()).unwrap().1, None);
+}
+
+#[test]
+fn a_journal_stays_small_and_keeps_its_blocks_through_a_rotation() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("journal");
+    let mut promises = journal_of_three(&path).pop().unwrap();
+    let (mut journal, _) = Journal::open(&path, key("v0").public()).unwrap();
+    let mut block = (*promises.blocks[0]).clone();
+    block.transactions = vec![vec![7; 6 << 20].into()];
+    for time_ms in 0..8 {
+        block.header.time_ms = time_ms;
+        promises.prepare.as_mut().unwrap().block = block.hash();
+        promises.blocks = vec![block.clone().into()];
+        (0..2).for_each(|_| journal.write(&promises).unwrap());
+        let bytes = fs::read(&path).unwrap();
+        assert!(bytes.len() < 23 << 20);
+        assert!(Journal::open(&path, key("v0").public()).unwrap().1.as_ref() == Some(&promises));
+    }
+}
