@@ -79,15 +79,31 @@ impl ParseError {
     }
 }
 
-/// Gives a newtype its `Display` and `FromStr` form in JSON, and its field's form in BCS.
+/// BCS takes an array byte by byte. As little-endian words, the same bytes pass several times faster.
+pub(crate) fn to_words(bytes: [u8; 32]) -> [u128; 2] {
+    let halves = bytes.as_chunks().0;
+    [u128::from_le_bytes(halves[0]), u128::from_le_bytes(halves[1])]
+}
+
+pub(crate) fn from_words(words: [u128; 2]) -> [u8; 32] {
+    let mut bytes = [0; 32];
+    bytes.copy_from_slice(words.map(u128::to_le_bytes).as_flattened());
+    bytes
+}
+
+/// Gives a newtype its `Display` and `FromStr` form in JSON, and in BCS its field's form, or that of a
+/// stand-in with the same bytes.
 macro_rules! text_in_json {
     ($name:ident) => {
+        text_in_json!($name, std::convert::identity, std::convert::identity);
+    };
+    ($name:ident, $to:expr, $from:expr) => {
         impl serde::Serialize for $name {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 if serializer.is_human_readable() {
                     serializer.collect_str(self)
                 } else {
-                    serde::Serialize::serialize(&self.0, serializer)
+                    serde::Serialize::serialize(&$to(self.0), serializer)
                 }
             }
         }
@@ -98,7 +114,7 @@ macro_rules! text_in_json {
                     let text: String = serde::Deserialize::deserialize(input)?;
                     text.parse().map_err(serde::de::Error::custom)
                 } else {
-                    serde::Deserialize::deserialize(input).map(Self)
+                    serde::Deserialize::deserialize(input).map($from).map(Self)
                 }
             }
         }

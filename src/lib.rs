@@ -9,6 +9,8 @@
 
 // The node's half of the shared layers goes unused without it.
 #![cfg_attr(not(feature = "node"), allow(unused))]
+// Most messages are votes, the large variant, so boxing would add an allocation and save nothing.
+#![allow(clippy::large_enum_variant)]
 
 #[cfg(feature = "simulator")]
 mod adversary;

@@ -9,7 +9,8 @@ use crate::{
         merkle::{self, Frontier},
     },
     ledger::{
-        Address, Load, Malformed, Name, Outcome, Params, ReadError, Reason, State, Transaction, Verified,
+        Address, Load, Malformed, Name, Operation, Outcome, Params, ReadError, Reason, State, Transaction,
+        Verified,
         execution::{Execution, Verdict},
     },
 };
@@ -143,8 +144,7 @@ impl Head {
 
     fn run(&self, block: &Arc<Block>, transactions: Vec<Arc<Transaction>>) -> Judged {
         let mut draft = self.draft(block.header.proposer.clone(), block.header.time_ms);
-        let operations = transactions.iter().map(|t| t.body().operations.len()).sum();
-        draft.execution.reserve(transactions.len(), operations);
+        draft.read_ahead(transactions.iter().map(|transaction| &**transaction))?;
         for (index, transaction) in transactions.iter().enumerate() {
             if let Err(reason) = draft.apply(transaction)? {
                 return Ok(Err(Invalid::Rejected(index, reason)));
@@ -174,6 +174,25 @@ impl Draft<'_> {
 
     pub fn is_empty(&self) -> bool {
         self.transactions.is_empty()
+    }
+
+    /// Reads what as many of these transactions as fit will need, which makes adding them faster.
+    pub fn read_ahead<'a>(
+        &mut self,
+        transactions: impl Iterator<Item = &'a Transaction>,
+    ) -> Result<(), ReadError> {
+        let (mut load, limit) = (self.load, self.parent.params().block_limit());
+        let fits = |transaction: &&Transaction| {
+            load = load + transaction.load();
+            load.fits(limit)
+        };
+        let transactions: Vec<_> = transactions.take_while(fits).collect();
+        let payee = |operation: &Operation| match operation {
+            Operation::Transfer { to, .. } | Operation::Open { address: to, .. } => Some(*to),
+            _ => None,
+        };
+        let payees = transactions.iter().flat_map(|t| &t.body().operations).filter_map(payee);
+        self.execution.read_ahead(transactions.iter().copied(), payees)
     }
 
     /// Adds a transaction for which there is room, unless it is rejected.

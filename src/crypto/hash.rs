@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::encoding::{ParseError, encode, text_in_json};
+use crate::encoding::{ParseError, encode, from_words, text_in_json, to_words};
 
 /// A SHA-256 digest, written as 64 hex digits.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,4 +44,4 @@ impl FromStr for Hash {
     }
 }
 
-text_in_json!(Hash);
+text_in_json!(Hash, to_words, from_words);

@@ -9,7 +9,7 @@ use ed25519_dalek::{
 };
 
 use super::Hash;
-use crate::encoding::{ParseError, text_in_json};
+use crate::encoding::{ParseError, from_words, text_in_json, to_words};
 
 const PREFIX: Hrp = Hrp::parse_unchecked("qr");
 
@@ -48,7 +48,7 @@ impl FromStr for PublicKey {
     }
 }
 
-text_in_json!(PublicKey);
+text_in_json!(PublicKey, to_words, from_words);
 
 /// An Ed25519 signature, written as 128 hex digits.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,7 +85,7 @@ impl FromStr for Signature {
     }
 }
 
-text_in_json!(Signature);
+text_in_json!(Signature, |halves: [_; 2]| halves.map(to_words), |halves: [_; 2]| halves.map(from_words));
 
 /// A key that could not be made, read or written.
 #[derive(Debug, thiserror::Error)]

@@ -7,6 +7,7 @@ use std::{
 };
 
 use foldhash::HashMap;
+use serde::de::DeserializeOwned;
 
 use super::{
     Account, Address, Asset, AssetCode, Failure, Governance, MAX_LIFETIME_MS, Movement, Operation, Outcome,
@@ -94,10 +95,24 @@ impl Execution {
         }
     }
 
-    /// Makes room for about this many senders and operations.
-    pub fn reserve(&mut self, senders: usize, operations: usize) {
-        self.accounts.reserve(senders + operations);
-        self.nonces.reserve(senders);
+    /// Reads the entries that admitting these transactions will need, and those of `payees`, all at once.
+    /// It changes no result, and is much faster than reading each when its turn comes.
+    pub fn read_ahead<'a>(
+        &mut self,
+        transactions: impl Iterator<Item = &'a Transaction>,
+        payees: impl Iterator<Item = Address>,
+    ) -> Result<(), ReadError> {
+        let senders: Vec<_> = transactions.flat_map(|t| &t.body().senders).collect();
+        let pages = senders.iter().map(|sender| (sender.address, NoncePage::number(sender.nonce)));
+        fill(
+            &mut self.nonces,
+            &self.base,
+            pages.collect(),
+            |(a, page)| Key::Nonces(a, page),
+            Option::unwrap_or_default,
+        )?;
+        let addresses = senders.iter().map(|sender| sender.address).chain(payees);
+        fill(&mut self.accounts, &self.base, addresses.collect(), Key::Account, |account| account)
     }
 
     /// Whether the transaction may be in a block here, its signatures aside.
@@ -234,6 +249,29 @@ impl Execution {
     pub(super) fn governance_mut(&mut self) -> &mut Governance {
         Arc::make_mut(&mut self.governance)
     }
+}
+
+/// Reads those of the entries that have no slot yet.
+fn fill<K: Copy + Eq + std::hash::Hash, S: DeserializeOwned, T>(
+    slots: &mut HashMap<K, Slot<T>>,
+    base: &State,
+    mut keys: Vec<K>,
+    name: impl Fn(K) -> Key,
+    value: impl Fn(Option<S>) -> T,
+) -> Result<(), ReadError> {
+    let mut paths = Vec::with_capacity(keys.len());
+    slots.reserve(keys.len());
+    keys.retain(|&key| {
+        let Entry::Vacant(entry) = slots.entry(key) else { return false };
+        paths.push(entry.insert(Slot { path: name(key).path(), value: value(None), changed_by: 0 }).path);
+        true
+    });
+    let mut keys = keys.iter();
+    base.read_each(&paths, |stored| {
+        if let Some(slot) = keys.next().and_then(|key| slots.get_mut(key)) {
+            slot.value = value(stored);
+        }
+    })
 }
 
 fn account_slot<'a>(

@@ -162,7 +162,7 @@ impl Governance {
         self.members.iter().chain(&self.joining)
     }
 
-    pub(super) fn is_node_key(&self, key: &PublicKey) -> bool {
+    pub(crate) fn is_node_key(&self, key: &PublicKey) -> bool {
         self.nodes().any(|member| member.key == *key)
             || self.observers.iter().any(|observer| observer.key == *key)
     }

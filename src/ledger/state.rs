@@ -34,8 +34,15 @@ impl Key {
 }
 
 /// Which of 256 neighbouring nonces an account has spent.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(from = "Hash")]
 pub(crate) struct NoncePage(pub [u8; 32]);
+
+impl From<Hash> for NoncePage {
+    fn from(bytes: Hash) -> Self {
+        Self(bytes.0)
+    }
+}
 
 impl NoncePage {
     pub fn number(nonce: Nonce) -> u64 {
@@ -92,6 +99,16 @@ impl State {
 
     pub(super) fn read<T: DeserializeOwned>(&self, path: &Hash) -> Result<Option<T>, ReadError> {
         read(&self.tree, path)
+    }
+
+    /// Shows `take` each entry in turn.
+    pub(super) fn read_each<T: DeserializeOwned>(
+        &self,
+        paths: &[Hash],
+        mut take: impl FnMut(Option<T>),
+    ) -> Result<(), ReadError> {
+        let damaged = |error| ReadError(format!("a state entry is damaged: {error}"));
+        self.tree.get_each(paths, |value| value.map(decode).transpose().map(&mut take).map_err(damaged))
     }
 
     pub fn account(&self, address: &Address) -> Result<Option<Account>, ReadError> {

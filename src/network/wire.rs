@@ -8,13 +8,15 @@ use libp2p::StreamProtocol;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    encoding::encode_into,
+    encoding::{at_most, encode_into},
     ledger::{MAX_BLOCK_BYTES, MAX_TRANSACTION_BYTES},
     replica::Message,
 };
 
 /// The largest message is a page: up to 1 MiB of blocks, and then the largest legal one.
 pub(super) const MAX_FRAME_BYTES: usize = MAX_BLOCK_BYTES + (3 << 19);
+const BATCH_BYTES: usize = 2 * MAX_TRANSACTION_BYTES;
+const BATCH_COUNT: usize = 4_096;
 /// A link that is silent for this long is closed. A healthy one is never silent for [`KEEP_ALIVE`].
 pub(super) const SILENCE: Duration = Duration::from_secs(6);
 pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(1);
@@ -43,7 +45,7 @@ impl Lane {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Payload {
     Message(Message),
-    Transactions(Vec<Bytes>),
+    Transactions(#[serde(deserialize_with = "at_most::<BATCH_COUNT, _, _>")] Vec<Bytes>),
 }
 
 impl Payload {
@@ -84,14 +86,16 @@ impl Frame {
 
 /// Cuts transactions into batches that each take a receiver a few milliseconds.
 pub(super) fn batches(transactions: Vec<Bytes>) -> Vec<Vec<Bytes>> {
-    let (mut batches, mut room) = (Vec::<Vec<Bytes>>::new(), 0usize);
+    let (mut batches, mut bytes) = (Vec::<Vec<Bytes>>::new(), 0);
     for transaction in transactions {
-        if transaction.len() > room || batches.is_empty() {
-            batches.push(Vec::new());
-            room = 2 * MAX_TRANSACTION_BYTES;
+        bytes += transaction.len();
+        match batches.last_mut() {
+            Some(batch) if bytes <= BATCH_BYTES && batch.len() < BATCH_COUNT => batch.push(transaction),
+            _ => {
+                bytes = transaction.len();
+                batches.push(vec![transaction]);
+            }
         }
-        room = room.saturating_sub(transaction.len());
-        batches.last_mut().into_iter().for_each(|batch| batch.push(transaction.clone()));
     }
     batches
 }

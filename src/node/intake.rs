@@ -32,7 +32,7 @@ use crate::{
 /// No more jobs join a batch of this size: it is barely cheaper per signature, and a block may be waiting.
 const BATCH_BYTES: usize = 512 << 10;
 /// A smaller part of a batch loses more than a second thread gains.
-const LEAST_PART: usize = 768;
+const LEAST_PART: usize = 1_536;
 /// No honest node passes on a bad signature, so the transactions of a peer that does are ignored this long.
 const MUTE: Duration = Duration::from_secs(10);
 

@@ -76,7 +76,9 @@ mod tests {
 
     use super::*;
 
-    async fn outcome(other: fn() -> Result<()>, signal: impl Future<Output = Result<()>>) -> Result<()> {
+    type Work = fn() -> Result<()>;
+
+    async fn outcome(other: Work, signal: impl Future<Output = Result<()>>) -> Result<()> {
         let (supervisor, (stop, stopped)) = (Supervisor::new(), channel());
         supervisor.spawn("replica", move || Ok(stopped.recv()?)).unwrap();
         supervisor.spawn("network", other).unwrap();
@@ -85,7 +87,7 @@ mod tests {
 
     #[tokio::test]
     async fn any_thread_that_ends_stops_the_node_with_the_cause() {
-        let cases: [(fn() -> Result<()>, _); 3] = [
+        let cases: [(Work, _); 3] = [
             (|| panic!("a bug"), "the network thread panicked"),
             (|| Err(anyhow!("no socket")), "no socket"),
             (|| Ok(()), "the network thread ended unasked"),

@@ -125,6 +125,7 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
     let questions = events.clone();
     let methods = rpc::methods(rpc::Node {
         name: config.name.clone(),
+        key: key.public(),
         genesis: genesis.clone(),
         chain,
         head: published,

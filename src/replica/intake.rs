@@ -55,9 +55,14 @@ pub(crate) fn screen_mixed(
 ) -> Result<Vec<Screening>, ReadError> {
     let mut ledger = Execution::new(&head.state, ledger_time_ms(head, clock_ms));
     let (mut results, mut unchecked, mut places) = (Vec::new(), Vec::new(), Vec::new());
-    for (bytes, counts) in batch {
+    let decode = |(bytes, counts): (Bytes, bool)| {
         let needed = if counts { charge(bytes.len()) } else { 0 };
-        results.push(match Transaction::from_bytes(&head.chain_id, bytes).map(Arc::new) {
+        (Transaction::from_bytes(&head.chain_id, bytes).map(Arc::new), needed)
+    };
+    let batch: Vec<_> = batch.into_iter().map(decode).collect();
+    ledger.read_ahead(batch.iter().filter_map(|(decoded, _)| decoded.as_deref().ok()), [].into_iter())?;
+    for (decoded, needed) in batch {
+        results.push(match decoded {
             Err(malformed) => Screening::Malformed(malformed),
             Ok(transaction) => match ledger.admit(&transaction)? {
                 Err(reason) => Screening::Rejected(transaction, reason),

@@ -78,6 +78,7 @@ impl Replica {
     ) -> Result<Vec<Result<(), Reason>>, Fatal> {
         let (mut ledger, share, arrived_ms) = (self.ledger(), self.share(origin), self.now.steady_ms);
         let (mut verdicts, mut spread) = (Vec::with_capacity(transactions.len()), Vec::new());
+        ledger.read_ahead(transactions.iter().map(|transaction| &**transaction), [].into_iter())?;
         for transaction in transactions {
             if self.pool.contains(&transaction.hash()) {
                 verdicts.push(Ok(()));
@@ -141,6 +142,7 @@ impl Replica {
         let overdue = (0..longest).flat_map(|turn| batches.iter().filter_map(move |batch| batch.get(turn)));
 
         let mut draft = self.head.draft(self.schedule.primary(self.view()).name.clone(), self.now.clock_ms);
+        draft.read_ahead(self.pool.iter().map(|(_, pooled)| &*pooled.transaction))?;
         for transaction in overdue.chain(self.pool.iter().map(|(_, pooled)| &pooled.transaction)) {
             if !draft.has_room_for(transaction) {
                 break;

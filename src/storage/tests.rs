@@ -65,7 +65,7 @@ fn assert_holds(stored: &Chain, chain: &TestChain) {
     }
     let leaves: Vec<_> = chain.links.iter().map(|link| link.block.header.hash().leaf()).collect();
     let path = merkle::path_with(1, leaves.len() as u64, |last, level| stored.subtree(last, level));
-    assert_eq!(path.unwrap(), merkle::path(&leaves, 1));
+    assert_eq!(path.unwrap(), merkle::Levels::new(leaves).path(1));
 }
 
 #[test]
@@ -133,8 +133,14 @@ fn journal_of_three(path: &Path) -> Vec<Promises> {
     for (is_new, view) in [(true, 0), (false, 1), (true, 0)] {
         is_new.then(|| pay(&mut chain));
         let (block, height) = (chain.blocks.last().unwrap().block.clone(), chain.head().height());
-        let vote = Vote::sign(&key("v0"), &chain.head().chain_id, Phase::Prepare, height, View(view), block.hash());
-        written.push(Promises { view: View(view), prepare: Some(vote), blocks: vec![block], ..Promises::none_at(height) });
+        let vote =
+            Vote::sign(&key("v0"), &chain.head().chain_id, Phase::Prepare, height, View(view), block.hash());
+        written.push(Promises {
+            view: View(view),
+            prepare: Some(vote),
+            blocks: vec![block],
+            ..Promises::none_at(height)
+        });
         journal.write(written.last().unwrap()).unwrap();
     }
     written

@@ -9,7 +9,7 @@ mod residence;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::{hint::black_box, sync::Arc};
 
 pub use proof::StateProof;
 pub(crate) use residence::{Backing, Entries, Loader};
@@ -23,6 +23,8 @@ pub(crate) struct ReadError(pub String);
 
 /// About what a node takes in memory, its value aside.
 const NODE_BYTES: usize = 128;
+
+const ABREAST: usize = 32;
 
 type Link = Option<Arc<Node>>;
 
@@ -150,6 +152,38 @@ impl Tree {
         self.descend(&self.root, 0, path, &mut |_| {}, |leaf| {
             leaf.filter(|(found, _)| *found == path).map(|(_, value)| read(value))
         })
+    }
+
+    /// As [`Self::get`] for each path in turn. A lookup is a chain of cache misses, so several go down
+    /// abreast, and the processor waits for all of theirs at once.
+    pub fn get_each(
+        &self,
+        paths: &[Hash],
+        mut read: impl FnMut(Option<&[u8]>) -> Result<(), ReadError>,
+    ) -> Result<(), ReadError> {
+        let is_inner = |node: &&Arc<Node>| matches!(node.kind, Kind::Inner { .. });
+        for paths in paths.chunks(ABREAST) {
+            let mut places = vec![(&self.root, 0); paths.len()];
+            // Counting reads each node with no branch on what it holds, which would serialise the misses.
+            while places.iter().filter_map(|(link, _)| link.as_ref()).filter(is_inner).count() > 0 {
+                for ((link, depth), path) in places.iter_mut().zip(paths) {
+                    if let Some(Kind::Inner { children, .. }) = link.as_ref().map(|node| &node.kind) {
+                        (*link, *depth) = (&children[bit(path, *depth)], *depth + 1);
+                    }
+                }
+            }
+            let ends = |node: &Arc<Node>| match &node.kind {
+                Kind::Leaf { value, .. } => value.first().zip(value.last()).map(|(a, b)| a ^ b),
+                _ => None,
+            };
+            black_box(places.iter().filter_map(|(link, _)| ends(link.as_ref()?)).fold(0, |a, b| a ^ b));
+            for ((link, depth), path) in places.into_iter().zip(paths) {
+                self.descend(link, depth, path, &mut |_| {}, |leaf| {
+                    read(leaf.filter(|(found, _)| *found == path).map(|(_, value)| value))
+                })??;
+            }
+        }
+        Ok(())
     }
 
     /// The tree with these entries, whose paths are distinct, written by block `version`.

@@ -9,6 +9,7 @@ use super::{Answer, Fault, blocks};
 use crate::{
     api::{MAX_REQUEST_BYTES, code},
     chain::{Genesis, Head, Height},
+    crypto::PublicKey,
     replica::{Replica, intake::Screening},
     storage::Chain,
 };
@@ -30,13 +31,14 @@ pub(crate) struct Submission {
     /// The client's connection.
     pub source: usize,
     pub transactions: Vec<Bytes>,
-    pub permit: OwnedSemaphorePermit,
+    pub _permit: OwnedSemaphorePermit,
     /// What has `Passed` is in the pool.
     pub reply: oneshot::Sender<Vec<Screening>>,
 }
 
 pub(crate) struct Node {
     pub name: String,
+    pub key: PublicKey,
     pub genesis: Genesis,
     pub chain: Arc<Chain>,
     /// Published once its block is synced.

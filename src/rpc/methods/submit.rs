@@ -12,7 +12,7 @@ use tokio::{
 
 use super::{Answer, Backend, Fault, Submission, parse};
 use crate::{
-    api::{Entry, MAX_SUBMIT, Standing, Submitted, requests::Submit},
+    api::{Entry, MAX_SUBMIT, Standing, Submitted, code, requests::Submit},
     chain::Head,
     crypto::Hash,
     ledger::{Reason, Transaction, execution::Execution},
@@ -47,6 +47,10 @@ pub(super) async fn submit(
         let count = request.transactions.len();
         return Err(Fault::invalid(format!("{count} transactions, where at most {MAX_SUBMIT} are allowed")));
     }
+    if !backend.node.head.borrow().state.governance.is_node_key(&backend.node.key) {
+        let cause = "this node is not admitted to the network, as far as it has synced; use another";
+        return Err(Fault::Refused(code::BEHIND, cause.into()));
+    }
     let (mut results, mut places, mut transactions) = (Vec::new(), Vec::new(), Vec::new());
     for (place, text) in request.transactions.iter().enumerate() {
         results.push(match BASE64_STANDARD.decode(text.0.as_bytes()) {
@@ -64,7 +68,7 @@ pub(super) async fn submit(
     let permit = timeout(QUEUEING, backend.unchecked.clone().acquire_many_owned(size)).await;
     let permit = permit.ok().and_then(Result::ok).ok_or_else(|| Fault::busy("the node is overloaded"))?;
     let (reply, screened) = oneshot::channel();
-    (backend.node.submit)(Submission { source, transactions, permit, reply });
+    (backend.node.submit)(Submission { source, transactions, _permit: permit, reply });
     let (mut pending, mut spent) = (Open::new(), Open::new());
     for (place, screening) in places.into_iter().zip(screened.await.map_err(|_| Fault::stopping())?) {
         results[place] = match screening {
