@@ -36,13 +36,18 @@ fn verdict(status: &Status) -> String {
         names => format!(" Waiting for {}.", words::list(names)),
     };
     let able = (status.quorum as i64).saturating_add(status.spare);
+    let remedy = if status.validators.iter().any(|validator| validator.connected && !validator.voting) {
+        "Some are running, but may not vote until they hear from a quorum; restarting them will not help.\n\
+         Start any that are unreachable, then see \"A stalled chain\" in docs/runbooks.md."
+    } else {
+        "Start or reconnect them. The chain then resumes by itself, and nothing committed is lost."
+    };
     match status.activity {
         Activity::Idle => format!("Idle: there is nothing to commit, and a quorum is in reach.{waiting}"),
         Activity::Committing => format!("Committing blocks.{waiting}"),
         Activity::Syncing => "Syncing: this node is behind the others.".into(),
         Activity::Stalled if status.spare < 0 => format!(
-            "STALLED: {able} of {} validators can vote, and a block needs {}.{waiting}\n\
-             Start or reconnect them. The chain then resumes by itself, and nothing committed is lost.",
+            "STALLED: {able} of {} validators can vote, and a block needs {}.{waiting}\n{remedy}",
             status.validators.len(),
             status.quorum
         ),
