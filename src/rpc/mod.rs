@@ -5,6 +5,7 @@ mod front;
 mod methods;
 mod settings;
 
+use front::Outbox;
 pub(crate) use front::{Probes, Server};
 pub(crate) use methods::{Node, Question, Submission, methods};
 pub(crate) use settings::Settings;

@@ -1,6 +1,6 @@
 //! Meters JSON-RPC calls, which batches and WebSockets carry many to a request.
 
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::sync::Arc;
 
 use jsonrpsee::{
     BatchResponseBuilder, MethodResponse,
@@ -37,7 +37,7 @@ impl Metered {
         // An HTTP request has paid for one call at the door.
         let paid = usize::from(self.link.phase() != Phase::WebSocket);
         self.link.seat.spend(calls.saturating_sub(paid)).map_err(busy)?;
-        if self.link.unsent_bytes.load(Relaxed) > MAX_UNSENT_BYTES {
+        if self.link.outbox.unsent_bytes() > MAX_UNSENT_BYTES {
             let most = MAX_UNSENT_BYTES >> 20;
             return Err(busy(format!("over {most} MiB of replies wait on this connection: read them first")));
         }
@@ -58,7 +58,7 @@ impl Metered {
 
     fn queue(&self, response: MethodResponse) -> MethodResponse {
         if response.is_method_call() || response.is_batch() {
-            self.link.unsent_bytes.fetch_add(response.as_json().get().len(), Relaxed);
+            self.link.outbox.add(response.as_json().get().len());
         }
         response
     }

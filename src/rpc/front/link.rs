@@ -3,10 +3,7 @@
 use std::{
     io::{self, IoSlice},
     pin::Pin,
-    sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     task::{Context, Poll, Waker, ready},
     time::Duration,
 };
@@ -16,7 +13,7 @@ use tokio::{
     time::{Instant, Sleep, sleep},
 };
 
-use super::clients::Seat;
+use super::{Outbox, clients::Seat};
 
 /// How long a client may read nothing that waits for it, or leave pings unanswered.
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
@@ -34,14 +31,13 @@ pub(super) enum Phase {
 
 pub(super) struct Link {
     pub seat: Seat,
-    /// Bytes of replies that have been made and not yet written.
-    pub unsent_bytes: AtomicUsize,
+    pub outbox: Outbox,
     phase: Mutex<(Phase, Instant)>,
 }
 
 impl Link {
     pub fn new(seat: Seat) -> Self {
-        Self { seat, unsent_bytes: 0.into(), phase: Mutex::new((Phase::Headers, Instant::now())) }
+        Self { seat, outbox: Outbox::default(), phase: Mutex::new((Phase::Headers, Instant::now())) }
     }
 
     fn lock(&self) -> MutexGuard<'_, (Phase, Instant)> {
@@ -113,7 +109,7 @@ impl<Io: Unpin> Socket<Io> {
             reader.wake();
         }
         if let Ok(written @ 1..) = result {
-            self.link.unsent_bytes.update(Relaxed, Relaxed, |unsent| unsent.saturating_sub(written));
+            self.link.outbox.remove(written);
             // A long reply on its way is not idleness.
             self.link.advance(Phase::Idle, Phase::Idle);
         }

@@ -4,6 +4,7 @@ mod access;
 mod calls;
 mod clients;
 mod link;
+mod outbox;
 mod routes;
 #[cfg(test)]
 mod tests;
@@ -41,6 +42,7 @@ use tokio_rustls::{
 };
 use tower::layer::util::Identity;
 
+pub(super) use self::outbox::Outbox;
 use self::{
     access::Access,
     calls::Metered,
@@ -54,8 +56,8 @@ use crate::{
 };
 
 const MAX_SUBSCRIPTIONS_PER_SOCKET: u32 = 16;
-/// Few, because one message can be a whole block; a subscription waits for room.
-const BUFFERED_MESSAGES_PER_SOCKET: u32 = 2;
+/// Their bytes are bounded by the connection's [`Outbox`].
+const BUFFERED_MESSAGES_PER_SOCKET: u32 = 64;
 const PING_INTERVAL: Duration = Duration::from_secs(20);
 
 /// What `/ready` and `/metrics` report.

@@ -98,12 +98,20 @@ impl Front {
         }
     }
 
-    async fn call<Rpc>(&self, request: Request, link: &Link, mut rpc: Rpc) -> Result<HttpResponse, Refusal>
+    async fn call<Rpc>(
+        &self,
+        mut request: Request,
+        link: &Link,
+        mut rpc: Rpc,
+    ) -> Result<HttpResponse, Refusal>
     where
         Rpc: Service<Request, Response = HttpResponse, Error = BoxError>,
     {
         let is_upgrade = is_upgrade_request(&request);
         let wants_protocol = access::protocols(request.headers()).any(|name| name == PROTOCOL);
+        if is_upgrade {
+            request.extensions_mut().insert(link.outbox.clone());
+        }
         let mut call = std::pin::pin!(rpc.call(request));
         let response = match timeout(self.request_timeout, &mut call).await {
             Ok(response) => response,

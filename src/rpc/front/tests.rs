@@ -16,7 +16,7 @@ use jsonrpsee::{
     types::error::TOO_MANY_SUBSCRIPTIONS_CODE,
     ws_client::{WsClient, WsClientBuilder},
 };
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::to_raw_value};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::*;
@@ -61,6 +61,24 @@ impl StandIn {
             .register_subscription("subscribe_x", "x", "unsubscribe_x", |_, sink, _, _| async {
                 sink.accept().await.unwrap().closed().await
             })
+            .unwrap();
+        methods
+            .register_subscription(
+                "subscribe_large",
+                "large",
+                "unsubscribe_large",
+                |_, sink, made, mut extensions| async move {
+                    let (sink, outbox) =
+                        (sink.accept().await.unwrap(), extensions.remove::<Outbox>().unwrap());
+                    loop {
+                        let turn = outbox.turn().await;
+                        made.fetch_add(1, SeqCst);
+                        if turn.send(&sink, to_raw_value(&"x".repeat(1 << 20)).unwrap()).await.is_err() {
+                            break;
+                        }
+                    }
+                },
+            )
             .unwrap();
         let probes =
             Probes { ready: Box::new(|| Err("syncing".into())), metrics: Box::new(|| "up 1\n".into()) };
@@ -130,6 +148,12 @@ fn expect(response: String, status: u16, words: &str) {
 
 fn batch(calls: usize) -> String {
     Value::from_iter((0..calls).map(|id| json!({"jsonrpc": "2.0", "id": id, "method": "ping"}))).to_string()
+}
+
+/// A call as one WebSocket text frame, with a mask of zeros.
+fn frame(method: &str) -> Vec<u8> {
+    let call = PING.replace("ping", method);
+    [&[0x81, 0x80 | call.len() as u8, 0, 0, 0, 0], call.as_bytes()].concat()
 }
 
 fn error_code<T>(result: Result<T, ClientError>) -> Option<i32> {
@@ -325,10 +349,7 @@ async fn a_socket_has_a_limit_on_subscriptions_and_on_messages_in_flight() {
 async fn replies_do_not_pile_up_for_a_socket_that_asks_faster_than_it_reads() {
     let node = StandIn::start("");
     let (mut socket, _) = node.upgrade("").await;
-    let call = PING.replace("ping", "large");
-    // One masked text frame, with a mask of zeros.
-    let frame = [&[0x81, 0x80 | call.len() as u8, 0, 0, 0, 0], call.as_bytes()].concat();
-    socket.write_all(&frame.repeat(200)).await.unwrap();
+    socket.write_all(&frame("large").repeat(200)).await.unwrap();
     read_until(&mut tokio::io::BufReader::new(socket), "read them first").await;
     assert!(node.large_replies.load(SeqCst) < 100);
 }
@@ -349,4 +370,22 @@ async fn a_socket_that_is_not_read_is_not_listened_to_and_in_the_end_is_dropped(
 
     assert_eq!(socket.write_u8(b'c').await.unwrap_err().kind(), io::ErrorKind::TimedOut);
     assert_eq!(socket.read_u8().await.unwrap_err().kind(), io::ErrorKind::TimedOut);
+}
+
+#[tokio::test]
+async fn subscriptions_make_notifications_no_faster_than_their_socket_is_read() {
+    let node = StandIn::start("");
+    let (mut socket, _) = node.upgrade("").await;
+    socket.write_all(&frame("subscribe_large").repeat(16)).await.unwrap();
+    let mut megabyte = vec![0; 1 << 20];
+    timeout(DEADLINE, socket.read_exact(&mut megabyte)).await.unwrap().unwrap();
+    // The server shares this thread, so it has run out of work by the time that it has answered these.
+    for _ in 0..20 {
+        node.get("/health", "").await;
+    }
+    // The system's buffers take a few; without turns, 64 would be queued besides.
+    assert!(node.large_replies.load(SeqCst) < 32);
+    for _ in 0..40 {
+        timeout(DEADLINE, socket.read_exact(&mut megabyte)).await.unwrap().unwrap();
+    }
 }

@@ -8,6 +8,7 @@ use jsonrpsee::{
     types::{ErrorObjectOwned, Params},
 };
 use serde_json::value::RawValue;
+use tokio::sync::watch::error::RecvError;
 
 use super::{Answer, Backend, Fault, parse};
 use crate::{
@@ -18,6 +19,7 @@ use crate::{
     chain::{Certified, Head, Height, Signed, ValidatorSet, View, result_leaf},
     crypto::{Hash, Recent, merkle::Levels},
     ledger::{Outcome, Transaction},
+    rpc::Outbox,
     storage::{Position, Stored},
 };
 
@@ -159,6 +161,7 @@ pub(super) async fn subscribe(
     backend: Arc<Backend>,
     params: Params<'static>,
     pending: PendingSubscriptionSink,
+    outbox: Outbox,
 ) -> SubscriptionResult {
     let request: SubscribeBlocks = match parse(&params) {
         Ok(request) => request,
@@ -170,13 +173,17 @@ pub(super) async fn subscribe(
     let mut height = request.from_height.unwrap_or(backend.head().height().next());
     let (sink, mut head) = (pending.accept().await?, backend.node.head.clone());
     loop {
-        tokio::select! {
+        let due = async {
+            head.wait_for(|head| head.height() >= height).await.map(drop)?;
+            Ok::<_, RecvError>(outbox.turn().await)
+        };
+        let turn = tokio::select! {
             () = sink.closed() => return Ok(()),
-            reached = async { head.wait_for(|head| head.height() >= height).await.map(drop) } => reached?,
-        }
+            turn = due => turn?,
+        };
         let notice =
             notice(&backend, (height, request.transactions)).await.map_err(ErrorObjectOwned::from)?;
-        sink.send(RawValue::to_owned(&notice)).await?;
+        turn.send(&sink, RawValue::to_owned(&notice)).await?;
         height = height.next();
     }
 }

@@ -154,7 +154,9 @@ pub(crate) fn methods(node: Node) -> Result<Methods, RegisterMethodError> {
         "subscribe_blocks",
         "block",
         "unsubscribe_blocks",
-        |params, sink, backend, _| blocks::subscribe(backend, params, sink),
+        |params, sink, backend, mut extensions| {
+            blocks::subscribe(backend, params, sink, extensions.remove().unwrap_or_default())
+        },
     )?;
     Ok(module.into())
 }
