@@ -52,7 +52,7 @@ pub(super) fn run(args: Args, out: &Output) -> Result<()> {
         Some(path) => files::read_genesis(path)?,
         None => home::read_genesis(&args.home)?,
     };
-    let archive = Archive::open(&args.home.join(home::DATA))?;
+    let archive = Archive::open(&home::existing_data(&args.home)?)?;
     let verifier = Verifier::new(|claims, check| claims.par_chunks(BATCH).flat_map_iter(check).collect());
     let (mut head, mut transactions) = (genesis.head().clone(), 0);
     let progress = out.progress(archive.height().0, "blocks");
@@ -98,4 +98,55 @@ pub(super) fn run(args: Args, out: &Output) -> Result<()> {
             epoch + 1
         ),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::{
+        chain::tests::TestChain,
+        ledger::{
+            Change,
+            tests::{name, pay},
+        },
+    };
+
+    /// These are forgeries with good checksums, which a test cannot easily put on a disk.
+    #[test]
+    fn each_part_of_a_stored_block_is_checked() {
+        let mut chain = TestChain::new(5);
+        chain.enact(Change::RemoveValidator { name: name("v4") });
+        chain.run("alice", vec![pay("alice", "bob", "USD", 1)]);
+        let (parent, last) = (&chain.blocks[0].head, &chain.blocks[1]);
+        let verdict = |signers: [&str; 3], forge: fn(&mut Stored)| {
+            let (block, outcomes) = (last.block.clone(), last.outcomes.clone());
+            let certificate = chain.certificate(&block.header, []);
+            let mut stored = Stored { block, certificate, outcomes };
+            forge(&mut stored);
+            stored.certificate = chain.certificate(&stored.block.header, signers);
+            follow(parent, &stored, &Verifier::default())
+                .map(|head| head.hash)
+                .map_err(|error| error.to_string())
+        };
+        let quorum = ["v0", "v1", "v2"];
+        assert_eq!(verdict(quorum, |_| ()), Ok(last.head.hash));
+        assert!(verdict(["v0", "v1", "v4"], |_| ()).unwrap_err().contains("not a validator"));
+
+        // Not even a quorum can vouch for these.
+        let refuses = |cause: &str, forge| {
+            let error = verdict(quorum, forge).unwrap_err();
+            assert!(error.contains(cause), "{error}");
+        };
+        refuses("stored outcomes", |stored| stored.outcomes[0].movements.clear());
+        refuses("other results", |stored| Arc::make_mut(&mut stored.block).header.state_root.0[0] ^= 1);
+        refuses("bad_signature", |stored| {
+            let block = Arc::make_mut(&mut stored.block);
+            let mut bytes = block.transactions[0].to_vec();
+            *bytes.iter_mut().nth_back(20).unwrap() ^= 1;
+            block.transactions[0] = bytes.into();
+            block.header.body_hash = crate::chain::Block::body_hash(&block.transactions);
+        });
+    }
 }

@@ -23,7 +23,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(Args { home: dir, to }: Args, out: &Output) -> Result<()> {
-    let genesis = home::read_genesis(&dir)?;
+    let (genesis, data) = (home::read_genesis(&dir)?, home::existing_data(&dir)?);
     let settings = files::read_text(&dir.join(home::CONFIG), files::SMALL)?;
     let unusable = || format!("cannot use the folder {}", to.display());
     fs::create_dir_all(&to).with_context(unusable)?;
@@ -33,7 +33,7 @@ pub(super) fn run(Args { home: dir, to }: Args, out: &Output) -> Result<()> {
         "{} is not empty, and a backup never overwrites anything; choose another --to",
         to.display()
     );
-    let height = storage::backup(&dir.join(home::DATA), &to.join(home::DATA)).inspect_err(|_| {
+    let height = storage::backup(&data, &to.join(home::DATA)).inspect_err(|_| {
         // Half a copy is of no use, and may be what filled the disk.
         let _ = fs::remove_dir_all(to.join(home::DATA));
     })?;

@@ -116,8 +116,9 @@ pub(super) fn found(
     Ok(Genesis::new(file)?)
 }
 
-fn read_card(path: &Path) -> Result<MemberCard, FileError> {
-    let card: MemberCard = files::read_json(path, files::SMALL)?;
+fn read_card(path: &Path) -> Result<MemberCard> {
+    let card = files::read_json(path, files::SMALL);
+    let card: MemberCard = card.context("--member takes the member.json that 'quorate init' wrote")?;
     config::check_hint(&card).map_err(|cause| FileError::new(path, cause))?;
     Ok(card)
 }
@@ -211,6 +212,9 @@ fn describe(genesis: &Genesis, out: &Output) -> Result<()> {
     }
     if faults == 0 {
         parts.push("It takes four validators to tolerate one that lies.".into());
+    }
+    if file.created_at > jiff::Timestamp::now() {
+        parts.push("created_at is in the future: until then, a new payment may count as expired.".into());
     }
     if file.testing {
         parts.push("This is a test network: its nodes may be told to misbehave.".into());

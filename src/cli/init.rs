@@ -93,6 +93,16 @@ fn listeners(address: &Multiaddr) -> (Multiaddr, SocketAddr) {
 
 pub(super) fn run(args: Args, out: &Output) -> Result<()> {
     let Args { home: dir, name, address, .. } = args;
+    let is_wildcard = |part| match part {
+        Protocol::Ip4(ip) => ip.is_unspecified(),
+        Protocol::Ip6(ip) => ip.is_unspecified(),
+        _ => false,
+    };
+    if address.iter().any(is_wildcard) {
+        out.note(
+            "warning: --address is what the others dial, and a wildcard leads them to their own machines",
+        );
+    }
     let genesis = args.genesis.as_deref().map(home::read_dialable_genesis).transpose()?;
     let key = create_home(&dir, &name, &address, args.rpc_listen)?;
     if let Some(genesis) = &genesis {

@@ -58,6 +58,7 @@ pub(super) fn run(Args { home: dir, from }: Args, out: &Output) -> Result<()> {
         "{} has no node.key, and a backup holds none; put your copy of the node's key there first",
         dir.display()
     );
+    ensure!(dir.canonicalize()? != from.canonicalize()?, "--from must be a backup, and not the home itself");
     let _lock = home::lock(&dir, "stop that node first")?;
     if dir.join(home::GENESIS).exists() {
         let (ours, theirs) = (home::read_genesis(&dir)?.chain_id(), genesis.chain_id());
@@ -85,7 +86,7 @@ pub(super) fn run(Args { home: dir, from }: Args, out: &Output) -> Result<()> {
         json!({ "home": dir.to_string_lossy(), "height": height, "replaced": replaced }),
         format_args!(
             "Restored up to block {height}. 'quorate run' now syncs the rest, and votes again once a quorum of \
-             the other validators has answered."
+             the other validators has answered. Where they can make none, see --vote-without-journal."
         ),
     )
 }

@@ -94,6 +94,15 @@ pub(crate) fn read_dialable_genesis(path: &Path) -> Result<Genesis, FileError> {
     Ok(genesis)
 }
 
+/// The home's data folder, for those that only read it.
+pub(crate) fn existing_data(dir: &Path) -> Result<PathBuf, FileError> {
+    let data = dir.join(DATA);
+    if is_missing(&data) {
+        return Err(FileError::new(dir, "it has no data folder, and so no chain; check --home"));
+    }
+    Ok(data)
+}
+
 /// The home's key, without the lock.
 pub(crate) fn read_key(dir: &Path) -> Result<SecretKey, FileError> {
     expect_home(dir)?;

@@ -113,6 +113,7 @@ fn a_restore_needs_only_the_key_and_refuses_a_wrong_backup() {
     other.cli(&format!("backup --home node0 --to {}", network.path("foreign").display())).ok();
     let before = fingerprint(&network.path("node0"));
     network.cli("restore --home node0 --from foreign").fails(1, "the backup is of chain");
+    network.cli("restore --home node0 --from node0").fails(1, "not the home itself");
     network.cli("restore --home node0 --from accounts").fails(1, "not a whole backup");
     assert_eq!(fingerprint(&network.path("node0")), before);
 
