@@ -22,7 +22,12 @@ fn put(key: usize) -> Bytes {
 }
 
 /// The latency of each put.
-async fn work(mut client: SendRequest<Bytes>, first: usize, step: usize, end: Instant) -> Result<Vec<Duration>> {
+async fn work(
+    mut client: SendRequest<Bytes>,
+    first: usize,
+    step: usize,
+    end: Instant,
+) -> Result<Vec<Duration>> {
     let mut latencies = Vec::new();
     for key in (first..).step_by(step).take_while(|_| Instant::now() < end) {
         let started = Instant::now();
@@ -56,14 +61,17 @@ async fn main() -> Result<()> {
     for address in addresses {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
-        let (client, connection) = h2::client::handshake(socket).await?;
+        // A thousand small replies at once would pass for an attack.
+        let (client, connection) =
+            h2::client::Builder::new().data_frame_budget(64 << 20).handshake(socket).await?;
         tokio::spawn(connection);
         clients.push(client);
     }
     let (started, in_flight) = (Instant::now(), in_flight.parse()?);
     let end = started + Duration::from_secs(seconds.parse()?);
     let clients = clients.iter().cycle().take(in_flight).enumerate();
-    let workers: JoinSet<_> = clients.map(|(first, client)| work(client.clone(), first, in_flight, end)).collect();
+    let workers: JoinSet<_> =
+        clients.map(|(first, client)| work(client.clone(), first, in_flight, end)).collect();
     let mut latencies = workers.join_all().await.into_iter().collect::<Result<Vec<_>>>()?.concat();
     let rate = latencies.len() as f64 / started.elapsed().as_secs_f64();
     latencies.sort();
