@@ -2,6 +2,8 @@
 
 use std::{convert::Infallible, ops::Range};
 
+use sha2::{Digest, Sha256};
+
 use super::Hash;
 
 pub(crate) fn leaf(bytes: &[u8]) -> Hash {
@@ -9,7 +11,15 @@ pub(crate) fn leaf(bytes: &[u8]) -> Hash {
 }
 
 pub(crate) fn inner(left: &Hash, right: &Hash) -> Hash {
-    Hash::of(&[&[1], &left.0, &right.0])
+    pair(1, left, right)
+}
+
+/// The digest of `tag ‖ left ‖ right`. One piece of a fixed size hashes faster than three.
+pub(crate) fn pair(tag: u8, left: &Hash, right: &Hash) -> Hash {
+    let mut bytes = [tag; 65];
+    bytes[1..33].copy_from_slice(&left.0);
+    bytes[33..].copy_from_slice(&right.0);
+    Hash(Sha256::digest(bytes).into())
 }
 
 /// The size of the left subtree of a tree with `size` leaves, for `size` of 2 or more.

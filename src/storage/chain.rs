@@ -152,12 +152,16 @@ impl Chain {
         decode(what(), &bytes.ok_or_else(|| StorageError::damaged(what() + " is missing"))?)
     }
 
-    pub(super) fn visit_entries(&self, first: &Hash, last: &Hash, mut visit: impl FnMut(Leaf)) -> Result<()> {
+    pub(super) fn visit_entries(
+        &self,
+        first: &Hash,
+        last: &Hash,
+        mut visit: impl FnMut(Leaf) -> Result<()>,
+    ) -> Result<()> {
         let (from, before) = (key(index::STATE, &[&first.0]), key(index::STATE, &[&last.0, &[0]]));
         self.database.scan(Family::Derived, (&from, &before), |key, value| {
             let path = key.last_chunk().ok_or_else(|| StorageError::damaged("a state entry has no path"))?;
-            visit(Leaf::new(Hash(*path), value));
-            Ok(true)
+            visit(Leaf::new(Hash(*path), value)).map(|()| true)
         })
     }
 }
@@ -165,7 +169,10 @@ impl Chain {
 impl Entries for Chain {
     fn scan(&self, first: &Hash, last: &Hash) -> std::result::Result<Vec<Leaf>, ReadError> {
         let mut leaves = Vec::new();
-        self.visit_entries(first, last, |leaf| leaves.push(leaf))?;
+        self.visit_entries(first, last, |leaf| {
+            leaves.push(leaf);
+            Ok(())
+        })?;
         Ok(leaves)
     }
 }

@@ -25,6 +25,8 @@ const PAGE: usize = 4096;
 const HEAD: usize = 16;
 /// Past this size, the next record starts a new file.
 const ROTATE_BYTES: u64 = 16 << 20;
+/// Zeros written ahead of small records. A sync is much faster if the file need not grow.
+const AHEAD: usize = 64 * PAGE;
 
 type Salt = [u8; 8];
 /// Whose promises they are, and those of their blocks that the file does not hold yet.
@@ -34,6 +36,7 @@ struct Tail {
     file: File,
     salt: Salt,
     end: u64,
+    length: u64,
     blocks: Vec<BlockHash>,
 }
 
@@ -131,7 +134,13 @@ impl Journal {
         };
         let file = OpenOptions::new().write(true).open(path).and_then(resume);
         let file = file.map_err(|error| StorageError::at(path, error))?;
-        journal.tail = Some(Tail { file, salt, end: end as u64, blocks: promises.named_blocks().collect() });
+        journal.tail = Some(Tail {
+            file,
+            salt,
+            end: end as u64,
+            length: end as u64,
+            blocks: promises.named_blocks().collect(),
+        });
         Ok((journal, Some(promises)))
     }
 
@@ -145,20 +154,27 @@ impl Journal {
             })
         };
         let failed = |error| StorageError::at(&self.path, error);
-        let (file, salt, end) = match self.tail.take().filter(|tail| tail.end < ROTATE_BYTES) {
-            Some(Tail { file, salt, end, blocks }) => {
-                let bytes = encode(salt, &blocks);
+        let (file, salt, end, length) = match self.tail.take().filter(|tail| tail.end < ROTATE_BYTES) {
+            Some(Tail { file, salt, end, length, blocks }) => {
+                let mut bytes = encode(salt, &blocks);
+                let next = end + bytes.len() as u64;
+                if next >= length
+                    && bytes.len() < AHEAD
+                    && promises.blocks.iter().all(|b| b.size() < AHEAD / 8)
+                {
+                    bytes.resize(AHEAD, 0);
+                }
                 file.write_all_at(&bytes, end).and_then(|()| file.sync_data()).map_err(failed)?;
-                (file, salt, end + bytes.len() as u64)
+                (file, salt, next, length.max(end + bytes.len() as u64))
             }
             None => {
                 let salt = new_salt(&self.path)?;
                 let bytes = [empty_record(salt), encode(salt, &[])].concat();
-                (replace(&self.path, &bytes)?, salt, bytes.len() as u64)
+                (replace(&self.path, &bytes)?, salt, bytes.len() as u64, 0)
             }
         };
         file.write_all_at(&empty_record(salt), end).map_err(failed)?;
-        self.tail = Some(Tail { file, salt, end, blocks: promises.named_blocks().collect() });
+        self.tail = Some(Tail { file, salt, end, length, blocks: promises.named_blocks().collect() });
         Ok(())
     }
 }

@@ -32,7 +32,7 @@ use crate::{
 /// A run is due after about this many transfers. Commits wait if another is due before it is written,
 /// which bounds both memory and the replay after a crash.
 const RUN_WORK: usize = 100_000;
-/// At a million accounts, a bucket has two entries.
+/// Above this depth the state tree always stays in memory, which takes at most 256 MiB.
 const BUCKET_DEPTH: usize = 20;
 
 pub(super) const CHAIN_ID_KEY: &[u8] = b"chain";
@@ -180,8 +180,8 @@ fn load_head(chain: &Arc<Chain>, height: Height, budget_bytes: usize) -> Result<
     let header = chain.certified(height)?.header;
     let mut loader =
         Loader::new(Backing { entries: chain.clone(), bucket_depth: BUCKET_DEPTH, budget_bytes });
-    chain.visit_entries(&Hash([0; 32]), &Hash([0xff; 32]), |leaf| loader.push(leaf))?;
-    let tree = loader.finish();
+    chain.visit_entries(&Hash([0; 32]), &Hash([0xff; 32]), |leaf| Ok(loader.push(leaf)?))?;
+    let tree = loader.finish()?;
     if tree.root() != header.state_root {
         return Err(StorageError::damaged(format_args!("the state is not that of block {height}")));
     }

@@ -151,7 +151,7 @@ fn a_torn_record_is_dropped_and_the_journal_goes_on() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("journal");
     let (written, bytes) = (journal_of_three(&path), fs::read(&path).unwrap());
-    for length in (PAGE..=bytes.len()).step_by(PAGE / 2) {
+    for length in (PAGE..=6 * PAGE).step_by(PAGE / 2) {
         fs::write(&path, [&bytes[..length], b"torn"].concat()).unwrap();
         let (mut journal, promises) = Journal::open(&path, key("v0").public()).unwrap();
         assert_eq!(promises.as_ref(), Some(&written[(length / PAGE - 1).min(3)]));

@@ -166,9 +166,10 @@ fn an_audit_names_the_first_bad_block() {
 fn a_torn_journal_starts_unaided_and_a_damaged_one_is_refused() {
     let mut network = network_with_a_block();
     network.kill(1);
-    // Power failed while a record was being written over the last page.
-    let (file, length) = (journal(&network), journal(&network).metadata().unwrap().len());
-    file.write_all_at(&[0xa5; 5_000], length - PAGE + 12).unwrap();
+    // Power failed while a record was being written over the last page in use.
+    let bytes = fs::read(network.path("node1/data/journal")).unwrap();
+    let last = bytes.iter().rposition(|byte| *byte != 0).unwrap() as u64 / PAGE * PAGE;
+    journal(&network).write_all_at(&[0xa5; 5_000], last + 12).unwrap();
     network.start(1);
     assert_eq!(network.status(1).role, Role::Validator);
     network.pay(1);

@@ -1,16 +1,18 @@
 //! The state tree: a binary sparse Merkle tree, copy-on-write, that proves presence and absence.
 //!
 //! An empty subtree hashes to zero, and a subtree with one leaf is that leaf. Only entries are ever
-//! stored: a stored inner node would cost more than a signature check. To bound memory, a *bucket*
-//! (a subtree at a fixed depth) may be dropped once it is on disk, and is then rebuilt on each use.
+//! stored: a stored inner node would cost more than a signature check. To bound memory, a subtree may
+//! be dropped once it is on disk, and is then rebuilt on each use.
 
+mod page;
 mod proof;
 mod residence;
 #[cfg(test)]
 mod tests;
 
-use std::{hint::black_box, sync::Arc};
+use std::sync::Arc;
 
+use page::{Entry, Page};
 pub use proof::StateProof;
 pub(crate) use residence::{Backing, Entries, Loader};
 
@@ -21,9 +23,8 @@ use crate::crypto::{Hash, merkle};
 #[error("{0}")]
 pub(crate) struct ReadError(pub String);
 
-/// About what a node takes in memory, its value aside.
+/// About what a node takes in memory, its page aside.
 const NODE_BYTES: usize = 128;
-
 const ABREAST: usize = 32;
 
 type Link = Option<Arc<Node>>;
@@ -36,41 +37,29 @@ struct Node {
 }
 
 enum Kind {
-    Leaf {
-        path: Hash,
-        value: Box<[u8]>,
-    },
+    Page(Page),
     Inner {
         children: [Link; 2],
         bytes: usize,
     },
-    /// A bucket that is only on disk.
+    /// Only on disk.
     Dropped,
 }
 
 /// An entry to write.
 pub(crate) struct Leaf {
     path: Hash,
-    value: Box<[u8]>,
+    value: Vec<u8>,
 }
 
 impl Leaf {
-    pub fn new(path: Hash, value: impl AsRef<[u8]>) -> Self {
-        Self { path, value: value.as_ref().into() }
-    }
-
-    fn into_node(self, version: u64) -> Placed {
-        let Self { path, value } = self;
-        let hash = leaf_hash(&path, &Hash::of(&[&value]));
-        (path, Arc::new(Node { hash, version, kind: Kind::Leaf { path, value } }))
+    pub fn new(path: Hash, value: impl Into<Vec<u8>>) -> Self {
+        Self { path, value: value.into() }
     }
 }
 
-/// A subtree, with the path of any leaf in it.
-type Placed = (Hash, Arc<Node>);
-
 fn leaf_hash(path: &Hash, value: &Hash) -> Hash {
-    Hash::of(&[&[0], &path.0, &value.0])
+    merkle::pair(0, path, value)
 }
 
 fn bit(path: &Hash, depth: usize) -> usize {
@@ -83,7 +72,7 @@ fn hash_of(link: &Link) -> Hash {
 
 fn bytes_of(link: &Link) -> usize {
     link.as_ref().map_or(0, |node| match &node.kind {
-        Kind::Leaf { value, .. } => NODE_BYTES + value.len(),
+        Kind::Page(page) => NODE_BYTES + page.bytes(),
         Kind::Inner { bytes, .. } => *bytes,
         Kind::Dropped => NODE_BYTES,
     })
@@ -95,21 +84,26 @@ fn inner(children: [Link; 2], version: u64) -> Link {
     Some(Arc::new(Node { hash, version, kind: Kind::Inner { children, bytes } }))
 }
 
-/// Parts subtrees that are sorted by path into those for the left child and those for the right.
-fn split(sorted: &[Placed], depth: usize) -> (&[Placed], &[Placed]) {
-    sorted.split_at(sorted.partition_point(|(path, _)| bit(path, depth) == 0))
+/// Parts entries that are sorted by path into those for the left child and those for the right.
+fn split<'a, 'b>(sorted: &'a [Entry<'b>], depth: usize) -> [&'a [Entry<'b>]; 2] {
+    sorted.split_at(sorted.partition_point(|(slot, _)| bit(&slot.path, depth) == 0)).into()
 }
 
-/// The subtree at `depth` that holds exactly these leaves, which are sorted and distinct.
-fn build(leaves: &[Placed], depth: usize, version: u64) -> Link {
-    match leaves {
-        [] => None,
-        [(_, only)] => Some(only.clone()),
-        _ => {
-            let (left, right) = split(leaves, depth);
-            inner([left, right].map(|half| build(half, depth + 1, version)), version)
+/// The subtree at `depth` that holds exactly these entries, which are sorted and distinct.
+fn build(entries: &[Entry], depth: usize, version: u64) -> Link {
+    entries.first()?;
+    match Page::new(entries, depth, version) {
+        Some(page) => {
+            Some(Arc::new(Node { hash: page::root(&page.slots, depth), version, kind: Kind::Page(page) }))
         }
+        None => inner(split(entries, depth).map(|half| build(half, depth + 1, version)), version),
     }
+}
+
+fn sorted(leaves: &[Leaf], version: u64) -> Vec<Entry<'_>> {
+    let mut leaves: Vec<_> = leaves.iter().map(|leaf| (page::order(&leaf.path), &leaf.value[..])).collect();
+    leaves.sort_unstable_by_key(|(order, _)| *order);
+    leaves.into_iter().map(|((_, path), value)| page::entry(path, value, version)).collect()
 }
 
 /// Immutable, and cheap to clone.
@@ -124,24 +118,25 @@ impl Tree {
         hash_of(&self.root)
     }
 
-    /// Follows `path` to the leaf or the empty subtree where it ends, showing `pass` each sibling.
+    /// Follows `path` to the page or the empty subtree where it ends, showing `pass` each sibling.
     fn descend<T>(
         &self,
-        mut link: &Link,
-        mut depth: usize,
+        (mut link, mut depth): (&Link, usize),
         path: &Hash,
         pass: &mut impl FnMut(&Link),
-        end: impl FnOnce(Option<(&Hash, &[u8])>) -> T,
+        end: impl FnOnce(Option<&Page>) -> T,
     ) -> Result<T, ReadError> {
         while let Some(node) = link {
             match &node.kind {
-                Kind::Leaf { path, value } => return Ok(end(Some((path, value)))),
+                Kind::Page(page) => return Ok(end(Some(page))),
                 Kind::Inner { children, .. } => {
                     let side = bit(path, depth);
                     pass(&children[1 - side]);
                     (link, depth) = (&children[side], depth + 1);
                 }
-                Kind::Dropped => return self.descend(&self.load(node, path)?, depth, path, pass, end),
+                Kind::Dropped => {
+                    return self.descend((&self.load(node, path, depth)?, depth), path, pass, end);
+                }
             }
         }
         Ok(end(None))
@@ -149,9 +144,7 @@ impl Tree {
 
     /// Shows `read` the value at `path`, if there is one.
     pub fn get<T>(&self, path: &Hash, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>, ReadError> {
-        self.descend(&self.root, 0, path, &mut |_| {}, |leaf| {
-            leaf.filter(|(found, _)| *found == path).map(|(_, value)| read(value))
-        })
+        self.descend((&self.root, 0), path, &mut |_| {}, |page| page?.get(path).map(read))
     }
 
     /// As [`Self::get`] for each path in turn. A lookup is a chain of cache misses, so several go down
@@ -172,15 +165,13 @@ impl Tree {
                     }
                 }
             }
-            let ends = |node: &Arc<Node>| match &node.kind {
-                Kind::Leaf { value, .. } => value.first().zip(value.last()).map(|(a, b)| a ^ b),
-                _ => None,
-            };
-            black_box(places.iter().filter_map(|(link, _)| ends(link.as_ref()?)).fold(0, |a, b| a ^ b));
-            for ((link, depth), path) in places.into_iter().zip(paths) {
-                self.descend(link, depth, path, &mut |_| {}, |leaf| {
-                    read(leaf.filter(|(found, _)| *found == path).map(|(_, value)| value))
-                })??;
+            for (link, _) in &places {
+                if let Some(Kind::Page(page)) = link.as_ref().map(|node| &node.kind) {
+                    page.touch();
+                }
+            }
+            for (place, path) in places.into_iter().zip(paths) {
+                self.descend(place, path, &mut |_| {}, |page| read(page.and_then(|page| page.get(path))))??;
             }
         }
         Ok(())
@@ -188,30 +179,22 @@ impl Tree {
 
     /// The tree with these entries, whose paths are distinct, written by block `version`.
     pub fn update(&self, leaves: Vec<Leaf>, version: u64) -> Result<Self, ReadError> {
-        let mut leaves: Vec<Placed> = leaves.into_iter().map(|l| l.into_node(version)).collect();
-        leaves.sort_unstable_by_key(|(path, _)| (u64::from_be_bytes(path.0.as_chunks().0[0]), *path));
-        let root = self.merge(&self.root, 0, &leaves, version)?;
+        let root = self.merge(&self.root, 0, &sorted(&leaves, version), version)?;
         Ok(Self { root, backing: self.backing.clone() })
     }
 
-    fn merge(&self, link: &Link, depth: usize, new: &[Placed], version: u64) -> Result<Link, ReadError> {
-        let Some((any_path, _)) = new.first() else { return Ok(link.clone()) };
+    fn merge(&self, link: &Link, depth: usize, new: &[Entry], version: u64) -> Result<Link, ReadError> {
+        let Some((any, _)) = new.first() else { return Ok(link.clone()) };
         let Some(node) = link else { return Ok(build(new, depth, version)) };
         match &node.kind {
-            Kind::Leaf { path, .. } => Ok(match new.binary_search_by_key(path, |leaf| leaf.0) {
-                Ok(_) => build(new, depth, version),
-                Err(at) => {
-                    let all = [&new[..at], &[(*path, node.clone())], &new[at..]].concat();
-                    build(&all, depth, version)
-                }
-            }),
+            Kind::Page(page) => Ok(build(&page.merged(new), depth, version)),
             Kind::Inner { children, .. } => {
-                let (left, right) = split(new, depth);
+                let [left, right] = split(new, depth);
                 let left = self.merge(&children[0], depth + 1, left, version)?;
                 let right = self.merge(&children[1], depth + 1, right, version)?;
                 Ok(inner([left, right], version))
             }
-            Kind::Dropped => self.merge(&self.load(node, any_path)?, depth, new, version),
+            Kind::Dropped => self.merge(&self.load(node, &any.path, depth)?, depth, new, version),
         }
     }
 }

@@ -1,8 +1,13 @@
 //! Proofs that the state holds an entry, or does not.
 
+use std::cell::Cell;
+
 use serde::{Deserialize, Serialize};
 
-use super::{ReadError, Tree, bit, hash_of, leaf_hash};
+use super::{
+    ReadError, Tree, bit, hash_of, leaf_hash,
+    page::{self, Page},
+};
 use crate::crypto::{Hash, merkle};
 
 /// The way from the state root to where an entry is, or would be.
@@ -34,12 +39,30 @@ impl StateProof {
 
 impl Tree {
     pub fn prove(&self, path: &Hash) -> Result<StateProof, ReadError> {
-        let mut siblings = Vec::new();
-        let mut pass = |sibling: &_| siblings.push(hash_of(sibling));
-        let other = self.descend(&self.root, 0, path, &mut pass, |leaf| {
-            let other = leaf.filter(|(found, _)| *found != path);
-            other.map(|(found, value)| (*found, Hash::of(&[value])))
+        let (mut siblings, depth) = (Vec::new(), Cell::new(0));
+        let mut pass = |sibling: &_| {
+            siblings.push(hash_of(sibling));
+            depth.set(siblings.len());
+        };
+        let (within, other) = self.descend((&self.root, 0), path, &mut pass, |page| {
+            page.map_or((Vec::new(), None), |page| page.prove(path, depth.get()))
         })?;
+        siblings.extend(within);
         Ok(StateProof { siblings, other })
+    }
+}
+
+impl Page {
+    /// The rest of a proof, from this page's depth down.
+    fn prove(&self, path: &Hash, mut depth: usize) -> (Vec<Hash>, Option<(Hash, Hash)>) {
+        let (mut slots, mut siblings) = (&self.slots[..], Vec::new());
+        while slots.len() > 1 {
+            let halves: [_; 2] = slots.split_at(page::left_count(slots, depth)).into();
+            let side = bit(path, depth);
+            siblings.push(page::root(halves[1 - side], depth + 1));
+            (slots, depth) = (halves[side], depth + 1);
+        }
+        let other = slots.first().map(|slot| slot.path).filter(|other| other != path);
+        (siblings, other.and_then(|other| Some((other, Hash::of(&[self.get(&other)?])))))
     }
 }

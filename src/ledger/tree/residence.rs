@@ -1,9 +1,12 @@
 //! Moves the tree between memory and disk: what to write back, what to drop, and how to load it.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
-use super::{Kind, Leaf, Link, Node, Placed, ReadError, Tree, build, bytes_of, inner, split};
+use super::{Kind, Leaf, Link, NODE_BYTES, Node, ReadError, Tree, bit, build, bytes_of, sorted};
 use crate::crypto::Hash;
+
+/// The entries that a loader holds before it adds them to the tree.
+const LOADER_BATCH: usize = 1_024;
 
 /// The entries that a disk holds.
 pub(crate) trait Entries: Send + Sync {
@@ -11,44 +14,32 @@ pub(crate) trait Entries: Send + Sync {
     fn scan(&self, first: &Hash, last: &Hash) -> Result<Vec<Leaf>, ReadError>;
 }
 
-/// Where dropped buckets are, and when to drop them.
+/// Where dropped subtrees are, and when to drop them.
 #[derive(Clone)]
 pub(crate) struct Backing {
     pub entries: Arc<dyn Entries>,
-    /// From 1 to 63.
+    /// What is dropped is a page, or a whole subtree at this depth, from 1 to 63.
     pub bucket_depth: usize,
     /// The memory that the tree should keep within.
     pub budget_bytes: usize,
 }
 
-impl Backing {
-    /// The first and last paths in the bucket of `path`.
-    fn bounds(&self, path: &Hash) -> (Hash, Hash) {
-        let (prefix, rest) = (u64::from_be_bytes(path.0.as_chunks().0[0]), u64::MAX >> self.bucket_depth);
-        let (mut first, mut last) = ([0; 32], [0xff; 32]);
-        first[..8].copy_from_slice(&(prefix & !rest).to_be_bytes());
-        last[..8].copy_from_slice(&(prefix | rest).to_be_bytes());
-        (Hash(first), Hash(last))
-    }
-}
-
-/// A single leaf stays: it may have to rise above the buckets.
-fn dropped(bucket: &Arc<Node>) -> Arc<Node> {
-    match bucket.kind {
-        Kind::Inner { .. } => Arc::new(Node { hash: bucket.hash, version: 0, kind: Kind::Dropped }),
-        _ => bucket.clone(),
-    }
+/// The first and last paths in the subtree at `depth` that holds `path`.
+fn bounds(path: &Hash, depth: usize) -> (Hash, Hash) {
+    let (prefix, rest) = (u64::from_be_bytes(path.0.as_chunks().0[0]), u64::MAX >> depth);
+    let (mut first, mut last) = ([0; 32], [0xff; 32]);
+    first[..8].copy_from_slice(&(prefix & !rest).to_be_bytes());
+    last[..8].copy_from_slice(&(prefix | rest).to_be_bytes());
+    (Hash(first), Hash(last))
 }
 
 impl Tree {
-    /// Rebuilds the dropped bucket that `path` falls in.
-    pub(super) fn load(&self, bucket: &Node, path: &Hash) -> Result<Link, ReadError> {
+    /// Rebuilds the dropped subtree at `depth` that `path` falls in.
+    pub(super) fn load(&self, dropped: &Node, path: &Hash, depth: usize) -> Result<Link, ReadError> {
         let mismatch = || ReadError(format!("the stored state near {path} does not match its hash"));
-        let backing = self.backing.as_ref().ok_or_else(mismatch)?;
-        let (first, last) = backing.bounds(path);
-        let leaves = backing.entries.scan(&first, &last)?;
-        let leaves: Vec<Placed> = leaves.into_iter().map(|leaf| leaf.into_node(0)).collect();
-        let root = build(&leaves, backing.bucket_depth, 0).filter(|root| root.hash == bucket.hash);
+        let (first, last) = bounds(path, depth);
+        let leaves = self.backing.as_ref().ok_or_else(mismatch)?.entries.scan(&first, &last)?;
+        let root = build(&sorted(&leaves, 0), depth, 0).filter(|root| root.hash == dropped.hash);
         root.map(Some).ok_or_else(mismatch)
     }
 
@@ -66,7 +57,9 @@ impl Tree {
         while let Some(node) = stack.pop() {
             match &node.kind {
                 _ if Some(node.version) <= since => {}
-                Kind::Leaf { path, value } => visit(path, value)?,
+                Kind::Page(page) => (page.slots.iter().enumerate())
+                    .filter(|(_, slot)| Some(slot.version) > since)
+                    .try_for_each(|(index, slot)| visit(&slot.path, page.value(index)))?,
                 Kind::Inner { children, .. } => stack.extend(children.iter().rev().flatten()),
                 Kind::Dropped => {}
             }
@@ -74,85 +67,85 @@ impl Tree {
         Ok(())
     }
 
-    /// The same tree within its budget, as far as that can be had by dropping buckets that have not
-    /// changed since block `written`, up to which the disk has every entry.
+    /// The same tree within its budget, as far as that can be had by dropping what has not changed since
+    /// block `written`, up to which the disk has every entry.
     pub fn shed(&self, written: u64) -> Self {
+        self.shed_sparing(written, None)
+    }
+
+    fn shed_sparing(&self, written: u64, spared: Option<&Hash>) -> Self {
         let Some(backing) = self.backing.as_ref().filter(|b| self.resident_bytes() > b.budget_bytes) else {
             return self.clone();
         };
         // An eighth more than needed, so that it is not needed again at once.
-        let mut excess = self.resident_bytes() - backing.budget_bytes / 8 * 7;
-        let root = shed(&self.root, backing.bucket_depth, written, &mut excess);
-        Self { root, backing: self.backing.clone() }
+        let excess = self.resident_bytes() - backing.budget_bytes / 8 * 7;
+        let mut shedding = Shedding { bucket_depth: backing.bucket_depth, written, excess };
+        Self { root: shedding.visit(&self.root, 0, spared), backing: self.backing.clone() }
     }
 }
 
-fn shed(link: &Link, levels: usize, written: u64, excess: &mut usize) -> Link {
-    let node = link.as_ref()?;
-    match &node.kind {
-        Kind::Inner { children, bytes } if *excess > 0 && levels > 0 => {
-            let children = children.each_ref().map(|child| shed(child, levels - 1, written, excess));
-            let left = super::NODE_BYTES + bytes_of(&children[0]) + bytes_of(&children[1]);
-            if left == *bytes {
-                return link.clone();
+struct Shedding {
+    bucket_depth: usize,
+    written: u64,
+    excess: usize,
+}
+
+impl Shedding {
+    /// `spared` is a path in this subtree that must stay in memory.
+    fn visit(&mut self, link: &Link, depth: usize, spared: Option<&Hash>) -> Link {
+        let node = link.as_ref()?;
+        match &node.kind {
+            Kind::Dropped => link.clone(),
+            _ if self.excess == 0 => link.clone(),
+            Kind::Inner { children, bytes } if depth < self.bucket_depth => {
+                let children = [0, 1].map(|side| {
+                    self.visit(&children[side], depth + 1, spared.filter(|p| bit(p, depth) == side))
+                });
+                let left = NODE_BYTES + bytes_of(&children[0]) + bytes_of(&children[1]);
+                if left == *bytes {
+                    return link.clone();
+                }
+                let kind = Kind::Inner { children, bytes: left };
+                Some(Arc::new(Node { hash: node.hash, version: node.version, kind }))
             }
-            let kind = Kind::Inner { children, bytes: left };
-            Some(Arc::new(Node { hash: node.hash, version: node.version, kind }))
+            _ if node.version <= self.written && spared.is_none() => {
+                self.excess = self.excess.saturating_sub(bytes_of(link) - NODE_BYTES);
+                Some(Arc::new(Node { hash: node.hash, version: 0, kind: Kind::Dropped }))
+            }
+            _ => link.clone(),
         }
-        Kind::Inner { bytes, .. } if *excess > 0 && node.version <= written => {
-            *excess = excess.saturating_sub(bytes - super::NODE_BYTES);
-            Some(dropped(node))
-        }
-        _ => link.clone(),
     }
 }
 
 /// Rebuilds a tree from one ordered scan of its entries, within the budget.
 pub(crate) struct Loader {
-    backing: Backing,
-    leaves: Vec<Placed>,
-    buckets: Vec<Placed>,
-    bytes: usize,
+    tree: Tree,
+    leaves: Vec<Leaf>,
+    /// What the last shedding could not get rid of. It is not tried again for every batch.
+    floor_bytes: usize,
 }
 
 impl Loader {
     pub fn new(backing: Backing) -> Self {
-        Self { backing, leaves: Vec::new(), buckets: Vec::new(), bytes: 0 }
+        Self { tree: Tree { root: None, backing: Some(backing) }, leaves: Vec::new(), floor_bytes: 0 }
     }
 
     /// Takes the next entry, whose path is above all before it.
-    pub fn push(&mut self, leaf: Leaf) {
-        if (self.leaves.first()).is_some_and(|(path, _)| leaf.path > self.backing.bounds(path).1) {
-            self.close_bucket();
+    pub fn push(&mut self, leaf: Leaf) -> Result<(), ReadError> {
+        let last = leaf.path;
+        self.leaves.push(leaf);
+        if self.leaves.len() == LOADER_BATCH {
+            self.tree = self.tree.update(mem::take(&mut self.leaves), 0)?;
+            if self.tree.resident_bytes() > self.floor_bytes / 8 * 9 {
+                // The disk has more of the last subtree than has been read, so it could not be loaded again.
+                self.tree = self.tree.shed_sparing(0, Some(&last));
+                self.floor_bytes = self.tree.resident_bytes();
+            }
         }
-        self.leaves.push(leaf.into_node(0));
+        Ok(())
     }
 
-    fn close_bucket(&mut self) {
-        let link = build(&self.leaves, self.backing.bucket_depth, 0);
-        self.bytes += bytes_of(&link);
-        if let (Some(bucket), Some((path, _))) = (link, self.leaves.first()) {
-            let fits = self.bytes <= self.backing.budget_bytes / 8 * 7;
-            self.buckets.push((*path, if fits { bucket } else { dropped(&bucket) }));
-        }
-        self.leaves.clear();
-    }
-
-    pub fn finish(mut self) -> Tree {
-        self.close_bucket();
-        let root = join(&self.buckets, 0, self.backing.bucket_depth);
-        Tree { root, backing: Some(self.backing) }
-    }
-}
-
-/// The tree above the buckets.
-fn join(buckets: &[Placed], depth: usize, bucket_depth: usize) -> Link {
-    match buckets {
-        [] => None,
-        [(_, only)] if depth == bucket_depth || matches!(only.kind, Kind::Leaf { .. }) => Some(only.clone()),
-        _ => {
-            let (left, right) = split(buckets, depth);
-            inner([left, right].map(|half| join(half, depth + 1, bucket_depth)), 0)
-        }
+    pub fn finish(self) -> Result<Tree, ReadError> {
+        Ok(self.tree.update(self.leaves, 0)?.shed(0))
     }
 }

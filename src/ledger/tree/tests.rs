@@ -34,11 +34,15 @@ fn some_path(random: &mut ChaCha8Rng, map: &Map) -> Hash {
 
 fn some_writes(random: &mut ChaCha8Rng, map: &Map) -> Map {
     let count = random.random_range(0..20);
-    (0..count).map(|_| (some_path(random, map), vec![random.random(); random.random_range(0..40)])).collect()
+    let write = |_| {
+        let longest = if random.random_ratio(1, 10) { 6_000 } else { 40 };
+        (some_path(random, map), vec![random.random(); random.random_range(0..longest)])
+    };
+    (0..count).map(write).collect()
 }
 
 fn leaves<'a>(entries: impl IntoIterator<Item = (&'a Hash, &'a Vec<u8>)>) -> Vec<Leaf> {
-    entries.into_iter().map(|(path, value)| Leaf::new(*path, value)).collect()
+    entries.into_iter().map(|(path, value)| Leaf::new(*path, &value[..])).collect()
 }
 
 fn assert_same(tree: &Tree, map: &Map, random: &mut ChaCha8Rng) {
@@ -48,6 +52,13 @@ fn assert_same(tree: &Tree, map: &Map, random: &mut ChaCha8Rng) {
         let path = some_path(random, map);
         let value = map.get(&path).map(Vec::as_slice);
         assert_eq!(tree.get(&path, <[u8]>::to_vec).unwrap().as_deref(), value);
+        let mut found = Vec::new();
+        let note = |value: Option<&[u8]>| {
+            found.push(value.map(<[u8]>::to_vec));
+            Ok(())
+        };
+        tree.get_each(&[path, Hash([7; 32])], note).unwrap();
+        assert_eq!(found, [value.map(<[u8]>::to_vec), None]);
         let proof = tree.prove(&path).unwrap();
         assert!(proof.proves(&root, &path, value));
         assert!(!proof.proves(&root, &path, Some(b"never written")));
@@ -67,8 +78,8 @@ impl Entries for Disk {
 impl Disk {
     fn open(self: &Arc<Self>, bucket_depth: usize, budget_bytes: usize) -> Tree {
         let mut loader = Loader::new(Backing { entries: self.clone(), bucket_depth, budget_bytes });
-        leaves(&*self.0.lock().unwrap()).into_iter().for_each(|leaf| loader.push(leaf));
-        loader.finish()
+        leaves(&*self.0.lock().unwrap()).into_iter().for_each(|leaf| loader.push(leaf).unwrap());
+        loader.finish().unwrap()
     }
 
     fn filled(count: u32) -> Arc<Self> {
@@ -136,10 +147,13 @@ fn shedding_late_write_back_and_reopening_change_nothing() {
 
 #[test]
 fn a_tree_far_larger_than_its_budget_keeps_within_it() {
-    let (disk, budget) = (Disk::filled(5_000), 200_000);
+    let (disk, budget) = (Disk::filled(5_000), 100_000);
     assert!(disk.open(6, usize::MAX).resident_bytes() > 5 * budget);
     let tree = disk.open(6, budget);
     assert!(tree.resident_bytes() <= budget);
+    let map = disk.0.lock().unwrap().clone();
+    assert_same(&tree, &map, &mut ChaCha8Rng::seed_from_u64(0));
+    assert_eq!([1, 63].map(|depth| disk.open(depth, 0).root()), [tree.root(); 2]);
     let everything = leaves(&*disk.0.lock().unwrap());
     let rewritten = tree.update(everything, 1).unwrap();
     assert!(rewritten.shed(0).resident_bytes() > 5 * budget, "it dropped what the disk lacks");
