@@ -55,9 +55,17 @@ fn record(salt: Salt, write_payload: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     bytes.resize(bytes.len().next_multiple_of(PAGE), 0);
     bytes[..8].copy_from_slice(&salt);
     bytes[12..HEAD].copy_from_slice(&length.to_le_bytes());
-    let checksum = crc32fast::hash(&bytes[12..]);
-    bytes[8..12].copy_from_slice(&checksum.to_le_bytes());
+    let checksum = checksum(&bytes);
+    bytes[8..12].copy_from_slice(&checksum);
     bytes
+}
+
+/// Covers the salt too: with a damaged one, every later record would pass for a torn tail.
+fn checksum(record: &[u8]) -> [u8; 4] {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(&record[..8]);
+    hasher.update(&record[12..]);
+    hasher.finalize().to_le_bytes()
 }
 
 fn empty_record(salt: Salt) -> Vec<u8> {
@@ -66,11 +74,10 @@ fn empty_record(salt: Salt) -> Vec<u8> {
 
 /// The payload of the record that `bytes` start with, and the record's size.
 fn parse(salt: Salt, bytes: &[u8]) -> Option<(&[u8], usize)> {
-    let (checksum, rest) = bytes.strip_prefix(&salt)?.split_first_chunk()?;
+    let (stored, rest) = bytes.strip_prefix(&salt)?.split_first_chunk()?;
     let length = u32::from_le_bytes(*rest.first_chunk()?) as usize;
     let whole = bytes.get(..(HEAD + length).next_multiple_of(PAGE))?;
-    (crc32fast::hash(&whole[12..]).to_le_bytes() == *checksum)
-        .then(|| (&whole[HEAD..][..length], whole.len()))
+    (checksum(whole) == *stored).then(|| (&whole[HEAD..][..length], whole.len()))
 }
 
 /// What a journal's bytes hold.
