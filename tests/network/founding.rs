@@ -99,9 +99,14 @@ fn a_devnet_outlives_a_node_stops_cleanly_and_continues_its_chain() {
 
     let seven = ["devnet", "--dir", "my devnet", "--validators", "7"];
     Run::of(network.command().args(seven)).fails(1, "a devnet of 4 validators");
+    // A node that the devnet cannot question does not hold up its start.
+    fs::write(network.path("my devnet/node3/rpc.token"), "sixteen-characters").unwrap();
+    let config = network.path("my devnet/node3/config.toml");
+    fs::write(&config, fs::read_to_string(&config).unwrap().replace("#token_file", "token_file")).unwrap();
     let (process, again) = devnet(&network, "second.log");
+    assert!(!process.log().contains("Not every node is ready"), "{}", process.log());
     assert_eq!(again["chain_id"], announced["chain_id"]);
-    assert!(network.wait_same_head(&[0, 1, 2, 3]).height >= height);
+    assert!(network.wait_same_head(&[0, 1, 2]).height >= height);
     drop(process);
     wait_until("the nodes of a killed devnet to end", is_silent);
 }

@@ -64,13 +64,13 @@ pub(super) async fn next_exit<'a>(running: &mut Vec<Running<'a>>) -> Result<(&'a
     Ok((running.remove(index).node, status.context("cannot wait for a node")?))
 }
 
-/// Waits until every node answers, and says whether the honest ones are then ready.
+/// Waits until every open node answers, and says whether the honest ones are then ready.
 pub(super) async fn wait_until_up(folder: &Folder, running: &mut [Running<'_>]) -> Result<bool> {
-    let mut clients = Vec::new();
-    for node in &folder.nodes {
+    let (mut clients, mut is_excused) = (Vec::new(), Vec::new());
+    for Running { node, misbehaviour, .. } in running.iter().filter(|running| running.node.is_open()) {
+        is_excused.push(misbehaviour.is_some());
         clients.push(Client::builder([node.url()]).genesis(folder.genesis.clone()).connect().await?);
     }
-    // Also the limit for a node whose RPC settings were changed, so that it never answers here.
     let mut deadline = Instant::now() + 6 * READY_LIMIT;
     loop {
         let statuses = join_all(clients.iter().map(Client::status)).await;
@@ -86,8 +86,8 @@ pub(super) async fn wait_until_up(folder: &Folder, running: &mut [Running<'_>]) 
             }
         }
         if statuses.iter().all(Result::is_ok) {
-            let mut nodes = statuses.iter().flatten().zip(running.iter());
-            if nodes.all(|(status, node)| status.ready || node.misbehaviour.is_some()) {
+            let mut nodes = statuses.iter().flatten().zip(&is_excused);
+            if nodes.all(|(status, is_excused)| status.ready || *is_excused) {
                 return Ok(true);
             }
             deadline = deadline.min(Instant::now() + READY_LIMIT);

@@ -19,6 +19,7 @@ use crate::{
     files,
     ledger::{Address, AssetCode, Name},
     node::{Config, home},
+    rpc,
 };
 
 pub(super) const FUNDED: [&str; 3] = ["alice", "bob", "carol"];
@@ -35,12 +36,18 @@ pub(super) struct Folder {
 pub(super) struct Node {
     pub name: String,
     pub home: PathBuf,
-    pub rpc: SocketAddr,
+    pub rpc: rpc::Settings,
 }
 
 impl Node {
     pub fn url(&self) -> String {
-        format!("http://{}", self.rpc)
+        let scheme = if self.rpc.tls_key_file.is_some() { "https" } else { "http" };
+        format!("{scheme}://{}", self.rpc.listen)
+    }
+
+    /// Whether a client needs neither a token nor a certificate authority.
+    pub fn is_open(&self) -> bool {
+        self.rpc.token_file.is_none() && self.rpc.tls_key_file.is_none()
     }
 
     pub fn log(&self) -> PathBuf {
@@ -97,7 +104,7 @@ impl Folder {
         let node = |index| {
             let name = format!("node{index}");
             let home = dir.join(&name);
-            Ok(Node { rpc: Config::read(&home.join(home::CONFIG))?.rpc.listen, name, home })
+            Ok(Node { rpc: Config::read(&home.join(home::CONFIG))?.rpc, name, home })
         };
         let nodes = (0..genesis.validators().len()).map(node).collect::<Result<_>>();
         let nodes = nodes.with_context(|| format!("{} is not a working devnet", dir.display()))?;

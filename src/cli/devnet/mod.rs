@@ -76,7 +76,7 @@ impl Args {
 
     /// An option that an existing devnet contradicts is refused, not ignored.
     fn check_against(&self, folder: &Folder) -> Result<()> {
-        let (count, port) = (folder.nodes.len(), folder.nodes[0].rpc.port());
+        let (count, port) = (folder.nodes.len(), folder.nodes[0].rpc.listen.port());
         ensure!(
             self.validators.is_none_or(|asked| usize::from(asked) == count)
                 && self.base_port.is_none_or(|asked| asked == port),
