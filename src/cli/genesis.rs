@@ -18,7 +18,7 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   quorate genesis new genesis.json --name five-banks --member */member.json \\
-      --asset USD:2:qr1… --fund qr1…:USD:1000000.00
+      --asset USD:2:qr1... --fund qr1...:USD:1000000.00
   quorate genesis sign genesis.json --home north
   quorate genesis check genesis.json")]
 pub(super) struct Args {
@@ -55,10 +55,10 @@ struct New {
     /// The founders' cards, which 'quorate init' writes as member.json
     #[arg(long = "member", value_name = "CARD", required = true, num_args = 1..)]
     members: Vec<PathBuf>,
-    /// An asset, such as USD:2:qr1…; repeatable
+    /// An asset, such as USD:2:qr1...; repeatable
     #[arg(long = "asset", value_name = "CODE:DECIMALS:ISSUER", value_parser = parse_asset)]
     assets: Vec<GenesisAsset>,
-    /// An opening balance, such as qr1…:USD:1000.00; repeatable
+    /// An opening balance, such as qr1...:USD:1000.00; repeatable
     #[arg(long = "fund", value_name = "ADDRESS:ASSET:AMOUNT", value_parser = parse_fund)]
     funds: Vec<(Address, AssetCode, String)>,
     /// Let nodes be told to misbehave; never for real money

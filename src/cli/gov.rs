@@ -23,7 +23,8 @@ use crate::{
 /// Change the members, assets or settings, by a quorum of members
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  quorate gov propose register-asset GBP --decimals 2 --issuer qr1... --key admin0.key
+  quorate gov propose register-asset GBP --decimals 2 --issuer qr1... \\
+      --key admin0.key
   quorate gov list
   quorate gov approve 1 --key admin1.key")]
 pub(super) struct Args {

@@ -14,7 +14,8 @@ use crate::ledger::{Address, Operation, Reason};
 /// Reserve funds for a payee until a deadline, then capture or release them
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  quorate hold create --key alice.key --to BOB --amount 300 --asset USD --deadline 7d
+  quorate hold create --key alice.key --to BOB --amount 300 --asset USD \\
+      --deadline 7d
   quorate hold capture 4 --key bob.key --payer ALICE --amount 280
   quorate hold release 4 --key bob.key --payer ALICE
 
@@ -32,7 +33,8 @@ pub(super) struct Args {
 enum Action {
     /// As the payer, reserve funds
     #[command(after_help = "Example:
-  quorate hold create --key alice.key --to qr1... --amount 300 --asset USD --deadline 7d")]
+  quorate hold create --key alice.key --to qr1... --amount 300 --asset USD \\
+      --deadline 7d")]
     Create {
         /// The payee
         #[arg(long, value_name = "ADDRESS")]

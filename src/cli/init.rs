@@ -26,8 +26,10 @@ pub(super) const PORT_GAP: u16 = 100;
 /// Make a node's home: its key, its settings and its member card
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  quorate init --home north --name north --admin qr1… --address /dns4/north.example/tcp/7500
-  quorate init --home audit --name audit --observer --address /ip4/10.0.0.9/tcp/7500 --genesis genesis.json")]
+  quorate init --home north --name north --admin qr1... \\
+      --address /dns4/north.example/tcp/7500
+  quorate init --home audit --name audit --observer \\
+      --address /ip4/10.0.0.9/tcp/7500 --genesis genesis.json")]
 pub(super) struct Args {
     /// The folder to create
     #[arg(long, value_name = "DIR")]

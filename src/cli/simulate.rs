@@ -20,8 +20,10 @@ const EXAMPLES: &str = "\
 Examples:
   quorate simulate --runs 1000
   quorate simulate --seed 7 --runs 1 --timeline
-  quorate simulate --validators 4 --byzantine 2 --misbehave equivocate     too many traitors: finds a fork
-  quorate simulate --latency";
+  quorate simulate --latency
+
+With too many traitors, it finds a fork:
+  quorate simulate --validators 4 --byzantine 2 --misbehave equivocate";
 
 /// Run simulated networks through faults and traitors, and check that none forks or stalls
 #[derive(clap::Args)]

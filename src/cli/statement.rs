@@ -18,7 +18,8 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   quorate statement qr1... --out all.json
-  quorate statement qr1... --from 2026-01-01 --to 2026-01-31 --out january.json --csv january.csv
+  quorate statement qr1... --from 2026-01-01 --to 2026-01-31 \\
+      --out january.json --csv january.csv
   quorate verify january.json --genesis genesis.json
 
 Dates are in UTC. A statement holds at most 100,000 movements.")]

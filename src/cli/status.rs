@@ -18,7 +18,7 @@ use crate::{
   quorate status
   quorate status --rpc http://127.0.0.1:7402 --json | jq .safe_to_stop
 
-The exit status is 0 whenever a node answers, healthy or not. --genesis verifies the last block; the rest is
+The exit status is 0 whenever a node answers, healthy or not. --genesis verifies the last block; the rest is \
 the node's own word.")]
 pub(super) struct Args {
     #[command(flatten)]

@@ -26,7 +26,8 @@ use crate::{
 /// Look up or cancel a transaction, or build one that several parties sign
 #[derive(clap::Args)]
 #[command(after_help = "An atomic swap, with the file passed from party to party:
-  quorate tx build --transfer ALICE BOB 110.00 USD --transfer BOB ALICE 100.00 EUR --out swap.json
+  quorate tx build --transfer ALICE BOB 110.00 USD \\
+      --transfer BOB ALICE 100.00 EUR --out swap.json
   quorate tx show swap.json
   quorate tx sign swap.json --key alice.key
   quorate tx sign swap.json --key bob.key
@@ -53,7 +54,8 @@ Exit status for a hash: 0 committed, 1 failed, 3 in no block yet.")]
     },
     /// Write a file of transfers that all happen or none does, for every payer to sign
     #[command(after_help = "Example:
-  quorate tx build --transfer ALICE BOB 110.00 USD --transfer BOB ALICE 100.00 EUR --out swap.json")]
+  quorate tx build --transfer ALICE BOB 110.00 USD \\
+      --transfer BOB ALICE 100.00 EUR --out swap.json")]
     Build(Build),
     /// Add your signature to a file; with --genesis this works offline
     #[command(after_help = "Example:\n  quorate tx sign swap.json --key alice.key")]

@@ -24,6 +24,7 @@ use crate::{
   quorate verify receipt.json --genesis genesis.json --checkpoint 1200:9f3c...
 
 Exit status: 0 the proof holds, 1 it does not, or it is the receipt of a transaction that failed.
+
 Read what is printed: a true proof of another payment or another period passes too.")]
 pub(super) struct Args {
     /// The proof

@@ -31,8 +31,9 @@ const MAX_TRANSFERS: u64 = 50_000_000;
 /// signs the whole load beforehand. It counts only what commits, and checks the balances at the end.
 #[derive(clap::Args)]
 #[command(after_help = "Example, on the devnet, with the load spread over its nodes:
-  export QUORATE_RPC=http://127.0.0.1:7400,http://127.0.0.1:7401,http://127.0.0.1:7402,http://127.0.0.1:7403
-  quorate bench --key devnet/accounts/alice.key --seconds 30")]
+  quorate bench --key devnet/accounts/alice.key --seconds 30 \\
+      --rpc http://127.0.0.1:7400,http://127.0.0.1:7401 \\
+      --rpc http://127.0.0.1:7402,http://127.0.0.1:7403")]
 pub(super) struct Args {
     /// The key of a registrar that has funds
     #[arg(long, value_name = "FILE")]

@@ -44,7 +44,7 @@ Examples:
   quorate pay may.csv --batch payroll-2026-05 --key alice.key --dry-run
   quorate pay may.csv --batch payroll-2026-05 --key alice.key --out results.csv
 
-If anything goes wrong, run the same command again, from any machine. Keep the batch's name: under a new
+If anything goes wrong, run the same command again, from any machine. Keep the batch's name: under a new \
 name every row is a new payment.
 
 Exit status: 0 all paid, 1 refused or some rows failed, 2 wrong usage, 3 some rows may still pay.")]
