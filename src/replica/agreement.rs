@@ -31,7 +31,7 @@ impl Replica {
     pub(super) fn on_consensus(&mut self, from: PublicKey, message: consensus::Message) -> Result<(), Halt> {
         let height = message.height();
         self.peers.hint(from, height.previous());
-        if !self.head.state.governance.nodes().any(|node| node.key == from) {
+        if !self.has_seat(&from) {
             // A validator of an epoch that this node has not reached, or has left.
             return Err(Refusal::Stale.into());
         }

@@ -16,7 +16,7 @@ use crate::{
 
 /// A page ends with the block that reaches either limit.
 const PAGE_BYTES: usize = 1 << 20;
-const PAGE_BLOCKS: usize = 128;
+pub(super) const PAGE_BLOCKS: usize = 128;
 /// What each validator is served, and all other peers together, so that none can exhaust this node.
 const SERVED_BYTES_PER_MS: usize = 32 << 10;
 
@@ -117,7 +117,7 @@ impl Replica {
     pub(super) fn on_page(&mut self, from: PublicKey, blocks: Vec<CertifiedBlock>) -> Result<(), Halt> {
         self.answered(from, |replica| {
             let before = replica.head.height();
-            for CertifiedBlock { block, certificate } in blocks.into_iter().take(PAGE_BLOCKS) {
+            for CertifiedBlock { block, certificate } in blocks {
                 if block.header.height != replica.next_height() || replica.needs_upgrade() {
                     continue;
                 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::recovery::Answer;
+use super::{catch_up::PAGE_BLOCKS, recovery::Answer};
 use crate::{
     chain::{
         Block, BlockHash, Certificate, CertifiedBlock, Evidence, Height, View,
@@ -14,7 +14,8 @@ use crate::{
     },
     consensus::{self, Promises, Refusal},
     crypto::{Hash, PublicKey},
-    ledger::{ReadError, Reason, Verified},
+    encoding::at_most,
+    ledger::{MAX_BLOCK_SIGNATURES, ReadError, Reason, Verified},
 };
 
 /// The time of a step. Timers use a clock that never jumps; only blocks and expiry use the date.
@@ -30,13 +31,13 @@ pub(crate) enum Message {
     Consensus(consensus::Message),
     Status(PeerStatus),
     /// Transactions that the sender has watched for too long.
-    Overdue(Vec<Bytes>),
+    Overdue(#[serde(deserialize_with = "at_most::<MAX_BLOCK_SIGNATURES, _, _>")] Vec<Bytes>),
     /// Asks for certified blocks from a height on or, if it is still open, for one block of it.
     Fetch {
         height: Height,
         block: Option<BlockHash>,
     },
-    Page(Vec<CertifiedBlock>),
+    Page(#[serde(deserialize_with = "at_most::<PAGE_BLOCKS, _, _>")] Vec<CertifiedBlock>),
     Block(Arc<Block>),
     /// From a validator that has lost its journal.
     Challenge(Hash),
@@ -56,6 +57,10 @@ pub(crate) struct PeerStatus {
 }
 
 #[derive(Clone, Debug)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly all are messages, and a box would cost each an allocation"
+)]
 pub(crate) enum Input {
     Message {
         from: PublicKey,
@@ -80,6 +85,10 @@ pub(crate) enum Source {
 }
 
 #[derive(Clone, Debug)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly all are messages, and a box would cost each an allocation"
+)]
 pub(crate) enum Outgoing {
     /// Straight to each of `to`; and with `gossip`, also to everyone by any way that is open.
     Message { to: Vec<PublicKey>, gossip: bool, message: Message },

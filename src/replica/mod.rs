@@ -216,6 +216,8 @@ impl Replica {
             Message::Block(block) => self.on_block(from, block),
             Message::Challenge(challenge) => self.on_challenge(from, challenge),
             Message::Answer(answer) => self.on_answer(from, answer),
+            // An observer may not make this node check signatures at will.
+            Message::Evidence(_) if !self.has_seat(&from) => Err(Refusal::Stale.into()),
             Message::Evidence(evidence) => self.on_evidence(evidence.first, evidence.second),
         }
     }
@@ -231,6 +233,11 @@ impl Replica {
 
     fn report(&mut self, report: Report) {
         self.effects.released.reports.push(report);
+    }
+
+    /// A validator, or admitted to become one.
+    fn has_seat(&self, key: &PublicKey) -> bool {
+        self.head.state.governance.nodes().any(|node| node.key == *key)
     }
 
     /// T.

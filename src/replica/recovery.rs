@@ -71,11 +71,6 @@ impl Replica {
         )
     }
 
-    /// A validator, or admitted to become one.
-    fn has_seat(&self) -> bool {
-        self.head.state.governance.nodes().any(|node| node.key == self.me)
-    }
-
     /// New in each epoch, so that answers from an earlier one do not count.
     fn current_challenge(&self) -> Hash {
         Hash::tagged("quorate/challenge/1", &(self.recovery.seed, self.head.validators.epoch))
@@ -87,7 +82,7 @@ impl Replica {
     }
 
     pub(super) fn challenge(&mut self) {
-        if self.promises.is_none() && self.has_seat() {
+        if self.promises.is_none() && self.has_seat(&self.me) {
             let mut silent = self.other_validators();
             silent.retain(|validator| self.answer_of(validator).is_none());
             self.send(silent, false, Message::Challenge(self.current_challenge()));
@@ -96,7 +91,7 @@ impl Replica {
 
     pub(super) fn on_challenge(&mut self, from: PublicKey, challenge: Hash) -> Result<(), Halt> {
         // One that does not vote may have lost blocks that it once held.
-        if !self.is_voting() || !self.head.state.governance.nodes().any(|node| node.key == from) {
+        if !self.is_voting() || !self.has_seat(&from) {
             return Err(Refusal::Stale.into());
         }
         let answer = Answer::sign(&self.key, &self.head.chain_id, challenge, self.head.height());
@@ -132,7 +127,7 @@ impl Replica {
     }
 
     pub(super) fn recover(&mut self) -> Result<(), Fatal> {
-        if self.is_voting() || !self.has_seat() {
+        if self.is_voting() || !self.has_seat(&self.me) {
             return Ok(());
         }
         if self.promises.is_none()

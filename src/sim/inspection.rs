@@ -71,6 +71,10 @@ impl World {
                 return Err(format!("holds {bytes} bytes in its {queue}, where the bound is {bound}"));
             }
         }
+        // It reads what peers claim, which may be any number. Now and then is enough to find a panic.
+        if self.now_ms.is_multiple_of(16) && replica.diagnose("", "").block_hash != head.hash {
+            return Err("reports a block that is not its last".into());
+        }
         self.marks.note((early.0 > 0).then_some(Mark::KeptEarly));
         Ok(())
     }

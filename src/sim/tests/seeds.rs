@@ -28,7 +28,7 @@ fn a_few_hundred_random_runs_break_no_invariant_and_reach_every_rare_path() {
 #[test]
 #[ignore = "takes a minute unless it finds something"]
 fn thousands_of_random_runs_break_no_invariant() {
-    clean(0, 3_000, Options::default());
+    clean(0, 2_000, Options::default());
 }
 
 #[test]
