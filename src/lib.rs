@@ -25,6 +25,9 @@ pub mod crypto;
 mod encoding;
 #[cfg(feature = "node")]
 mod files;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzz;
 pub mod ledger;
 #[cfg(feature = "node")]
 mod network;

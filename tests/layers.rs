@@ -16,6 +16,7 @@ const LAYERS: &[&[&str]] = &[
     &["client", "rpc"],
     &["node", "sim"],
     &["cli"],
+    &["fuzz"],
 ];
 /// The lowest layer that may do I/O.
 const SHELL: &str = "files";

@@ -43,6 +43,9 @@ use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
 use connection::Connection;
+#[cfg(fuzzing)]
+pub(crate) use {pay::fuzz_payments, transaction_file::fuzz_transaction_file};
+
 use output::{Exit, Output};
 
 const EPILOGUE: &str = "\

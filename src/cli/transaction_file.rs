@@ -237,3 +237,8 @@ impl TransactionFile {
         out.print(value, lines.join("\n"))
     }
 }
+
+#[cfg(fuzzing)]
+pub(crate) fn fuzz_transaction_file(path: &Path) {
+    let _ = TransactionFile::read(path).map(|file| file.hash());
+}

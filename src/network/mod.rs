@@ -4,6 +4,8 @@
 //! carries what must get round a link that is down.
 
 mod dial;
+#[cfg(fuzzing)]
+pub(crate) mod fuzz;
 mod link;
 mod peer;
 mod swarm;

@@ -9,6 +9,8 @@ mod council;
 mod disk;
 mod draw;
 mod faults;
+#[cfg(fuzzing)]
+pub(crate) mod fuzz;
 mod inspection;
 mod latency;
 mod load;

@@ -185,3 +185,12 @@ impl Journal {
         Ok(())
     }
 }
+
+/// Reads the bytes as a file and, since no fuzzer guesses a checksum, as the payload of a sound record.
+#[cfg(fuzzing)]
+pub(crate) fn fuzz_journal(bytes: &[u8]) {
+    let sound = [empty_record([1; 8]), record([1; 8], |payload| payload.extend(bytes))].concat();
+    for file in [bytes, &sound, &[&sound[..PAGE + HEAD - 4], bytes].concat()] {
+        assert!(read(file).map_or_else(|offset| offset, |content| content.end) <= file.len());
+    }
+}

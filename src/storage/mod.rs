@@ -24,6 +24,8 @@ pub(crate) use archive::{Archive, backup};
 pub(crate) use blocks::Stored;
 pub(crate) use chain::Chain;
 pub(crate) use index::{Located, Position};
+#[cfg(fuzzing)]
+pub(crate) use journal::fuzz_journal;
 pub(crate) use store::{Opened, Store};
 
 use crate::{ledger::ReadError, replica::Fatal};

@@ -295,3 +295,8 @@ fn report(
         _ => Ok(()),
     }
 }
+
+#[cfg(fuzzing)]
+pub(crate) fn fuzz_payments(text: &str, assets: &[crate::ledger::Asset]) {
+    let _ = file::read(text, &Assets(assets.into()), None);
+}

@@ -1,0 +1,64 @@
+//! A ledger and a live replica for the fuzzers to aim at, and valid inputs for them to start from.
+
+use std::{rc::Rc, sync::LazyLock};
+
+use rand::SeedableRng;
+
+use super::{
+    Random, cast,
+    load::Load,
+    net::{Kind, Packet, Payload},
+    world::{Conduct, Setting, World},
+};
+use crate::{
+    chain::{Genesis, Height, View},
+    consensus::Promises,
+    ledger::{Params, Transaction, execution::Execution},
+    replica::{Message, PeerStatus},
+};
+
+static GENESIS: LazyLock<Genesis> = LazyLock::new(|| cast::genesis("simulation", 4, Params::default()));
+
+/// As if its signatures were good, which no fuzzer could make them.
+pub(crate) fn execute(transaction: &Transaction) {
+    let mut execution = Execution::new(&GENESIS.head().state, cast::START_MS);
+    let _ = execution.apply(transaction).unwrap();
+    execution.finish(1).unwrap();
+}
+
+/// The primary of a new network says this to a backup, which has just asked it for blocks.
+pub(crate) fn hear(message: Message) {
+    let faulty = vec![(0, Conduct::SharesKey)];
+    let mut world = World::new(Setting { faulty, keeps_timeline: false, ..Setting::honest(4) });
+    world.lose(u64::MAX, |label| label.from == 0);
+    let ahead = Message::Status(PeerStatus { height: Height(9), ..PeerStatus::default() });
+    for (at_ms, message) in [(1, ahead), (2, message)] {
+        world
+            .net
+            .place(at_ms, Packet { from: 0, to: 1, payload: Rc::new(Payload::Message(Box::new(message))) });
+    }
+    world.run_for(10);
+    assert_eq!(world.violation, None);
+    world.replica(1).unwrap().diagnose("", "");
+}
+
+/// What passes in a network with a view change and a wiped node.
+pub(crate) fn samples() -> (Vec<Transaction>, Vec<Message>, Promises) {
+    let (mut world, mut load) = (World::new(Setting::honest(4)), Load::default());
+    let (mut random, mut messages) = (Random::seed_from_u64(0), Vec::new());
+    let transactions: Vec<_> = (0..40).map(|_| load.any(world.head(), cast::START_MS, &mut random)).collect();
+    world.lose(u64::MAX, |l| (l.kind, l.height, l.view) == (Kind::Commit, Height(1), View(0)));
+    world.wipe(3, Height(0));
+    world.start(3);
+    world.submit(1, &transactions[..2]);
+    while !world.nodes[3].disk.is_settled() && world.tick(60_000) {
+        let at_ms = world.net.next_ms();
+        for packet in world.net.arrivals(at_ms) {
+            if let Payload::Message(message) = &*packet.payload {
+                messages.extend((!messages.contains(&**message)).then(|| (**message).clone()));
+            }
+            world.net.place(at_ms, packet);
+        }
+    }
+    (transactions, messages, world.nodes[0].disk.journal.clone().unwrap())
+}
