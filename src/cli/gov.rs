@@ -169,7 +169,13 @@ impl Proposed {
             }
             Self::Freeze { account } => Change::Freeze { account },
             Self::Unfreeze { account } => Change::Unfreeze { account },
-            Self::Upgrade { protocol_version } => Change::Upgrade { protocol_version },
+            Self::Upgrade { protocol_version } => {
+                let next = client.governance().await?.governance.protocol_version.saturating_add(1);
+                if protocol_version != next {
+                    return Err(anyhow!("the version rises by one at a time, and the next is {next}"));
+                }
+                Change::Upgrade { protocol_version }
+            }
         })
     }
 }

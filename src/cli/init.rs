@@ -72,7 +72,7 @@ pub(super) fn create_home(
     let key = SecretKey::generate()?;
     // Written first: an empty journal may only ever stand beside a key that has signed nothing.
     files::write_key(&dir.join(home::KEY), &key)?;
-    storage::create(&dir.join(home::DATA))?;
+    storage::create(&dir.join(home::DATA), key.public())?;
     let (listen, default_rpc) = listeners(address);
     let settings = config::template(name, &listen, rpc_listen.unwrap_or(default_rpc));
     files::write_atomic(&dir.join(home::CONFIG), settings)?;

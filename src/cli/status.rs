@@ -43,6 +43,10 @@ fn verdict(status: &Status) -> String {
         "Start or reconnect them. The chain then resumes by itself, and nothing committed is lost."
     };
     match status.activity {
+        _ if status.role == Role::Outsider && status.activity != Activity::Syncing => {
+            "Not admitted: this node has been removed, or has not yet synced its admission. Use another."
+                .into()
+        }
         Activity::Idle => format!("Idle: there is nothing to commit, and a quorum is in reach.{waiting}"),
         Activity::Committing => format!("Committing blocks.{waiting}"),
         Activity::Syncing => "Syncing: this node is behind the others.".into(),

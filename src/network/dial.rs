@@ -12,6 +12,7 @@ use super::NetworkError;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(800);
+const REFUSED_PAUSE: Duration = Duration::from_secs(5);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// libp2p would share a port with another node, unnoticed.
@@ -56,6 +57,12 @@ pub(super) struct Redial {
 impl Redial {
     pub fn now() -> Self {
         Self { due: Some(Instant::now()), pause: FIRST_PAUSE }
+    }
+
+    /// For a peer that answers, and keeps refusing this node.
+    pub fn much_later(&mut self) {
+        self.pause = REFUSED_PAUSE;
+        self.due = self.due.map(|_| Instant::now() + REFUSED_PAUSE);
     }
 
     /// The jitter parts two nodes that keep dialling each other at once, which can cost both connections.

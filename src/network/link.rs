@@ -127,6 +127,7 @@ pub(super) async fn run(
     };
     let channels = Lane::ALL.map(|_| mpsc::unbounded_channel());
     peer.queues.replace(Some(channels.each_ref().map(|(sender, _)| sender.clone())));
+    peer.forget_sequence();
     peer.queued_bytes.iter().for_each(|bytes| bytes.set(0));
     setup.counters.links.fetch_add(1, Relaxed);
     tracing::info!("linked to {}", peer.contact.borrow().name);
@@ -183,7 +184,8 @@ async fn read(
         if length > 0 {
             let mut bytes = vec![0; length];
             wire::read(&mut stream, &mut bytes, watched).await?;
-            let frame: Frame = decode(&bytes).map_err(|_| Ended::Malformed)?;
+            let frame = decode::<Frame>(&bytes).ok().filter(|frame| frame.payload.lane() == lane);
+            let frame = frame.ok_or(Ended::Malformed)?;
             peer.hear(&frame);
             (setup.deliver)(arrival(from, frame.payload, permit));
         }

@@ -13,7 +13,7 @@ use tokio::sync::{Semaphore, mpsc};
 
 use super::{
     Contact, Lane, Permit, Traffic,
-    wire::{Frame, MAX_FRAME_BYTES},
+    wire::{BATCH_BYTES, Frame, MAX_FRAME_BYTES},
 };
 
 /// Per peer and lane: what may wait to be sent, beyond which messages are dropped; and what may wait to be
@@ -26,8 +26,8 @@ const FRAME_BYTES: usize = 16 << 10;
 const TRUSTED_MIB: u32 = 128;
 const OTHER_MIB: u32 = 8;
 const GOSSIP_MIB: u32 = 16;
-/// After this, a lower sequence number means a restart with an earlier clock, and no stale copy.
-const SEQUENCE_MEMORY: Duration = Duration::from_secs(3);
+/// A peer that has been heard within this time counts as running.
+const LATELY: Duration = Duration::from_secs(3);
 
 const _: () =
     assert!(MAX_FRAME_BYTES + FRAME_BYTES <= WINDOW_BYTES && WINDOW_BYTES <= (OTHER_MIB as usize) << 20);
@@ -72,7 +72,7 @@ impl Peer {
 
     /// Whether it is running, as far as gossip or its link has lately shown.
     pub fn is_heard(&self) -> bool {
-        self.heard.get().is_some_and(|(_, when)| when.elapsed() < SEQUENCE_MEMORY)
+        self.heard.get().is_some_and(|(_, when)| when.elapsed() < LATELY)
     }
 
     pub fn enqueue(&self, lane: Lane, frame: &Bytes, traffic: &Traffic) {
@@ -96,17 +96,23 @@ impl Peer {
 
     /// Gossip cannot be paused, so what is over the limits is dropped.
     pub fn may_gossip(&self, bytes: usize) -> bool {
-        let rate = if self.contact.borrow().is_trusted { &self.gossip_rate } else { &self.rates[0] };
-        matches!(rate.check_n(kib(bytes)), Ok(Ok(())))
+        let is_trusted = self.contact.borrow().is_trusted;
+        let rate = if is_trusted { &self.gossip_rate } else { &self.rates[0] };
+        (is_trusted || bytes <= BATCH_BYTES + FRAME_BYTES) && matches!(rate.check_n(kib(bytes)), Ok(Ok(())))
     }
 
     pub fn gossip_allowance(&self, lane: Lane, bytes: usize) -> Option<Permit> {
         self.windows[lane as usize].clone().try_acquire_many_owned((bytes + FRAME_BYTES) as u32).ok()
     }
 
+    /// For a new link: the peer numbers its frames from its clock, which may have gone back.
+    pub fn forget_sequence(&self) {
+        self.heard.set(None);
+    }
+
     /// Notes a frame, and says whether it is the latest of its author. An echo must not revive a dead peer.
     pub fn hear(&self, frame: &Frame) -> bool {
-        let is_latest = !self.is_heard() || self.heard.get().is_none_or(|(last, _)| frame.sequence > last);
+        let is_latest = self.heard.get().is_none_or(|(last, _)| frame.sequence > last);
         if is_latest {
             self.heard.set(Some((frame.sequence, Instant::now())));
         }

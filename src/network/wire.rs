@@ -15,7 +15,7 @@ use crate::{
 
 /// The largest message is a page: up to 1 MiB of blocks, and then the largest legal one.
 pub(super) const MAX_FRAME_BYTES: usize = MAX_BLOCK_BYTES + (3 << 19);
-const BATCH_BYTES: usize = 2 * MAX_TRANSACTION_BYTES;
+pub(super) const BATCH_BYTES: usize = 2 * MAX_TRANSACTION_BYTES;
 const BATCH_COUNT: usize = 4_096;
 /// A link that is silent for this long is closed. A healthy one is never silent for [`KEEP_ALIVE`].
 pub(super) const SILENCE: Duration = Duration::from_secs(6);
@@ -49,6 +49,11 @@ pub(super) enum Payload {
 }
 
 impl Payload {
+    /// Sync is between two nodes, and no business of the others.
+    pub fn may_be_gossiped(&self) -> bool {
+        !matches!(self, Self::Message(Message::Fetch { .. } | Message::Page(_) | Message::Block(_)))
+    }
+
     pub fn lane(&self) -> Lane {
         match self {
             Self::Transactions(_) => Lane::Transactions,

@@ -30,7 +30,7 @@ pub(crate) struct Home {
 impl Home {
     /// Writes nothing, so a home that is refused for any reason stays as it was.
     pub fn open(dir: &Path) -> Result<Self, FileError> {
-        expect_home(dir)?;
+        expect_any(dir, &[CONFIG, KEY])?;
         let lock = lock(dir, "stop that node first, since one key must never run twice")?;
         Ok(Self {
             dir: dir.into(),
@@ -64,8 +64,8 @@ fn is_missing(path: &Path) -> bool {
     matches!(path.try_exists(), Ok(false))
 }
 
-fn expect_home(dir: &Path) -> Result<(), FileError> {
-    if [CONFIG, KEY, GENESIS].iter().all(|name| is_missing(&dir.join(name))) {
+fn expect_any(dir: &Path, files: &[&str]) -> Result<(), FileError> {
+    if files.iter().all(|name| is_missing(&dir.join(name))) {
         return Err(FileError::new(
             dir,
             "it is not a node's home; check --home, or make one with 'quorate init'",
@@ -76,7 +76,7 @@ fn expect_home(dir: &Path) -> Result<(), FileError> {
 
 /// The home's genesis, without the lock.
 pub(crate) fn read_genesis(dir: &Path) -> Result<Genesis, FileError> {
-    expect_home(dir)?;
+    expect_any(dir, &[CONFIG, KEY, GENESIS])?;
     let path = dir.join(GENESIS);
     if is_missing(&path) {
         return Err(FileError::new(&path, "it is missing; copy the network's genesis file there"));
@@ -105,7 +105,7 @@ pub(crate) fn existing_data(dir: &Path) -> Result<PathBuf, FileError> {
 
 /// The home's key, without the lock.
 pub(crate) fn read_key(dir: &Path) -> Result<SecretKey, FileError> {
-    expect_home(dir)?;
+    expect_any(dir, &[CONFIG, KEY, GENESIS])?;
     let path = dir.join(KEY);
     if is_missing(&path) {
         let advice = "it is missing; put your copy of the node's key there, or make a new home with \

@@ -50,6 +50,10 @@ impl Chain {
         }
     }
 
+    pub(super) fn unwritten_work(&self) -> usize {
+        self.recent(|recent| recent.last().map_or(0, |growing| growing.work))
+    }
+
     pub fn committed_since_start(&self) -> (u64, u64) {
         self.unwritten.read().unwrap_or_else(PoisonError::into_inner).committed
     }

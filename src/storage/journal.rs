@@ -110,11 +110,12 @@ fn new_salt(path: &Path) -> Result<Salt> {
 }
 
 impl Journal {
-    pub fn create(path: &Path) -> Result<()> {
-        replace(path, &empty_record(new_salt(path)?)).map(drop)
+    /// Says that this key has signed nothing.
+    pub fn create(path: &Path, key: PublicKey) -> Result<()> {
+        Self { path: path.into(), key, tail: None }.write(&Promises::default())
     }
 
-    /// The promises are `None` if the journal is missing, or was copied from another node.
+    /// The promises are `None` if the journal is missing, or is not this key's.
     pub fn open(path: &Path, key: PublicKey) -> Result<(Self, Option<Promises>)> {
         let mut journal = Self { path: path.into(), key, tail: None };
         let bytes = match fs::read(path) {
@@ -128,10 +129,8 @@ impl Journal {
             );
             StorageError::at(path, cause)
         })?;
-        let promises = match latest {
-            Some((owner, _)) if owner != key => return Ok((journal, None)),
-            Some((_, promises)) => promises,
-            None => Promises::default(),
+        let Some((_, promises)) = latest.filter(|(owner, _)| *owner == key) else {
+            return Ok((journal, None));
         };
         // A record that a crash left unsynced is about to be acted on.
         let resume = |file: File| {

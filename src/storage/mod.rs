@@ -28,7 +28,7 @@ pub(crate) use index::{Located, Position};
 pub(crate) use journal::fuzz_journal;
 pub(crate) use store::{Opened, Store};
 
-use crate::{ledger::ReadError, replica::Fatal};
+use crate::{crypto::PublicKey, ledger::ReadError, replica::Fatal};
 
 /// Covers everything in the folder.
 const FORMAT: u32 = 1;
@@ -83,10 +83,10 @@ impl From<StorageError> for Fatal {
     }
 }
 
-/// Makes a data folder whose journal says that nothing was ever signed. Only for a new key.
-pub(crate) fn create(data: &Path) -> Result<()> {
+/// Makes a data folder whose journal says that the key has signed nothing. Only for a new key.
+pub(crate) fn create(data: &Path, key: PublicKey) -> Result<()> {
     prepare(data)?;
-    journal::Journal::create(&data.join(JOURNAL_FILE))
+    journal::Journal::create(&data.join(JOURNAL_FILE), key)
 }
 
 /// Deletes the journal, which may be older than what its key has signed.

@@ -88,18 +88,15 @@ impl Store {
                 self.chain.database.block(height)?.ok_or_else(|| missing(height))?;
             let executed = (self.head.replay(&block)?)
                 .map_err(|cause| StorageError::damaged(format_args!("block {height}: {cause}")))?;
-            self.index(&Committed { executed, certificate })?;
+            self.index(&Committed { executed, certificate });
+            self.poll()?;
         }
         Ok(())
     }
 
-    fn index(&mut self, committed: &Committed) -> Result<()> {
+    fn index(&mut self, committed: &Committed) {
         self.head = committed.executed.head.clone();
-        let mut unwritten = self.chain.unwritten_mut();
-        unwritten.growing.add(committed);
-        let is_due = unwritten.growing.work >= RUN_WORK;
-        drop(unwritten);
-        if is_due { self.start_run() } else { Ok(()) }
+        self.chain.unwritten_mut().growing.add(committed);
     }
 
     fn start_run(&mut self) -> Result<()> {
@@ -128,8 +125,12 @@ impl Store {
         Ok(())
     }
 
-    /// Takes note of a run that has ended, well or badly.
+    /// Starts a run if one is due, and takes note of one that has ended, well or badly. The last commit must
+    /// have been published: a run writes over state that an older head may read.
     pub fn poll(&mut self) -> Result<()> {
+        if self.chain.unwritten_work() >= RUN_WORK {
+            return self.start_run();
+        }
         if self.writer.as_ref().is_some_and(JoinHandle::is_finished) { self.finish_run() } else { Ok(()) }
     }
 
@@ -208,7 +209,8 @@ impl Disk for Store {
         let (blocks_before, transactions_before) = self.chain.committed_since_start();
         self.chain.unwritten_mut().committed =
             (blocks_before + blocks.len() as u64, transactions_before + transactions as u64);
-        Ok(blocks.iter().try_for_each(|committed| self.index(committed))?)
+        blocks.iter().for_each(|committed| self.index(committed));
+        Ok(())
     }
 
     fn journal(&mut self, promises: &Promises) -> std::result::Result<(), Fatal> {

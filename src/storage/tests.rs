@@ -99,7 +99,7 @@ fn every_answer_is_the_same_from_memory_from_runs_and_after_a_crash() {
 fn a_backup_of_an_open_folder_has_the_whole_chain_and_no_journal() {
     let (folder, mut chain) = (tempfile::tempdir().unwrap(), TestChain::new(4));
     let (data, copy) = (folder.path().join("data"), folder.path().join("copy"));
-    create(&data).unwrap();
+    create(&data, key("v0").public()).unwrap();
     let mut store = open(&data, &chain).unwrap().store;
     for round in 0..5 {
         pay(&mut chain);
@@ -127,7 +127,7 @@ fn a_folder_of_another_chain_or_a_newer_format_is_refused() {
 /// Writes three records, of which the second refers to the first one's block.
 fn journal_of_three(path: &Path) -> Vec<Promises> {
     let mut chain = TestChain::new(4);
-    Journal::create(path).unwrap();
+    Journal::create(path, key("v0").public()).unwrap();
     let (mut journal, fresh) = Journal::open(path, key("v0").public()).unwrap();
     let mut written = vec![fresh.unwrap()];
     for (is_new, view) in [(true, 0), (false, 1), (true, 0)] {
@@ -151,10 +151,10 @@ fn a_torn_record_is_dropped_and_the_journal_goes_on() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("journal");
     let (written, bytes) = (journal_of_three(&path), fs::read(&path).unwrap());
-    for length in (PAGE..=6 * PAGE).step_by(PAGE / 2) {
+    for length in (2 * PAGE..=7 * PAGE).step_by(PAGE / 2) {
         fs::write(&path, [&bytes[..length], b"torn"].concat()).unwrap();
         let (mut journal, promises) = Journal::open(&path, key("v0").public()).unwrap();
-        assert_eq!(promises.as_ref(), Some(&written[(length / PAGE - 1).min(3)]));
+        assert_eq!(promises.as_ref(), Some(&written[(length / PAGE - 2).min(3)]));
         journal.write(&written[2]).unwrap();
         assert_eq!(Journal::open(&path, key("v0").public()).unwrap().1.as_ref(), Some(&written[2]));
     }
@@ -166,7 +166,7 @@ fn damage_to_any_synced_record_is_refused_and_left_as_it_is() {
     let path = folder.path().join("journal");
     journal_of_three(&path);
     let whole = fs::read(&path).unwrap();
-    for offset in (0..4).flat_map(|page| [0, 9, 13, 100, PAGE - 1].map(|within| page * PAGE + within)) {
+    for offset in (0..5).flat_map(|page| [0, 9, 13, 100, PAGE - 1].map(|within| page * PAGE + within)) {
         let mut bytes = whole.clone();
         bytes[offset] ^= 1;
         fs::write(&path, &bytes).unwrap();
@@ -176,9 +176,11 @@ fn damage_to_any_synced_record_is_refused_and_left_as_it_is() {
 }
 
 #[test]
-fn a_journal_copied_from_another_node_counts_as_lost() {
+fn another_keys_journal_counts_as_lost_even_if_it_is_new() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("journal");
+    Journal::create(&path, key("v0").public()).unwrap();
+    assert_eq!(Journal::open(&path, key("v1").public()).unwrap().1, None);
     journal_of_three(&path);
     assert_eq!(Journal::open(&path, key("v1").public()).unwrap().1, None);
 }

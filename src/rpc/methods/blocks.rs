@@ -23,6 +23,9 @@ use crate::{
     storage::{Position, Stored},
 };
 
+/// A call opens no more blocks once it has read this much.
+pub(super) const READ_BYTES: usize = 16 << 20;
+
 /// A stored block, decoded as far as calls have needed it.
 pub(super) struct Opened {
     pub stored: Stored,

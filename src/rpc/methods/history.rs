@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Answer, Backend, Fault, blocks::with_content};
+use super::{
+    Answer, Backend, Fault,
+    blocks::{READ_BYTES, with_content},
+};
 use crate::{
     api::{
         AnchorReply, Entry, EpochsReply, InclusionsReply, MAX_INCLUSIONS, MAX_PAGE, MovementReply,
@@ -16,8 +19,7 @@ use crate::{
 };
 
 const DEFAULT_PAGE: usize = 100;
-/// A page ends early once it has read this much of blocks, or holds this much of transactions.
-const PAGE_READ_BYTES: usize = 16 << 20;
+/// A page ends early once it holds this much of transactions.
 const PAGE_REPLY_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
@@ -144,7 +146,7 @@ pub(super) async fn movements(backend: Arc<Backend>, request: GetMovements) -> A
                 ));
             }
             bytes += block.size();
-            if bytes >= PAGE_READ_BYTES {
+            if bytes >= READ_BYTES {
                 break;
             }
         }
@@ -177,7 +179,7 @@ pub(super) async fn inclusions(backend: Arc<Backend>, request: GetInclusions) ->
             }
             reply_bytes += bytes;
             inclusions.push(inclusion);
-            if read_bytes >= PAGE_READ_BYTES || reply_bytes >= PAGE_REPLY_BYTES {
+            if read_bytes >= READ_BYTES || reply_bytes >= PAGE_REPLY_BYTES {
                 break;
             }
         }

@@ -10,14 +10,14 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use super::{Answer, Backend, Fault, Submission, parse};
+use super::{Answer, Backend, Fault, Submission, blocks::READ_BYTES, parse};
 use crate::{
     api::{Entry, MAX_SUBMIT, Standing, Submitted, code, requests::Submit},
     chain::Head,
     crypto::Hash,
     ledger::{Reason, Transaction, execution::Execution},
     replica::intake::Screening,
-    storage::Located,
+    storage::{Located, Position},
 };
 
 const WAIT: Duration = Duration::from_secs(30);
@@ -130,32 +130,55 @@ async fn settle(backend: &Arc<Backend>, open: Open, results: &mut [Entry]) -> An
     }
     let clock_ms = jiff::Timestamp::now().as_millisecond().max(0) as u64;
     let read = move |backend: &Backend, head: &Head| {
-        let fate = |(place, transaction): &(usize, Arc<_>)| {
-            Ok((*place, fate(backend, head, transaction, clock_ms)?))
-        };
-        open.iter().map(fate).collect::<Answer<Vec<_>>>()
+        let (mut entries, mut beaten) = (Vec::new(), Vec::new());
+        for (place, transaction) in &open {
+            let (entry, spender) = fate(backend, head, transaction, clock_ms)?;
+            beaten.extend(spender.map(|position| (position, entries.len())));
+            entries.push((*place, entry));
+        }
+        // Naming a spender costs reading its block. Those past the limit stay open, for another call.
+        beaten.sort_by_key(|(position, _)| position.height);
+        let mut bytes = 0;
+        for in_block in beaten.chunk_by(|a, b| a.0.height == b.0.height) {
+            let opened = backend.open(in_block[0].0.height)?;
+            for (position, index) in in_block {
+                let (other, outcome) = opened.transaction(position.index.into())?;
+                let (spent_by, entry) =
+                    (Entry::in_block(other.hash(), position.height, outcome.failure), &mut entries[*index].1);
+                (entry.is_final, entry.spent_by) = (true, Some(Box::new(spent_by)));
+            }
+            bytes += opened.stored.block.size();
+            if bytes >= READ_BYTES {
+                break;
+            }
+        }
+        Ok(entries)
     };
     backend.read_blocks(read).await?.into_iter().for_each(|(place, entry)| results[place] = entry);
     Ok(())
 }
 
-/// Final only if the chain itself rules the transaction out; this node's clock proves nothing.
-fn fate(backend: &Backend, head: &Head, transaction: &Transaction, clock_ms: u64) -> Answer<Entry> {
+/// Final only if the chain itself rules the transaction out; this node's clock proves nothing. With it comes
+/// the position of another transaction that spent its nonce.
+fn fate(
+    backend: &Backend,
+    head: &Head,
+    transaction: &Transaction,
+    clock_ms: u64,
+) -> Answer<(Entry, Option<Position>)> {
     let hash = transaction.hash();
     if let Some(located) = backend.locate(head, &hash)? {
-        return Ok(in_block(hash, located));
+        return Ok((in_block(hash, located), None));
     }
     for sender in &transaction.body().senders {
         if let Some(position) = backend.spender(head, sender)? {
-            let opened = backend.open(position.height)?;
-            let (other, outcome) = opened.transaction(position.index.into())?;
-            let spent_by = Some(Box::new(Entry::in_block(other.hash(), position.height, outcome.failure)));
-            return Ok(Entry { is_final: true, spent_by, ..Entry::rejected(Some(hash), Reason::NonceUsed) });
+            return Ok((Entry::rejected(Some(hash), Reason::NonceUsed), Some(position)));
         }
     }
     let is_final = head.header.time_ms >= transaction.body().expires_at_ms;
-    Ok(match Execution::new(&head.state, clock_ms.max(head.header.time_ms)).admit(transaction)? {
+    let entry = match Execution::new(&head.state, clock_ms.max(head.header.time_ms)).admit(transaction)? {
         Err(reason) => Entry { is_final, ..Entry::rejected(Some(hash), reason) },
         Ok(()) => Entry::new(Some(hash), Standing::Unknown),
-    })
+    };
+    Ok((entry, None))
 }

@@ -1,9 +1,10 @@
-//! The network's event loop: admits and dials peers, starts their links, and sends.
+//! The network's event loop: admits and dials peers, and starts their links.
+
+mod traffic;
 
 use std::{
     collections::{BTreeMap, HashMap},
     rc::Rc,
-    sync::atomic::Ordering::Relaxed,
     time::{Duration, Instant as StdInstant, SystemTime},
 };
 
@@ -16,7 +17,7 @@ use libp2p::{
     Multiaddr, PeerId, Swarm, SwarmBuilder,
     allow_block_list::{self, AllowedPeers, NotAllowed},
     connection_limits::{self, ConnectionLimits},
-    gossipsub::{self, IdentTopic, MessageAcceptance, MessageAuthenticity, MessageId},
+    gossipsub::{self, IdentTopic, MessageAuthenticity, MessageId},
     identity::{self, Keypair},
     noise,
     swarm::{DialError, ListenError, NetworkBehaviour, SwarmEvent, dial_opts::DialOpts},
@@ -29,13 +30,13 @@ use tokio::{
 };
 
 use super::{
-    Arrival, Command, Contact, Lane, NetworkError, Setup,
+    Command, Contact, Lane, NetworkError, Setup,
     dial::{self, Redial},
     link::{self, Ended, Opened, Side},
     peer::Peer,
-    wire::{self, Frame, MAX_FRAME_BYTES, PREFIX, Payload},
+    wire::MAX_FRAME_BYTES,
 };
-use crate::{crypto::PublicKey, encoding::decode, replica::Outgoing};
+use crate::crypto::PublicKey;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(4);
 const HANDSHAKES: u32 = 256;
@@ -326,86 +327,9 @@ impl Driver {
             (entry.redial, entry.failures, entry.complaint) = (Redial::now(), 0, None);
             entry.redial.later();
         }
+        if !was_up && entry.failures > 8 {
+            entry.redial.much_later();
+        }
         entry.complain(ended.to_string(), if matches!(ended, Ended::NoGreeting) { 3 } else { 0 });
-    }
-
-    /// A message is forwarded if its author is admitted and within its rate, and its content is sound.
-    fn on_gossip(&mut self, id: MessageId, source: PeerId, message: gossipsub::Message) {
-        let size = message.data.len();
-        let author =
-            message.source.and_then(|author| self.entries.get(&author)).map(|entry| entry.peer.clone());
-        let author = author.filter(|author| author.may_gossip(size));
-        let Some((author, Ok(frame))) = author.map(|author| (author, decode::<Frame>(&message.data))) else {
-            return self.judge(&id, &source, false);
-        };
-        let is_batch = matches!(frame.payload, Payload::Transactions(_));
-        let is_wanted = author.hear(&frame) || is_batch;
-        let Some(permit) = author.gossip_allowance(frame.payload.lane(), size).filter(|_| is_wanted) else {
-            return self.judge(&id, &source, !is_batch);
-        };
-        let mut arrival = link::arrival(author.contact.borrow().key, frame.payload, permit);
-        match &mut arrival {
-            Arrival::Transactions(batch) => {
-                let (is_sound, verdict) = oneshot::channel();
-                batch.is_sound = Some(is_sound);
-                self.chores
-                    .push(Box::pin(async move { Chore::Judged(id, source, verdict.await == Ok(true)) }));
-            }
-            Arrival::Input(..) => self.judge(&id, &source, true),
-        }
-        (self.setup.deliver)(arrival);
-    }
-
-    fn judge(&mut self, message: &MessageId, source: &PeerId, forward: bool) {
-        let verdict = if forward { MessageAcceptance::Accept } else { MessageAcceptance::Ignore };
-        self.swarm.behaviour_mut().gossip.report_message_validation_result(message, source, verdict);
-    }
-
-    fn send(&mut self, outgoing: Vec<Outgoing>) {
-        let mut for_all = Vec::new();
-        for item in outgoing {
-            match item {
-                Outgoing::Message { to, gossip, message } => {
-                    self.emit(&to, gossip, Payload::Message(message))
-                }
-                Outgoing::Transactions { to: None, transactions } => for_all.extend(transactions),
-                Outgoing::Transactions { to: Some(to), transactions } => {
-                    self.spread(&to, false, transactions)
-                }
-            }
-        }
-        if !for_all.is_empty() {
-            // Gossip costs each receiver several copies, so it is only for a validator with no link.
-            let peers = self.entries.values().map(|entry| &entry.peer);
-            let validators = peers.filter(|peer| peer.contact.borrow().is_validator);
-            let gossip = validators.clone().any(|peer| !peer.is_linked() && peer.is_heard());
-            let to: Vec<_> = validators.map(|peer| peer.contact.borrow().key).collect();
-            self.spread(&to, gossip, for_all);
-        }
-    }
-
-    fn spread(&mut self, to: &[PublicKey], gossip: bool, transactions: Vec<bytes::Bytes>) {
-        for batch in wire::batches(transactions) {
-            self.emit(to, gossip, Payload::Transactions(batch));
-        }
-    }
-
-    fn emit(&mut self, to: &[PublicKey], gossip: bool, payload: Payload) {
-        self.sequence += 1;
-        let (lane, counters) = (payload.lane(), &self.setup.counters);
-        let frame = Frame { sequence: self.sequence, payload }.encode();
-        for entry in to.iter().filter_map(|key| self.entries.get(self.ids.get(key)?)) {
-            entry.peer.enqueue(lane, &frame, &counters.lanes[lane as usize]);
-        }
-        if gossip {
-            match self.swarm.behaviour_mut().gossip.publish(self.topic.hash(), &frame[PREFIX..]) {
-                Ok(_) => {
-                    counters.gossip.messages.fetch_add(1, Relaxed);
-                    counters.gossip.bytes.fetch_add(frame.len() as u64, Relaxed);
-                }
-                Err(gossipsub::PublishError::NoPeersSubscribedToTopic) => {}
-                Err(_) => drop(counters.gossip.dropped.fetch_add(1, Relaxed)),
-            }
-        }
     }
 }
