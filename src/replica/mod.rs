@@ -187,10 +187,6 @@ impl Replica {
         &self.verifier
     }
 
-    pub fn schedule(&self) -> &Schedule {
-        &self.schedule
-    }
-
     pub fn view(&self) -> View {
         self.pbft.as_ref().map_or(View(0), Pbft::view)
     }

@@ -177,7 +177,7 @@ impl World {
     }
 
     pub fn log(&mut self, id: impl Into<Option<Id>>, event: fmt::Arguments) {
-        if self.setting.keeps_timeline {
+        if self.setting.keeps_timeline && self.violation.is_none() {
             let name = id.into().map_or("", |id| &self.nodes[id].name);
             let (seconds, ms) = (self.now_ms / 1_000, self.now_ms % 1_000);
             self.timeline.push(format!("{seconds:4}.{ms:03}  {name:4} {event}"));

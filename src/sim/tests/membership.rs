@@ -30,7 +30,8 @@ fn four_become_five_and_then_four_without_their_primary_and_a_new_node_follows_f
     scene.crash(C);
     scene.make_blocks(2, E);
     scene.start(C);
-    let primary = scene.id_of(&scene.replica(E).unwrap().schedule().primary(View(0)).key).unwrap();
+    let name = scene.replica(E).unwrap().diagnose("", "").primary;
+    let primary = scene.ids().find(|&id| cast::name(id) == name).unwrap();
     scene.enact(&removal(primary), E);
     scene.make_blocks(2, E);
     assert_eq!((scene.head().validators.epoch, scene.head().validators.len()), (2, 4));
