@@ -7,6 +7,7 @@ pub(crate) mod home;
 mod intake;
 mod log;
 mod metrics;
+mod priority;
 mod supervisor;
 mod wiring;
 

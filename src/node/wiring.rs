@@ -17,6 +17,7 @@ use super::{
     engine::{Clock, Engine, Event},
     intake::{self, Intake, Job},
     metrics::Metrics,
+    priority::give_way,
     supervisor::Supervisor,
 };
 use crate::{
@@ -40,8 +41,14 @@ pub(crate) struct Options {
 /// Runs until SIGTERM or SIGINT, or until any part fails.
 pub(crate) fn run(home: Home, options: Options) -> Result<()> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    let runtime = runtime.worker_threads((cores / 2).clamp(1, 8)).thread_name("rpc").enable_all().build()?;
+    // Started from here, so that they keep the priority of the replica, which waits for them.
+    rayon::ThreadPoolBuilder::new().thread_name(|_| "signatures".into()).build_global()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads((cores / 2).clamp(1, 8))
+        .thread_name("rpc")
+        .on_thread_start(give_way)
+        .enable_all()
+        .build()?;
     let result = runtime.block_on(serve(&home, options));
     runtime.shutdown_background();
     result.inspect(|()| tracing::info!("stopped"))
@@ -136,7 +143,10 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
 
     let supervisor = Supervisor::new();
     supervisor.spawn("network", move || Ok(service.run()?))?;
-    supervisor.spawn("intake", move || intake.run(job_queue))?;
+    supervisor.spawn("intake", move || {
+        give_way();
+        intake.run(job_queue)
+    })?;
     supervisor.spawn("replica", move || engine.run(event_queue))?;
     let readiness = metrics.clone();
     let probes =

@@ -6,7 +6,7 @@ use std::{
     process::{Child, Command, ExitStatus, Stdio},
 };
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, getpriority_process, kill_process};
 use serde_json::Value;
 
 use super::wait_for;
@@ -89,6 +89,17 @@ impl Process {
 
     pub fn log(&self) -> String {
         read(&self.log)
+    }
+
+    /// The name and nice value of each thread.
+    pub fn threads(&self) -> Vec<(String, i32)> {
+        let tasks = std::fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap();
+        let describe = |task: std::fs::DirEntry| {
+            let name = std::fs::read_to_string(task.path().join("comm")).ok()?;
+            let id = Pid::from_raw(task.file_name().to_str()?.parse().ok()?);
+            Some((name.trim().to_owned(), getpriority_process(id).ok()?))
+        };
+        tasks.flatten().filter_map(describe).collect()
     }
 
     pub fn exited(&mut self) -> Option<ExitStatus> {

@@ -1,6 +1,6 @@
 //! Every transaction gets one true status, when the pool is full and when two want one nonce.
 
-use std::thread;
+use std::{collections::BTreeSet, thread};
 
 use quorate::ledger::Transaction;
 use serde_json::{Value, json};
@@ -80,4 +80,20 @@ fn of_two_that_share_a_nonce_one_commits_and_the_other_names_it() {
         paid += [1, 100][winner];
     }
     assert_eq!(received_by_bob(&network), paid);
+}
+
+#[test]
+fn the_threads_that_serve_clients_give_way_to_consensus() {
+    let mut network = Network::launch(1);
+    network.pay(0);
+    let threads = network.process(0).threads();
+    let nice = |name| threads.iter().filter(|t| t.0 == name).map(|t| t.1).collect::<BTreeSet<_>>();
+    let ours = rustix::process::getpriority_process(None).unwrap();
+    for name in ["replica", "network", "signatures", "write-back"] {
+        assert_eq!(nice(name), [ours].into(), "{name}");
+    }
+    // A thread that has only just started may not have lowered itself yet, so the lowest one counts.
+    for name in ["rpc", "intake"] {
+        assert_eq!(nice(name).last(), Some(&(ours + 10).min(19)), "{name}");
+    }
 }
