@@ -106,8 +106,9 @@ def faults(args: argparse.Namespace) -> None:
         rate = result(network.load(options))["tx_per_s"]
         print(f"down: {rate:.0f}/s, {rate / healthy:.0%}")
     for kind in MISBEHAVIOURS.split():
-        rate = bench(options, kind, others)["tx_per_s"]
-        print(f"{kind}: {rate:.0f}/s, {rate / healthy:.0%}")
+        run = bench(options, kind, others)
+        rate = run["tx_per_s"]
+        print(f"{kind}: {rate:.0f}/s, {rate / healthy:.0%}; longest wait {run['max_ms']:.0f} ms")
 
 
 def overload(args: argparse.Namespace) -> None:
@@ -122,6 +123,7 @@ def overload(args: argparse.Namespace) -> None:
 
 def million(args: argparse.Namespace) -> None:
     """A million accounts: throughput, memory, and a restart after SIGKILL"""
+    usual = bench(f"--seconds {args.seconds}")["tx_per_s"]
     with quorate() as network:
         rate = result(network.load(f"--seconds {args.seconds} --accounts 1000000"))["tx_per_s"]
         most = max(memory_mb(node, "VmHWM") for node in network.nodes.values())
@@ -130,7 +132,8 @@ def million(args: argparse.Namespace) -> None:
         network.start(0)
         wait_until(lambda: get(network.url(0) + "/ready"))
         print(
-            f"1,000,000 accounts: {rate:.0f}/s, at most {most} MB a node, ready in {time.monotonic() - started:.1f} s"
+            f"1,000,000 accounts: {rate:.0f}/s, {rate / usual:.0%} of the rate with 10,000; at most {most} MB a node;"
+            f" ready in {time.monotonic() - started:.1f} s"
         )
 
 
@@ -175,7 +178,8 @@ def sizes(args: argparse.Namespace) -> None:
         print(
             f"{size} validators: {run['tx_per_s']:.0f}/s; per block {used['transactions_total'] / size / blocks:.0f}"
             f" transfers, {messages:.0f} messages (2n(n-1) = {2 * size * (size - 1)}), {sent['consensus']:.0f} KiB"
-            f" of consensus and {sent['transactions']:.0f} KiB of transactions"
+            f" of consensus and {sent['transactions']:.0f} KiB of transactions; {used['view_changes_total'] / size:.0f}"
+            " view changes"
         )
 
 

@@ -5,9 +5,13 @@ use std::collections::BTreeMap;
 use super::{Message, Now, Outgoing, PeerStatus, Replica};
 use crate::{
     chain::{Head, Height},
+    consensus::Pbft,
     crypto::PublicKey,
     ledger::Name,
 };
+
+/// A proposal waits another quarter of the view timeout for each of these before it is repeated.
+const REPEAT_STEP_BYTES: u64 = 64 << 10;
 
 /// A node that may stay connected.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -165,22 +169,29 @@ impl Replica {
         );
         let quiet_ms = self.now.steady_ms - self.spoke_ms;
         if quiet_ms >= self.timeout_ms() / 4 {
-            // A block is gossiped only as a last resort: the delay may be from load and not from loss.
-            self.repeat(self.other_validators(), true, quiet_ms >= self.timeout_ms() / 2);
+            // The delay may be from load and not from loss, and copies of a block would add to that load. So
+            // a larger one waits longer, and is gossiped only as a last resort.
+            let bytes = self.pbft.as_ref().and_then(Pbft::own_proposal).map_or(0, |proposal| proposal.size());
+            let patience_ms = self.timeout_ms() / 4 * (1 + bytes as u64 / REPEAT_STEP_BYTES);
+            if quiet_ms >= patience_ms {
+                self.repeat_proposal(self.other_validators(), quiet_ms >= 2 * patience_ms);
+            }
+            self.repeat_votes(self.other_validators(), true);
         }
     }
 
-    fn repeat(&mut self, to: Vec<PublicKey>, gossip_votes: bool, gossip_block: bool) {
+    fn repeat_proposal(&mut self, mut to: Vec<PublicKey>, gossip: bool) {
         let Some(pbft) = &self.pbft else { return };
-        let is_there = |key| self.peers.gone_ms(key, self.timeout_ms()) > self.now.steady_ms;
-        let lacking: Vec<_> =
-            to.iter().filter(|key| !pbft.has_prepared(key) && is_there(key)).copied().collect();
-        let (repeats, proposal) = (pbft.repeats(), pbft.own_proposal().filter(|_| !lacking.is_empty()));
-        if let Some(proposal) = proposal {
-            self.send(lacking, gossip_block, Message::Consensus(proposal));
+        let is_there = |key: &_| self.peers.gone_ms(key, self.timeout_ms()) > self.now.steady_ms;
+        to.retain(|key| !pbft.has_prepared(key) && is_there(key));
+        if let Some(proposal) = pbft.own_proposal().filter(|_| !to.is_empty()) {
+            self.send(to, gossip, Message::Consensus(proposal));
         }
-        for message in repeats {
-            self.send(to.clone(), gossip_votes, Message::Consensus(message));
+    }
+
+    fn repeat_votes(&mut self, to: Vec<PublicKey>, gossip: bool) {
+        for message in self.pbft.as_ref().map(Pbft::repeats).unwrap_or_default() {
+            self.send(to.clone(), gossip, Message::Consensus(message));
         }
     }
 
@@ -196,7 +207,8 @@ impl Replica {
         self.send_direct(key, Message::Status(self.own_status()));
         self.share_evidence(key);
         if self.head.validators.contains(&key) {
-            self.repeat(vec![key], false, false);
+            self.repeat_proposal(vec![key], false);
+            self.repeat_votes(vec![key], false);
             self.offer_pool(key);
         }
     }

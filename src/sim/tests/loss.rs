@@ -137,3 +137,17 @@ fn a_clock_that_is_an_hour_off_stops_nothing_and_moves_no_block_time() {
         scene.reached(Mark::Untimely);
     }
 }
+
+#[test]
+fn a_slow_network_is_sent_no_more_copies_of_a_large_block() {
+    let copies = |payments: usize| {
+        let mut scene = Scene::new(4);
+        scene.delay(8 * T / 10, |l| l.kind == Kind::Proposal);
+        let batch: Vec<_> = (0..payments).map(|_| scene.payment(cast::BOB, A)).collect();
+        scene.submit(A, &batch);
+        scene.commits(batch[payments - 1].hash(), T);
+        scene.net.sent[Kind::Proposal as usize]
+    };
+    assert!(copies(1) > 3, "a small block is repeated");
+    assert_eq!(copies(1_200), 3);
+}
