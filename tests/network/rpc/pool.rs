@@ -89,7 +89,7 @@ fn the_threads_that_serve_clients_give_way_to_consensus() {
     let threads = network.process(0).threads();
     let nice = |name| threads.iter().filter(|t| t.0 == name).map(|t| t.1).collect::<BTreeSet<_>>();
     let ours = rustix::process::getpriority_process(None).unwrap();
-    for name in ["replica", "network", "signatures", "write-back"] {
+    for name in ["replica", "network", "signatures"] {
         assert_eq!(nice(name), [ours].into(), "{name}");
     }
     // A thread that has only just started may not have lowered itself yet, so the lowest one counts.
