@@ -27,15 +27,69 @@ need_packages() {
   "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# Prints a program's path in a form that holds in any folder.
+full_path() {
+  local path
+  path=$(type -P "$1") || fail "$1 is not a program"
+  realpath --no-symlinks "$path"
+}
+
+target_directory() {
+  cargo metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/'
+}
+
 # Sets QUORATE to a release build of this checkout, unless it already names a binary.
 build_quorate() {
-  [ -z "${QUORATE:-}" ] || return 0
+  export QUORATE
+  if [ -n "${QUORATE:-}" ]; then
+    QUORATE=$(full_path "$QUORATE") || exit
+    return
+  fi
   QUORATE=$(
     cd "$(dirname "${BASH_SOURCE[0]}")/.." &&
       scripts/setup >&2 &&
       cargo build --release --locked >&2 &&
-      cargo metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/'
+      target_directory
   )/release/quorate || fail "the build failed"
+}
+
+# Sets QUORATE_RELEASED to a build of release 0.1.0, unless it already names a binary. It is built once.
+build_released() {
+  local commit=4118a5a root
+  export QUORATE_RELEASED
+  if [ -n "${QUORATE_RELEASED:-}" ]; then
+    QUORATE_RELEASED=$(full_path "$QUORATE_RELEASED") || exit
+    return
+  fi
+  root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+  QUORATE_RELEASED=$root/target/released/quorate-$commit
+  ! "$QUORATE_RELEASED" --version &>/dev/null || return 0
+  git -C "$root" cat-file -e "$commit^{commit}" ||
+    fail "this clone lacks commit $commit: fetch the whole history, or name a released binary in QUORATE_RELEASED"
+  echo "Building the release, commit $commit" >&2
+  (
+    # Outside the checkout, whose cargo settings would otherwise apply as well.
+    source=$(mktemp -d) || exit
+    trap 'rm -rf "$source"' EXIT
+    git -C "$root" archive "$commit" | tar -x -C "$source" &&
+      cd "$source" &&
+      scripts/setup &&
+      cargo build --release --locked --target-dir target &&
+      install -D target/release/quorate "$QUORATE_RELEASED"
+  ) >&2 || fail "the build of the release failed"
+}
+
+# Builds one of the crates in scripts/bench.
+build_tool() {
+  local crate
+  crate=$(dirname "${BASH_SOURCE[0]}")/bench/$1
+  cargo build --quiet --release --locked --manifest-path "$crate/Cargo.toml" --target-dir "$crate/target"
+}
+
+# Installs and builds what emulated links and slow disks need.
+prepare_links() {
+  need_packages iproute2 python3 strace
+  build_tool link-emulator
 }
 
 # wait_until WHAT COMMAND...: repeats the command, silently, until it succeeds or two minutes have passed.

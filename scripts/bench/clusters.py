@@ -2,7 +2,9 @@
 
 import json
 import os
+import signal
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.request
@@ -21,7 +23,15 @@ Json = dict[str, Any]
 Process = subprocess.Popen[str]
 
 
-def wait_until(condition: Callable[[], object], seconds: float = 300) -> None:
+def clean_up_on_signals() -> None:
+    """Turns a request to stop into an exception, on whose way out the nodes are stopped too."""
+    for kind in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(kind, lambda number, _: sys.exit(128 + number))
+
+
+def wait_until(
+    condition: Callable[[], object], seconds: float = 300, failure: str = "a cluster did not get ready"
+) -> None:
     """A node that does not answer yet counts as false."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
@@ -31,7 +41,7 @@ def wait_until(condition: Callable[[], object], seconds: float = 300) -> None:
         except OSError:
             pass
         time.sleep(0.02)
-    raise TimeoutError("a cluster did not get ready")
+    raise TimeoutError(f"{failure} in {seconds:.0f} s")
 
 
 def get(url: str) -> str:
@@ -67,20 +77,35 @@ def memory_mb(process: Process, field: str = "VmRSS") -> int:
 class Network:
     """A devnet with default settings, whose nodes can be stopped one by one."""
 
-    def __init__(self, folder: Path, size: int) -> None:
+    def __init__(self, folder: Path, size: int, binary: str) -> None:
         self.folder, self.size = folder, size
+        self.client = binary
+        self.binaries = [binary] * size
         self.nodes: dict[int, Process] = {}
         self.loads: list[Process] = []
-        options = f"--init-only --validators {size} --base-port {BASE_PORT} --dir".split()
-        subprocess.run([QUORATE, "devnet", *options, folder], check=True, capture_output=True)
+        options = f"--json --init-only --validators {size} --base-port {BASE_PORT} --dir".split()
+        made = json.loads(subprocess.check_output([binary, "devnet", *options, folder]))
+        self.addresses: dict[str, str] = {account["name"]: account["address"] for account in made["accounts"]}
+
+    def home(self, index: int) -> Path:
+        return self.folder / f"node{index}"
 
     def url(self, index: int) -> str:
         return f"http://127.0.0.1:{BASE_PORT + index}"
 
     def start(self, index: int, *options: str) -> None:
         with open(self.folder / f"node{index}.log", "a") as log:
-            command = [QUORATE, "run", "--home", str(self.folder / f"node{index}"), *options]
+            command = [self.binaries[index], "run", "--home", str(self.home(index)), *options]
             self.nodes[index] = subprocess.Popen(command, stderr=log, text=True)
+
+    def wait_until_ready(self) -> None:
+        wait_until(lambda: all(get(self.url(index) + "/ready") for index in self.nodes), 60)
+
+    def stop(self, index: int) -> None:
+        """As an operator would."""
+        self.nodes[index].terminate()
+        self.nodes[index].wait(60)
+        del self.nodes[index]
 
     def kill(self, index: int) -> None:
         node = self.nodes.pop(index)
@@ -91,46 +116,74 @@ class Network:
         lines = (line.rsplit(" ", 1) for line in get(self.url(index) + "/metrics").splitlines())
         return {name.removeprefix("quorate_"): float(value) for name, value in lines if name[0] != "#"}
 
+    def each(self, metric: str) -> list[int]:
+        """Of the nodes that run."""
+        return [int(self.metrics(index).get(metric, 0)) for index in sorted(self.nodes)]
+
+    def blocks(self, index: int, after: int) -> list[Json]:
+        """Those that a node has above a height, without their transactions."""
+        heights = range(after + 1, self.call(index, "status")["height"] + 1)
+        return [self.call(index, "get_block", height=height, transactions=False) for height in heights]
+
     def call(self, index: int, method: str, **params: object) -> Json:
         body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
         request = urllib.request.Request(self.url(index), body.encode(), {"content-type": "application/json"})
         with LOOPBACK.open(request, timeout=10) as reply:
             return dict(json.load(reply)["result"])
 
-    def load(self, options: str, targets: list[int] | None = None) -> Process:
-        """Starts `quorate bench`, and returns once it is sending."""
+    def command(self, arguments: str, targets: list[int] | None = None) -> Process:
+        """Starts a client command that answers in JSON. It ends with the network, at the latest."""
         urls = ",".join(map(self.url, targets or self.nodes))
-        options += f" --json --genesis genesis.json --key accounts/bob.key --timeout 120 --rpc {urls}"
-        command, pipe = [QUORATE, "bench", *options.split()], subprocess.PIPE
-        load = subprocess.Popen(command, cwd=self.folder, stdout=pipe, stderr=pipe, text=True)
-        self.loads.append(load)
+        command = [self.client, *arguments.split(), "--json", "--genesis", "genesis.json", "--rpc", urls]
+        pipe = subprocess.PIPE
+        process = subprocess.Popen(command, cwd=self.folder, stdout=pipe, stderr=pipe, text=True)
+        self.loads.append(process)
+        return process
+
+    def load(self, options: str, targets: list[int] | None = None) -> Process:
+        """Starts `quorate bench`, and returns once it is sending or has given up."""
+        load = self.command(f"bench {options} --key accounts/bob.key --timeout 120", targets)
         for line in load.stderr or []:
             if line.startswith("Sending"):
                 break
         return load
 
 
-def result(load: Process) -> Json:
-    report = dict(json.loads(load.communicate()[0]))
+def result(load: Process, seconds: float | None = None) -> Json:
+    try:
+        output, errors = load.communicate(timeout=seconds)
+    except subprocess.TimeoutExpired:
+        load.kill()
+        load.communicate()
+        raise TimeoutError(f"the client did not finish in {seconds:.0f} s") from None
+    report = dict(json.loads(output or "{}"))
     if load.returncode != 0:
-        raise RuntimeError(report["error"])
+        cause = report.get("error") or errors.strip().rpartition("\n")[2]
+        raise RuntimeError(f"the client ended with status {load.returncode}: {cause}")
     return report
 
 
 @contextmanager
-def quorate(size: int = 4, misbehave: str | None = None) -> Iterator[Network]:
-    """With `misbehave`, node 0, the first primary, does so."""
+def devnet(size: int = 4, binary: str = QUORATE) -> Iterator[Network]:
+    """None of its nodes runs yet."""
     with tempfile.TemporaryDirectory() as folder:
-        network = Network(Path(folder) / "devnet", size)
+        network = Network(Path(folder) / "devnet", size, binary)
         try:
-            for index in range(size):
-                network.start(index, *(["--misbehave", misbehave] if misbehave and index == 0 else []))
-            wait_until(lambda: all(get(network.url(index) + "/ready") for index in range(1, size)))
             yield network
         finally:
             for process in [*network.nodes.values(), *network.loads]:
-                process.kill()
-                process.wait()
+                with process:
+                    process.kill()
+
+
+@contextmanager
+def quorate(size: int = 4, misbehave: str | None = None, binary: str = QUORATE) -> Iterator[Network]:
+    """With `misbehave`, node 0, the first primary, does so."""
+    with devnet(size, binary) as network:
+        for index in range(size):
+            network.start(index, *(["--misbehave", misbehave] if misbehave and index == 0 else []))
+        wait_until(lambda: all(get(network.url(index) + "/ready") for index in range(1, size)))
+        yield network
 
 
 def etcd(seconds: int, in_flight: int) -> Json:

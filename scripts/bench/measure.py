@@ -9,9 +9,12 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import mean, median
 
+import wan_report
 from clusters import (
+    QUORATE,
     Json,
     Network,
+    clean_up_on_signals,
     cpu_by_thread,
     cpu_seconds,
     etcd,
@@ -80,20 +83,48 @@ def compare(args: argparse.Namespace) -> None:
     print(f"signature checks per signature per node: {used['signature_checks_total'] / count:.3f}")
 
 
-def failover(args: argparse.Namespace) -> None:
-    """The longest that one client waits when the primary is killed"""
-    waits = []
-    for _ in range(args.rounds + 2):
-        with quorate() as network:
+def wait_for_a_dead_primary(binary: str = QUORATE) -> float:
+    """The longest wait of one client, in ms."""
+    for _ in range(10):
+        with quorate(binary=binary) as network:
             load = network.load("--seconds 3 --rate 200 --accounts 100", [3])
             time.sleep(1)
             primary = int(network.call(3, "status")["primary"].removeprefix("node"))
             if primary != 3:
                 network.kill(primary)
-                waits.append(result(load)["max_ms"])
+                return float(result(load)["max_ms"])
+    raise RuntimeError("the client's own node was the primary every time")
+
+
+def failover(args: argparse.Namespace) -> None:
+    """The longest that one client waits when the primary is killed"""
+    waits = [wait_for_a_dead_primary() for _ in range(args.rounds + 2)]
     print(
         f"primary killed, longest wait: median {median(waits):.0f} ms, worst {max(waits):.0f} ms of {len(waits)}"
     )
+
+
+def release(args: argparse.Namespace) -> None:
+    """One client, a killed primary and throughput: the released binary and this one, in turn"""
+
+    def figure(binary: str, options: str, name: str) -> float:
+        with quorate(binary=binary) as network:
+            return float(result(network.load(options))[name])
+
+    trials: dict[str, Callable[[str], float]] = {
+        "one client, median ms": lambda binary: figure(binary, "--seconds 5 --in-flight 1", "p50_ms"),
+        "primary killed, longest wait in ms": wait_for_a_dead_primary,
+        "transfers a second": lambda binary: figure(binary, f"--seconds {args.seconds}", "tx_per_s"),
+    }
+    for name, trial in trials.items():
+        rounds = [(trial(os.environ["QUORATE_RELEASED"]), trial(QUORATE)) for _ in range(args.rounds)]
+        released, present = (median(figures) for figures in zip(*rounds, strict=True))
+        print(f"{name}: released {released:g}, present {present:g}, {present / released:.2f} x; {rounds}")
+
+
+def wan(args: argparse.Namespace) -> None:
+    """Slow, lossy and broken links, and slow disks; needs root"""
+    wan_report.run(args.case or list(wan_report.CASES), args.patience)
 
 
 def faults(args: argparse.Namespace) -> None:
@@ -201,12 +232,14 @@ def curve(args: argparse.Namespace) -> None:
 
 def main() -> None:
     every: list[Callable[[argparse.Namespace], None]]
-    every = [compare, failover, faults, overload, million, soak, catch_up, sizes, curve]
+    every = [compare, failover, faults, overload, million, soak, catch_up, sizes, curve, wan, release]
     named = {measure.__name__.replace("_", "-"): measure for measure in every}
     parser = argparse.ArgumentParser(
         prog="scripts/benchmark",
         description=__doc__,
-        epilog="\n".join(f"  {name:10}{measure.__doc__}" for name, measure in named.items()),
+        epilog="\n".join(f"  {name:10}{measure.__doc__}" for name, measure in named.items())
+        + "\n\ncases of wan, with round trips of 50 to 150 ms unless they say otherwise:\n"
+        + "\n".join(f"  {name:13}{case.title}" for name, case in wan_report.CASES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("measure", nargs="?", default="compare", choices=named)
@@ -216,7 +249,14 @@ def main() -> None:
     parser.add_argument(
         "--rounds", type=int, default=3, choices=range(1, 100), metavar="N", help="for a median: 3"
     )
+    parser.add_argument(
+        "--case", action="append", choices=wan_report.CASES, metavar="NAME", help="of wan, repeatable: all"
+    )
+    parser.add_argument(
+        "--patience", type=int, default=180, metavar="SECONDS", help="for each wait in a case of wan: 180"
+    )
     args = parser.parse_args()
+    clean_up_on_signals()
     named[args.measure](args)
 
 
