@@ -54,7 +54,26 @@ groups:
         expr: increase(quorate_view_changes_total[10m]) > 30
         labels: { severity: warning }
         annotations:
-          summary: "Primaries keep being replaced. Look for a slow disk or link, or raise view_timeout_ms."
+          summary: "Primaries keep being replaced. 'quorate status' names a slow link or disk; if there is none, check the clocks."
+
+      - alert: QuorateSlowLink
+        expr: avg_over_time(quorate_link_slow[5m]) > 0.5
+        labels: { severity: warning }
+        annotations:
+          summary: "The link from {{ $labels.instance }} to {{ $labels.validator }} holds up blocks."
+
+      - alert: QuorateSlowDisk
+        expr: avg_over_time(quorate_disk_slow[5m]) > 0.5
+        labels: { severity: warning }
+        annotations:
+          summary: "The disk of {{ $labels.validator }} holds up blocks, as {{ $labels.instance }} sees it."
+
+      - alert: QuorateTimeAhead
+        expr: quorate_time_ahead_seconds > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "The last block is dated {{ $value }} s ahead of the clock of {{ $labels.instance }}."
 
       - alert: QuorateSlowPayments
         expr: quorate_oldest_pending_seconds > 10 unless quorate_stalled == 1

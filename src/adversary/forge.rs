@@ -1,7 +1,8 @@
 //! What a coalition can fake with its own keys: votes, claims, blocks and certificates.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
+use bytes::Bytes;
 use serde::Serialize;
 
 use crate::{
@@ -9,7 +10,7 @@ use crate::{
     consensus::{self, Justification, Prepared, Proposal, SignedClaim, ViewChange},
     crypto::{Hash, PublicKey, SecretKey},
     ledger::{Transaction, Verified},
-    replica::{Message, Replica},
+    replica::{Message, Replica, outline::Outline},
 };
 
 pub(crate) struct Forger {
@@ -104,7 +105,7 @@ impl Forger {
         let name =
             head.validators.name_of(&self.key.public()).filter(|_| block.header.parent == head.hash)?;
         let mut draft = head.draft(name.clone(), block.header.time_ms.saturating_add(1));
-        let decode = |bytes: &bytes::Bytes| Transaction::from_bytes(&head.chain_id, bytes.clone()).ok();
+        let decode = |bytes: &Bytes| Transaction::from_bytes(&head.chain_id, bytes.clone()).ok();
         let last = block.transactions.last().and_then(decode).map(Arc::new);
         for transaction in Verified::all(replica.verifier(), Vec::from_iter(last)).iter().flatten() {
             draft.push(transaction).ok()?.ok()?;
@@ -116,4 +117,23 @@ impl Forger {
 /// The hash of a block that does not exist.
 pub(crate) fn phantom(beside: BlockHash) -> BlockHash {
     BlockHash(Hash::tagged("quorate/phantom", &beside))
+}
+
+/// Turns an outline of the replica's into its whole proposal, and returns the transactions that it named.
+pub(crate) fn make_whole(message: &mut Message, replica: &Replica) -> BTreeSet<Bytes> {
+    let Message::Outline(outline) = message else { return BTreeSet::new() };
+    let Some(block) = replica.open_block(&outline.proposal.vote.block) else { return BTreeSet::new() };
+    let named = outline.parts.iter().zip(&block.transactions).filter(|(part, _)| part.whole().is_none());
+    let named = named.map(|(_, bytes)| bytes.clone()).collect();
+    *message = Message::Consensus(consensus::Message::Proposal(outline.proposal.clone(), block.clone()));
+    named
+}
+
+/// The reverse of [`make_whole`], for a proposal that may have been changed since.
+pub(crate) fn make_outline(message: &mut Message, named: &BTreeSet<Bytes>) {
+    if let Message::Consensus(consensus::Message::Proposal(proposal, block)) = message
+        && !named.is_empty()
+    {
+        *message = Message::Outline(Outline::new(proposal.clone(), block, |_, bytes| named.contains(bytes)));
+    }
 }

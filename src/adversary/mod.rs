@@ -50,6 +50,7 @@ misbehaviours! {
     Slow "slow" "Holds each of its blocks back for nine tenths of the view timeout",
     InvalidBlock "invalid-block" "Proposes blocks that break a rule",
     Starve "starve" "Keeps its blocks from as many validators as the quorum can spare",
+    Withhold "withhold" "Names every transaction in its blocks, and serves none of them",
     LieViewChange "lie-view-change" "Hides or forges prepared certificates, and drops the block to carry",
     ViewSpam "view-spam" "Asks for the next view, a distant one and the last",
     Flood "flood" "Sends large messages for future heights and views",
@@ -138,10 +139,12 @@ impl Adversary {
         for outgoing in outgoing {
             match outgoing {
                 _ if self.kind == Misbehaviour::Silent => {}
+                Outgoing::Transactions { .. } | Outgoing::GossipedTransactions(_)
+                    if self.is_hoarding(replica) => {}
                 Outgoing::Message { to, gossip, message } => {
                     self.rewrite(Letter { to, gossip, message }, replica, now);
                 }
-                transactions => self.outbox.push(transactions),
+                other => self.outbox.push(other),
             }
         }
         self.release_held(now);
@@ -160,13 +163,25 @@ impl Adversary {
         }
     }
 
-    fn rewrite(&mut self, letter: Letter, replica: &Replica, now: Now) {
+    /// A lie is told about a whole block, and then leaves as an outline if the truth would have.
+    fn rewrite(&mut self, mut letter: Letter, replica: &Replica, now: Now) {
+        let (named, first) = (forge::make_whole(&mut letter.message, replica), self.outbox.len());
+        self.lie(letter, replica, now);
+        for outgoing in &mut self.outbox[first..] {
+            if let Outgoing::Message { message, gossip: false, .. } = outgoing {
+                forge::make_outline(message, &named);
+            }
+        }
+    }
+
+    fn lie(&mut self, letter: Letter, replica: &Replica, now: Now) {
         match self.kind {
             Misbehaviour::Equivocate => self.equivocate(letter, replica),
             Misbehaviour::DoubleVote => self.double_vote(letter, replica),
             Misbehaviour::Slow => self.hold_back(letter, replica, now),
             Misbehaviour::InvalidBlock => self.spoil_block(letter, replica),
             Misbehaviour::Starve => self.starve(letter, replica),
+            Misbehaviour::Withhold => self.withhold(letter, replica),
             Misbehaviour::LieViewChange => self.lie_in_view_change(letter, replica),
             Misbehaviour::LieSync => self.lie_in_sync(letter, replica),
             _ => self.pass(letter),

@@ -1,13 +1,13 @@
-//! Abuses of the primary's seat: `censor`, `slow`, `invalid-block` and `starve`.
+//! Abuses of the primary's seat: `censor`, `slow`, `invalid-block`, `starve` and `withhold`.
 
 use std::sync::Arc;
 
-use super::{Adversary, Letter, forge::phantom};
+use super::{Adversary, Letter, Misbehaviour, forge::phantom};
 use crate::{
     chain::{Block, View},
     consensus::Message::Proposal,
     ledger::Transaction,
-    replica::{Input, Message, Now, Replica, Report, Source},
+    replica::{Input, Message, Now, Replica, Report, Source, outline::Outline},
 };
 
 impl Adversary {
@@ -26,10 +26,11 @@ impl Adversary {
                     self.cut.insert(*ticket, cut);
                 }
             }
-            Input::Message { message: Message::Overdue(batch), .. } => batch.retain(|bytes| {
-                !Transaction::from_bytes(&replica.head().chain_id, bytes.clone())
-                    .is_ok_and(|t| is_victims(&t))
-            }),
+            Input::Message { message: Message::Overdue(batch) | Message::OverdueParts(batch), .. } => batch
+                .retain(|bytes| {
+                    !Transaction::from_bytes(&replica.head().chain_id, bytes.clone())
+                        .is_ok_and(|t| is_victims(&t))
+                }),
             _ => {}
         }
     }
@@ -43,9 +44,12 @@ impl Adversary {
 
     pub(super) fn hold_back(&mut self, letter: Letter, replica: &Replica, now: Now) {
         let Message::Consensus(Proposal(proposal, _)) = &letter.message else { return self.pass(letter) };
-        match self.held {
-            Some((vote, _, None)) if vote == proposal.vote => self.pass(letter),
-            Some((vote, ..)) if vote == proposal.vote => {}
+        match &mut self.held {
+            Some((vote, _, None)) if *vote == proposal.vote => self.pass(letter),
+            Some((vote, _, Some(held))) if *vote == proposal.vote => {
+                held.to.retain(|key| !letter.to.contains(key));
+                held.to.extend(letter.to);
+            }
             _ => {
                 let due_ms = now.steady_ms + replica.head().params().view_timeout_ms * 9 / 10;
                 self.held = Some((proposal.vote, due_ms, Some(letter)));
@@ -86,8 +90,10 @@ impl Adversary {
     }
 
     pub(super) fn starve(&mut self, mut letter: Letter, replica: &Replica) {
-        if !matches!(letter.message, Message::Consensus(Proposal(..)) | Message::Block(_) | Message::Page(_))
-        {
+        if !matches!(
+            letter.message,
+            Message::Consensus(Proposal(..)) | Message::Block(_) | Message::Page(_) | Message::Parts { .. }
+        ) {
             return self.pass(letter);
         }
         let validators = &replica.head().validators;
@@ -95,5 +101,21 @@ impl Adversary {
         starved.truncate(validators.len() - validators.quorum());
         letter.to.retain(|key| !starved.contains(key));
         self.whisper(letter.to, letter.message);
+    }
+
+    /// As primary it keeps its own clients' transactions to itself, so that it has something to withhold.
+    pub(super) fn is_hoarding(&self, replica: &Replica) -> bool {
+        self.kind == Misbehaviour::Withhold && replica.primary() == self.forger.key.public()
+    }
+
+    pub(super) fn withhold(&mut self, letter: Letter, replica: &Replica) {
+        match letter.message {
+            Message::Consensus(Proposal(proposal, block)) => {
+                self.whisper(letter.to, Message::Outline(Outline::new(proposal, &block, |_, _| true)));
+            }
+            Message::Parts { .. } | Message::Block(_) => {}
+            Message::Overdue(_) | Message::OverdueParts(_) if self.is_hoarding(replica) => {}
+            _ => self.pass(letter),
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Adversary, Letter};
 use crate::{
     chain::{Block, CertifiedBlock, Height, Phase, View},
-    replica::{Answer, Message, Replica},
+    replica::{Answer, Message, Progress, Replica},
 };
 
 /// The same header over other transactions.
@@ -21,7 +21,7 @@ impl Adversary {
         let (head, forger) = (replica.head(), &self.forger);
         let occasion = (head.height(), &letter.to);
         match &mut letter.message {
-            Message::Status(status) => {
+            Message::Status(status) | Message::Progress(Progress { status, .. }) => {
                 let ahead = [1, 1_000, u64::MAX][forger.pick(3, head.height())];
                 status.height = Height(status.height.0.saturating_add(ahead));
             }
@@ -30,6 +30,7 @@ impl Adversary {
                 *answer = Answer::sign(&forger.key, &head.chain_id, answer.challenge, height);
             }
             Message::Block(block) => swap_body(block),
+            Message::Parts { transactions, .. } => drop(transactions.pop()),
             Message::Page(page) => match (forger.pick(4, occasion), page.first_mut()) {
                 (0, _) => return,
                 (1, Some(first)) => swap_body(&mut first.block),

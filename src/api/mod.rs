@@ -12,7 +12,7 @@ pub(crate) use replies::{
     AnchorReply, EpochsReply, EvidenceReply, InclusionsReply, MovementReply, MovementsReply, ReceiptReply,
     Submitted,
 };
-pub use status::{Activity, Role, Status, ValidatorStatus};
+pub use status::{Activity, LinkStatus, Role, Status, ValidatorStatus};
 
 /// JSON-RPC error codes beyond the standard ones.
 pub mod code {

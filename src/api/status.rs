@@ -79,6 +79,18 @@ pub struct Status {
     /// The validators that it holds evidence against.
     pub evidence: Vec<Name>,
     pub validators: Vec<ValidatorStatus>,
+    /// How long view 0 lasts at present: `view_timeout_ms`, or more where links, disks or blocks are slow.
+    #[serde(default)]
+    pub timeout_ms: u64,
+    /// The validators whose link from this node is slow enough to hold up blocks.
+    #[serde(default)]
+    pub slow_links: Vec<Name>,
+    /// The validators, this one included, whose disk is.
+    #[serde(default)]
+    pub slow_disks: Vec<Name>,
+    /// How far the last block's time is ahead of this node's clock, if by more than clocks may differ.
+    #[serde(default)]
+    pub time_ahead_ms: Option<u64>,
 }
 
 /// What a node last heard from a validator. The options are `None` until it has heard anything.
@@ -95,4 +107,23 @@ pub struct ValidatorStatus {
     pub version: Option<String>,
     /// Its clock less this node's, the delay of the network included.
     pub clock_skew_ms: Option<i64>,
+    /// How long its disk has lately taken to sync, by its own word.
+    #[serde(default)]
+    pub sync_ms: Option<u64>,
+    /// The direct link to it, if there is one.
+    #[serde(default)]
+    pub link: Option<LinkStatus>,
+}
+
+/// What a node has measured of its link to another. Release 0.1.0 acknowledges nothing, so a link to it has
+/// only a backlog.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LinkStatus {
+    /// With the wait in queues that a vote has too.
+    pub round_trip_ms: Option<u64>,
+    /// What it carried outwards when it last had all that it could take; `None` until it has.
+    pub bytes_per_s: Option<u64>,
+    /// What waits for the link, or is on it.
+    pub backlog_bytes: u64,
 }

@@ -153,3 +153,10 @@ pub(crate) struct CertifiedBlock {
     pub block: Arc<Block>,
     pub certificate: Certificate,
 }
+
+impl CertifiedBlock {
+    /// At least its encoded size.
+    pub fn size(&self) -> usize {
+        self.block.size() + 16 + 96 * self.certificate.signatures.len()
+    }
+}

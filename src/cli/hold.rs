@@ -43,7 +43,7 @@ enum Action {
         money: Money,
         /// Until when the payee may capture: a length such as 7d, or a time such as 2027-01-31T17:00:00Z
         #[arg(long, value_name = "WHEN", value_parser = times::future)]
-        deadline: u64,
+        deadline: times::Future,
     },
     /// As the payee, take all or part of a hold before its deadline; the rest returns to the payer
     #[command(after_help = "Example:\n  quorate hold capture 4 --key bob.key --payer qr1... --amount 280")]
@@ -72,7 +72,8 @@ pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
     let session = args.signing.start(out).await?;
     let (courier, by, reference) = (&session.courier, session.from, args.reference.text());
     match args.action {
-        Action::Create { to, money, deadline: deadline_ms } => {
+        Action::Create { to, money, deadline } => {
+            let deadline_ms = deadline.time_ms(courier.client.time_ms());
             let (asset, units) = money.read(&courier.assets)?;
             let hold = Operation::Hold { from: by, to, asset, units, deadline_ms, reference };
             let Some(entry) = session.commit(vec![hold]).await? else { return Ok(()) };

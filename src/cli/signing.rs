@@ -58,7 +58,7 @@ pub(super) struct Signing {
     memo: Option<String>,
     /// When it lapses if not committed: a length such as 2h, or a time [default: 10m; 1d with --unsigned]
     #[arg(long, global = true, value_name = "WHEN", value_parser = times::future)]
-    expires: Option<u64>,
+    expires: Option<times::Future>,
     /// Save the receipt here once it commits
     #[arg(long, global = true, value_name = "FILE")]
     receipt: Option<PathBuf>,
@@ -220,9 +220,11 @@ impl Session<'_> {
     pub fn body(&self, nonce: Nonce, operations: Vec<Operation>) -> Body {
         let mut body = self.courier.client.body(self.from, nonce, operations);
         body.memo = self.options.memo.clone().unwrap_or_default();
-        let default =
-            if self.options.unsigned.is_some() { TransactionFile::expiry() } else { body.expires_at_ms };
-        body.expires_at_ms = self.options.expires.unwrap_or(default);
+        if let Some(expiry) =
+            self.options.expires.or(self.options.unsigned.as_ref().map(|_| TransactionFile::EXPIRY))
+        {
+            body.expires_at_ms = expiry.time_ms(self.courier.client.time_ms());
+        }
         body
     }
 

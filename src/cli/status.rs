@@ -10,6 +10,7 @@ use super::{
 use crate::{
     api::{Activity, Role, Status, ValidatorStatus},
     client::now_ms,
+    ledger::Name,
 };
 
 /// Diagnose the network as one node sees it, and say whether that node is safe to stop
@@ -56,9 +57,32 @@ fn verdict(status: &Status) -> String {
             status.quorum
         ),
         Activity::Stalled => format!(
-            "STALLED: a quorum is in reach, but no block comes.{waiting}\nCheck their logs, disks and clocks."
+            "STALLED: a quorum is in reach, but no block comes.{waiting}\nCheck their logs, links, disks and clocks."
         ),
     }
+}
+
+/// What slows the chain or puts its time out, each on a line of its own.
+fn causes(status: &Status) -> String {
+    let slow = |what: &str, names: &[Name]| {
+        let (names, timeout) = (words::list(names), status.timeout_ms as f64 / 1e3);
+        format!(
+            "\nSLOW {what} {names}; blocks may take {timeout:.1} s. See \"A slow link or disk\" in docs/runbooks.md."
+        )
+    };
+    let ahead = |ms| {
+        format!(
+            "\nTIME AHEAD: the last block is dated {} after this node's clock. If that clock is right, see \
+             \"A block dated ahead\" in docs/runbooks.md.",
+            times::length(ms)
+        )
+    };
+    let causes = [
+        (!status.slow_links.is_empty()).then(|| slow("LINK to", &status.slow_links)),
+        (!status.slow_disks.is_empty()).then(|| slow("DISK at", &status.slow_disks)),
+        status.time_ahead_ms.map(ahead),
+    ];
+    causes.into_iter().flatten().collect()
 }
 
 fn role(status: &Status) -> String {
@@ -76,7 +100,7 @@ fn role(status: &Status) -> String {
     }
 }
 
-fn row(status: &Status, validator: &ValidatorStatus) -> [String; 7] {
+fn row(status: &Status, validator: &ValidatorStatus) -> [String; 11] {
     fn known(value: Option<impl ToString>) -> String {
         value.map_or_else(|| "-".into(), |value| value.to_string())
     }
@@ -89,6 +113,8 @@ fn row(status: &Status, validator: &ValidatorStatus) -> [String; 7] {
         (validator.key == status.key, "this node"),
         (validator.name == status.primary, "primary"),
         (status.evidence.contains(&validator.name), "VOTED TWICE"),
+        (status.slow_links.contains(&validator.name), "SLOW LINK"),
+        (status.slow_disks.contains(&validator.name), "SLOW DISK"),
     ];
     let marks: Vec<_> = marks.into_iter().filter_map(|(holds, mark)| holds.then_some(mark)).collect();
     [
@@ -98,12 +124,25 @@ fn row(status: &Status, validator: &ValidatorStatus) -> [String; 7] {
         known(validator.view),
         known(validator.version.as_ref()),
         known(validator.clock_skew_ms.map(|ms| format!("{ms:+} ms"))),
+        known(validator.link.and_then(|link| link.round_trip_ms).map(|ms| format!("{ms} ms"))),
+        known(
+            validator
+                .link
+                .and_then(|link| link.bytes_per_s)
+                .map(|rate| format!("{:.1} Mbit/s", rate as f64 * 8e-6)),
+        ),
+        known(validator.link.map(|link| format!("{} KiB", link.backlog_bytes >> 10))),
+        known(validator.sync_ms.map(|ms| format!("{ms} ms"))),
         marks.join(", "),
     ]
 }
 
 fn describe(status: &Status, now_ms: u64) -> String {
-    let (name, age) = (Escaped(&status.name), times::length(now_ms.saturating_sub(status.time_ms)));
+    let name = Escaped(&status.name);
+    let age = match status.time_ahead_ms {
+        Some(ms) => format!("dated {} AHEAD", times::length(ms)),
+        None => format!("{} ago", times::length(now_ms.saturating_sub(status.time_ms))),
+    };
     let pool = match status.pending {
         0 => "empty".into(),
         pending => format!("{pending} waiting, the oldest for {}", times::length(status.oldest_pending_ms)),
@@ -119,7 +158,7 @@ fn describe(status: &Status, now_ms: u64) -> String {
         (false, _) => format!("NO, the chain would halt without {name}"),
     };
     let mut lines = vec![
-        format!("{}\n", verdict(status)),
+        format!("{}{}\n", verdict(status), causes(status)),
         format!("Node          {name}, {}, version {}", role(status), Escaped(&status.version)),
         format!(
             "Network       {}, epoch {}, protocol {}",
@@ -128,7 +167,7 @@ fn describe(status: &Status, now_ms: u64) -> String {
             status.protocol_version
         ),
         format!("Chain id      {}", status.chain_id),
-        format!("Last block    {}:{}, {age} ago", status.height, status.block_hash),
+        format!("Last block    {}:{}, {age}", status.height, status.block_hash),
         format!("Next block    view {}, primary {}", status.view, status.primary),
         format!("Pool          {pool}"),
         format!("Quorum        {} of {}; {margin}", status.quorum, status.validators.len()),
@@ -138,7 +177,19 @@ fn describe(status: &Status, now_ms: u64) -> String {
         let culprits = words::list(&status.evidence);
         lines.push(format!("Evidence      {culprits} voted twice; 'quorate evidence' exports the proof"));
     }
-    let headings = ["validator", "state", ">height", ">view", "version", ">clock skew", ""];
+    let headings = [
+        "validator",
+        "state",
+        ">height",
+        ">view",
+        "version",
+        ">clock skew",
+        ">round trip",
+        ">rate",
+        ">backlog",
+        ">sync",
+        "",
+    ];
     lines.push(format!("\n{}", table(headings, status.validators.iter().map(|each| row(status, each)))));
     lines.join("\n")
 }

@@ -46,15 +46,31 @@ pub(super) fn end(text: &str) -> Result<u64, &'static str> {
     Ok(time_ms + if is_date { DAY_MS } else { 0 })
 }
 
-/// An instant to come, given as such or as a length of time from now.
-pub(super) fn future(text: &str) -> Result<u64, &'static str> {
-    let now = now_ms();
-    let from_now = || {
+/// An instant to come.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Future {
+    At(u64),
+    After(u64),
+}
+
+impl Future {
+    /// A length counts from `now_ms`, which is the client's time and not always the clock's.
+    pub fn time_ms(self, now_ms: u64) -> u64 {
+        match self {
+            Self::At(time_ms) => time_ms,
+            Self::After(length_ms) => now_ms.saturating_add(length_ms),
+        }
+    }
+}
+
+pub(super) fn future(text: &str) -> Result<Future, &'static str> {
+    let length = || {
         let length = text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
-        Some(now.saturating_add(u64::try_from(length.as_millis()).unwrap_or(0)))
+        Some(Future::After(u64::try_from(length.as_millis()).unwrap_or(0)))
     };
-    match end(text).ok().or_else(from_now) {
-        Some(time_ms) if time_ms > now => Ok(time_ms),
+    let now = now_ms();
+    match end(text).ok().map(Future::At).or_else(length) {
+        Some(future) if future.time_ms(now) > now => Ok(future),
         Some(_) => Err("that is not in the future"),
         None => Err("write a length such as 90s, 2h or 7d, or a time such as 2026-01-31T17:00:00Z"),
     }
@@ -79,7 +95,7 @@ mod tests {
         for text in ["90", "1 month", "-2h", "2001-01-01"] {
             assert!(future(text).is_err(), "{text}");
         }
-        let (before, deadline, after) = (now_ms(), future("7d").unwrap(), now_ms());
-        assert!((before..=after).contains(&(deadline - 7 * DAY_MS)));
+        assert_eq!(future("7d").unwrap().time_ms(5), 5 + 7 * DAY_MS);
+        assert_eq!(show(future("2999-01-31T17:00:00Z").unwrap().time_ms(5)), "2999-01-31T17:00:00Z");
     }
 }

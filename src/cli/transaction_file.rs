@@ -102,9 +102,7 @@ async fn gloss(operation: &Operation, client: &Client, assets: &Assets) -> Resul
 
 impl TransactionFile {
     /// A day from now, which gives people in other offices the time to sign.
-    pub fn expiry() -> u64 {
-        now_ms() + 86_400_000
-    }
+    pub const EXPIRY: times::Future = times::Future::After(86_400_000);
 
     /// Writes a file with no signatures, and tells the user what comes next.
     pub async fn create(
@@ -115,7 +113,10 @@ impl TransactionFile {
         out: &Output,
     ) -> Result<()> {
         body.check()?;
-        ensure!(body.expires_at_ms <= now_ms() + MAX_LIFETIME_MS, "--expires must be within 30 days");
+        ensure!(
+            body.expires_at_ms.saturating_sub(client.time_ms()) <= MAX_LIFETIME_MS,
+            "--expires must be within 30 days"
+        );
         ensure!(
             Self::read(path).ok().is_none_or(|old| old.signatures.is_empty()),
             "{} holds a signed transaction, and you would need it to cancel that; choose another name",

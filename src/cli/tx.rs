@@ -95,7 +95,7 @@ struct Build {
     memo: Option<String>,
     /// When it lapses, within 30 days: a length such as 2h, or a time [default: 1d]
     #[arg(long, value_name = "WHEN", value_parser = times::future)]
-    expires: Option<u64>,
+    expires: Option<times::Future>,
     /// The file to write
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
@@ -162,7 +162,8 @@ async fn build(args: Build, connection: &Connection, out: &Output) -> Result<()>
         let reference = args.reference.text();
         operations.push(Operation::Transfer { from, to, asset, units, reference });
     }
-    let mut body = Body::new(senders, args.expires.unwrap_or_else(TransactionFile::expiry), operations);
+    let expires_at_ms = args.expires.unwrap_or(TransactionFile::EXPIRY).time_ms(client.time_ms());
+    let mut body = Body::new(senders, expires_at_ms, operations);
     body.memo = args.memo.unwrap_or_default();
     TransactionFile::create(&client, body, &args.out, &assets, out).await
 }

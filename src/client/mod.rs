@@ -31,7 +31,8 @@ use std::{
     time::Duration,
 };
 
-use tokio::time::{Instant, sleep};
+use futures::future::select_ok;
+use tokio::time::{Instant, sleep, timeout};
 
 pub use blocks::Blocks;
 pub use error::{Error, Fault};
@@ -50,6 +51,9 @@ pub(crate) use node::Node;
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// The wait before a node that was busy or away is asked again.
 const PAUSE: Duration = Duration::from_millis(200);
+
+/// How long a new client waits to learn the chain's time. It also works with no node in reach.
+const FIRST_LOOK: Duration = Duration::from_secs(2);
 
 type Listener = Box<dyn Fn(&Fault) + Send + Sync>;
 
@@ -90,7 +94,7 @@ impl Builder {
         Self { listener: Box::new(listener), ..self }
     }
 
-    /// Makes the client. Without a genesis, this asks a node for the chain id.
+    /// Makes the client. It asks for the chain's time and, without a genesis, must be told the chain id.
     pub async fn connect(self) -> Result<Client, Error> {
         if self.urls.is_empty() {
             return Err(Error::Invalid("give the URL of at least one node".into()));
@@ -106,6 +110,7 @@ impl Builder {
             trust: self.genesis.as_ref().map(|genesis| Mutex::new(Trust::new(genesis))),
             genesis: self.genesis,
             seen_height: AtomicU64::new(self.min_height.0),
+            seen_time_ms: AtomicU64::new(0),
             next_nonce: AtomicU64::new(u64::from_le_bytes(start)),
             blocks: outcomes::BlockCache::default(),
             timeout: self.timeout,
@@ -113,6 +118,10 @@ impl Builder {
         }));
         if client.0.genesis.is_none() {
             client.ask(|_| async { Ok(()) }).await?;
+        } else {
+            // Whatever is wrong with a node comes out at the first question.
+            let heads = client.0.nodes.iter().map(|node| Box::pin(client.block_at(node, None, false)));
+            let _ = timeout(FIRST_LOOK, select_ok(heads)).await;
         }
         Ok(client)
     }
@@ -129,8 +138,9 @@ struct Inner {
     chain_id: OnceLock<Hash>,
     genesis: Option<Genesis>,
     trust: Option<Mutex<Trust>>,
-    /// The highest header accepted so far.
+    /// Of the highest header accepted so far.
     seen_height: AtomicU64,
+    seen_time_ms: AtomicU64,
     next_nonce: AtomicU64,
     blocks: outcomes::BlockCache,
     timeout: Duration,
@@ -165,6 +175,12 @@ impl Client {
     /// The genesis that answers are verified against, if there is one.
     pub fn genesis(&self) -> Option<&Genesis> {
         self.0.genesis.as_ref()
+    }
+
+    /// The time from which expiries and deadlines count: this machine's clock, or the last block's time if that
+    /// is later. The ledger's time never goes back, so after a block that was dated ahead it waits there.
+    pub fn time_ms(&self) -> u64 {
+        now_ms().max(self.0.seen_time_ms.load(Relaxed))
     }
 
     /// The nodes that have been caught lying.
@@ -217,6 +233,9 @@ impl Client {
                         "is on chain {theirs:.12}, not {ours:.12}: check the URL, and compare the genesis \
                          files with 'quorate genesis check'"
                     )));
+                }
+                if self.0.trust.is_none() {
+                    self.0.seen_time_ms.fetch_max(status.time_ms, Relaxed);
                 }
                 let _ = node.name.set(status.name.chars().take(32).flat_map(char::escape_default).collect());
             }
@@ -281,6 +300,7 @@ impl Client {
             lock(trust).check(block)?;
         }
         self.0.seen_height.fetch_max(block.header.height.0, Relaxed);
+        self.0.seen_time_ms.fetch_max(block.header.time_ms, Relaxed);
         Ok(())
     }
 }

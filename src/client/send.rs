@@ -42,10 +42,14 @@ impl Client {
         Nonce(self.0.next_nonce.fetch_add(1, Relaxed))
     }
 
-    /// A body with one sender, valid for ten minutes. To make a payment safe to repeat after a crash,
+    /// A body with one sender, valid for ten minutes from [`Self::time_ms`]. To make a payment safe to repeat after a crash,
     /// derive its nonce from the payment, as [`Nonce::for_payment`] does.
     pub fn body(&self, from: Address, nonce: Nonce, operations: Vec<Operation>) -> Body {
-        Body::new(vec![Sender { address: from, nonce }], now_ms() + LIFETIME_MS, operations)
+        Body::new(
+            vec![Sender { address: from, nonce }],
+            self.time_ms().saturating_add(LIFETIME_MS),
+            operations,
+        )
     }
 
     /// Signs a body, checks it with [`Self::check`], and sends it. On an error, nothing was sent.
@@ -64,7 +68,7 @@ impl Client {
                 refuse(Reason::BadSignature, format!("the signature of {key} is not for this transaction"))?;
             }
         }
-        match body.expires_at_ms.saturating_sub(now_ms()) {
+        match body.expires_at_ms.saturating_sub(self.time_ms()) {
             0 => refuse(Reason::Expired, Reason::Expired.message().into())?,
             1..=MAX_LIFETIME_MS => {}
             _ => refuse(Reason::ExpiresTooLate, Reason::ExpiresTooLate.message().into())?,

@@ -27,18 +27,19 @@ impl Message {
 
     /// At least its encoded size.
     pub fn size(&self) -> usize {
-        let certificate = |prepared: &Option<Prepared>| {
-            prepared.as_ref().map_or(0, |prepared| 64 + 96 * prepared.certificate.signatures.len())
-        };
-        let justification = |j: &Justification| 160 * j.claims.len() + certificate(&j.prepared);
-        256 + match self {
-            Self::Proposal(proposal, block) => {
-                block.size() + proposal.justification.as_ref().map_or(0, justification)
-            }
-            Self::Vote(_) => 0,
-            Self::ViewChange(change) => certificate(&change.prepared),
+        match self {
+            Self::Proposal(proposal, block) => proposal.size() + block.size(),
+            Self::Vote(_) => SIGNED_BYTES,
+            Self::ViewChange(change) => SIGNED_BYTES + certificate_size(&change.prepared),
         }
     }
+}
+
+/// At least the size of a vote or a signed claim.
+const SIGNED_BYTES: usize = 256;
+
+fn certificate_size(prepared: &Option<Prepared>) -> usize {
+    prepared.as_ref().map_or(0, |prepared| 64 + 96 * prepared.certificate.signatures.len())
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +48,14 @@ pub(crate) struct Proposal {
     pub vote: Vote,
     /// Present exactly in views above 0.
     pub justification: Option<Justification>,
+}
+
+impl Proposal {
+    /// At least its encoded size.
+    pub fn size(&self) -> usize {
+        let justification = |j: &Justification| 160 * j.claims.len() + certificate_size(&j.prepared);
+        SIGNED_BYTES + self.justification.as_ref().map_or(0, justification)
+    }
 }
 
 /// Why a NEW-VIEW may propose its block.

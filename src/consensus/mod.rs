@@ -37,7 +37,7 @@ use std::{collections::BTreeMap, mem, sync::Arc};
 
 pub(crate) use messages::{Justification, Message, Prepared, Proposal, Refusal, SignedClaim, ViewChange};
 pub(crate) use promises::Promises;
-pub(crate) use schedule::{Schedule, view_timeout_ms};
+pub(crate) use schedule::{Schedule, Timeouts};
 use tally::Tally;
 
 use crate::{
@@ -91,7 +91,8 @@ pub(crate) struct Pbft {
     view_changes: BTreeMap<PublicKey, ViewChange>,
     /// The valid blocks that a vote, a claim or the decision names.
     blocks: BTreeMap<BlockHash, Arc<Block>>,
-    /// When this view's timer started. In view 0 that is when a proposal was accepted.
+    timeouts: Timeouts,
+    /// When this view's timer started. In view 0 that is when a proposal came.
     timer_started_ms: Option<u64>,
     /// The highest view whose primary has sent an invalid block. It gets no second execution.
     spoiled: Option<View>,
@@ -99,7 +100,7 @@ pub(crate) struct Pbft {
 
 impl Pbft {
     /// Starts the height, or resumes it from the journal's promises for it.
-    pub fn new(context: Context, promises: Promises, now_ms: u64) -> Self {
+    pub fn new(context: Context, promises: Promises, timeouts: Timeouts, now_ms: u64) -> Self {
         let mut pbft = Self {
             prepares: Tally::new(context.quorum()),
             commits: Tally::new(context.quorum()),
@@ -110,6 +111,7 @@ impl Pbft {
             outbox: Vec::new(),
             promised: false,
             spoiled: None,
+            timeouts,
             context,
             promises,
         };
@@ -144,9 +146,14 @@ impl Pbft {
         view_change.iter().cloned().map(Message::ViewChange).chain(votes).collect()
     }
 
-    pub fn own_proposal(&self) -> Option<Message> {
+    pub fn own_proposal(&self) -> Option<(Proposal, Arc<Block>)> {
         let proposal = self.promises.proposal.as_ref().filter(|p| p.vote.key == self.context.key.public())?;
-        Some(Message::Proposal(proposal.clone(), self.block(&proposal.vote.block)?.clone()))
+        Some((proposal.clone(), self.block(&proposal.vote.block)?.clone()))
+    }
+
+    /// Whether it has voted for this view's proposal, or found its block invalid.
+    pub fn has_judged_proposal(&self) -> bool {
+        self.promises.prepare.is_some() || self.spoiled.is_some_and(|view| view >= self.view())
     }
 
     pub fn has_prepared(&self, validator: &PublicKey) -> bool {

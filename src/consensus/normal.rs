@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Justification, Message, Pbft, Prepared, Proposal, Refusal};
 use crate::{
-    chain::{Block, Phase, View, Vote},
+    chain::{Block, Header, Phase, View, Vote},
     crypto::PublicKey,
 };
 
@@ -22,8 +22,8 @@ impl Plan {
     }
 }
 
-/// A proposal that lacks only its block's execution. Only [`Pbft::screen`] makes one.
-pub(crate) struct Screened(Proposal, Arc<Block>);
+/// A proposal that lacks only its block's transactions and their execution. Only [`Pbft::screen`] makes one.
+pub(crate) struct Screened(Proposal);
 
 impl Pbft {
     pub(super) fn must_propose(&self) -> bool {
@@ -51,12 +51,13 @@ impl Pbft {
         self.stand_by(proposal, block, vote, now_ms);
     }
 
-    /// N2, V4: every check of a proposal but executing its block, which the replica does next.
+    /// N2, V4: every check of a proposal but executing its block, which the replica does next. `clock_ms` is
+    /// the time at which the header arrived.
     pub fn screen(
         &self,
         from: &PublicKey,
         proposal: Proposal,
-        block: Arc<Block>,
+        header: &Header,
         clock_ms: u64,
     ) -> Result<Screened, Refusal> {
         let vote = &proposal.vote;
@@ -69,7 +70,7 @@ impl Pbft {
         if vote.key != primary.key {
             return Err(Refusal::WrongSender);
         }
-        if vote.phase != Phase::Prepare || vote.block != block.hash() {
+        if vote.phase != Phase::Prepare || vote.block != header.hash() {
             return Err(Refusal::WrongBlock);
         }
         self.context.check_vote(vote)?;
@@ -84,38 +85,54 @@ impl Pbft {
             Some(carried) if carried == vote.block => {}
             Some(_) => return Err(Refusal::WrongBlock),
             None => {
-                let is_idle = vote.view == View(0) && block.transactions.is_empty();
-                if is_idle || block.header.proposer != primary.name {
+                let is_idle = vote.view == View(0) && header.transaction_count == 0;
+                if is_idle || header.proposer != primary.name {
                     return Err(Refusal::NotNew);
                 }
-                self.check_time(block.header.time_ms, clock_ms)?;
+                self.check_time(header.time_ms, vote.view, clock_ms)?;
             }
         }
-        Ok(Screened(proposal, block))
+        Ok(Screened(proposal))
     }
 
-    /// A time far ahead is in order only if it is the parent's, since time may not fall.
-    fn check_time(&self, time_ms: u64, clock_ms: u64) -> Result<(), Refusal> {
+    /// Whether this is the proposal of a view that it has left, and that the others may still decide.
+    pub fn is_late_proposal(&self, from: &PublicKey, vote: &Vote, header: &Header) -> bool {
+        let is_primary = *from == self.context.schedule.primary(vote.view).key;
+        let is_new = vote.block == header.hash() && self.block(&vote.block).is_none();
+        vote.view < self.view() && is_primary && vote.key == *from && is_new
+    }
+
+    /// A time far ahead is in order only if it is the parent's, since time may not fall. A block may
+    /// be older by as much as its view lasts longer than T, since syncing and sending it takes that time.
+    fn check_time(&self, time_ms: u64, view: View, clock_ms: u64) -> Result<(), Refusal> {
         let ahead = i128::from(time_ms) - i128::from(clock_ms);
         let drift = i128::from(self.context.params.max_clock_drift_ms);
-        if ahead < -drift || (ahead > drift && time_ms > self.context.parent_time_ms) {
+        let delay = i128::from(self.timeout_ms(view) - self.context.params.view_timeout_ms);
+        if ahead < -drift - delay || (ahead > drift && time_ms > self.context.parent_time_ms) {
             return Err(Refusal::Untimely(ahead));
         }
         Ok(())
     }
 
-    /// N2: the block is valid.
-    pub fn accept(&mut self, Screened(proposal, block): Screened, now_ms: u64) {
+    /// V3: the view has begun, though its block's transactions may be yet to come.
+    pub fn await_block(&mut self, Screened(proposal): &Screened, now_ms: u64) {
         if proposal.vote.view > self.view() {
             self.enter(proposal.vote.view);
         }
+        self.timer_started_ms.get_or_insert(now_ms);
+    }
+
+    /// N2: the block is valid, and is the one whose header was screened.
+    pub fn accept(&mut self, screened: Screened, block: Arc<Block>, now_ms: u64) {
+        self.await_block(&screened, now_ms);
+        let Screened(proposal) = screened;
         let vote = self.sign(Phase::Prepare, proposal.vote.block);
         self.outbox.push(Message::Vote(vote));
         self.stand_by(proposal, block, vote, now_ms);
     }
 
     /// The block is invalid. The timer deals with its primary.
-    pub fn reject(&mut self, Screened(proposal, _): Screened) {
+    pub fn reject(&mut self, Screened(proposal): Screened) {
         self.spoiled = Some(proposal.vote.view);
     }
 

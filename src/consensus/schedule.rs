@@ -38,9 +38,24 @@ impl Schedule {
     }
 }
 
-/// T × 1.5^view, up to the cap.
-pub(crate) fn view_timeout_ms(params: &Params, view: View) -> u64 {
-    let cap = params.max_view_timeout_ms;
-    // The least T passes the greatest cap long before view 64.
-    (0..view.0.min(64)).fold(params.view_timeout_ms, |timeout, _| (timeout + timeout / 2).min(cap))
+/// What a replica has learned of its network. With neither part, a view lasts as the settings say.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Timeouts {
+    /// Takes the place of T, the setting `view_timeout_ms`, where it is longer.
+    pub learned_ms: u64,
+    /// Added to every view, for the time that syncs and round trips are known to take.
+    pub slack_ms: u64,
+}
+
+impl Timeouts {
+    /// Each view lasts half as long again as the last, up to `max_view_timeout_ms`, and from there an eighth of
+    /// that longer. With no last limit, some view outlasts any delay.
+    pub fn of_view(&self, params: &Params, view: View) -> u64 {
+        let cap_ms = params.max_view_timeout_ms;
+        let (mut timeout_ms, mut views) = (params.view_timeout_ms.max(self.learned_ms), view.0);
+        while views > 0 && timeout_ms < cap_ms {
+            (timeout_ms, views) = ((timeout_ms + timeout_ms / 2).min(cap_ms), views - 1);
+        }
+        timeout_ms.saturating_add(views.saturating_mul(cap_ms / 8)).saturating_add(self.slack_ms)
+    }
 }

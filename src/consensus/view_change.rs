@@ -2,23 +2,46 @@
 
 use std::cmp::Reverse;
 
-use super::{
-    Context, Justification, Message, Pbft, Prepared, Refusal, SignedClaim, ViewChange, view_timeout_ms,
-};
+use super::{Context, Justification, Message, Pbft, Prepared, Refusal, SignedClaim, Timeouts, ViewChange};
 use crate::{
     chain::{BlockHash, Phase, View},
     crypto::PublicKey,
 };
 
 impl Pbft {
-    /// When the view ends, if its timer runs. In view 0 it also runs from `watched_since_ms`, when the
-    /// replica began to wait for a transaction. Nobody waits for a primary past `primary_gone_ms`.
-    pub fn deadline_ms(&self, watched_since_ms: Option<u64>, primary_gone_ms: u64) -> Option<u64> {
+    pub fn set_timeouts(&mut self, timeouts: Timeouts) {
+        self.timeouts = timeouts;
+    }
+
+    pub fn timeout_ms(&self, view: View) -> u64 {
+        self.timeouts.of_view(&self.context.params, view)
+    }
+
+    /// Since when the view's timer has run. In view 0 it also runs from `watched_since_ms`, when the replica
+    /// began to wait for a transaction.
+    pub fn timer_since_ms(&self, watched_since_ms: Option<u64>) -> Option<u64> {
         let watched = watched_since_ms.filter(|_| self.view() == View(0));
-        let started = self.timer_started_ms.into_iter().chain(watched).min()?;
-        let end = started.saturating_add(view_timeout_ms(&self.context.params, self.view()));
+        self.timer_started_ms.into_iter().chain(watched).min()
+    }
+
+    /// When the view ends, if it is to. Nobody who waits for a block waits past `primary_gone_ms`.
+    pub fn deadline_ms(
+        &self,
+        watched_since_ms: Option<u64>,
+        has_work: bool,
+        primary_gone_ms: u64,
+    ) -> Option<u64> {
         // Once the block is decided, another primary is no help in fetching it.
-        self.decision().is_none().then_some(end.min(primary_gone_ms))
+        if self.decision().is_some() {
+            return None;
+        }
+        match self.timer_since_ms(watched_since_ms) {
+            Some(since_ms) => {
+                Some(since_ms.saturating_add(self.timeout_ms(self.view())).min(primary_gone_ms))
+            }
+            None if has_work && self.view() == View(0) => Some(primary_gone_ms),
+            None => None,
+        }
     }
 
     /// V1: the deadline has come.

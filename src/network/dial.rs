@@ -61,14 +61,13 @@ impl Redial {
 
     /// For a peer that answers, and keeps refusing this node.
     pub fn much_later(&mut self) {
-        self.pause = REFUSED_PAUSE;
-        self.due = self.due.map(|_| Instant::now() + REFUSED_PAUSE);
+        self.later(REFUSED_PAUSE);
     }
 
-    /// The jitter parts two nodes that keep dialling each other at once, which can cost both connections.
-    pub fn later(&mut self) {
+    /// The jitter keeps nodes from dialling in step.
+    pub fn later(&mut self, extra: Duration) {
         let share = 0.5 + f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX);
-        self.due = Some(Instant::now() + self.pause.mul_f64(share));
+        self.due = Some(Instant::now() + self.pause.mul_f64(share) + extra);
         self.pause = LONGEST_PAUSE.min(2 * self.pause);
     }
 }

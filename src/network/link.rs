@@ -1,202 +1,231 @@
-//! One connection to a peer: the greeting, and then the reading and writing of its lanes.
+//! One connection to a peer, from its greeting to its end: the reading of its lanes, and its control stream.
 
-use std::{io, rc::Rc, sync::atomic::Ordering::Relaxed, time::Duration};
-
-use bytes::Bytes;
-use futures::{
-    AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, FutureExt,
-    future::{self, Either},
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::{Duration, Instant},
 };
-use libp2p::{PeerId, Stream};
-use libp2p_stream::Control;
-use tokio::{sync::mpsc, time::timeout};
+
+use futures::{
+    AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, FutureExt, StreamExt, stream::FuturesUnordered,
+};
+use tokio::{
+    sync::{Notify, Semaphore},
+    time::{MissedTickBehavior, interval, timeout},
+};
 
 use super::{
-    Arrival, Batch, Lane, Permit, Setup,
+    Arrival, Ended, Setup,
+    flow::{Flow, LEAST_PIECE_BYTES},
+    greeting::{self, Greeted},
+    outbox::Outbox,
     peer::Peer,
-    wire::{self, Frame, KEEP_ALIVE, MAX_FRAME_BYTES, PREFIX, Payload, SILENCE},
+    streams::Streams,
+    transport::HANDSHAKE_TIMEOUT,
+    wire::{self, Frame, MAX_FRAME_BYTES, PREFIX, Signal},
 };
 use crate::{
-    crypto::{Hash, PublicKey},
+    crypto::PublicKey,
     encoding::decode,
-    replica::Input,
+    replica::{Dialect, Input, Lane},
 };
 
-/// The listener drops a stream that arrives together with another peer's.
-const OPEN_ATTEMPTS: u32 = 5;
+const PING_INTERVAL: Duration = Duration::from_millis(500);
+/// How often the replica is told that more of a large message has come.
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+/// A healthy peer of any release says something every second.
+const QUIET: Duration = Duration::from_secs(2);
 
-pub(super) type Opened = (Lane, Stream);
-
-/// The dialler opens the streams.
-pub(super) enum Side {
-    Dialler(PeerId, Control),
-    Listener(mpsc::Receiver<Opened>),
-}
-
-/// Why a link ended, or never came up.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Ended {
-    #[error(
-        "it is on chain {theirs:.16}, this node on {ours:.16}: compare the genesis files with 'quorate genesis check'"
-    )]
-    OtherChain { theirs: Hash, ours: Hash },
-    #[error(
-        "it hung up before greeting: it may not have admitted this node's key, or may be on another chain; \
-         compare the genesis files with 'quorate genesis check'"
-    )]
-    NoGreeting,
-    #[error("it sent a message that is malformed or too large")]
-    Malformed,
-    #[error("its connection closed or fell silent")]
-    Lost(#[from] io::Error),
-}
-
-async fn greet(stream: &mut Stream, ours: Hash) -> Result<(), Ended> {
-    let mut theirs = Hash::default();
-    let exchange = async {
-        stream.write_all(&ours.0).await?;
-        stream.flush().await?;
-        stream.read_exact(&mut theirs.0).await
-    };
-    exchange.await.map_err(|_| Ended::NoGreeting)?;
-    if theirs == ours { Ok(()) } else { Err(Ended::OtherChain { theirs, ours }) }
-}
-
-impl Side {
-    async fn open(&mut self, lane: Lane, chain_id: Hash) -> Result<Stream, Ended> {
-        match self {
-            Self::Dialler(id, control) => {
-                for attempt in 0..OPEN_ATTEMPTS {
-                    let mut stream =
-                        control.open_stream(*id, lane.protocol()).await.map_err(|_| Ended::NoGreeting)?;
-                    match greet(&mut stream, chain_id).await {
-                        Err(Ended::NoGreeting) => {
-                            tokio::time::sleep(Duration::from_millis(5 << attempt)).await
-                        }
-                        other => return other.map(|()| stream),
-                    }
-                }
-                Err(Ended::NoGreeting)
-            }
-            Self::Listener(streams) => {
-                let (_, mut stream) =
-                    streams.recv().await.filter(|(l, _)| *l == lane).ok_or(Ended::NoGreeting)?;
-                greet(&mut stream, chain_id).await.map(|()| stream)
-            }
-        }
-    }
+pub(super) struct Link {
+    pub outbox: Outbox,
+    heard: Cell<Instant>,
+    /// The bulk that has been read, how much of it the peer knows of, and whether it waits for a pong.
+    taken_bytes: Cell<u64>,
+    told_bytes: Cell<u64>,
+    is_pinged: Cell<bool>,
+    signal_due: Notify,
+    /// Lets one report of progress wait for the replica.
+    progress: Arc<Semaphore>,
 }
 
 /// Says that the link is down however its task ends, and after all that the link has delivered.
-struct Up(Rc<Setup>, Rc<Peer>);
+struct Up<'a>(&'a Setup, &'a Peer);
 
-impl Up {
-    fn announce(&self, up: bool) {
+impl Up<'_> {
+    fn announce(&self, dialect: Option<Dialect>) {
         let peer = self.1.contact.borrow().key;
-        (self.0.deliver)(Arrival::Input(Input::Link { peer, up }, None));
+        (self.0.deliver)(Arrival::Input(Input::Link { peer, dialect }, None));
     }
 }
 
-impl Drop for Up {
+impl Drop for Up<'_> {
     fn drop(&mut self) {
-        self.1.queues.take();
+        self.1.link.take();
         self.0.counters.links.fetch_sub(1, Relaxed);
-        self.announce(false);
+        self.announce(None);
     }
 }
 
-/// Runs a link to its end, and says whether it was ever up. `closed` ends with the connection.
-pub(super) async fn run(
-    setup: Rc<Setup>,
-    peer: Rc<Peer>,
-    mut side: Side,
-    closed: impl Future,
-) -> (bool, Ended) {
-    let mut closed = std::pin::pin!(closed);
-    let open = async {
-        let mut streams = Vec::new();
-        for lane in Lane::ALL {
-            streams.push(side.open(lane, setup.chain_id).await?);
-        }
-        Ok(streams)
+/// Runs a link to its end, and says whether it was ever up.
+pub(super) async fn run(setup: &Setup, peer: &Peer, mut streams: Streams, is_dialler: bool) -> (bool, Ended) {
+    let greeting = match is_dialler {
+        true => timeout(HANDSHAKE_TIMEOUT, greeting::as_dialler(&streams, setup.chain_id)).await,
+        false => timeout(HANDSHAKE_TIMEOUT, greeting::as_listener(&mut streams, setup.chain_id)).await,
     };
-    let streams = match future::select(std::pin::pin!(timeout(SILENCE, open)), &mut closed).await {
-        Either::Left((Ok(Ok(streams)), _)) => streams,
-        Either::Left((Ok(Err(ended)), _)) => return (false, ended),
-        _ => return (false, Ended::NoGreeting),
+    let Greeted { dialect, lanes, control } = match greeting.unwrap_or(Err(Ended::Lost)) {
+        Ok(greeted) => greeted,
+        Err(ended) => return (false, ended),
     };
-    let channels = Lane::ALL.map(|_| mpsc::unbounded_channel());
-    peer.queues.replace(Some(channels.each_ref().map(|(sender, _)| sender.clone())));
+    let link = Rc::new(Link::new(dialect, control.is_some()));
+    peer.link.replace(Some(link.clone()));
     peer.forget_sequence();
-    peer.queued_bytes.iter().for_each(|bytes| bytes.set(0));
     setup.counters.links.fetch_add(1, Relaxed);
     tracing::info!("linked to {}", peer.contact.borrow().name);
-    let up = Up(setup.clone(), peer.clone());
-    up.announce(true);
+    let up = Up(setup, peer);
+    up.announce(Some(dialect));
 
-    let mut jobs = futures::stream::FuturesUnordered::new();
-    for ((lane, stream), (_, queue)) in Lane::ALL.into_iter().zip(streams).zip(channels) {
-        let (reader, writer) = stream.split();
-        jobs.push(read(&setup, &peer, lane, reader).boxed_local());
-        jobs.push(write(&peer, lane, writer, queue).boxed_local());
+    let mut jobs = FuturesUnordered::new();
+    if let Some(((reader, writer), flow)) = control.map(AsyncReadExt::split).zip(link.outbox.flow.as_ref()) {
+        jobs.push(link.read_signals(peer, flow, reader).boxed_local());
+        jobs.push(link.write_signals(flow, writer).boxed_local());
     }
-    let lost = Ended::Lost(io::ErrorKind::ConnectionAborted.into());
-    match future::select(futures::StreamExt::next(&mut jobs), closed).await {
-        Either::Left((Some(Err(ended)), _)) => (true, ended),
-        _ => (true, lost),
+    for (lane, (reader, writer)) in Lane::ALL.into_iter().zip(lanes.into_iter().map(AsyncReadExt::split)) {
+        jobs.push(link.read(setup, peer, lane, reader).boxed_local());
+        jobs.push(link.outbox.write(lane, writer).boxed_local());
+    }
+    tokio::select! {
+        biased;
+        Some(Err(ended)) = jobs.next() => (true, ended),
+        () = streams.closed() => (true, Ended::Lost),
     }
 }
 
-async fn write(
-    peer: &Peer,
-    lane: Lane,
-    mut stream: impl AsyncWrite + Unpin,
-    mut queue: mpsc::UnboundedReceiver<Bytes>,
-) -> Result<(), Ended> {
-    loop {
-        match timeout(KEEP_ALIVE, queue.recv()).await {
-            Ok(Some(frame)) => {
-                stream.write_all(&frame).await?;
-                peer.queued_bytes[lane as usize].update(|bytes| bytes - frame.len());
+impl Link {
+    fn new(dialect: Dialect, has_control: bool) -> Self {
+        let (taken_bytes, told_bytes, is_pinged, signal_due) = Default::default();
+        let (outbox, progress) = (Outbox::new(dialect, has_control), Arc::new(Semaphore::new(1)));
+        Self {
+            outbox,
+            heard: Instant::now().into(),
+            taken_bytes,
+            told_bytes,
+            is_pinged,
+            signal_due,
+            progress,
+        }
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        self.heard.get().elapsed() > QUIET
+    }
+
+    async fn read(
+        &self,
+        setup: &Setup,
+        peer: &Peer,
+        lane: Lane,
+        mut stream: impl AsyncRead + Unpin,
+    ) -> Result<(), Ended> {
+        let (from, dialect) = (peer.contact.borrow().key, self.outbox.dialect);
+        loop {
+            let mut length = [0; PREFIX];
+            stream.read_exact(&mut length).await?;
+            self.on_read(lane, PREFIX);
+            let length = u32::from_le_bytes(length) as usize;
+            if length > MAX_FRAME_BYTES {
+                return Err(Ended::Malformed);
             }
-            Ok(None) => return Ok(()),
-            Err(_) if lane == Lane::Consensus => stream.write_all(&[0; PREFIX]).await?,
-            Err(_) => {}
+            let permit = peer.allowance(lane, length).await.ok_or(Ended::Malformed)?;
+            if length > 0 {
+                let bytes = self.read_frame(setup, from, lane, length, &mut stream).await?;
+                let is_in_place =
+                    |frame: &Frame| frame.payload.dialect() <= dialect && frame.payload.lane(dialect) == lane;
+                let frame = decode(&bytes).ok().filter(is_in_place).ok_or(Ended::Malformed)?;
+                peer.hear(&frame);
+                (setup.deliver)(frame.payload.arrival(from, permit));
+            }
         }
     }
-}
 
-async fn read(
-    setup: &Setup,
-    peer: &Peer,
-    lane: Lane,
-    mut stream: impl AsyncRead + Unpin,
-) -> Result<(), Ended> {
-    let (from, watched) = (peer.contact.borrow().key, lane == Lane::Consensus);
-    loop {
-        let mut length = [0; PREFIX];
-        wire::read(&mut stream, &mut length, watched).await?;
-        let length = u32::from_le_bytes(length) as usize;
-        if length > MAX_FRAME_BYTES {
-            return Err(Ended::Malformed);
-        }
-        let permit = peer.allowance(lane, length).await.ok_or(Ended::Malformed)?;
-        if length > 0 {
-            let mut bytes = vec![0; length];
-            wire::read(&mut stream, &mut bytes, watched).await?;
-            let frame = decode::<Frame>(&bytes).ok().filter(|frame| frame.payload.lane() == lane);
-            let frame = frame.ok_or(Ended::Malformed)?;
-            peer.hear(&frame);
-            (setup.deliver)(arrival(from, frame.payload, permit));
+    /// However slowly it comes. The replica hears that it is coming, and so does not ask for it again.
+    async fn read_frame(
+        &self,
+        setup: &Setup,
+        from: PublicKey,
+        lane: Lane,
+        length: usize,
+        stream: &mut (impl AsyncRead + Unpin),
+    ) -> Result<Vec<u8>, Ended> {
+        let (mut frame, mut bytes, mut report_due) = (vec![0; length], 0, Instant::now());
+        loop {
+            let count = stream.read(&mut frame[bytes..]).await?;
+            self.on_read(lane, count);
+            bytes += count;
+            match count {
+                0 => return Err(Ended::Lost),
+                _ if bytes == length => return Ok(frame),
+                _ if lane == Lane::Transactions || Instant::now() < report_due => {}
+                _ => {
+                    if let Ok(permit) = self.progress.clone().try_acquire_owned() {
+                        report_due = Instant::now() + PROGRESS_INTERVAL;
+                        (setup.deliver)(Arrival::Input(Input::Receiving { from, bytes }, Some(permit)));
+                    }
+                }
+            }
         }
     }
-}
 
-pub(super) fn arrival(from: PublicKey, payload: Payload, permit: Permit) -> Arrival {
-    match payload {
-        Payload::Message(message) => Arrival::Input(Input::Message { from, message }, Some(permit)),
-        Payload::Transactions(transactions) => {
-            Arrival::Transactions(Batch { from, transactions, permit, is_sound: None })
+    fn on_read(&self, lane: Lane, bytes: usize) {
+        self.heard.set(Instant::now());
+        if lane != Lane::Consensus {
+            self.taken_bytes.update(|taken| taken + bytes as u64);
+            if self.taken_bytes.get() - self.told_bytes.get() >= LEAST_PIECE_BYTES / 2 {
+                self.signal_due.notify_one();
+            }
+        }
+    }
+
+    async fn read_signals(
+        &self,
+        peer: &Peer,
+        flow: &RefCell<Flow>,
+        mut stream: impl AsyncRead + Unpin,
+    ) -> Result<(), Ended> {
+        loop {
+            peer.signal_allowance().await;
+            let Signal { taken_bytes, ping, pong } = wire::read_small(&mut stream).await?;
+            let now = Instant::now();
+            self.heard.set(now);
+            if pong {
+                flow.borrow_mut().on_pong(now).map_err(|_| Ended::Malformed)?;
+            }
+            flow.borrow_mut()
+                .on_taken(taken_bytes, !self.outbox.has_bulk(), now)
+                .map_err(|_| Ended::Malformed)?;
+            self.outbox.wake_bulk();
+            if ping {
+                self.is_pinged.set(true);
+                self.signal_due.notify_one();
+            }
+        }
+    }
+
+    async fn write_signals(
+        &self,
+        flow: &RefCell<Flow>,
+        mut stream: impl AsyncWrite + Unpin,
+    ) -> Result<(), Ended> {
+        let mut ticks = interval(PING_INTERVAL);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let ping = tokio::select! {
+                _ = ticks.tick() => flow.borrow_mut().ping(Instant::now()),
+                () = self.signal_due.notified() => false,
+            };
+            self.told_bytes.set(self.taken_bytes.get());
+            let signal = Signal { taken_bytes: self.taken_bytes.get(), ping, pong: self.is_pinged.take() };
+            stream.write_all(&wire::framed(&signal, 0)).await?;
         }
     }
 }

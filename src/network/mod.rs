@@ -1,30 +1,40 @@
 //! libp2p over TCP, with Noise and yamux. A node's key is its peer identity.
 //!
-//! Each link has three streams, the [`Lane`]s, so that neither transactions nor sync delay a vote. Gossipsub
-//! carries what must get round a link that is down.
+//! Each link has a stream for each [`Lane`](crate::replica::Lane), and one that measures it and paces its bulk,
+//! so that neither transactions nor sync delay a vote. Gossipsub carries what must get round a link that is down.
 
 mod dial;
+mod flow;
 #[cfg(fuzzing)]
 pub(crate) mod fuzz;
+mod greeting;
 mod link;
+mod outbox;
 mod peer;
+mod streams;
 mod swarm;
 #[cfg(test)]
 mod tests;
+mod transport;
 mod wire;
 
-use std::sync::{Arc, atomic::AtomicU64};
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
 
 use bytes::Bytes;
 use libp2p::Multiaddr;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 pub(crate) use swarm::Service;
-pub(crate) use wire::Lane;
 
 use crate::{
     crypto::{Hash, PublicKey, SecretKey},
-    replica::{Input, Outgoing},
+    replica::{BatchNumber, Input, Outgoing},
 };
 
 /// Steps of the replica that may wait for the network's thread. No peer can hold that thread up.
@@ -34,6 +44,27 @@ const COMMANDS: usize = 256;
 #[error("{0}")]
 pub(crate) struct NetworkError(String);
 
+/// Why a link ended, or never came up.
+#[derive(Debug, thiserror::Error)]
+enum Ended {
+    #[error(
+        "it is on chain {theirs:.16}, this node on {ours:.16}: compare the genesis files with 'quorate genesis check'"
+    )]
+    OtherChain { theirs: Hash, ours: Hash },
+    #[error("it hung up before greeting")]
+    NoGreeting,
+    #[error("it sent a message that is malformed or too large")]
+    Malformed,
+    #[error("its connection closed or fell silent")]
+    Lost,
+}
+
+impl From<io::Error> for Ended {
+    fn from(_: io::Error) -> Self {
+        Self::Lost
+    }
+}
+
 /// A node that may stay connected.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Contact {
@@ -41,7 +72,6 @@ pub(crate) struct Contact {
     pub name: String,
     /// Without any, it has to dial this node.
     pub addresses: Vec<Multiaddr>,
-    pub is_validator: bool,
     /// Validators and configured peers may send at full rate.
     pub is_trusted: bool,
 }
@@ -57,6 +87,7 @@ pub(crate) enum Arrival {
 
 pub(crate) struct Batch {
     pub from: PublicKey,
+    pub number: Option<BatchNumber>,
     pub transactions: Vec<Bytes>,
     pub permit: Permit,
     /// For gossip, which is forwarded only once this has said `true`.
@@ -70,6 +101,13 @@ pub(crate) struct Traffic {
     pub bytes: AtomicU64,
     /// For want of room in a queue.
     pub dropped: AtomicU64,
+}
+
+impl Traffic {
+    fn count(&self, bytes: usize) {
+        self.messages.fetch_add(1, Relaxed);
+        self.bytes.fetch_add(bytes as u64, Relaxed);
+    }
 }
 
 #[derive(Default)]

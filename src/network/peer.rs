@@ -1,24 +1,23 @@
-//! What is kept for each admitted peer: its queues, and its limits.
+//! What is kept for each admitted peer: its link, and its limits.
 
 use std::{
     cell::{Cell, RefCell},
     num::NonZeroU32,
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::{Duration, Instant},
+    rc::Rc,
+    sync::Arc,
 };
 
-use bytes::Bytes;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::Semaphore;
 
 use super::{
-    Contact, Lane, Permit, Traffic,
+    Contact, Permit,
+    link::Link,
     wire::{BATCH_BYTES, Frame, MAX_FRAME_BYTES},
 };
+use crate::replica::Lane;
 
-/// Per peer and lane: what may wait to be sent, beyond which messages are dropped; and what may wait to be
-/// handled, beyond which reading pauses.
-const QUEUE_BYTES: usize = 12 << 20;
+/// Per peer and lane: what may wait to be handled, beyond which reading pauses.
 const WINDOW_BYTES: usize = 6 << 20;
 /// A frame costs this on top of its size, so that small ones are limited too.
 const FRAME_BYTES: usize = 16 << 10;
@@ -26,8 +25,7 @@ const FRAME_BYTES: usize = 16 << 10;
 const TRUSTED_MIB: u32 = 128;
 const OTHER_MIB: u32 = 8;
 const GOSSIP_MIB: u32 = 16;
-/// A peer that has been heard within this time counts as running.
-const LATELY: Duration = Duration::from_secs(3);
+const SIGNALS: NonZeroU32 = NonZeroU32::new(16_384).unwrap();
 
 const _: () =
     assert!(MAX_FRAME_BYTES + FRAME_BYTES <= WINDOW_BYTES && WINDOW_BYTES <= (OTHER_MIB as usize) << 20);
@@ -44,47 +42,30 @@ fn kib(bytes: usize) -> NonZeroU32 {
 pub(super) struct Peer {
     pub contact: RefCell<Contact>,
     /// Present while the link is up.
-    pub queues: RefCell<Option<[mpsc::UnboundedSender<Bytes>; 3]>>,
-    pub queued_bytes: [Cell<usize>; 3],
+    pub link: RefCell<Option<Rc<Link>>>,
     windows: [Arc<Semaphore>; 3],
     rates: [DefaultDirectRateLimiter; 2],
     gossip_rate: DefaultDirectRateLimiter,
-    /// The highest sequence number heard from it, and when.
-    heard: Cell<Option<(u64, Instant)>>,
+    signal_rate: DefaultDirectRateLimiter,
+    /// The highest sequence number heard from it.
+    heard: Cell<Option<u64>>,
 }
 
 impl Peer {
     pub fn new(contact: Contact) -> Self {
         Self {
             contact: contact.into(),
-            queues: RefCell::default(),
-            queued_bytes: Default::default(),
+            link: RefCell::default(),
             windows: Lane::ALL.map(|_| Arc::new(Semaphore::new(WINDOW_BYTES))),
             rates: [OTHER_MIB, TRUSTED_MIB].map(limiter),
             gossip_rate: limiter(GOSSIP_MIB),
+            signal_rate: RateLimiter::direct(Quota::per_second(SIGNALS)),
             heard: Cell::default(),
         }
     }
 
-    pub fn is_linked(&self) -> bool {
-        self.queues.borrow().is_some()
-    }
-
-    /// Whether it is running, as far as gossip or its link has lately shown.
-    pub fn is_heard(&self) -> bool {
-        self.heard.get().is_some_and(|(_, when)| when.elapsed() < LATELY)
-    }
-
-    pub fn enqueue(&self, lane: Lane, frame: &Bytes, traffic: &Traffic) {
-        let Some(queues) = &*self.queues.borrow() else { return };
-        let queued = &self.queued_bytes[lane as usize];
-        if queued.get() + frame.len() > QUEUE_BYTES || queues[lane as usize].send(frame.clone()).is_err() {
-            traffic.dropped.fetch_add(1, Relaxed);
-            return;
-        }
-        queued.set(queued.get() + frame.len());
-        traffic.messages.fetch_add(1, Relaxed);
-        traffic.bytes.fetch_add(frame.len() as u64, Relaxed);
+    pub async fn signal_allowance(&self) {
+        self.signal_rate.until_ready().await;
     }
 
     /// Waits until a frame of this size, at most [`MAX_FRAME_BYTES`], may be read.
@@ -112,9 +93,9 @@ impl Peer {
 
     /// Notes a frame, and says whether it is the latest of its author. An echo must not revive a dead peer.
     pub fn hear(&self, frame: &Frame) -> bool {
-        let is_latest = self.heard.get().is_none_or(|(last, _)| frame.sequence > last);
+        let is_latest = self.heard.get().is_none_or(|last| frame.sequence > last);
         if is_latest {
-            self.heard.set(Some((frame.sequence, Instant::now())));
+            self.heard.set(Some(frame.sequence));
         }
         is_latest
     }

@@ -43,14 +43,16 @@ impl Node {
             chain_id: Hash([chain; 32]),
             listen: address.clone(),
             counters: Arc::default(),
-            deliver: Box::new(move |arrival| drop(deliver.send(arrival))),
+            deliver: Box::new(move |arrival| match arrival {
+                Arrival::Input(Input::Gauges(_) | Input::Receiving { .. }, _) => {}
+                _ => drop(deliver.send(arrival)),
+            }),
         })
         .unwrap();
         let contact = |(seed, node): &(u8, Option<&Node>)| Contact {
             key: key(*seed),
             name: seed.to_string(),
             addresses: node.iter().map(|node| node.address.clone()).collect(),
-            is_validator: true,
             is_trusted: true,
         };
         network.admit(peers.iter().map(contact).collect());
@@ -68,7 +70,7 @@ impl Node {
 
     fn expect_link(&self, seed: u8, state: bool) {
         assert!(
-            matches!(self.next(), Arrival::Input(Input::Link { peer, up }, _) if peer == key(seed) && up == state)
+            matches!(self.next(), Arrival::Input(Input::Link { peer, dialect }, _) if peer == key(seed) && dialect.is_some() == state)
         );
     }
 
@@ -118,14 +120,14 @@ fn gossip_gets_round_a_missing_link_but_not_for_a_batch_that_is_unsound() {
     thread::spawn(judge);
     [&left, &right].into_iter().for_each(|node| node.expect_link(1, true));
 
-    // Gossip is lost until the mesh has formed. Being heard, the far node is worth gossiping for.
+    // Gossip is lost until the mesh has formed.
     let (started, hello) = (Instant::now(), Message::Challenge(Hash::default()));
     let first_batch = loop {
         assert!(started.elapsed() < DEADLINE);
         right.send(&[], true, &hello);
         if left.arrivals.recv_timeout(Duration::from_millis(100)).is_ok() {
             for text in ["unsound", "sound"] {
-                left.network.send(vec![Outgoing::Transactions { to: None, transactions: vec![text.into()] }]);
+                left.network.send(vec![Outgoing::GossipedTransactions(vec![text.into()])]);
             }
         }
         if let Ok(Arrival::Transactions(batch)) = right.arrivals.try_recv() {

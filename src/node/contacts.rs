@@ -37,20 +37,16 @@ impl Contacts {
             let founder = self.genesis.file().validators.iter().find(|card| card.name == name);
             let hint = founder.filter(|_| address.is_empty()).map_or(&address, |card| &card.address);
             let addresses = parse_address(hint).into_iter().collect();
-            Contact { key, name: name.to_string(), addresses, is_validator, is_trusted: is_validator }
+            Contact { key, name: name.to_string(), addresses, is_trusted: is_validator }
         };
         let mut contacts: Vec<Contact> = admitted(head).into_iter().map(contact).collect();
         for Peer { key, address } in &self.configured {
             let addresses = vec![address.clone()];
             match contacts.iter_mut().find(|contact| contact.key == *key) {
                 Some(contact) => (contact.addresses, contact.is_trusted) = (addresses, true),
-                None => contacts.push(Contact {
-                    key: *key,
-                    name: key.to_string(),
-                    addresses,
-                    is_validator: false,
-                    is_trusted: true,
-                }),
+                None => {
+                    contacts.push(Contact { key: *key, name: key.to_string(), addresses, is_trusted: true })
+                }
             }
         }
         contacts.retain(|contact| contact.key != self.me);

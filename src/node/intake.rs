@@ -112,7 +112,10 @@ impl Intake {
                             batch.is_sound.map(|verdict| verdict.send(is_sound));
                             let transactions = screened.into_iter().filter_map(Screening::passed).collect();
                             Event::Input(
-                                Input::Transactions { source: Source::Peer(batch.from), transactions },
+                                Input::Transactions {
+                                    source: Source::Peer(batch.from, batch.number),
+                                    transactions,
+                                },
                                 Some(batch.permit),
                             )
                         }

@@ -11,10 +11,11 @@ use crate::{
     api::{Activity, Role, Status},
     chain::{Head, Height},
     crypto::PublicKey,
+    ledger::Name,
     replica::Report,
 };
 
-/// Between two lines about progress, about view changes, or about one peer's refused messages.
+/// Between two lines about progress, about view changes, about slowness, or about one peer's refused messages.
 const INTERVAL: Duration = Duration::from_secs(10);
 /// A stall or a sync that ends sooner is not worth a line.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -24,6 +25,7 @@ enum Topic {
     Progress,
     View,
     Refusal(PublicKey),
+    Slowness,
 }
 
 #[derive(Default)]
@@ -33,6 +35,13 @@ pub(super) struct Log {
     standing: Option<(Role, u64)>,
     /// A stall or a sync, since when, and whether it has been logged.
     trouble: Option<(Activity, Instant, bool)>,
+    /// The slow links and disks that were last logged.
+    slow: [Vec<Name>; 2],
+    is_time_ahead: bool,
+}
+
+fn list(names: &[Name]) -> String {
+    names.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
 }
 
 impl Log {
@@ -63,7 +72,28 @@ impl Log {
         }
     }
 
+    fn note_causes(&mut self, status: &Status) {
+        if (self.slow[0] != status.slow_links || self.slow[1] != status.slow_disks)
+            && self.is_due(Topic::Slowness)
+        {
+            self.slow = [status.slow_links.clone(), status.slow_disks.clone()];
+            for (what, names) in
+                ["link to", "disk at"].iter().zip(&self.slow).filter(|(_, names)| !names.is_empty())
+            {
+                warn!("slow {what} {}; view 0 now lasts {} ms", list(names), status.timeout_ms);
+            }
+            if self.slow.iter().all(Vec::is_empty) {
+                info!("no link or disk is slow any more");
+            }
+        }
+        let was_ahead = std::mem::replace(&mut self.is_time_ahead, status.time_ahead_ms.is_some());
+        if let Some(ms) = status.time_ahead_ms.filter(|_| !was_ahead) {
+            warn!("block {} is dated {} s ahead of this node's clock", status.height, ms / 1_000);
+        }
+    }
+
     pub fn on_status(&mut self, status: &Status) {
+        self.note_causes(status);
         let Status { height, epoch, quorum, role, activity, .. } = *status;
         if self.standing.replace((role, epoch)) != Some((role, epoch)) {
             let role = match role {
@@ -83,10 +113,9 @@ impl Log {
         match (&mut self.trouble, activity) {
             (Some((trouble, since, is_logged)), _) if *trouble == activity => {
                 if since.elapsed() >= PATIENCE && !std::mem::replace(is_logged, true) {
-                    let names: Vec<_> = status.waiting_for.iter().map(ToString::to_string).collect();
                     match activity {
                         Activity::Stalled => {
-                            warn!("stalled at height {height}, waiting for: {}", names.join(", "))
+                            warn!("stalled at height {height}, waiting for: {}", list(&status.waiting_for))
                         }
                         _ => info!("behind the others, and syncing from height {height}"),
                     }

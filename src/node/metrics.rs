@@ -19,8 +19,8 @@ use prometheus_client::{
 use crate::{
     api::{Activity, Role, Status, ValidatorStatus},
     crypto::Verifier,
-    network::{self, Lane, Traffic},
-    replica::Report,
+    network::{self, Traffic},
+    replica::{Lane, Report},
     storage::Chain,
 };
 
@@ -57,6 +57,12 @@ impl Metrics {
         self.diagnosis.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    pub fn last_status(&self) -> Option<Status> {
+        self.diagnosis()
+            .filter(|diagnosis| diagnosis.made.elapsed() <= HUNG)
+            .map(|diagnosis| diagnosis.status.clone())
+    }
+
     pub fn count(&self, report: &Report) {
         match report {
             Report::EnteredView { .. } => self.view_changes.fetch_add(1, Relaxed),
@@ -86,7 +92,15 @@ impl Metrics {
     }
 }
 
-type Reading = fn(&ValidatorStatus) -> Option<f64>;
+fn seconds(ms: u64) -> f64 {
+    ms as f64 / 1e3
+}
+
+fn flag(is_set: bool) -> f64 {
+    f64::from(u8::from(is_set))
+}
+
+type Reading = fn(&Status, &ValidatorStatus) -> Option<f64>;
 type Count = fn(&Traffic) -> &AtomicU64;
 
 struct Scrape(Arc<Metrics>);
@@ -101,7 +115,6 @@ impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let (metrics, Some(diagnosis)) = (&self.0, self.0.diagnosis()) else { return Ok(()) };
         let status = &diagnosis.status;
-        let flag = |is_set| f64::from(u8::from(is_set));
         for (name, help, value) in [
             ("height", "The last committed block", status.height.0 as f64),
             ("view", "The view at the next height", status.view.0 as f64),
@@ -113,12 +126,14 @@ impl Collector for Scrape {
             ("peers_connected", "Direct links", metrics.network.links.load(Relaxed) as f64),
             ("pool_transactions", "Transactions that wait for a block", status.pending as f64),
             ("pool_bytes", "What they are charged against the pool", diagnosis.pool_bytes as f64),
-            (
-                "oldest_pending_seconds",
-                "How long the oldest has waited",
-                status.oldest_pending_ms as f64 / 1e3,
-            ),
+            ("oldest_pending_seconds", "How long the oldest has waited", seconds(status.oldest_pending_ms)),
             ("evidence_validators", "Validators caught voting twice", status.evidence.len() as f64),
+            ("timeout_seconds", "How long view 0 lasts at present", seconds(status.timeout_ms)),
+            (
+                "time_ahead_seconds",
+                "How far the last block is dated ahead, if by more than clocks may differ",
+                seconds(status.time_ahead_ms.unwrap_or(0)),
+            ),
         ] {
             encoder.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&value)?;
         }
@@ -133,16 +148,30 @@ impl Collector for Scrape {
             let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
             metric.encode_counter::<NoLabelSet, _, u64>(&value, None)?;
         }
-        let by_validator: [(_, _, Reading); 3] = [
-            ("validator_connected", "Whether a validator is heard", |v| Some(u8::from(v.connected).into())),
-            ("validator_height", "The height that a validator claims", |v| v.height.map(|h| h.0 as f64)),
-            ("clock_skew_seconds", "Its clock less this node's", |v| {
-                v.clock_skew_ms.map(|ms| ms as f64 / 1e3)
+        let by_validator: [(_, _, Reading); 9] = [
+            ("validator_connected", "Whether a validator is heard", |_, v| Some(flag(v.connected))),
+            ("validator_height", "The height that a validator claims", |_, v| v.height.map(|h| h.0 as f64)),
+            ("clock_skew_seconds", "Its clock less this node's", |_, v| Some(v.clock_skew_ms? as f64 / 1e3)),
+            ("link_round_trip_seconds", "A vote's way to it and back", |_, v| {
+                v.link?.round_trip_ms.map(seconds)
+            }),
+            ("link_bytes_per_second", "What the link carried when last full", |_, v| {
+                Some(v.link?.bytes_per_s? as f64)
+            }),
+            ("link_backlog_bytes", "What waits for the link, or is on it", |_, v| {
+                Some(v.link?.backlog_bytes as f64)
+            }),
+            ("link_slow", "Whether the link holds up blocks", |all, v| {
+                Some(flag(all.slow_links.contains(&v.name)))
+            }),
+            ("disk_sync_seconds", "How long its disk takes to sync", |_, v| v.sync_ms.map(seconds)),
+            ("disk_slow", "Whether its disk holds up blocks", |all, v| {
+                Some(flag(all.slow_disks.contains(&v.name)))
             }),
         ];
         for (name, help, read) in by_validator {
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
-            for (validator, value) in status.validators.iter().filter_map(|v| Some((v, read(v)?))) {
+            for (validator, value) in status.validators.iter().filter_map(|v| Some((v, read(status, v)?))) {
                 family.encode_family(&[("validator", validator.name.to_string())])?.encode_gauge(&value)?;
             }
         }

@@ -129,7 +129,7 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         metrics: metrics.clone(),
         log: Default::default(),
     };
-    let questions = events.clone();
+    let (questions, diagnosed) = (events.clone(), metrics.clone());
     let methods = rpc::methods(rpc::Node {
         name: config.name.clone(),
         key: key.public(),
@@ -138,6 +138,7 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         head: published,
         submit: Box::new(move |submission| drop(jobs.send(Job::Client(submission)))),
         ask: Box::new(move |question| drop(questions.send(Event::Question(question)))),
+        last_status: Box::new(move || diagnosed.last_status()),
         lies: options.misbehave == Some(Misbehaviour::LieRpc),
     })?;
 

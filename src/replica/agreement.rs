@@ -1,75 +1,74 @@
 //! Drives PBFT from height to height: feeds it messages, executes its blocks and commits its decisions.
 
-use std::{collections::BTreeMap, mem, sync::Arc};
+use std::sync::Arc;
 
-use super::{Committed, Fatal, Halt, Message, Replica, Report, schedule_after};
+use super::{
+    Committed, Fatal, Halt, Replica, Report,
+    early::{Addressed, Arrival, EARLY_HEIGHTS, Early},
+    pace::Wait,
+    schedule_after,
+};
 use crate::{
     chain::{Block, Certificate, Phase, View, head::Invalid},
-    consensus::{self, Context, Pbft, Promises, Refusal},
+    consensus::{self, Context, Pbft, Promises, Proposal, Refusal},
     crypto::PublicKey,
     ledger::PROTOCOL_VERSION,
 };
 
-/// How many heights ahead a message may be and still be kept.
-const EARLY_HEIGHTS: u64 = 3;
-
-/// Messages for heights that have not begun here, within a byte budget for each sender.
-#[derive(Default)]
-pub(super) struct Early(BTreeMap<PublicKey, (usize, Vec<consensus::Message>)>);
-
 impl Replica {
     /// The most that is kept for any one sender, and the budget for that.
     pub fn early_bytes(&self) -> (usize, usize) {
-        let most = self.early.0.values().map(|(bytes, _)| *bytes).max();
-        (most.unwrap_or(0), self.early_budget())
+        (self.early.most_bytes(), Early::budget(self.head.params()))
     }
 
-    fn early_budget(&self) -> usize {
-        EARLY_HEIGHTS as usize * (self.head.params().max_block_bytes as usize + (64 << 10))
-    }
-
-    pub(super) fn on_consensus(&mut self, from: PublicKey, message: consensus::Message) -> Result<(), Halt> {
-        let height = message.height();
-        self.peers.hint(from, height.previous());
+    pub(super) fn on_consensus(&mut self, from: PublicKey, message: Addressed) -> Result<(), Halt> {
+        self.peers.hint(from, message.height().previous());
         if !self.has_seat(&from) {
             // A validator of an epoch that this node has not reached, or has left.
             return Err(Refusal::Stale.into());
         }
         self.witness_message(&from, &message);
-        match height.0.checked_sub(self.next_height().0) {
-            Some(0) => self.deliver(from, message),
-            Some(1..=EARLY_HEIGHTS) => self.keep(from, message),
+        self.route(Arrival { from, message, clock_ms: self.now.clock_ms })
+    }
+
+    fn route(&mut self, arrival: Arrival) -> Result<(), Halt> {
+        match arrival.message.height().0.checked_sub(self.next_height().0) {
+            Some(0) => self.deliver(arrival),
+            Some(1..=EARLY_HEIGHTS) => Ok(self.early.keep(arrival, self.head.params())?),
             _ => Err(Refusal::Stale.into()),
         }
     }
 
-    fn keep(&mut self, from: PublicKey, message: consensus::Message) -> Result<(), Halt> {
-        let budget = self.early_budget();
-        let (bytes, messages) = self.early.0.entry(from).or_default();
-        if *bytes + message.size() > budget {
-            return Err(Refusal::OverBudget.into());
+    fn deliver(&mut self, Arrival { from, message, clock_ms }: Arrival) -> Result<(), Halt> {
+        let pbft = self.pbft.as_mut().ok_or(Refusal::Stale)?;
+        match message {
+            Addressed::Whole(consensus::Message::Vote(vote)) => Ok(pbft.on_vote(&from, vote)?),
+            Addressed::Whole(consensus::Message::ViewChange(change)) => {
+                Ok(pbft.on_view_change(&from, change, self.now.steady_ms)?)
+            }
+            Addressed::Whole(consensus::Message::Proposal(proposal, block)) => {
+                self.on_proposal(from, proposal, block, clock_ms)
+            }
+            Addressed::Outline(outline) => self.on_outline(from, outline, clock_ms),
         }
-        *bytes += message.size();
-        messages.push(message);
-        Ok(())
     }
 
-    fn deliver(&mut self, from: PublicKey, message: consensus::Message) -> Result<(), Halt> {
-        let (pbft, now) = (self.pbft.as_mut().ok_or(Refusal::Stale)?, self.now);
-        match message {
-            consensus::Message::Vote(vote) => pbft.on_vote(&from, vote)?,
-            consensus::Message::ViewChange(change) => pbft.on_view_change(&from, change, now.steady_ms)?,
-            consensus::Message::Proposal(proposal, block) => {
-                let screened = pbft.screen(&from, proposal, block.clone(), now.clock_ms)?;
-                let verdict = self.validate(&block)?;
-                let pbft = self.pbft.as_mut().ok_or(Refusal::Stale)?;
-                match verdict {
-                    Ok(()) => pbft.accept(screened, now.steady_ms),
-                    Err(invalid) => {
-                        pbft.reject(screened);
-                        return Err(Refusal::from(invalid).into());
-                    }
-                }
+    pub(super) fn on_proposal(
+        &mut self,
+        from: PublicKey,
+        proposal: Proposal,
+        block: Arc<Block>,
+        arrived_clock_ms: u64,
+    ) -> Result<(), Halt> {
+        let pbft = self.pbft.as_ref().ok_or(Refusal::Stale)?;
+        let screened = pbft.screen(&from, proposal, &block.header, arrived_clock_ms)?;
+        let verdict = self.validate(&block)?;
+        let pbft = self.pbft.as_mut().ok_or(Refusal::Stale)?;
+        match verdict {
+            Ok(()) => pbft.accept(screened, block, self.now.steady_ms),
+            Err(invalid) => {
+                pbft.reject(screened);
+                return Err(Refusal::from(invalid).into());
             }
         }
         Ok(())
@@ -88,6 +87,8 @@ impl Replica {
 
     /// Does all that needs no further message: times out, proposes, commits.
     pub(super) fn advance(&mut self) -> Result<(), Fatal> {
+        self.commit_waiting_page()?;
+        self.rebuild()?;
         self.commit_decided()?;
         self.check_timer();
         self.propose()?;
@@ -101,16 +102,33 @@ impl Replica {
         Ok(())
     }
 
+    /// A primary does not hold itself to its pool: it may be waiting until the others hold what is there.
+    fn watched_since_ms(&self) -> Option<u64> {
+        self.watch.since_ms().filter(|_| self.primary() != self.me)
+    }
+
     pub(super) fn view_deadline_ms(&self) -> Option<u64> {
-        let pbft = self.pbft.as_ref()?;
-        let primary = pbft.primary();
-        let gone_ms =
-            if primary == self.me { u64::MAX } else { self.peers.gone_ms(&primary, self.timeout_ms()) };
-        pbft.deadline_ms(self.watch.since_ms(), gone_ms)
+        let (pbft, primary) = (self.pbft.as_ref()?, self.primary());
+        if primary == self.me {
+            return pbft.deadline_ms(None, false, u64::MAX);
+        }
+        // A primary that waits for its disk is silent too, so its silence may last as long as its view.
+        let gone_ms = self.peers.gone_ms(&primary, pbft.timeout_ms(pbft.view()));
+        pbft.deadline_ms(self.watched_since_ms(), !self.pool.is_empty(), gone_ms)
+    }
+
+    /// Notes how long the primary has kept this node waiting so far.
+    fn observe_timer(&mut self) {
+        let Some(pbft) = &self.pbft else { return };
+        let Some(since_ms) = pbft.timer_since_ms(self.watched_since_ms()) else { return };
+        let (view, primary) = (pbft.view(), pbft.primary());
+        self.pace
+            .observe(Wait { view, primary, since_ms, timeout_ms: pbft.timeout_ms(view) }, self.now.steady_ms);
     }
 
     fn check_timer(&mut self) {
         self.refresh_watch();
+        self.observe_timer();
         if self.view_deadline_ms().is_some_and(|deadline| deadline <= self.now.steady_ms)
             && let Some(pbft) = &mut self.pbft
         {
@@ -141,14 +159,14 @@ impl Replica {
         let (promises, messages) = pbft.take_output();
         self.candidates.retain(|hash, _| pbft.block(hash).is_some());
         if let Some(promises) = promises {
-            self.spoke_ms = self.now.steady_ms;
             self.promise(promises);
         }
         for message in messages {
             if let consensus::Message::ViewChange(change) = &message {
                 self.report(Report::EnteredView { height: change.signed.height, view: change.signed.view });
+                self.give_up_proposal(change.signed.view);
             }
-            self.tell_validators(Message::Consensus(message));
+            self.publish(message);
         }
     }
 
@@ -178,6 +196,9 @@ impl Replica {
         };
         self.drain_pbft();
         self.candidates.clear();
+        self.observe_timer();
+        self.pace.on_commit(certificate.view, &executed.head.validators, self.now.steady_ms);
+        self.close_proposal(executed.head.hash);
         if self.written_back > self.shed_at {
             self.shed_at = self.written_back;
             executed.head.state.tree = executed.head.state.tree.shed(self.written_back.0);
@@ -201,7 +222,7 @@ impl Replica {
 
     /// Starts voting at the next height, if this node may.
     pub(super) fn open_height(&mut self) {
-        self.pbft = None;
+        (self.pbft, self.rebuilding) = (None, None);
         let protocol_version = self.head.state.governance.protocol_version;
         if protocol_version > PROTOCOL_VERSION {
             return self.report(Report::UpgradeNeeded { protocol_version });
@@ -217,19 +238,17 @@ impl Replica {
                 key: self.key.clone(),
                 verifier: self.verifier.clone(),
             };
-            self.pbft = Some(Pbft::new(context, promises, self.now.steady_ms));
+            self.pbft = Some(Pbft::new(context, promises, self.pace.timeouts, self.now.steady_ms));
         }
     }
 
     fn replay_early(&mut self) -> Result<(), Fatal> {
         // The timer first, or a primary could outrun it for ever with blocks that leave somebody out.
         self.check_timer();
-        for (from, (_, messages)) in mem::take(&mut self.early.0) {
-            for message in messages {
-                let is_early = message.height() > self.next_height();
-                let result = if is_early { self.keep(from, message) } else { self.deliver(from, message) };
-                self.note(from, result)?;
-            }
+        for arrival in self.early.take() {
+            let from = arrival.from;
+            let result = self.route(arrival);
+            self.note(from, result)?;
         }
         Ok(())
     }

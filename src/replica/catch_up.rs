@@ -1,12 +1,15 @@
-//! Fetches the blocks that this node lacks, and serves those that others lack.
+//! Fetches the blocks that this node lacks.
+//!
+//! Different peers are asked for different ranges at once, which fills a slow link. A second peer is asked
+//! for the same thing only when the first is silent, or much slower than the others.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
-    mem,
-    sync::Arc,
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
+
+use super::{
+    Dialect, Fatal, Halt, Message, Replica,
+    pace::Timer,
+    serving::{PAGE_BLOCKS, PAGE_BYTES},
 };
-
-use super::{Disk, Fatal, Halt, Message, Replica};
 use crate::{
     chain::{Block, BlockHash, CertifiedBlock, Height, Phase, head::Invalid},
     consensus::Refusal,
@@ -14,42 +17,89 @@ use crate::{
     ledger::PROTOCOL_VERSION,
 };
 
-/// A page ends with the block that reaches either limit.
-const PAGE_BYTES: usize = 1 << 20;
-pub(super) const PAGE_BLOCKS: usize = 128;
-/// What each validator is served, and all other peers together, so that none can exhaust this node.
-const SERVED_BYTES_PER_MS: usize = 32 << 10;
+/// Requests under way at once, late ones aside. While one peer is being asked again, the others fill the link.
+const REQUESTS: usize = 3;
+/// With this much waiting for earlier blocks, only those are asked for.
+const WAITING_BYTES: usize = 8 << 20;
+/// An answer is slow if another peer's has come this many times as fast.
+const SLOWER: u64 = 5;
+/// A smaller answer shows the round trip, and not the rate.
+const TELLING_BYTES: usize = 64 << 10;
+
+enum Wanted {
+    Range(Range<u64>),
+    Block(BlockHash),
+}
+
+struct Request {
+    wanted: Wanted,
+    asked_ms: u64,
+}
+
+/// Blocks of consecutive heights, which cannot be checked before those below them.
+struct Page {
+    from: PublicKey,
+    blocks: Vec<CertifiedBlock>,
+    bytes: usize,
+}
 
 #[derive(Default)]
 pub(super) struct CatchUp {
-    /// Peers that owe an answer, and peers not to be asked before some time.
-    asked: BTreeSet<PublicKey>,
+    /// What each peer owes.
+    asked: BTreeMap<PublicKey, Request>,
+    /// Peers not to be asked before some time.
     resting: BTreeMap<PublicKey, u64>,
     last_asked: Option<PublicKey>,
-    /// When to ask the next peer without waiting for the last.
-    next_ask_ms: u64,
-    /// Since when a peer has claimed more than this node holds.
+    /// By their first heights.
+    pages: BTreeMap<u64, Page>,
+    /// The average in the last page, from which the next ranges are sized.
+    block_bytes: usize,
+    /// How fast each peer's last large answer came, in bytes a second.
+    rates: BTreeMap<PublicKey, u64>,
+    /// Since when a peer has claimed more than this node holds, and since when consensus has lacked a block.
     behind_since_ms: Option<u64>,
-    /// One for each peer, oldest first.
-    requests: VecDeque<(PublicKey, Height, Option<BlockHash>)>,
-    served_until_ms: BTreeMap<Option<PublicKey>, u64>,
+    missing_since_ms: Option<u64>,
 }
 
 impl CatchUp {
     pub fn on_progress(&mut self) {
-        (self.behind_since_ms, self.next_ask_ms) = (None, 0);
+        (self.behind_since_ms, self.missing_since_ms) = (None, None);
     }
 
     pub fn forget(&mut self, peer: &PublicKey) {
         self.asked.remove(peer);
         self.resting.remove(peer);
+        self.rates.remove(peer);
     }
 
-    pub fn on_request(&mut self, from: PublicKey, height: Height, block: Option<BlockHash>) {
-        match self.requests.iter_mut().find(|request| request.0 == from) {
-            Some(request) => *request = (from, height, block),
-            None => self.requests.push_back((from, height, block)),
+    /// So many bytes of a peer's answer have come.
+    pub fn on_receiving(&mut self, peer: PublicKey, bytes: usize, now_ms: u64) {
+        if let Some(request) = self.asked.get(&peer) {
+            self.rates.insert(peer, bytes as u64 * 1_000 / (now_ms - request.asked_ms).max(1));
         }
+    }
+
+    /// Whether an answer that has taken long is likely to come sooner from another peer.
+    fn is_outpaced(&self, peer: &PublicKey) -> bool {
+        let best = self.rates.iter().filter(|(other, _)| *other != peer).map(|(_, rate)| *rate).max();
+        best.is_none_or(|best| self.rates.get(peer).is_none_or(|own| own * SLOWER < best))
+    }
+
+    /// The first heights from `next` on that are neither here nor in any of `coming`, up to a page.
+    fn first_gap(&self, next: u64, coming: &[Range<u64>]) -> Range<u64> {
+        let held =
+            self.pages.iter().map(|(first, page)| *first..first.saturating_add(page.blocks.len() as u64));
+        let mut covered: Vec<Range<u64>> = held.chain(coming.iter().cloned()).collect();
+        covered.sort_by_key(|range| range.start);
+        let count = PAGE_BYTES.div_ceil(self.block_bytes.max(1)).min(PAGE_BLOCKS) as u64;
+        let mut start = next;
+        for range in covered {
+            if range.start > start {
+                return start..range.start.min(start + count);
+            }
+            start = start.max(range.end);
+        }
+        start..start.saturating_add(count)
     }
 }
 
@@ -58,133 +108,241 @@ impl Replica {
         self.head.state.governance.protocol_version > PROTOCOL_VERSION
     }
 
-    /// Asks one peer, in turn, for what is missing. One that does not answer delays no other for long.
-    pub(super) fn fetch(&mut self) {
-        let (now_ms, patience_ms) = (self.now.steady_ms, self.timeout_ms() / 4);
-        let mut choices: BTreeMap<PublicKey, Option<BlockHash>> = BTreeMap::new();
-        let ahead = self.peers.linked().filter(|(_, peer)| peer.height > self.head.height());
-        for (key, peer) in ahead {
-            let due_ms = *self.catch_up.behind_since_ms.get_or_insert(now_ms) + patience_ms;
-            // A voter that is only just behind is probably about to commit by itself.
-            if self.is_voting() && peer.height.0 - self.head.height().0 <= 2 && now_ms < due_ms {
-                self.wake.at(due_ms);
-            } else {
-                choices.insert(*key, None);
-            }
-        }
-        for (hash, holders) in self.pbft.iter().flat_map(|pbft| pbft.missing()).rev() {
-            choices.extend(holders.into_iter().map(|holder| (holder, Some(hash))));
-        }
-        let catch_up = &mut self.catch_up;
-        catch_up.resting.retain(|_, until_ms| *until_ms > now_ms);
-        choices.retain(|key, _| self.peers.is_linked(key) && !catch_up.resting.contains_key(key));
-        let next = choices.iter().find(|(key, _)| Some(**key) > catch_up.last_asked);
-        let Some((&peer, &block)) = next.or(choices.first_key_value()) else { return };
-        if now_ms < catch_up.next_ask_ms {
-            return self.wake.at(catch_up.next_ask_ms);
-        }
-        (catch_up.last_asked, catch_up.next_ask_ms) = (Some(peer), now_ms + patience_ms);
-        self.wake.at(now_ms + patience_ms);
-        catch_up.asked.insert(peer);
-        catch_up.resting.insert(peer, now_ms + 8 * patience_ms);
-        if !self.needs_upgrade() {
-            self.send_direct(peer, Message::Fetch { height: self.next_height(), block });
+    pub(super) fn is_missing(&self, block: &BlockHash) -> bool {
+        self.pbft.iter().flat_map(|pbft| pbft.missing()).any(|(missing, _)| missing == *block)
+    }
+
+    fn silent_since_ms(&self, peer: &PublicKey, request: &Request) -> u64 {
+        self.peers.answering_ms(peer).max(request.asked_ms)
+    }
+
+    /// When another peer may be asked for the same.
+    fn late_ms(&self, peer: &PublicKey, request: &Request) -> u64 {
+        let silent_ms = self.silent_since_ms(peer, request) + self.patience_ms(peer);
+        match self.catch_up.is_outpaced(peer) {
+            true => silent_ms.min(request.asked_ms + self.duration_ms(Timer::SlowAnswer)),
+            false => silent_ms,
         }
     }
 
-    /// Takes a peer's answer. One that helped may be asked again at once; one that lied is passed over.
-    fn answered(
-        &mut self,
-        from: PublicKey,
-        take: impl FnOnce(&mut Self) -> Result<(), Halt>,
-    ) -> Result<(), Halt> {
-        if !self.catch_up.asked.remove(&from) {
-            return Err(Refusal::Stale.into());
+    /// The requests that are still counted on.
+    fn awaited(&self) -> impl Iterator<Item = (&Wanted, u64)> {
+        let all =
+            self.catch_up.asked.iter().map(|(peer, request)| (&request.wanted, self.late_ms(peer, request)));
+        all.filter(|(_, late_ms)| *late_ms > self.now.steady_ms)
+    }
+
+    fn may_ask(&self, peer: &PublicKey) -> bool {
+        let (now_ms, rest_ms) = (self.now.steady_ms, self.duration_ms(Timer::SilentPeerRests));
+        let is_given_up = |request| self.silent_since_ms(peer, request) + rest_ms <= now_ms;
+        self.peers.is_linked(peer)
+            && self.catch_up.asked.get(peer).is_none_or(is_given_up)
+            && self.catch_up.resting.get(peer).is_none_or(|until_ms| *until_ms <= now_ms)
+    }
+
+    /// Asks the next of these peers in turn, and returns whether any could be asked.
+    fn ask(&mut self, mut peers: Vec<PublicKey>, wanted: Wanted) -> bool {
+        peers.retain(|peer| self.may_ask(peer));
+        peers.sort_unstable();
+        let later = peers.iter().find(|peer| self.catch_up.last_asked.is_none_or(|last| **peer > last));
+        let Some(&peer) = later.or(peers.first()) else { return false };
+        let message = match &wanted {
+            Wanted::Block(hash) => Message::Fetch { height: self.next_height(), block: Some(*hash) },
+            Wanted::Range(range) if self.peers.dialect(&peer) == Some(Dialect::Second) => {
+                Message::FetchRange { first: Height(range.start), count: (range.end - range.start) as u16 }
+            }
+            Wanted::Range(range) => Message::Fetch { height: Height(range.start), block: None },
+        };
+        self.send_direct(peer, message);
+        self.catch_up.last_asked = Some(peer);
+        self.catch_up.asked.insert(peer, Request { wanted, asked_ms: self.now.steady_ms });
+        true
+    }
+
+    pub(super) fn fetch(&mut self) {
+        if self.needs_upgrade() {
+            return;
         }
-        let result = take(self);
+        if !self.fetch_missing_blocks() {
+            self.fetch_ranges();
+        }
+        if let Some(late_ms) = self.awaited().map(|(_, late_ms)| late_ms).min() {
+            self.wake.at(late_ms);
+        }
+    }
+
+    /// Whether something is coming sooner than a fetch would, until that time.
+    fn waits_until(&mut self, until_ms: u64) -> bool {
+        let is_waiting = self.now.steady_ms < until_ms;
+        if is_waiting {
+            self.wake.at(until_ms);
+        }
+        is_waiting
+    }
+
+    /// Until when the primary's proposal may simply be slower than the votes for it.
+    fn proposal_due_ms(&self, since_ms: u64) -> u64 {
+        let primary = self.primary();
+        let arriving_ms = match self.peers.answering_ms(&primary) {
+            0 => 0,
+            answering_ms => answering_ms + self.patience_ms(&primary),
+        };
+        let latest_ms = since_ms + self.duration_ms(Timer::SlowAnswer);
+        arriving_ms.min(latest_ms).max(since_ms + self.round_trip_ms(&primary))
+    }
+
+    /// Asks for the blocks that consensus needs, and returns whether the decided one is on its way.
+    fn fetch_missing_blocks(&mut self) -> bool {
+        let Some(pbft) = &self.pbft else { return false };
+        let (missing, is_decided) = (pbft.missing(), pbft.decision().is_some());
+        let mut is_coming = false;
+        for (hash, holders) in missing {
+            let since_ms = *self.catch_up.missing_since_ms.get_or_insert(self.now.steady_ms);
+            let due_ms = match self.rebuilding_until_ms() {
+                Some((rebuilt, until_ms)) if rebuilt == hash => until_ms,
+                _ if is_decided => self.proposal_due_ms(since_ms),
+                _ => 0,
+            };
+            let next = self.next_height().0;
+            let is_asked = self.awaited().any(|(wanted, _)| match wanted {
+                Wanted::Block(asked) => *asked == hash,
+                Wanted::Range(range) => is_decided && range.contains(&next),
+            });
+            is_coming |= is_asked || self.waits_until(due_ms) || self.ask(holders, Wanted::Block(hash));
+        }
+        is_coming && is_decided && !self.is_behind()
+    }
+
+    fn fetch_ranges(&mut self) {
+        let (now_ms, next) = (self.now.steady_ms, self.next_height().0);
+        let claims = self.peers.linked().map(|(key, peer)| (*key, peer.height.0));
+        let mut ahead: Vec<(PublicKey, u64)> = claims.filter(|(_, height)| *height >= next).collect();
+        if ahead.is_empty() {
+            return;
+        }
+        // A voter that is only just behind is probably about to commit by itself.
+        let since_ms = *self.catch_up.behind_since_ms.get_or_insert(now_ms);
+        let rebuilt_ms = self.rebuilding_until_ms().map_or(0, |(_, until_ms)| until_ms);
+        let due_ms =
+            (since_ms + self.duration_ms(Timer::Answer)).max(self.proposal_due_ms(since_ms)).max(rebuilt_ms);
+        if self.is_voting() && self.waits_until(due_ms) {
+            ahead.retain(|(_, height)| *height > next + 1);
+        }
+        loop {
+            let range = |(wanted, _): (&Wanted, u64)| match wanted {
+                Wanted::Range(range) => range.clone(),
+                Wanted::Block(_) => 0..0,
+            };
+            let mut coming: Vec<Range<u64>> = self.awaited().map(range).collect();
+            coming.retain(|range| range.end > next);
+            let gap = self.catch_up.first_gap(next, &coming);
+            let waiting_bytes: usize = self.catch_up.pages.values().map(|page| page.bytes).sum();
+            let has_room = coming.len() < REQUESTS && waiting_bytes < WAITING_BYTES;
+            let holders =
+                ahead.iter().filter(|(_, height)| *height >= gap.start).map(|(key, _)| *key).collect();
+            if !(has_room || gap.start == next) || !self.ask(holders, Wanted::Range(gap)) {
+                return;
+            }
+        }
+    }
+
+    /// One that could not help is not asked again at once, and one that lied is passed over.
+    fn judge_answer(&mut self, from: PublicKey, result: &Result<(), Halt>) {
         let rest_ms = match result {
-            Ok(()) => 0,
-            Err(Halt::Refused(Refusal::Stale)) => self.timeout_ms() / 4,
-            Err(_) => self.timeout_ms() * 5,
+            Ok(()) => return,
+            Err(Halt::Refused(Refusal::Stale)) => self.duration_ms(Timer::Answer),
+            Err(_) => {
+                self.catch_up.pages.retain(|_, page| page.from != from);
+                self.duration_ms(Timer::LyingPeerRests)
+            }
         };
         self.catch_up.resting.insert(from, self.now.steady_ms + rest_ms);
-        if self.catch_up.last_asked == Some(from) {
-            self.catch_up.next_ask_ms = 0;
-        }
-        result
     }
 
     pub(super) fn on_page(&mut self, from: PublicKey, blocks: Vec<CertifiedBlock>) -> Result<(), Halt> {
-        self.answered(from, |replica| {
-            let before = replica.head.height();
-            for CertifiedBlock { block, certificate } in blocks {
-                if block.header.height != replica.next_height() || replica.needs_upgrade() {
-                    continue;
-                }
-                let (head, subject) = (&replica.head, (Phase::Commit, block.header.height, block.hash()));
-                certificate
-                    .check(&head.chain_id, &head.validators, &replica.verifier, subject)
-                    .map_err(Refusal::from)?;
-                if !block.is_whole() {
-                    return Err(Refusal::from(Invalid::Body).into());
-                }
-                replica.commit(&block, certificate)?;
-            }
-            if replica.head.height() > before { Ok(()) } else { Err(Refusal::Stale.into()) }
-        })
+        let bytes: usize = blocks.iter().map(CertifiedBlock::size).sum();
+        if bytes >= TELLING_BYTES {
+            self.catch_up.on_receiving(from, bytes, self.now.steady_ms);
+        }
+        let request = self.catch_up.asked.remove(&from).ok_or(Refusal::Stale)?;
+        let next = self.next_height().0;
+        let heights = || blocks.iter().map(|certified| certified.block.header.height.0);
+        let first = heights().next().unwrap_or(0);
+        let is_asked =
+            first <= next || matches!(request.wanted, Wanted::Range(range) if range.start == first);
+        let is_consecutive = heights().is_sorted_by(|a, b| a.checked_add(1) == Some(*b));
+        if !is_asked || !is_consecutive || heights().next_back().is_none_or(|last| last < next) {
+            let result = Err(Refusal::Stale.into());
+            self.judge_answer(from, &result);
+            return result;
+        }
+        self.catch_up.block_bytes = bytes / blocks.len();
+        let page = Page { from, blocks, bytes };
+        if first > next {
+            self.catch_up.pages.insert(first, page);
+            return Ok(());
+        }
+        self.commit_page(page)
+    }
+
+    /// Commits one page that was waiting for earlier blocks. The next is left for the next step.
+    pub(super) fn commit_waiting_page(&mut self) -> Result<(), Fatal> {
+        let next = self.next_height().0;
+        let Some(entry) = self.catch_up.pages.first_entry().filter(|entry| *entry.key() <= next) else {
+            return Ok(());
+        };
+        let page = entry.remove();
+        let from = page.from;
+        let result = self.commit_page(page);
+        self.wake.at(self.now.steady_ms);
+        self.note(from, result)
+    }
+
+    fn commit_page(&mut self, Page { from, blocks, .. }: Page) -> Result<(), Halt> {
+        let result = blocks.into_iter().try_for_each(|certified| self.commit_certified(certified));
+        self.judge_answer(from, &result);
+        result
+    }
+
+    fn commit_certified(
+        &mut self,
+        CertifiedBlock { block, certificate }: CertifiedBlock,
+    ) -> Result<(), Halt> {
+        if block.header.height != self.next_height() || self.needs_upgrade() {
+            return Ok(());
+        }
+        let (head, subject) = (&self.head, (Phase::Commit, block.header.height, block.hash()));
+        certificate
+            .check(&head.chain_id, &head.validators, &self.verifier, subject)
+            .map_err(Refusal::from)?;
+        if !block.is_whole() {
+            return Err(Refusal::from(Invalid::Body).into());
+        }
+        Ok(self.commit(&block, certificate)?)
     }
 
     pub(super) fn on_block(&mut self, from: PublicKey, block: Arc<Block>) -> Result<(), Halt> {
-        self.answered(from, |replica| {
-            let (hash, height) = (block.hash(), block.header.height);
-            if !replica.pbft.iter().flat_map(|pbft| pbft.missing()).any(|(missing, _)| missing == hash) {
-                return Err(Refusal::Stale.into());
-            }
-            match replica.validate(&block)? {
-                Ok(()) => replica.pbft.iter_mut().for_each(|pbft| pbft.on_fetched(block.clone())),
-                // A quorum voted for this header, so any fault but a swapped body is this node's.
-                Err(cause) if block.is_whole() => return Err(Fatal::Diverged { height, cause }.into()),
-                Err(_) => return Err(Refusal::from(Invalid::Body).into()),
-            }
-            Ok(())
-        })
+        if self.awaits_whole(&from, &block.hash()) {
+            return self.on_rebuilt(block);
+        }
+        self.catch_up.asked.remove(&from).ok_or(Refusal::Stale)?;
+        let result = self.take_missing_block(block);
+        self.judge_answer(from, &result);
+        result
     }
 
-    /// Answers the requests that are within their budgets, and leaves the rest for later.
-    pub(super) fn serve(&mut self, disk: &impl Disk) -> Result<(), Fatal> {
-        let now_ms = self.now.steady_ms;
-        self.catch_up.served_until_ms.retain(|_, until_ms| *until_ms > now_ms);
-        for request @ (peer, height, hash) in mem::take(&mut self.catch_up.requests) {
-            let budget = self.head.validators.contains(&peer).then_some(peer);
-            // Blocks of this very step are not on the disk yet.
-            let unstored = self.effects.commits.first().is_some_and(|c| c.executed.head.height() <= height);
-            let busy_until = self.catch_up.served_until_ms.get(&budget).copied();
-            if let Some(later_ms) = busy_until.or(unstored.then_some(now_ms)) {
-                self.catch_up.requests.push_back(request);
-                self.wake.at(later_ms);
-                continue;
+    pub(super) fn take_missing_block(&mut self, block: Arc<Block>) -> Result<(), Halt> {
+        if !self.is_missing(&block.hash()) {
+            return Err(Refusal::Stale.into());
+        }
+        match self.validate(&block)? {
+            Ok(()) => self.pbft.iter_mut().for_each(|pbft| pbft.on_fetched(block.clone())),
+            // A quorum voted for this header, so any fault but a swapped body is this node's.
+            Err(cause) if block.is_whole() => {
+                return Err(Fatal::Diverged { height: block.header.height, cause }.into());
             }
-            let held = hash.and_then(|hash| self.pbft.as_ref()?.block(&hash).cloned());
-            let (bytes, answer) = match held {
-                Some(block) => (block.size(), Message::Block(block)),
-                None => page(disk, height)?,
-            };
-            self.catch_up.served_until_ms.insert(budget, now_ms + 1 + (bytes / SERVED_BYTES_PER_MS) as u64);
-            self.send_direct(peer, answer);
+            Err(_) => return Err(Refusal::from(Invalid::Body).into()),
         }
         Ok(())
     }
-}
-
-fn page(disk: &impl Disk, mut height: Height) -> Result<(usize, Message), Fatal> {
-    let (mut blocks, mut bytes) = (Vec::new(), 0);
-    while bytes < PAGE_BYTES
-        && blocks.len() < PAGE_BLOCKS
-        && let Some(certified) = disk.block(height)?
-    {
-        bytes += certified.block.size() + 96 * certified.certificate.signatures.len();
-        blocks.push(certified);
-        height = height.next();
-    }
-    Ok((bytes, Message::Page(blocks)))
 }

@@ -1,16 +1,33 @@
 //! What a replica can tell an operator about itself and the network.
 
-use super::{Replica, admitted};
+use super::{Gauge, Replica, admitted, peers::Peer};
 use crate::{
-    api::{Activity, Role, Status, ValidatorStatus},
+    api::{Activity, LinkStatus, Role, Status, ValidatorStatus},
     chain::{Validator, View},
+    crypto::PublicKey,
     ledger::Name,
 };
 
 /// How far behind a node may be while blocks are flowing, and still count as caught up.
 const SLACK_BLOCKS: u64 = 3;
 
+/// The most that a peer's word for its own disk may excuse its silence.
+const LONGEST_SYNC_MS: u64 = 60_000;
+
+/// Whether a vote's round trip takes half of `timeout_ms`, or the backlog all of it.
+fn is_slow(link: &LinkStatus, timeout_ms: u64) -> bool {
+    let is_backed_up = |rate: u64| link.backlog_bytes.saturating_mul(1_000) > rate.saturating_mul(timeout_ms);
+    link.round_trip_ms.is_some_and(|ms| ms >= timeout_ms / 2) || link.bytes_per_s.is_some_and(is_backed_up)
+}
+
 impl Replica {
+    /// A peer that is live, or whose silence its slow disk explains.
+    fn reachable_peer(&self, key: &PublicKey) -> Option<&Peer> {
+        let peer = self.peers.known.get(key).filter(|peer| peer.status.is_some())?;
+        let syncing_ms = 3 * peer.sync_ms.unwrap_or(0).min(LONGEST_SYNC_MS);
+        (self.peers.gone_ms(key, self.timeout_ms() + syncing_ms) > self.now.steady_ms).then_some(peer)
+    }
+
     fn since_commit_ms(&self) -> u64 {
         self.committed_ms.map_or(u64::MAX, |ms| self.now.steady_ms - ms)
     }
@@ -40,7 +57,11 @@ impl Replica {
         let is_me = *key == self.me;
         let peer = self.peers.known.get(key).filter(|peer| peer.status.is_some());
         let status = if is_me { Some(self.own_status()) } else { peer.and_then(|peer| peer.status.clone()) };
-        let connected = is_me || self.live_peer(key).is_some();
+        let connected = is_me || self.reachable_peer(key).is_some();
+        let link = self.peers.is_linked(key).then(|| {
+            let Gauge { round_trip_ms, bytes_per_s, backlog_bytes } = self.peers.gauge(key);
+            LinkStatus { round_trip_ms, bytes_per_s, backlog_bytes }
+        });
         ValidatorStatus {
             name: name.clone(),
             key: *key,
@@ -50,6 +71,8 @@ impl Replica {
             view: status.as_ref().map(|status| status.view),
             version: status.map(|status| status.version.map(|part| part.to_string()).join(".")),
             clock_skew_ms: if is_me { Some(0) } else { peer.map(|peer| peer.clock_skew_ms) },
+            sync_ms: if is_me { Some(self.pace.sync_ms) } else { peer.and_then(|peer| peer.sync_ms) },
+            link,
         }
     }
 
@@ -91,6 +114,14 @@ impl Replica {
         let mut evidence: Vec<Name> = self.evidence().iter().map(|e| e.validator.clone()).collect();
         evidence.sort();
         evidence.dedup();
+        // By the setting, since the timeout that was learned has grown to suit them.
+        let set_ms = head.params().view_timeout_ms;
+        let named = |is_so: &dyn Fn(&ValidatorStatus) -> bool| {
+            validators.iter().filter(|v| is_so(v)).map(|v| v.name.clone()).collect()
+        };
+        let slow_links = named(&|v| v.link.is_some_and(|link| is_slow(&link, set_ms)));
+        let slow_disks = named(&|v| v.sync_ms.is_some_and(|ms| ms >= set_ms / 4));
+        let ahead_ms = head.header.time_ms.saturating_sub(self.now.clock_ms);
         let own_name = admitted(head).into_iter().find(|node| node.key == self.me).map(|node| node.name);
 
         Status {
@@ -119,6 +150,10 @@ impl Replica {
             waiting_for,
             safe_to_stop: !self.is_voting() || able_others >= quorum,
             evidence,
+            timeout_ms: self.timeout_ms(),
+            slow_links,
+            slow_disks,
+            time_ahead_ms: (ahead_ms > head.params().max_clock_drift_ms).then_some(ahead_ms),
             validators,
         }
     }

@@ -1,21 +1,17 @@
 //! What goes into a replica and what comes out. The types let a message out only after the writes
 //! before it are synced.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 
-use super::{catch_up::PAGE_BLOCKS, recovery::Answer};
+use super::{BatchNumber, Dialect, Message};
 use crate::{
     chain::{
-        Block, BlockHash, Certificate, CertifiedBlock, Evidence, Height, View,
+        BlockHash, Certificate, CertifiedBlock, Evidence, Height, View,
         head::{Executed, Invalid},
     },
-    consensus::{self, Promises, Refusal},
-    crypto::{Hash, PublicKey},
-    encoding::at_most,
-    ledger::{MAX_BLOCK_SIGNATURES, ReadError, Reason, Verified},
+    consensus::{Promises, Refusal},
+    crypto::PublicKey,
+    ledger::{ReadError, Reason, Verified},
 };
 
 /// The time of a step. Timers use a clock that never jumps; only blocks and expiry use the date.
@@ -25,35 +21,15 @@ pub(crate) struct Now {
     pub clock_ms: u64,
 }
 
-/// Between peers. The transport proves who sent it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Message {
-    Consensus(consensus::Message),
-    Status(PeerStatus),
-    /// Transactions that the sender has watched for too long.
-    Overdue(#[serde(deserialize_with = "at_most::<MAX_BLOCK_SIGNATURES, _, _>")] Vec<Bytes>),
-    /// Asks for certified blocks from a height on or, if it is still open, for one block of it.
-    Fetch {
-        height: Height,
-        block: Option<BlockHash>,
-    },
-    Page(#[serde(deserialize_with = "at_most::<PAGE_BLOCKS, _, _>")] Vec<CertifiedBlock>),
-    Block(Arc<Block>),
-    /// From a validator that has lost its journal.
-    Challenge(Hash),
-    Answer(Answer),
-    Evidence(Box<Evidence>),
-}
-
-/// Only ever a hint.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct PeerStatus {
-    /// Its last block.
-    pub height: Height,
-    pub view: View,
-    pub voting: bool,
-    pub clock_ms: u64,
-    pub version: [u16; 3],
+/// What the transport has measured of a link. It measures only the backlog in the first dialect.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Gauge {
+    /// With the wait in queues that a vote has too.
+    pub round_trip_ms: Option<u64>,
+    /// What it carried to the peer when it last had all that it could take.
+    pub bytes_per_s: Option<u64>,
+    /// What waits for the link, or is on it.
+    pub backlog_bytes: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -71,9 +47,16 @@ pub(crate) enum Input {
         source: Source,
         transactions: Vec<Verified>,
     },
+    /// A link has come up or, with no dialect, has closed.
     Link {
         peer: PublicKey,
-        up: bool,
+        dialect: Option<Dialect>,
+    },
+    Gauges(Vec<(PublicKey, Gauge)>),
+    /// So much of a large message has come, other than a batch of transactions, and more is coming.
+    Receiving {
+        from: PublicKey,
+        bytes: usize,
     },
 }
 
@@ -81,7 +64,7 @@ pub(crate) enum Input {
 pub(crate) enum Source {
     /// Answered by a [`Report::Submitted`] with this ticket.
     Client(u64),
-    Peer(PublicKey),
+    Peer(PublicKey, Option<BatchNumber>),
 }
 
 #[derive(Clone, Debug)]
@@ -92,8 +75,12 @@ pub(crate) enum Source {
 pub(crate) enum Outgoing {
     /// Straight to each of `to`; and with `gossip`, also to everyone by any way that is open.
     Message { to: Vec<PublicKey>, gossip: bool, message: Message },
-    /// For the receivers' intake: to some peers, or with `None` to everyone by gossip.
-    Transactions { to: Option<Vec<PublicKey>>, transactions: Vec<Bytes> },
+    /// For the receivers' intake. They acknowledge a batch that has a number.
+    Transactions { to: Vec<PublicKey>, batch: Option<BatchNumber>, transactions: Vec<Bytes> },
+    /// For everyone's intake, by any way that is open.
+    GossipedTransactions(Vec<Bytes>),
+    /// This block's proposal has failed, so whatever of it has not left yet need not.
+    Withdraw(BlockHash),
 }
 
 /// For clients, logs and metrics.
@@ -152,6 +139,8 @@ pub(crate) trait Disk {
     fn block(&self, height: Height) -> Result<Option<CertifiedBlock>, Fatal>;
     /// The height up to which the state tree's backing has every entry.
     fn written_back(&self) -> Height;
+    /// How long a sync has lately taken.
+    fn sync_ms(&self) -> u64;
 
     fn commit(&mut self, blocks: Vec<Committed>) -> Result<(), Fatal>;
     fn journal(&mut self, promises: &Promises) -> Result<(), Fatal>;

@@ -4,25 +4,40 @@
 //! around it.
 
 mod agreement;
+mod building;
 mod catch_up;
 mod diagnosis;
+mod early;
+mod holdings;
 pub(crate) mod intake;
 mod io;
+mod messages;
+pub(crate) mod outline;
+mod overdue;
+mod pace;
 mod peers;
 mod pool;
+mod queue;
+mod rebuilding;
 mod recovery;
+mod repeats;
+mod serving;
+mod spreading;
 mod transactions;
 mod watch;
 mod witness;
 
 use std::{collections::BTreeMap, mem, sync::Arc};
 
-pub(crate) use io::{
-    Committed, Disk, Effects, Fatal, Input, Message, Now, Outgoing, PeerStatus, Released, Report, Source,
-};
+use early::Addressed;
+pub(crate) use io::{Committed, Disk, Effects, Fatal, Gauge, Input, Now, Outgoing, Released, Report, Source};
+pub(crate) use messages::{BatchNumber, Dialect, Message, PeerStatus, Progress};
+use pace::Timer;
 pub(crate) use peers::{Admitted, admitted};
 pub(crate) use pool::DEFAULT_POOL_BYTES;
+pub(crate) use queue::{Lane, Postage, SendQueue};
 pub(crate) use recovery::Answer;
+use serving::{PAGE_BLOCKS, Request, Wanted};
 
 use crate::{
     chain::{BlockHash, Evidence, Head, Height, View, head::Executed},
@@ -86,17 +101,23 @@ pub(crate) struct Replica {
     pbft: Option<Pbft>,
     /// Executions of the blocks that `pbft` holds.
     candidates: BTreeMap<BlockHash, Executed>,
-    early: agreement::Early,
+    early: early::Early,
+    rebuilding: Option<rebuilding::Rebuilding>,
+    repeats: repeats::Repeats,
+    pace: pace::Pace,
+    block_size: building::BlockSize,
     pool: pool::Pool,
+    spreader: spreading::Spreader,
+    holdings: holdings::Holdings,
     watch: watch::Watch,
-    overdue: transactions::Overdue,
+    overdue: overdue::Overdue,
     peers: peers::Peers,
     catch_up: catch_up::CatchUp,
+    server: serving::Server,
     recovery: recovery::Recovery,
     witness: witness::Witness,
-    /// When it last committed, and when it last signed something new.
+    /// When it last committed.
     committed_ms: Option<u64>,
-    spoke_ms: u64,
     next_heartbeat_ms: u64,
     wake: Wake,
     /// The disk's `written_back`: now, and when the state tree last shed.
@@ -110,6 +131,7 @@ impl Replica {
     pub fn new(setup: Setup, now: Now) -> Self {
         let mut replica = Self {
             me: setup.key.public(),
+            spreader: spreading::Spreader::new(setup.key.public(), now.clock_ms),
             key: setup.key,
             verifier: setup.verifier,
             now,
@@ -118,16 +140,21 @@ impl Replica {
             promises: setup.promises,
             pbft: None,
             candidates: BTreeMap::new(),
-            early: agreement::Early::default(),
+            early: early::Early::default(),
+            rebuilding: None,
+            repeats: repeats::Repeats::default(),
+            pace: pace::Pace::default(),
+            block_size: building::BlockSize::default(),
+            holdings: holdings::Holdings::default(),
             pool: pool::Pool::new(setup.pool_bytes),
             watch: watch::Watch::new(now.steady_ms),
-            overdue: transactions::Overdue::default(),
+            overdue: overdue::Overdue::default(),
             peers: peers::Peers::new(now.steady_ms),
             catch_up: catch_up::CatchUp::default(),
+            server: serving::Server::default(),
             recovery: recovery::Recovery::new(setup.seed, setup.vote_without_journal, now.steady_ms),
             witness: witness::Witness::new(setup.evidence),
             committed_ms: None,
-            spoke_ms: now.steady_ms,
             next_heartbeat_ms: now.steady_ms,
             wake: Wake::default(),
             written_back: Height(0),
@@ -147,7 +174,8 @@ impl Replica {
         disk: &impl Disk,
     ) -> Result<Effects, Fatal> {
         (self.now, self.wake) = (now, Wake::default());
-        self.written_back = disk.written_back();
+        (self.written_back, self.pace.sync_ms) = (disk.written_back(), disk.sync_ms());
+        self.measure();
         for input in inputs {
             match input {
                 Input::Message { from, message } => {
@@ -156,17 +184,28 @@ impl Replica {
                     self.commit_decided()?;
                 }
                 Input::Transactions { source, transactions } => self.on_transactions(source, transactions)?,
-                Input::Link { peer, up } => self.on_link(peer, up),
+                Input::Link { peer, dialect } => self.on_link(peer, dialect),
+                Input::Gauges(gauges) => {
+                    gauges.into_iter().for_each(|(peer, gauge)| self.peers.on_gauge(&peer, gauge));
+                    self.measure();
+                }
+                Input::Receiving { from, bytes } => {
+                    self.peers.on_receiving(from, now);
+                    self.catch_up.on_receiving(from, bytes, now.steady_ms);
+                }
             }
         }
         if now.steady_ms >= self.next_heartbeat_ms {
-            self.next_heartbeat_ms = now.steady_ms + self.timeout_ms() / 4;
+            self.next_heartbeat_ms = now.steady_ms + self.duration_ms(Timer::Heartbeat);
             self.heartbeat();
             self.expire()?;
             self.challenge();
         }
         self.recover()?;
+        self.spread();
+        self.age_own_batches();
         self.advance()?;
+        self.acknowledge();
         self.forward_overdue();
         self.fetch();
         self.serve(disk)?;
@@ -191,23 +230,49 @@ impl Replica {
         self.pbft.as_ref().map_or(View(0), Pbft::view)
     }
 
+    pub fn primary(&self) -> PublicKey {
+        self.schedule.primary(self.view()).key
+    }
+
     pub fn is_voting(&self) -> bool {
         self.pbft.is_some()
     }
 
     fn on_message(&mut self, from: PublicKey, message: Message) -> Result<(), Halt> {
         self.peers.hear(from, self.now);
+        let mut serve = |height, wanted| {
+            self.server.on_request(Request { peer: from, height, wanted });
+            Ok(())
+        };
         match message {
-            Message::Consensus(message) => self.on_consensus(from, message),
+            Message::Fetch { height, block: None } => serve(height, Wanted::Page { count: PAGE_BLOCKS }),
+            Message::Fetch { height, block: Some(block) } => serve(height, Wanted::Block(block)),
+            Message::FetchRange { first, count } => serve(first, Wanted::Page { count: count.into() }),
+            Message::FetchParts { height, block, positions } => {
+                serve(height, Wanted::Parts(block, positions))
+            }
+            Message::Consensus(message) => self.on_consensus(from, Addressed::Whole(message)),
+            Message::Outline(outline) => self.on_consensus(from, Addressed::Outline(outline)),
+            Message::Parts { block, transactions } => self.on_parts(from, block, transactions),
             Message::Status(status) => {
                 self.peers.on_status(from, status, self.now);
+                self.repeat_proposal_if_lacked(from);
+                Ok(())
+            }
+            Message::Progress(progress) => {
+                self.spreader.on_acknowledged(from, progress.batch, self.now.steady_ms);
+                self.peers.on_progress(from, progress, self.now);
+                self.repeat_proposal_if_lacked(from);
+                Ok(())
+            }
+            Message::Holdings(claim) => {
+                self.holdings.on_claim(from, claim);
                 Ok(())
             }
             Message::Overdue(transactions) => self.on_overdue(from, transactions),
-            Message::Fetch { height, block } => {
-                self.catch_up.on_request(from, height, block);
-                Ok(())
-            }
+            Message::OverdueNames(names) => self.on_overdue_names(from, names),
+            Message::FetchOverdue(names) => self.on_fetch_overdue(from, names),
+            Message::OverdueParts(transactions) => self.on_overdue_parts(from, transactions),
             Message::Page(blocks) => self.on_page(from, blocks),
             Message::Block(block) => self.on_block(from, block),
             Message::Challenge(challenge) => self.on_challenge(from, challenge),
@@ -234,11 +299,6 @@ impl Replica {
     /// A validator, or admitted to become one.
     fn has_seat(&self, key: &PublicKey) -> bool {
         self.head.state.governance.nodes().any(|node| node.key == *key)
-    }
-
-    /// T.
-    fn timeout_ms(&self) -> u64 {
-        self.head.params().view_timeout_ms
     }
 
     fn next_height(&self) -> Height {

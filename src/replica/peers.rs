@@ -1,17 +1,13 @@
-//! Who may be a peer, what is known of each, and how a message reaches them when any may be lost.
+//! Who may be a peer, what is known of each, and how a message reaches them.
 
 use std::collections::BTreeMap;
 
-use super::{Message, Now, Outgoing, PeerStatus, Replica};
+use super::{Dialect, Gauge, Message, Now, Outgoing, PeerStatus, Progress, Replica};
 use crate::{
     chain::{Head, Height},
-    consensus::Pbft,
     crypto::PublicKey,
     ledger::Name,
 };
-
-/// A proposal waits another quarter of the view timeout for each of these before it is repeated.
-const REPEAT_STEP_BYTES: u64 = 64 << 10;
 
 /// A node that may stay connected.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,15 +39,30 @@ pub(crate) fn admitted(head: &Head) -> Vec<Admitted> {
 
 #[derive(Default)]
 pub(super) struct Peer {
-    pub linked: bool,
+    /// That of its link, while there is one.
+    pub dialect: Option<Dialect>,
+    pub gauge: Gauge,
     /// When anything from it last arrived, by any way.
     heard_ms: Option<u64>,
     /// Whether its link has closed since.
     closed: bool,
+    /// When part of a large message from it last arrived.
+    answering_ms: u64,
     /// The height that it claims.
     pub height: Height,
     pub status: Option<PeerStatus>,
     pub clock_skew_ms: i64,
+    /// From its last [`Progress`] on this link.
+    pub has_proposal: bool,
+    sent_ms: u64,
+    pub echoed_ms: u64,
+    pub sync_ms: Option<u64>,
+}
+
+impl Peer {
+    pub fn is_linked(&self) -> bool {
+        self.dialect.is_some()
+    }
 }
 
 /// The shell passes on only admitted and configured peers, which bounds this.
@@ -87,16 +98,46 @@ impl Peers {
     pub fn gone_ms(&self, key: &PublicKey, timeout_ms: u64) -> u64 {
         match self.known.get(key) {
             Some(peer) if peer.closed => 0,
-            peer => peer.and_then(|peer| peer.heard_ms).unwrap_or(self.started_ms) + timeout_ms,
+            peer => peer.and_then(|peer| peer.heard_ms).unwrap_or(self.started_ms).saturating_add(timeout_ms),
         }
     }
 
+    pub fn on_progress(&mut self, from: PublicKey, progress: Progress, now: Now) {
+        self.on_status(from, progress.status, now);
+        let peer = self.known.entry(from).or_default();
+        (peer.sent_ms, peer.echoed_ms) = (progress.sent_ms, progress.echoed_ms);
+        (peer.has_proposal, peer.sync_ms) = (progress.has_proposal, Some(progress.sync_ms));
+    }
+
+    pub fn on_receiving(&mut self, from: PublicKey, now: Now) {
+        self.hear(from, now);
+        self.known.entry(from).or_default().answering_ms = now.steady_ms;
+    }
+
+    pub fn on_gauge(&mut self, key: &PublicKey, gauge: Gauge) {
+        if let Some(peer) = self.known.get_mut(key).filter(|peer| peer.is_linked()) {
+            peer.gauge = gauge;
+        }
+    }
+
+    pub fn gauge(&self, key: &PublicKey) -> Gauge {
+        self.known.get(key).map(|peer| peer.gauge).unwrap_or_default()
+    }
+
+    pub fn answering_ms(&self, key: &PublicKey) -> u64 {
+        self.known.get(key).map_or(0, |peer| peer.answering_ms)
+    }
+
+    pub fn dialect(&self, key: &PublicKey) -> Option<Dialect> {
+        self.known.get(key)?.dialect
+    }
+
     pub fn is_linked(&self, key: &PublicKey) -> bool {
-        self.known.get(key).is_some_and(|peer| peer.linked)
+        self.dialect(key).is_some()
     }
 
     pub fn linked(&self) -> impl Iterator<Item = (&PublicKey, &Peer)> {
-        self.known.iter().filter(|(_, peer)| peer.linked)
+        self.known.iter().filter(|(_, peer)| peer.is_linked())
     }
 }
 
@@ -111,14 +152,15 @@ impl Replica {
         self.head.validators.keys().filter(|key| *key != self.me).collect()
     }
 
-    /// Sends over the direct links, and by gossip too if that is the only way to somebody who may be
-    /// there. Nothing is gossiped for the sake of a validator that has long been silent.
-    pub(super) fn send(&mut self, mut to: Vec<PublicKey>, mut gossip: bool, message: Message) {
-        let may_be_there = |key| {
-            let heard_ms = self.peers.known.get(key).and_then(|peer: &Peer| peer.heard_ms);
-            heard_ms.is_some_and(|heard_ms| self.now.steady_ms < heard_ms + self.timeout_ms())
-        };
-        gossip |= to.iter().any(|key| !self.peers.is_linked(key) && may_be_there(key));
+    /// Whether gossip is the only way to a peer. Nothing is gossiped for one that has long been silent.
+    pub(super) fn is_only_heard(&self, key: &PublicKey) -> bool {
+        let unlinked = self.peers.known.get(key).filter(|peer| !peer.is_linked());
+        unlinked.and_then(|peer| peer.heard_ms).is_some_and(|ms| self.now.steady_ms < ms + self.timeout_ms())
+    }
+
+    /// Sends over the direct links, and by gossip too if that is the only way to one of these peers.
+    pub(super) fn send(&mut self, mut to: Vec<PublicKey>, message: Message) {
+        let gossip = to.iter().any(|key| self.is_only_heard(key));
         to.retain(|key| self.peers.is_linked(key));
         if gossip || !to.is_empty() {
             self.effects.released.outgoing.push(Outgoing::Message { to, gossip, message });
@@ -127,13 +169,13 @@ impl Replica {
 
     /// For what is too large, or too particular, to gossip.
     pub(super) fn send_direct(&mut self, to: PublicKey, message: Message) {
-        if self.peers.is_linked(&to) {
-            self.send(vec![to], false, message);
+        if self.peers.dialect(&to).is_some_and(|dialect| dialect >= message.dialect()) {
+            self.send(vec![to], message);
         }
     }
 
-    pub(super) fn tell_validators(&mut self, message: Message) {
-        self.send(self.other_validators(), false, message);
+    pub(super) fn gossip(&mut self, message: Message) {
+        self.effects.released.outgoing.push(Outgoing::Message { to: Vec::new(), gossip: true, message });
     }
 
     pub(super) fn own_status(&self) -> PeerStatus {
@@ -152,64 +194,66 @@ impl Replica {
         }
     }
 
+    pub(super) fn send_status(&mut self, to: PublicKey) {
+        let Some(peer) = self.peers.known.get(&to) else { return };
+        let status = self.own_status();
+        let message = match peer.dialect {
+            None => return,
+            Some(Dialect::First) => Message::Status(status),
+            Some(Dialect::Second) => Message::Progress(Progress {
+                status,
+                has_proposal: self.may_vote_on_rebuilt_block()
+                    || self.pbft.as_ref().is_some_and(|pbft| pbft.has_judged_proposal()),
+                sent_ms: self.now.steady_ms,
+                echoed_ms: peer.sent_ms,
+                batch: self.holdings.taken_from(&to),
+                sync_ms: self.pace.sync_ms,
+            }),
+        };
+        self.send_direct(to, message);
+    }
+
     /// Peers that do not vote learn of a block only this way.
     pub(super) fn tell_followers(&mut self) {
         let follows = |peer: &Peer| {
             peer.height < self.head.height() && peer.status.as_ref().is_some_and(|status| !status.voting)
         };
         let followers = self.peers.linked().filter(|(_, peer)| follows(peer)).map(|(key, _)| *key);
-        self.send(followers.collect(), false, Message::Status(self.own_status()));
+        self.send(followers.collect(), Message::Status(self.own_status()));
     }
 
     pub(super) fn heartbeat(&mut self) {
-        self.send(
-            self.peers.linked().map(|(key, _)| *key).collect(),
-            true,
-            Message::Status(self.own_status()),
-        );
-        let quiet_ms = self.now.steady_ms - self.spoke_ms;
-        if quiet_ms >= self.timeout_ms() / 4 {
-            // The delay may be from load and not from loss, and copies of a block would add to that load. So
-            // a larger one waits longer, and is gossiped only as a last resort.
-            let bytes = self.pbft.as_ref().and_then(Pbft::own_proposal).map_or(0, |proposal| proposal.size());
-            let patience_ms = self.timeout_ms() / 4 * (1 + bytes as u64 / REPEAT_STEP_BYTES);
-            if quiet_ms >= patience_ms {
-                self.repeat_proposal(self.other_validators(), quiet_ms >= 2 * patience_ms);
-            }
-            self.repeat_votes(self.other_validators(), true);
+        // Every node needs to hear the validators, and the validators every node.
+        let is_validator = self.head.validators.contains(&self.me);
+        let mut listeners = admitted(&self.head).into_iter().filter(|node| is_validator || node.is_validator);
+        if listeners.any(|node| node.key != self.me && !self.peers.is_linked(&node.key)) {
+            self.gossip(Message::Status(self.own_status()));
         }
+        for key in Vec::from_iter(self.peers.linked().map(|(key, _)| *key)) {
+            self.send_status(key);
+        }
+        if !self.pool.is_empty() {
+            self.holdings.tell_again();
+        }
+        self.repeat();
     }
 
-    fn repeat_proposal(&mut self, mut to: Vec<PublicKey>, gossip: bool) {
-        let Some(pbft) = &self.pbft else { return };
-        let is_there = |key: &_| self.peers.gone_ms(key, self.timeout_ms()) > self.now.steady_ms;
-        to.retain(|key| !pbft.has_prepared(key) && is_there(key));
-        if let Some(proposal) = pbft.own_proposal().filter(|_| !to.is_empty()) {
-            self.send(to, gossip, Message::Consensus(proposal));
-        }
-    }
-
-    fn repeat_votes(&mut self, to: Vec<PublicKey>, gossip: bool) {
-        for message in self.pbft.as_ref().map(Pbft::repeats).unwrap_or_default() {
-            self.send(to.clone(), gossip, Message::Consensus(message));
-        }
-    }
-
-    pub(super) fn on_link(&mut self, key: PublicKey, up: bool) {
+    pub(super) fn on_link(&mut self, key: PublicKey, dialect: Option<Dialect>) {
         let peer = self.peers.known.entry(key).or_default();
-        (peer.linked, peer.closed) = (up, !up);
+        (peer.dialect, peer.closed, peer.gauge) = (dialect, dialect.is_none(), Gauge::default());
+        (peer.has_proposal, peer.sent_ms, peer.echoed_ms, peer.sync_ms) = (false, 0, 0, None);
         self.catch_up.forget(&key);
-        if !up {
+        self.spreader.on_link(key, dialect);
+        self.holdings.on_link(&key);
+        if dialect.is_none() {
             // If only the link has failed, the peer learns at once that this node is not gone.
-            return self.send(Vec::new(), true, Message::Status(self.own_status()));
+            return self.gossip(Message::Status(self.own_status()));
         }
         self.peers.hear(key, self.now);
-        self.send_direct(key, Message::Status(self.own_status()));
+        self.send_status(key);
         self.share_evidence(key);
         if self.head.validators.contains(&key) {
-            self.repeat_proposal(vec![key], false);
-            self.repeat_votes(vec![key], false);
-            self.offer_pool(key);
+            self.repeat_on_new_link(key);
         }
     }
 }

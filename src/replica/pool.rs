@@ -1,9 +1,13 @@
-//! The transactions that wait for a block: first in, first out, with a share for each origin.
+//! The transactions that wait for a block: a queue and a share for each origin.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    iter,
+};
 
 use foldhash::HashMap;
 
+use super::BatchNumber;
 use crate::{
     crypto::{Hash, PublicKey},
     ledger::{Reason, Sender, Verified},
@@ -18,20 +22,37 @@ const MAX_RIVALS: usize = 8;
 /// The node that first took a transaction. All peers that are not validators are `None`, together.
 pub(super) type Origin = Option<PublicKey>;
 
+/// Rises with the order of arrival.
+pub(super) type Place = u64;
+
+/// The batch in which a transaction was sent to every validator.
+#[derive(Clone, Copy)]
+pub(super) struct Batch {
+    pub spreader: PublicKey,
+    pub number: BatchNumber,
+}
+
+/// What one origin has in the pool.
+#[derive(Default)]
+struct Share {
+    places: BTreeSet<Place>,
+    bytes: usize,
+}
+
 pub(super) struct Pooled {
     pub transaction: Verified,
     pub origin: Origin,
+    pub batch: Option<Batch>,
     pub arrived_ms: u64,
 }
 
 pub(super) struct Pool {
     pub capacity: usize,
-    /// By order of arrival.
-    queue: BTreeMap<u64, Pooled>,
-    next_place: u64,
-    by_hash: HashMap<Hash, u64>,
-    by_nonce: HashMap<Sender, Vec<u64>>,
-    used: BTreeMap<Origin, usize>,
+    queue: BTreeMap<Place, Pooled>,
+    pub next_place: Place,
+    by_hash: HashMap<Hash, Place>,
+    by_nonce: HashMap<Sender, Vec<Place>>,
+    by_origin: BTreeMap<Origin, Share>,
     pub bytes: usize,
     /// No transaction here expires earlier.
     pub earliest_expiry_ms: u64,
@@ -49,7 +70,7 @@ impl Pool {
             next_place: 0,
             by_hash: HashMap::default(),
             by_nonce: HashMap::default(),
-            used: BTreeMap::new(),
+            by_origin: BTreeMap::new(),
             bytes: 0,
             earliest_expiry_ms: u64::MAX,
         }
@@ -67,26 +88,53 @@ impl Pool {
         self.by_hash.contains_key(hash)
     }
 
+    pub fn pooled(&self, hash: &Hash) -> Option<&Pooled> {
+        self.at(*self.by_hash.get(hash)?)
+    }
+
     pub fn get(&self, hash: &Hash) -> Option<&Verified> {
-        self.by_hash.get(hash).and_then(|place| self.at(*place))
+        self.pooled(hash).map(|pooled| &pooled.transaction)
     }
 
     pub fn spending(&self, sender: &Sender) -> Option<&Verified> {
-        self.at(*self.by_nonce.get(sender)?.first()?)
+        self.at(*self.by_nonce.get(sender)?.first()?).map(|pooled| &pooled.transaction)
     }
 
-    pub fn at(&self, place: u64) -> Option<&Verified> {
-        self.queue.get(&place).map(|pooled| &pooled.transaction)
+    pub fn at(&self, place: Place) -> Option<&Pooled> {
+        self.queue.get(&place)
     }
 
     /// Oldest first, each with its place.
-    pub fn iter(&self) -> impl Iterator<Item = (u64, &Pooled)> {
+    pub fn iter(&self) -> impl Iterator<Item = (Place, &Pooled)> {
         self.queue.iter().map(|(place, pooled)| (*place, pooled))
+    }
+
+    /// One origin's transactions from a place on, oldest first.
+    pub fn of_origin(&self, origin: Origin, first: Place) -> impl Iterator<Item = &Pooled> {
+        let places = self.by_origin.get(&origin).into_iter().flat_map(move |used| used.places.range(first..));
+        places.filter_map(|place| self.at(*place))
+    }
+
+    /// The oldest of each origin in turn, so that none waits for another's backlog. An origin drops out at its
+    /// first transaction that is not ready.
+    pub fn in_turn(&self, mut is_ready: impl FnMut(&Pooled) -> bool) -> impl Iterator<Item = &Pooled> {
+        let mut shares: Vec<&Share> = self.by_origin.values().collect();
+        shares.sort_by_key(|used| used.places.first());
+        let mut queues: VecDeque<_> = shares.into_iter().map(|used| used.places.iter()).collect();
+        iter::from_fn(move || {
+            loop {
+                let mut queue = queues.pop_front()?;
+                if let Some(pooled) = queue.next().and_then(|place| self.at(*place)).filter(|p| is_ready(p)) {
+                    queues.push_back(queue);
+                    return Some(pooled);
+                }
+            }
+        })
     }
 
     /// What an origin with this share may still add. With nothing here, it has room for any one.
     pub fn room(&self, origin: &Origin, share: usize) -> usize {
-        let own = self.used.get(origin).map_or(usize::MAX, |used| share.saturating_sub(*used));
+        let own = self.by_origin.get(origin).map_or(usize::MAX, |used| share.saturating_sub(used.bytes));
         own.min(self.capacity.saturating_sub(self.bytes))
     }
 
@@ -100,7 +148,9 @@ impl Pool {
         let place = self.next_place;
         self.next_place += 1;
         self.bytes += bytes;
-        *self.used.entry(pooled.origin).or_default() += bytes;
+        let used = self.by_origin.entry(pooled.origin).or_default();
+        used.places.insert(place);
+        used.bytes += bytes;
         self.earliest_expiry_ms = self.earliest_expiry_ms.min(body.expires_at_ms);
         self.by_hash.insert(pooled.transaction.hash(), place);
         body.senders.iter().for_each(|sender| self.by_nonce.entry(*sender).or_default().push(place));
@@ -108,14 +158,15 @@ impl Pool {
         Ok(())
     }
 
-    pub fn remove(&mut self, place: u64) {
+    pub fn remove(&mut self, place: Place) {
         let Some(Pooled { transaction, origin, .. }) = self.queue.remove(&place) else { return };
         let bytes = charge(transaction.as_bytes().len());
         self.bytes -= bytes;
-        if let Some(used) = self.used.get_mut(&origin) {
-            *used -= bytes;
-            if *used == 0 {
-                self.used.remove(&origin);
+        if let Some(used) = self.by_origin.get_mut(&origin) {
+            used.places.remove(&place);
+            used.bytes -= bytes;
+            if used.places.is_empty() {
+                self.by_origin.remove(&origin);
             }
         }
         self.by_hash.remove(&transaction.hash());

@@ -85,7 +85,7 @@ impl Replica {
         if self.promises.is_none() && self.has_seat(&self.me) {
             let mut silent = self.other_validators();
             silent.retain(|validator| self.answer_of(validator).is_none());
-            self.send(silent, false, Message::Challenge(self.current_challenge()));
+            self.send(silent, Message::Challenge(self.current_challenge()));
         }
     }
 
@@ -95,7 +95,7 @@ impl Replica {
             return Err(Refusal::Stale.into());
         }
         let answer = Answer::sign(&self.key, &self.head.chain_id, challenge, self.head.height());
-        self.send(vec![from], false, Message::Answer(answer));
+        self.send(vec![from], Message::Answer(answer));
         Ok(())
     }
 
@@ -165,6 +165,6 @@ impl Replica {
         let Ok(transaction) = body.sign(&self.head.chain_id, [&*self.key]) else { return Ok(()) };
         self.recovery.notice = Some(transaction.hash());
         let verified = Verified::all(&self.verifier, vec![Arc::new(transaction)]);
-        self.admit(Some(self.me), verified.into_iter().flatten().collect()).map(drop)
+        self.admit(Some(self.me), None, verified.into_iter().flatten().collect()).map(drop)
     }
 }

@@ -1,23 +1,14 @@
-//! The life of a transaction in a replica: into the pool, into a block, and out of the pool.
-
-use std::collections::BTreeMap;
-
-use bytes::Bytes;
+//! How transactions enter the pool, and how they leave it.
 
 use super::{
-    Fatal, Halt, Outgoing, Replica, Report, Source, intake,
-    pool::{Origin, Pooled},
+    Fatal, Replica, Report, Source, intake,
+    pool::{Batch, Origin, Pooled},
 };
 use crate::{
     chain::head::Executed,
-    consensus::Refusal,
-    crypto::{Hash, PublicKey},
-    ledger::{Load, Reason, Sender, Transaction, Verified, execution::Execution},
+    crypto::Hash,
+    ledger::{Reason, Sender, Transaction, Verified, execution::Execution},
 };
-
-/// Each validator's latest batch of overdue transactions and when it came, outside the pool's limits.
-#[derive(Default)]
-pub(super) struct Overdue(BTreeMap<PublicKey, (u64, Vec<Verified>)>);
 
 impl Replica {
     pub fn pending(&self, hash: &Hash) -> Option<&Verified> {
@@ -49,7 +40,7 @@ impl Replica {
         intake::ledger_time_ms(&self.head, self.now.clock_ms)
     }
 
-    fn ledger(&self) -> Execution {
+    pub(super) fn ledger(&self) -> Execution {
         Execution::new(&self.head.state, self.ledger_time_ms())
     }
 
@@ -60,100 +51,47 @@ impl Replica {
     ) -> Result<(), Fatal> {
         match source {
             Source::Client(ticket) => {
-                let verdicts = self.admit(Some(self.me), transactions)?;
+                let verdicts = self.admit(Some(self.me), None, transactions)?;
                 self.report(Report::Submitted { ticket, verdicts });
             }
-            Source::Peer(peer) => {
-                self.admit(self.head.validators.contains(&peer).then_some(peer), transactions)?;
+            Source::Peer(peer, number) => {
+                let batch = number.map(|number| Batch { spreader: peer, number });
+                if let Some(batch) = batch {
+                    self.holdings.on_batch(batch, transactions.iter().map(|t| t.as_bytes().len()).sum());
+                }
+                self.admit(self.head.validators.contains(&peer).then_some(peer), batch, transactions)?;
             }
         }
         Ok(())
     }
 
-    /// Pools what is valid on the present head, and spreads what this node is the origin of.
+    /// Pools what is valid on the present head. What this node is the origin of, it puts in batches to spread.
     pub(super) fn admit(
         &mut self,
         origin: Origin,
+        mut batch: Option<Batch>,
         transactions: Vec<Verified>,
     ) -> Result<Vec<Result<(), Reason>>, Fatal> {
         let (mut ledger, share, arrived_ms) = (self.ledger(), self.share(origin), self.now.steady_ms);
-        let (mut verdicts, mut spread) = (Vec::with_capacity(transactions.len()), Vec::new());
+        let (mut verdicts, mut batch_bytes) = (Vec::with_capacity(transactions.len()), 0);
         ledger.read_ahead(transactions.iter().map(|transaction| &**transaction), [].into_iter())?;
         for transaction in transactions {
             if self.pool.contains(&transaction.hash()) {
                 verdicts.push(Ok(()));
                 continue;
             }
-            let bytes = (origin == Some(self.me)).then(|| transaction.bytes().clone());
+            if origin == Some(self.me) {
+                batch = Some(self.spreader.batch_for(self.pool.next_place, &mut batch_bytes));
+            }
+            let bytes = transaction.as_bytes().len();
             let verdict = ledger.admit(&transaction)?;
-            let verdict =
-                verdict.and_then(|()| self.pool.insert(Pooled { transaction, origin, arrived_ms }, share));
-            spread.extend(bytes.filter(|_| verdict.is_ok()));
+            let verdict = verdict
+                .and_then(|()| self.pool.insert(Pooled { transaction, origin, batch, arrived_ms }, share));
+            batch_bytes += if verdict.is_ok() { bytes } else { 0 };
             verdicts.push(verdict);
         }
         self.watch.on_arrival();
-        if !spread.is_empty() {
-            self.effects.released.outgoing.push(Outgoing::Transactions { to: None, transactions: spread });
-        }
         Ok(verdicts)
-    }
-
-    /// A validator that was away has missed the gossip.
-    pub(super) fn offer_pool(&mut self, to: PublicKey) {
-        let own = self.pool.iter().filter(|(_, pooled)| pooled.origin == Some(self.me));
-        let transactions: Vec<Bytes> = own.map(|(_, pooled)| pooled.transaction.bytes().clone()).collect();
-        if !transactions.is_empty() {
-            self.effects.released.outgoing.push(Outgoing::Transactions { to: Some(vec![to]), transactions });
-        }
-    }
-
-    pub(super) fn on_overdue(&mut self, from: PublicKey, batch: Vec<Bytes>) -> Result<(), Halt> {
-        let too_soon = |(last_ms, _): &(u64, _)| self.now.steady_ms < last_ms + self.timeout_ms() / 8;
-        if !self.head.validators.contains(&from) || self.overdue.0.get(&from).is_some_and(too_soon) {
-            return Err(Refusal::Stale.into());
-        }
-        let (limit, mut load) = (self.watch_limit(), Load::default());
-        let within_share = |(index, bytes): &(usize, Bytes)| {
-            Transaction::from_bytes(&self.head.chain_id, bytes.clone()).is_ok_and(|transaction| {
-                load = load + transaction.load();
-                *index == 0 || load.fits(limit)
-            })
-        };
-        let batch = batch.into_iter().enumerate().take_while(within_share).map(|(_, bytes)| bytes);
-        let screened = intake::screen(&self.head, &self.verifier, self.now.clock_ms, batch, usize::MAX);
-        let batch: Vec<Verified> =
-            screened.map_err(Fatal::from)?.into_iter().filter_map(|s| s.passed()).collect();
-        self.overdue.0.insert(from, (self.now.steady_ms, batch.clone()));
-        // Pooled too, where there is room, so that this node comes to watch them.
-        self.admit(Some(from), batch)?;
-        Ok(())
-    }
-
-    /// Builds and executes a block: overdue transactions first, taking the validators in turn.
-    pub(super) fn build(&mut self, allow_empty: bool) -> Result<Option<Executed>, Fatal> {
-        let mut batches: Vec<_> =
-            self.overdue.0.values().map(|(_, batch)| batch).filter(|b| !b.is_empty()).collect();
-        if !allow_empty && self.pool.is_empty() && batches.is_empty() {
-            return Ok(None);
-        }
-        let first = self.head.height().0 as usize % batches.len().max(1);
-        batches.rotate_left(first);
-        let longest = batches.iter().map(|batch| batch.len()).max().unwrap_or(0);
-        let overdue = (0..longest).flat_map(|turn| batches.iter().filter_map(move |batch| batch.get(turn)));
-
-        let mut draft = self.head.draft(self.schedule.primary(self.view()).name.clone(), self.now.clock_ms);
-        draft.read_ahead(self.pool.iter().map(|(_, pooled)| &*pooled.transaction))?;
-        for transaction in overdue.chain(self.pool.iter().map(|(_, pooled)| &pooled.transaction)) {
-            if !draft.has_room_for(transaction) {
-                break;
-            }
-            // One that is rejected here leaves the pool at the commit that makes it so.
-            let _ = draft.push(transaction)?;
-        }
-        if draft.is_empty() && !allow_empty {
-            return self.revalidate().map(|()| None);
-        }
-        Ok(Some(draft.seal()?))
     }
 
     /// What a block has made invalid leaves before a timer can count it.
@@ -166,6 +104,9 @@ impl Replica {
                 .for_each(|sender| self.pool.spend(sender));
         }
         self.watch.on_removal();
+        if self.pool.is_empty() {
+            self.holdings.on_pool_empty();
+        }
         if !executed.authority_changed.is_empty() {
             // Only theirs, or any account could have the whole pool admitted again at every block.
             let is_affected = |transaction: &Transaction| {
@@ -190,21 +131,10 @@ impl Replica {
         Ok(())
     }
 
-    fn revalidate(&mut self) -> Result<(), Fatal> {
+    pub(super) fn revalidate(&mut self) -> Result<(), Fatal> {
         let mut ledger = self.ledger();
         self.sweep(|transaction| Ok(ledger.admit(transaction)?.is_ok()))?;
         self.revalidate_overdue()
-    }
-
-    fn revalidate_overdue(&mut self) -> Result<(), Fatal> {
-        let mut ledger = self.ledger();
-        self.overdue.0.retain(|key, _| self.head.validators.contains(key));
-        for (_, batch) in self.overdue.0.values_mut() {
-            for transaction in std::mem::take(batch) {
-                batch.extend(ledger.admit(&transaction)?.is_ok().then_some(transaction));
-            }
-        }
-        Ok(())
     }
 
     fn sweep(&mut self, mut stays: impl FnMut(&Transaction) -> Result<bool, Fatal>) -> Result<(), Fatal> {

@@ -1,15 +1,31 @@
 //! Holds the primary to the oldest transactions in the pool.
 //!
-//! Other blocks reset nothing, so a primary that censors or drips loses its seat. Halfway to that, the
-//! watched transactions go straight to every validator, and a primary puts those first; the n batches
-//! fit in one block, so overload under an honest primary changes no view.
+//! Other blocks reset nothing, so a primary that leaves a transaction out, or commits too slowly, is replaced.
+//! Halfway to that, every validator is told of the watched transactions, and a primary puts those first. All n
+//! batches fit in the smallest block, so overload under an honest primary changes no view.
 
-use super::{Message, Outgoing, Replica};
-use crate::ledger::{Load, MAX_LIFETIME_MS};
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+
+use super::{
+    Dialect, Halt, Message, Outgoing, Replica,
+    building::BlockSize,
+    pace::Timer,
+    pool::{Place, Pooled},
+};
+use crate::{
+    consensus::Refusal,
+    crypto::{Hash, PublicKey},
+    ledger::{Load, MAX_LIFETIME_MS},
+};
+
+/// Whole transactions go again with the 2nd, 4th and 8th forwarding, and then with every 16th.
+const LONGEST_WHOLE_GAP: u32 = 16;
 
 pub(super) struct Watch {
     /// Places in the pool, in order, each with the time at which it became watched.
-    watched: Vec<(u64, u64)>,
+    watched: Vec<(Place, u64)>,
     /// The earliest of those times.
     earliest_ms: Option<u64>,
     /// Whether the pool holds more than is watched, so that an arrival changes nothing.
@@ -17,6 +33,10 @@ pub(super) struct Watch {
     is_stale: bool,
     took_over_ms: u64,
     forwarded_ms: u64,
+    /// The oldest transaction that it last forwarded, and how often it has.
+    forwardings: (Place, u32),
+    /// Who has been told names since it last asked for any. Each telling allows one request.
+    told: BTreeSet<PublicKey>,
 }
 
 impl Watch {
@@ -28,6 +48,8 @@ impl Watch {
             is_stale: false,
             took_over_ms: now_ms,
             forwarded_ms: 0,
+            forwardings: (0, 0),
+            told: BTreeSet::new(),
         }
     }
 
@@ -48,40 +70,58 @@ impl Watch {
     pub fn since_ms(&self) -> Option<u64> {
         self.earliest_ms.map(|earliest_ms| earliest_ms.max(self.took_over_ms))
     }
+
+    /// Counts a forwarding, and says whether those that cannot be told names are due the transactions.
+    fn forward(&mut self, now_ms: u64) -> bool {
+        let oldest = self.watched.first().map_or(0, |(place, _)| *place);
+        let count = if self.forwardings.0 == oldest { self.forwardings.1.wrapping_add(1) } else { 1 };
+        (self.forwarded_ms, self.forwardings) = (now_ms, (oldest, count));
+        count.is_power_of_two() || count.is_multiple_of(LONGEST_WHOLE_GAP)
+    }
 }
 
 impl Replica {
-    /// One validator's share of a block.
-    pub(super) fn watch_limit(&self) -> Load {
-        self.head.params().block_limit().share(self.head.validators.len())
+    /// How near to either end of its life a transaction may seem invalid to the primary, by its clock.
+    fn clock_margin_ms(&self, primary: &PublicKey) -> u64 {
+        let allowed_ms = 2 * self.head.params().max_clock_drift_ms;
+        let skew_ms = self.live_peer(primary).map_or(u64::MAX, |peer| peer.clock_skew_ms.unsigned_abs());
+        skew_ms.saturating_add(self.timeout_ms()).min(allowed_ms)
     }
 
     pub(super) fn refresh_watch(&mut self) {
         if !std::mem::take(&mut self.watch.is_stale) {
             return;
         }
-        // An honest primary's clock may find a transaction near either end of its life invalid.
-        let (time_ms, margin_ms) = (self.ledger_time_ms(), 2 * self.head.params().max_clock_drift_ms);
+        let (primary, time_ms) = (self.primary(), self.ledger_time_ms());
+        let margin_ms = self.clock_margin_ms(&primary);
         let safe = time_ms.saturating_add(margin_ms)..time_ms.saturating_add(MAX_LIFETIME_MS - margin_ms);
-        let (limit, mut load) = (self.watch_limit(), Load::default());
-        let before = std::mem::take(&mut self.watch.watched);
-        self.watch.is_full = false;
-        for (place, pooled) in
-            self.pool.iter().filter(|(_, p)| safe.contains(&p.transaction.body().expires_at_ms))
-        {
+        // The primary is not to blame for what this node's own link has yet to bring it.
+        let is_due = |pooled: &Pooled| {
+            safe.contains(&pooled.transaction.body().expires_at_ms)
+                && !self.is_on_its_way(pooled.batch, &primary)
+        };
+        let limit = BlockSize::LEAST.limit(self.head.params()).share(self.head.validators.len());
+        let (mut watched, mut load, mut is_full) = (Vec::new(), Load::default(), false);
+        for (place, pooled) in self.pool.iter().filter(|(_, pooled)| is_due(pooled)) {
             load = load + pooled.transaction.load();
-            if !load.fits(limit) && !self.watch.watched.is_empty() {
-                self.watch.is_full = true;
+            if !load.fits(limit) && !watched.is_empty() {
+                is_full = true;
                 break;
             }
+            let before = &self.watch.watched;
             let known = before.binary_search_by_key(&place, |(place, _)| *place);
-            self.watch.watched.push((place, known.map_or(self.now.steady_ms, |index| before[index].1)));
+            watched.push((place, known.map_or(self.now.steady_ms, |index| before[index].1)));
         }
-        self.watch.earliest_ms = self.watch.watched.iter().map(|(_, since_ms)| *since_ms).min();
+        self.watch.earliest_ms = watched.iter().map(|(_, since_ms)| *since_ms).min();
+        (self.watch.watched, self.watch.is_full) = (watched, is_full);
+    }
+
+    fn watched(&self) -> impl Iterator<Item = &Pooled> {
+        self.watch.watched.iter().filter_map(|(place, _)| self.pool.at(*place))
     }
 
     pub(super) fn forward_deadline_ms(&self) -> Option<u64> {
-        Some(self.watch.since_ms()?.max(self.watch.forwarded_ms) + self.timeout_ms() / 2)
+        Some(self.watch.since_ms()?.max(self.watch.forwarded_ms) + self.duration_ms(Timer::Overdue))
     }
 
     pub(super) fn forward_overdue(&mut self) {
@@ -89,14 +129,45 @@ impl Replica {
         if self.forward_deadline_ms().is_none_or(|deadline| deadline > self.now.steady_ms) {
             return;
         }
-        self.watch.forwarded_ms = self.now.steady_ms;
-        let watched = self.watch.watched.iter().filter_map(|(place, _)| self.pool.at(*place));
-        let transactions = watched.map(|transaction| transaction.bytes().clone()).collect();
-        if self.head.validators.contains(&self.me) {
-            self.tell_validators(Message::Overdue(transactions));
-        } else {
-            let to = Some(self.other_validators());
-            self.effects.released.outgoing.push(Outgoing::Transactions { to, transactions });
+        let (is_validator, are_whole_due) =
+            (self.head.validators.contains(&self.me), self.watch.forward(self.now.steady_ms));
+        let mut unnamed = Vec::new();
+        for peer in self.other_validators() {
+            let due = self.watched().filter(|pooled| !self.is_on_its_way(pooled.batch, &peer));
+            let names: Vec<Hash> = due.map(|pooled| pooled.transaction.hash()).collect();
+            if names.is_empty() {
+                continue;
+            }
+            if is_validator && self.peers.dialect(&peer) == Some(Dialect::Second) {
+                self.watch.told.insert(peer);
+                self.send_direct(peer, Message::OverdueNames(names));
+            } else if are_whole_due {
+                unnamed.push(peer);
+            }
         }
+        if unnamed.is_empty() {
+            return;
+        }
+        let transactions = self.watched().map(|pooled| pooled.transaction.bytes().clone()).collect();
+        if is_validator {
+            self.send(unnamed, Message::Overdue(transactions));
+        } else {
+            self.effects.released.outgoing.push(Outgoing::Transactions {
+                to: unnamed,
+                batch: None,
+                transactions,
+            });
+        }
+    }
+
+    pub(super) fn on_fetch_overdue(&mut self, from: PublicKey, names: Vec<Hash>) -> Result<(), Halt> {
+        if !self.watch.told.remove(&from) {
+            return Err(Refusal::Stale.into());
+        }
+        let names: BTreeSet<Hash> = names.into_iter().collect();
+        let asked = self.watched().filter(|pooled| names.contains(&pooled.transaction.hash()));
+        let transactions: Vec<Bytes> = asked.map(|pooled| pooled.transaction.bytes().clone()).collect();
+        self.send_direct(from, Message::OverdueParts(transactions));
+        Ok(())
     }
 }

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::{Halt, Message, Replica, Report};
+use super::{Halt, Message, Outgoing, Replica, Report, early::Addressed, outline::Outline};
 use crate::{
     chain::{Evidence, Phase, Vote},
-    consensus::{self, Refusal},
+    consensus::{self, Proposal, Refusal},
     crypto::PublicKey,
 };
 
@@ -38,17 +38,19 @@ impl Replica {
         &self.witness.evidence
     }
 
-    pub(super) fn witness_message(&mut self, from: &PublicKey, message: &consensus::Message) {
+    pub(super) fn witness_message(&mut self, from: &PublicKey, message: &Addressed) {
         match message {
-            consensus::Message::Proposal(consensus::Proposal { vote, .. }, _)
-            | consensus::Message::Vote(vote) => {
+            Addressed::Outline(Outline { proposal: Proposal { vote, .. }, .. })
+            | Addressed::Whole(
+                consensus::Message::Proposal(Proposal { vote, .. }, _) | consensus::Message::Vote(vote),
+            ) => {
                 if vote.key == *from {
                     self.witness_vote(*vote);
                 }
             }
             // A certificate shows what an equivocator told the others. It is not remembered: unchecked,
             // it could push a validator's real votes out.
-            consensus::Message::ViewChange(change) => {
+            Addressed::Whole(consensus::Message::ViewChange(change)) => {
                 let Some(prepared) = &change.prepared else { return };
                 let votes = prepared.certificate.votes(Phase::Prepare, change.signed.height, prepared.block);
                 for vote in votes.take(self.head.validators.len()) {
@@ -94,7 +96,8 @@ impl Replica {
         self.effects.evidence.push(evidence.clone());
         self.report(Report::Evidence(Box::new(evidence.clone())));
         let everyone = self.peers.linked().map(|(key, _)| *key).collect();
-        self.send(everyone, true, Message::Evidence(Box::new(evidence)));
+        let message = Message::Evidence(Box::new(evidence));
+        self.effects.released.outgoing.push(Outgoing::Message { to: everyone, gossip: true, message });
         Ok(())
     }
 

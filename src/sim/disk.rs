@@ -1,7 +1,10 @@
 //! A node's simulated disk, which can lose power at any write.
 
+use std::sync::Arc;
+
+use super::speed::Work;
 use crate::{
-    chain::{CertifiedBlock, Evidence, Height},
+    chain::{Block, CertifiedBlock, Evidence, Height},
     consensus::Promises,
     replica::{Committed, Disk, Fatal},
 };
@@ -17,12 +20,17 @@ pub(super) struct SimDisk {
     pub fuse: Option<u32>,
     /// Whether the power failed before a write was synced.
     pub lost_write: bool,
+    /// The syncs, and the blocks executed, that the node has yet to be charged for.
+    pub work: Work,
+    /// How long the last sync took.
+    pub sync_ms: u64,
 }
 
 impl SimDisk {
     pub fn new() -> Self {
         let journal = Some(Promises::default());
-        Self { blocks: Vec::new(), journal, evidence: Vec::new(), fuse: None, lost_write: false }
+        let (blocks, evidence, work) = Default::default();
+        Self { blocks, journal, evidence, fuse: None, lost_write: false, work, sync_ms: 0 }
     }
 
     pub fn height(&self) -> Height {
@@ -45,6 +53,13 @@ impl SimDisk {
         self.journal.as_ref().is_some_and(is_settled)
     }
 
+    /// A block was executed just before it first reached the disk.
+    fn charge_execution(&mut self, block: &Arc<Block>) {
+        if !self.journal.iter().flat_map(|promises| &promises.blocks).any(|held| Arc::ptr_eq(held, block)) {
+            self.work.executed_bytes += block.size() as u64;
+        }
+    }
+
     fn write(&mut self, write: impl FnOnce(&mut Self)) -> Result<(), Fatal> {
         self.lost_write = !self.has_power();
         if !self.lost_write {
@@ -65,15 +80,24 @@ impl Disk for SimDisk {
         self.height()
     }
 
+    fn sync_ms(&self) -> u64 {
+        self.sync_ms
+    }
+
     fn commit(&mut self, blocks: Vec<Committed>) -> Result<(), Fatal> {
+        self.work.syncs += 1;
+        blocks.iter().for_each(|committed| self.charge_execution(&committed.executed.block));
         blocks.into_iter().try_for_each(|block| self.write(|disk| disk.blocks.push(block)))
     }
 
     fn journal(&mut self, promises: &Promises) -> Result<(), Fatal> {
+        self.work.syncs += 1;
+        promises.blocks.iter().for_each(|block| self.charge_execution(block));
         self.write(|disk| disk.journal = Some(promises.clone()))
     }
 
     fn keep_evidence(&mut self, evidence: &Evidence) -> Result<(), Fatal> {
+        self.work.syncs += 1;
         self.write(|disk| disk.evidence.push(evidence.clone()))
     }
 }

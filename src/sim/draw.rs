@@ -5,6 +5,7 @@ use rand::{RngExt, seq::SliceRandom};
 use super::{
     Id, Options, Random, cast,
     net::Weather,
+    speed::Speed,
     world::{Conduct, Setting, World},
 };
 use crate::{
@@ -42,6 +43,32 @@ pub(super) fn weather(random: &mut Random) -> Weather {
         loss: one_of(random, &[0, 0, 0, 2, 10, 30]),
         duplicate: one_of(random, &[0, 0, 10]),
         late: one_of(random, &[0, 0, 2, 10]),
+    }
+}
+
+/// Mostly fast, and at times very slow in one respect or several.
+fn speed(random: &mut Random) -> Speed {
+    Speed {
+        uplink_bytes_per_s: one_of(random, &[None, None, Some(1_250_000), Some(125_000), Some(32_000)]),
+        sync_ms: if random.random_ratio(1, 12) {
+            one_of(random, &[300, 1_200, 1_200, 5_000])
+        } else {
+            one_of(random, &[0, 0, 1, 10])
+        },
+        execute_ns_per_byte: one_of(random, &[0, 100, 100, 3_000, 30_000]),
+        signature_us: one_of(random, &[0, 50, 50, 5_000]),
+    }
+}
+
+/// All nodes alike, or each with a speed of its own.
+fn speeds(world: &mut World, random: &mut Random) {
+    match random.random_range(0..4) {
+        0 | 1 => return,
+        2 => world.net.speeds.fill(speed(random)),
+        _ => world.net.speeds.fill_with(|| speed(random)),
+    }
+    for id in world.ids() {
+        world.log(id, format_args!("has {:?}", { world.net.speeds[id] }));
     }
 }
 
@@ -122,6 +149,10 @@ pub(super) fn draw(seed: u64, options: &Options, keeps_timeline: bool, random: &
     let (mut agenda, fewest) =
         if seed.is_multiple_of(4) { membership(&mut world, random) } else { (Vec::new(), validators) };
     agenda.extend(other_business(&mut world, random));
+    if random.random_ratio(1, 6) {
+        world.net.first_dialect = random.random();
+        world.log(None, format_args!("{} speak the first dialect", world.names(world.net.first_dialect)));
+    }
     world.ids().for_each(|id| world.start(id));
     for (id, conduct) in world.setting.faulty.clone() {
         world.log(id, format_args!("is faulty: {conduct:?}"));
@@ -129,6 +160,7 @@ pub(super) fn draw(seed: u64, options: &Options, keeps_timeline: bool, random: &
             world.add_twin(id);
         }
     }
+    speeds(&mut world, random);
     if random.random() {
         world.nodes.iter_mut().for_each(|node| node.skew_ms = random.random_range(-3_000..=3_000));
     }

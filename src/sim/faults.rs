@@ -17,6 +17,9 @@ use crate::{
     replica::{Input, Replica, Setup, admitted},
 };
 
+/// How long the transport bears a silent connection.
+const SILENCE_MS: u64 = 5_000;
+
 impl World {
     /// A node with a new disk, not yet started.
     pub fn add_node(&mut self, name: String, key: &Arc<SecretKey>, conduct: Conduct) -> Id {
@@ -87,7 +90,19 @@ impl World {
         };
         let (replica, inbox) = (Replica::new(setup, now), Vec::new());
         let (started_ms, wake_ms) = (self.now_ms, self.now_ms);
-        self.nodes[id].process = Some(Process { replica, adversary, mutator, inbox, started_ms, wake_ms });
+        let (busy_until_us, unsent, gauges_ms) = Default::default();
+        self.nodes[id].process = Some(Process {
+            replica,
+            adversary,
+            mutator,
+            inbox,
+            started_ms,
+            wake_ms,
+            busy_until_us,
+            unsent,
+            gauges_ms,
+        });
+        self.nodes[id].disk.sync_ms = 0;
         self.admit_peers(id);
         self.relink_ms = self.now_ms;
     }
@@ -98,6 +113,7 @@ impl World {
         if self.nodes[id].process.take().is_some() {
             self.log(id, format_args!("crashes"));
             self.net.linked[id] = 0;
+            self.net.uplinks[id].retain(|_| false);
             self.relink_ms = self.relink_ms.min(self.now_ms + self.net.weather.delay_ms.1 + 1);
         }
     }
@@ -123,8 +139,7 @@ impl World {
     pub fn sever(&mut self, these: Nodes, those: Nodes) {
         self.log(None, format_args!("links close between {} and {}", self.names(these), self.names(those)));
         for id in self.ids() {
-            self.net.severed[id] |=
-                if has(these, id) { those } else { 0 } | if has(those, id) { these } else { 0 };
+            self.net.severed[id] |= across(id, these, those);
         }
         self.relink_ms = self.now_ms;
     }
@@ -133,6 +148,27 @@ impl World {
     pub fn cut(&mut self, from: Nodes, to: Nodes) {
         self.log(None, format_args!("packets vanish from {} to {}", self.names(from), self.names(to)));
         self.ids().filter(|&id| has(from, id)).for_each(|id| self.net.cut[id] |= to);
+    }
+
+    /// The connections between the two sets carry nothing more, as when a firewall forgets them. Only new
+    /// ones will.
+    pub fn silence(&mut self, these: Nodes, those: Nodes) {
+        self.log(
+            None,
+            format_args!("connections go silent between {} and {}", self.names(these), self.names(those)),
+        );
+        self.marks.note([Mark::SilentConnection]);
+        for id in self.ids() {
+            self.net.silent[id] |= across(id, these, those);
+        }
+        self.give_up_ms = self.give_up_ms.min(self.now_ms + SILENCE_MS);
+    }
+
+    pub fn give_up_silent_connections(&mut self) {
+        self.log(None, format_args!("the silent connections are given up"));
+        self.relink();
+        self.net.silent.fill(0);
+        (self.give_up_ms, self.relink_ms) = (u64::MAX, self.now_ms + 4 * self.net.weather.delay_ms.1);
     }
 
     /// For the next `ms`, loses the packets that `is_lost` picks.
@@ -178,14 +214,21 @@ impl World {
                 let are_running = node.process.is_some() && peer.process.is_some();
                 are_running && peer.public != node.public && has(node.admits, other) && has(peer.admits, id)
             };
-            let linked = nodes(self.ids().filter(can_link)) & !self.net.severed[id];
+            let given_up = if self.give_up_ms <= self.now_ms { self.net.silent[id] } else { 0 };
+            let linked = nodes(self.ids().filter(can_link)) & !self.net.severed[id] & !given_up;
             let changed = linked ^ std::mem::replace(&mut self.net.linked[id], linked);
+            self.net.uplinks[id].retain(|other| !has(changed, other));
             for other in self.ids().filter(|&other| has(changed, other)) {
                 // A link to either twin is a link to their key.
                 let peer = self.nodes[other].public;
                 let up = self.ids().any(|any| has(linked, any) && self.nodes[any].public == peer);
-                self.give(id, Input::Link { peer, up });
+                self.give(id, Input::Link { peer, dialect: up.then(|| self.net.dialect(id, other)) });
             }
         }
     }
+}
+
+/// The nodes on the other side from this one.
+fn across(id: Id, these: Nodes, those: Nodes) -> Nodes {
+    (if has(these, id) { those } else { 0 }) | (if has(those, id) { these } else { 0 })
 }

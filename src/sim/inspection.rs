@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     chain::Height,
-    consensus::Refusal,
+    consensus::{self, Refusal},
     crypto::PublicKey,
     ledger::Reason,
     replica::{Message, Outgoing, Released, Report},
@@ -82,10 +82,15 @@ impl World {
     fn inspect_messages(&mut self, id: Id, outgoing: &[Outgoing]) -> Result<(), String> {
         let mut oaths = Vec::new();
         for outgoing in outgoing {
+            self.marks.note(matches!(outgoing, Outgoing::Withdraw(_)).then_some(Mark::Withdrawn));
             let Outgoing::Message { message, .. } = outgoing else { continue };
             self.marks.note(Mark::of_message(message));
-            if let Message::Consensus(message) = message {
-                oaths.push(Oath::of(message));
+            match message {
+                Message::Consensus(message) => oaths.push(Oath::of(message)),
+                Message::Outline(outline) => {
+                    oaths.push(Oath::of(&consensus::Message::Vote(outline.proposal.vote)))
+                }
+                _ => {}
             }
         }
         if oaths.is_empty() {

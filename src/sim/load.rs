@@ -58,6 +58,19 @@ impl Load {
         self.sign(head, vec![transfer(from, TREASURY, "USD", 100)])
     }
 
+    /// About 170 bytes for each transfer, so that links have something to carry.
+    pub fn bulky(&mut self, head: &Head, transfers: usize) -> Transaction {
+        let (from, to) = (address(user(CAROL)), address(user(TREASURY)));
+        let reference = "r".repeat(64);
+        self.sign(
+            head,
+            vec![
+                Operation::Transfer { from, to, asset: asset("EUR"), units: Units(1), reference };
+                transfers
+            ],
+        )
+    }
+
     /// Most apply, some fail, some expire at once, and some compete for a nonce.
     pub fn any(&mut self, head: &Head, clock_ms: u64, random: &mut Random) -> Transaction {
         let (payer, payee) = (random.random_range(ALICE..=VAULT), random.random_range(ALICE..=TREASURY));

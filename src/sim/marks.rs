@@ -5,7 +5,7 @@ use std::ops::{AddAssign, Index};
 use crate::{
     consensus::{Message::Proposal, Refusal},
     ledger::Operation,
-    replica::Message,
+    replica::{Message, outline::Outline},
 };
 
 macro_rules! marks {
@@ -25,8 +25,13 @@ marks! {
     Overdue "overdue_transactions_sent",
     FetchedByHash "block_served_by_hash",
     Page "page_served",
+    Outline "proposal_outlined",
+    Parts "parts_of_a_block_served",
+    OverdueParts "overdue_transactions_served",
+    Withdrawn "failed_proposal_withdrawn",
     Relayed "message_relayed_by_gossip",
     KeptEarly "message_kept_for_a_later_height",
+    SilentConnection "connection_went_silent",
     LostWrite "crash_lost_a_write",
     CrashMidSend "crash_between_sends",
     RestartWithVote "restart_after_a_vote",
@@ -98,10 +103,15 @@ impl Mark {
 
     pub fn of_message(message: &Message) -> Option<Self> {
         match message {
-            Message::Consensus(Proposal(proposal, _)) => {
-                proposal.justification.as_ref()?.prepared.as_ref().map(|_| Self::CarriedOver)
+            Message::Consensus(Proposal(proposal, _)) | Message::Outline(Outline { proposal, .. })
+                if proposal.justification.as_ref().is_some_and(|why| why.prepared.is_some()) =>
+            {
+                Some(Self::CarriedOver)
             }
-            Message::Overdue(_) => Some(Self::Overdue),
+            Message::Outline(_) => Some(Self::Outline),
+            Message::Parts { .. } => Some(Self::Parts),
+            Message::Overdue(_) | Message::OverdueNames(_) => Some(Self::Overdue),
+            Message::OverdueParts(_) => Some(Self::OverdueParts),
             Message::Block(_) => Some(Self::FetchedByHash),
             Message::Page(blocks) if !blocks.is_empty() => Some(Self::Page),
             _ => None,

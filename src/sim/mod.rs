@@ -18,9 +18,12 @@ mod marks;
 mod mutation;
 mod net;
 mod oaths;
+mod speed;
 mod storm;
 #[cfg(test)]
 mod tests;
+mod traffic;
+mod uplink;
 mod world;
 
 use std::{

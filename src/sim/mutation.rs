@@ -6,11 +6,14 @@ use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 
 use super::Random;
 use crate::{
-    adversary::forge::{Forger, phantom},
+    adversary::forge::{Forger, make_whole, phantom},
     chain::{Block, BlockHash, Height, Phase, View},
     consensus::{Justification, Message as Consensus, Prepared},
     crypto::SecretKey,
-    replica::{Message, Outgoing, Replica},
+    replica::{
+        Message, Outgoing, Replica,
+        outline::{Outline, Part, ShortName},
+    },
 };
 
 pub(super) struct Mutator {
@@ -33,6 +36,9 @@ impl Mutator {
     pub fn distort(&mut self, outgoing: &mut Vec<Outgoing>, replica: &Replica) {
         for mut real in std::mem::take(outgoing) {
             let mut both = Vec::new();
+            if let Outgoing::Message { message, .. } = &mut real {
+                self.mutate_outline(message, replica);
+            }
             if let Outgoing::Message { to, gossip, message: Message::Consensus(message) } = &mut real {
                 let is_repeat = self.said.iter().rev().take(4).any(|said| said == message);
                 self.said.extend((!is_repeat).then(|| message.clone()));
@@ -49,6 +55,19 @@ impl Mutator {
             }
             both.insert(self.random.random_range(0..=both.len()), real);
             outgoing.extend(both);
+        }
+    }
+
+    /// At times changes its parts, and at times makes it a whole proposal, which may then be changed as such.
+    fn mutate_outline(&mut self, message: &mut Message, replica: &Replica) {
+        let Message::Outline(Outline { parts, proposal, .. }) = message else { return };
+        match self.random.random_range(0..8) {
+            0 => parts.reverse(),
+            1 => drop(parts.pop()),
+            2 => parts.extend(parts.first().cloned()),
+            3 => parts.push(Part::Named(ShortName::new(&proposal.vote.block, b"no transaction"))),
+            4 | 5 => drop(make_whole(message, replica)),
+            _ => {}
         }
     }
 

@@ -5,12 +5,23 @@ use std::{collections::BTreeMap, rc::Rc};
 use bytes::Bytes;
 use rand::{RngExt, SeedableRng};
 
-use super::{Id, Random};
+use super::{
+    Id, Random,
+    speed::Speed,
+    traffic::Traffic,
+    uplink::{Departure, PIECE_BYTES, Parcel, Uplink},
+};
 use crate::{
     chain::{Height, Phase, View},
     consensus::Message::{Proposal, ViewChange, Vote},
-    replica::Message,
+    replica::{
+        BatchNumber, Dialect, Gauge, Lane, Message, Postage,
+        outline::{Outline, Part},
+    },
 };
+
+/// What a frame, yamux, Noise, TCP and IP add to a message.
+const FRAMING_BYTES: usize = 100;
 
 /// A set of nodes, one bit each.
 pub(super) type Nodes = u128;
@@ -34,6 +45,8 @@ pub(super) enum Kind {
     Fetch,
     Page,
     Block,
+    FetchParts,
+    Parts,
     Challenge,
     Answer,
     Evidence,
@@ -42,7 +55,9 @@ pub(super) enum Kind {
 
 pub(super) enum Payload {
     Message(Box<Message>),
-    Transactions(Vec<Bytes>),
+    Transactions(Option<BatchNumber>, Vec<Bytes>),
+    /// So much of a large message has arrived.
+    Piece(usize),
 }
 
 /// What a rule sees of a packet.
@@ -60,15 +75,19 @@ impl Payload {
     pub fn label(&self, from: Id, to: Id) -> Label {
         let plain = |kind| (kind, Height(0), View(0));
         let (kind, height, view) = match self {
-            Self::Transactions(_) => plain(Kind::Transactions),
+            Self::Transactions(..) | Self::Piece(_) => plain(Kind::Transactions),
             Self::Message(message) => match &**message {
-                Message::Consensus(Proposal(p, _)) => (Kind::Proposal, p.vote.height, p.vote.view),
+                Message::Consensus(Proposal(p, _)) | Message::Outline(Outline { proposal: p, .. }) => {
+                    (Kind::Proposal, p.vote.height, p.vote.view)
+                }
                 Message::Consensus(Vote(v)) if v.phase == Phase::Prepare => (Kind::Prepare, v.height, v.view),
                 Message::Consensus(Vote(v)) => (Kind::Commit, v.height, v.view),
                 Message::Consensus(ViewChange(c)) => (Kind::ViewChange, c.signed.height, c.signed.view),
-                Message::Status(_) => plain(Kind::Status),
-                Message::Overdue(_) => plain(Kind::Overdue),
-                Message::Fetch { .. } => plain(Kind::Fetch),
+                Message::Status(_) | Message::Progress(_) | Message::Holdings(_) => plain(Kind::Status),
+                Message::Overdue(_) | Message::OverdueNames(_) => plain(Kind::Overdue),
+                Message::Fetch { .. } | Message::FetchRange { .. } => plain(Kind::Fetch),
+                Message::FetchParts { .. } | Message::FetchOverdue(_) => plain(Kind::FetchParts),
+                Message::Parts { .. } | Message::OverdueParts(_) => plain(Kind::Parts),
                 Message::Page(_) => plain(Kind::Page),
                 Message::Block(_) => plain(Kind::Block),
                 Message::Challenge(_) => plain(Kind::Challenge),
@@ -77,6 +96,34 @@ impl Payload {
             },
         };
         Label { from, to, kind, height, view }
+    }
+
+    fn transactions(&self) -> Vec<&Bytes> {
+        let message = match self {
+            Self::Transactions(_, batch) => return batch.iter().collect(),
+            Self::Piece(_) => return Vec::new(),
+            Self::Message(message) => &**message,
+        };
+        match message {
+            Message::Consensus(Proposal(_, block)) | Message::Block(block) => {
+                Vec::from_iter(&block.transactions)
+            }
+            Message::Page(page) => page.iter().flat_map(|certified| &certified.block.transactions).collect(),
+            Message::Overdue(batch)
+            | Message::OverdueParts(batch)
+            | Message::Parts { transactions: batch, .. } => batch.iter().collect(),
+            Message::Outline(outline) => outline.parts.iter().filter_map(Part::whole).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn postage(&self, dialect: Dialect) -> Postage {
+        let framed = |size: bcs::Result<usize>| size.unwrap_or(0) + FRAMING_BYTES;
+        match self {
+            Self::Message(message) => message.postage(dialect, framed(bcs::serialized_size(message))),
+            Self::Transactions(_, batch) => Postage::for_transactions(framed(bcs::serialized_size(batch))),
+            Self::Piece(bytes) => Postage::for_transactions(*bytes),
+        }
     }
 }
 
@@ -112,6 +159,13 @@ pub(super) struct Net {
     pub linked: Vec<Nodes>,
     pub severed: Vec<Nodes>,
     pub cut: Vec<Nodes>,
+    /// For each node, the peers whose connection carries nothing, though neither end knows it yet.
+    pub silent: Vec<Nodes>,
+    /// The nodes that speak as release 0.1.0 does.
+    pub first_dialect: Nodes,
+    pub speeds: Vec<Speed>,
+    pub uplinks: Vec<Uplink>,
+    pub traffic: Traffic,
     /// The packets sent, by [`Kind`].
     pub sent: [u64; Kind::Transactions as usize + 1],
     flying: BTreeMap<u64, Vec<Packet>>,
@@ -126,6 +180,11 @@ impl Net {
             linked: Vec::new(),
             severed: Vec::new(),
             cut: Vec::new(),
+            silent: Vec::new(),
+            first_dialect: 0,
+            speeds: Vec::new(),
+            uplinks: Vec::new(),
+            traffic: Traffic::default(),
             sent: [0; _],
             flying: BTreeMap::new(),
             random: Random::seed_from_u64(seed),
@@ -133,11 +192,38 @@ impl Net {
     }
 
     pub fn add_node(&mut self) {
-        [&mut self.linked, &mut self.severed, &mut self.cut].into_iter().for_each(|sets| sets.push(0));
+        for sets in [&mut self.linked, &mut self.severed, &mut self.cut, &mut self.silent] {
+            sets.push(0);
+        }
+        self.speeds.push(Speed::INSTANT);
+        self.uplinks.push(Uplink::default());
     }
 
     pub fn direct(&self, from: Id) -> Nodes {
-        self.linked[from] & !self.cut[from]
+        self.linked[from] & !self.cut[from] & !self.silent[from]
+    }
+
+    pub fn dialect(&self, one: Id, other: Id) -> Dialect {
+        if has(self.first_dialect, one) || has(self.first_dialect, other) {
+            Dialect::First
+        } else {
+            Dialect::Second
+        }
+    }
+
+    /// What the transport would measure of a link.
+    pub fn gauge(&self, from: Id, to: Id) -> Gauge {
+        let backlog_bytes = self.uplinks[from].backlog_bytes(to) as u64;
+        if self.dialect(from, to) == Dialect::First {
+            return Gauge { backlog_bytes, ..Gauge::default() };
+        }
+        let queued_us = self.speeds[from].sending_us(PIECE_BYTES) + self.speeds[to].sending_us(PIECE_BYTES);
+        let peers = u64::from(self.linked[from].count_ones()).max(1);
+        Gauge {
+            round_trip_ms: Some(self.weather.delay_ms.0 + self.weather.delay_ms.1 + queued_us / 1_000),
+            bytes_per_s: self.speeds[from].uplink_bytes_per_s.map(|rate| rate / peers),
+            backlog_bytes,
+        }
     }
 
     /// Whom gossip reaches, if only `relays` pass it on.
@@ -159,10 +245,42 @@ impl Net {
         if (0..tries).all(|_| self.chance(loss)) {
             return;
         }
+        let mut parcel = Parcel { payload: payload.clone(), delays_ms: Vec::new() };
         for _ in 0..=u32::from(self.chance(duplicate)) {
             let late_ms = if self.chance(late) { self.random.random_range(0..2_000) } else { 0 };
-            let at_ms = now_ms + hops * self.random.random_range(least..=most) + late_ms + extra_ms;
-            self.place(at_ms, Packet { from: label.from, to: label.to, payload: payload.clone() });
+            parcel.delays_ms.push(hops * self.random.random_range(least..=most) + late_ms + extra_ms);
+        }
+        match self.speeds[label.from].uplink_bytes_per_s {
+            Some(_) => {
+                let postage = payload.postage(self.dialect(label.from, label.to));
+                self.uplinks[label.from].push(label.to, postage, parcel);
+            }
+            None => self.launch(now_ms, (label.from, label.to), parcel),
+        }
+    }
+
+    fn launch(&mut self, at_ms: u64, (from, to): (Id, Id), Parcel { payload, delays_ms }: Parcel) {
+        self.traffic.count((from, to), payload.transactions());
+        for delay_ms in delays_ms {
+            self.place(at_ms + delay_ms, Packet { from, to, payload: payload.clone() });
+        }
+    }
+
+    /// Moves what leaves the uplinks in this millisecond into the air.
+    pub fn transmit(&mut self, now_ms: u64) {
+        for from in 0..self.uplinks.len() {
+            while let Some(departure) = self.uplinks[from].depart(now_ms, &self.speeds[from]) {
+                let Departure { to, lane, at_ms, bytes, parcel } = departure;
+                match parcel {
+                    _ if has(self.silent[from], to) => {}
+                    Some(parcel) => self.launch(at_ms, (from, to), parcel),
+                    None if lane == Lane::Transactions => {}
+                    None => {
+                        let packet = Packet { from, to, payload: Rc::new(Payload::Piece(bytes)) };
+                        self.place(at_ms + self.weather.delay_ms.0, packet);
+                    }
+                }
+            }
         }
     }
 
@@ -172,7 +290,8 @@ impl Net {
     }
 
     pub fn next_ms(&self) -> u64 {
-        self.flying.first_key_value().map_or(u64::MAX, |(at_ms, _)| *at_ms)
+        let landing_ms = self.flying.first_key_value().map_or(u64::MAX, |(at_ms, _)| *at_ms);
+        self.uplinks.iter().map(Uplink::next_ms).fold(landing_ms, u64::min)
     }
 
     pub fn arrivals(&mut self, now_ms: u64) -> Vec<Packet> {

@@ -10,17 +10,24 @@ use super::{
     draw::{Draw, draw, one_of, weather},
     load::Load,
     net::{Kind, Nodes, has, nodes},
+    speed::Work,
+    traffic::{Carried, Traffic},
     world::World,
 };
-use crate::{chain::Height, crypto::Hash};
+use crate::{chain::Height, crypto::Hash, ledger::Transaction};
 
-/// How long the calm may last, in view timeouts for each validator. Far more than any run needs.
+/// How many rounds the calm may last, for each validator. A round is a view timeout and a block's syncs.
 const PATIENCE: u64 = 20;
+/// A transaction may cross one link in a batch, in a proposal and in a page of blocks. Beyond that there
+/// is room for a few small proposals.
+const CROSSINGS: usize = 3;
+const SPARE_BYTES: usize = 32 << 10;
 
 #[derive(Clone, Copy)]
 enum Event {
     Fault,
     Load,
+    Burst,
     Council,
     Start(Id),
     Mend,
@@ -44,6 +51,8 @@ struct Storm {
     load: Load,
     council: Council,
     spare: usize,
+    /// The size of all that clients have sent.
+    offered_bytes: usize,
     events: BTreeMap<u64, Vec<Event>>,
     /// Each falls on the next node that signs this kind of message, or commits a block.
     ambushes: Vec<(Kind, Blow)>,
@@ -54,8 +63,8 @@ pub(super) fn run(seed: u64, options: &Options, keeps_timeline: bool) -> World {
     let Draw { world, agenda, spare } = draw(seed, options, keeps_timeline, &mut random);
     let (load, mut council) = (Load::default(), Council::default());
     council.agenda.extend(agenda);
-    let mut storm =
-        Storm { world, random, load, council, spare, events: BTreeMap::new(), ambushes: Vec::new() };
+    let (offered_bytes, events, ambushes) = Default::default();
+    let mut storm = Storm { world, random, load, council, spare, offered_bytes, events, ambushes };
     storm.rage();
     storm.calm();
     storm.world
@@ -67,6 +76,9 @@ impl Storm {
         self.after(0..length_ms / 2, Event::Council);
         for _ in 0..self.random.random_range(1..=3) {
             self.after(0..length_ms, Event::Load);
+        }
+        if self.random.random_ratio(1, 3) {
+            self.after(0..length_ms, Event::Burst);
         }
         for _ in 0..self.random.random_range(1..=6) {
             self.after(0..length_ms * 3 / 4, Event::Fault);
@@ -132,11 +144,19 @@ impl Storm {
                 let count = one_of(&mut self.random, &[1, 1, 1, 1, 1, 1, 2, 2, 3, 7]);
                 let batch: Vec<_> =
                     (0..count).map(|_| self.load.any(head, clock_ms, &mut self.random)).collect();
-                let to = self.any_node();
-                self.world.submit(to, &batch);
+                self.offer(&batch);
                 // A block hard on the heels of the last leaves the slower nodes a height behind.
                 if self.random.random_ratio(1, 3) {
                     self.after(1..20, Event::Load);
+                }
+            }
+            Event::Burst => {
+                let (count, transfers) = one_of(&mut self.random, &[(12, 10), (8, 40), (2, 300)]);
+                let batch: Vec<_> =
+                    (0..count).map(|_| self.load.bulky(self.world.head(), transfers)).collect();
+                self.offer(&batch);
+                if self.random.random_ratio(1, 3) {
+                    self.after(1..500, Event::Burst);
                 }
             }
             Event::Council => {
@@ -152,6 +172,12 @@ impl Storm {
         }
     }
 
+    fn offer(&mut self, batch: &[Transaction]) {
+        self.offered_bytes += batch.iter().map(|transaction| transaction.as_bytes().len()).sum::<usize>();
+        let to = self.any_node();
+        self.world.submit(to, batch);
+    }
+
     fn set_clock(&mut self, id: Id, skew_ms: i64) {
         self.world.nodes[id].skew_ms = skew_ms;
         self.world.log(id, format_args!("has its clock {skew_ms} ms off"));
@@ -161,7 +187,7 @@ impl Storm {
         let blows = [Blow::Crash, Blow::PowerCut, Blow::Wipe, Blow::Isolate, Blow::Pause, Blow::Blackout];
         let (blow, node) = (one_of(&mut self.random, &blows), self.any_node());
         let (these, those, ms) = (self.some_nodes(), self.some_nodes(), self.duration_ms());
-        match self.random.random_range(0..20) {
+        match self.random.random_range(0..21) {
             0..=1 => self.strike(node, blow),
             2..=7 => {
                 let moments = [Kind::Prepare, Kind::Commit, Kind::ViewChange, Kind::Block];
@@ -195,6 +221,7 @@ impl Storm {
                 self.set_clock(node, skew_ms);
                 self.for_a_while(Event::SetClock(node));
             }
+            19 => self.world.silence(these, !these),
             _ => {
                 self.world.net.weather = weather(&mut self.random);
                 self.world.log(None, format_args!("{:?}", { self.world.net.weather }));
@@ -273,7 +300,35 @@ impl Storm {
         self.for_a_while(Event::Start(id));
     }
 
-    /// Ends all faults but the traitors, and demands progress.
+    /// How long the calm may last, by the slowest node's disk, processor and link.
+    fn patience_ms(&self) -> u64 {
+        let nodes = self.world.nodes.len();
+        let work = Work { syncs: 4, executed_bytes: self.offered_bytes as u64, signatures: 0 };
+        let speeds = || self.world.net.speeds.iter();
+        let working_us = speeds().map(|speed| speed.time_us(work)).max().unwrap_or(0);
+        let sending_us = speeds().map(|speed| speed.sending_us(self.offered_bytes)).max().unwrap_or(0);
+        nodes as u64
+            * (PATIENCE * (self.world.timeout_ms() + working_us / 1_000)
+                + 2 * CROSSINGS as u64 * sending_us / 1_000)
+    }
+
+    /// On a sound network, a byte crosses a link between honest nodes about once.
+    fn check_traffic(&mut self) {
+        let world = &self.world;
+        let is_flooded = |((from, to), carried): &(&(Id, Id), &Carried)| {
+            world.is_honest(*from)
+                && world.is_honest(*to)
+                && carried.bytes > CROSSINGS * carried.distinct_bytes + SPARE_BYTES
+        };
+        if let Some((&(from, to), carried)) = world.net.traffic.0.iter().find(is_flooded) {
+            let (name, bytes, distinct) = (&world.nodes[to].name, carried.bytes, carried.distinct_bytes);
+            let what =
+                format!("floods its link to {name}: {bytes} bytes, for {distinct} bytes of transactions");
+            self.world.violate(from, what);
+        }
+    }
+
+    /// Ends all faults but the traitors and the slow machines, and demands progress.
     fn calm(&mut self) {
         if self.world.violation.is_some() {
             return;
@@ -287,7 +342,8 @@ impl Storm {
             self.world.start(id);
         }
         let timeout_ms = self.world.timeout_ms();
-        let end_ms = self.world.now_ms + PATIENCE * timeout_ms * self.world.nodes.len() as u64;
+        let end_ms = self.world.now_ms + self.patience_ms();
+        self.world.net.traffic = Traffic::default();
         // What is under way must end with no new transaction to stir it. Then a new one must commit.
         let mut probe = None;
         while self.world.violation.is_none() {
@@ -307,6 +363,7 @@ impl Storm {
                 _ => {}
             }
             self.world.run_for(timeout_ms / 20);
+            self.check_traffic();
         }
     }
 

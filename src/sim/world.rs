@@ -13,17 +13,19 @@ use super::{
     mutation::Mutator,
     net::{Kind, Net, Nodes, Packet, Payload, has, nodes},
     oaths::Oaths,
+    speed::Work,
 };
 use crate::{
     adversary::{Adversary, Misbehaviour},
     chain::Head,
     crypto::{Hash, PublicKey, SecretKey, Verifier},
     ledger::{Params, Reason, Transaction},
-    replica::{DEFAULT_POOL_BYTES, Input, Now, Outgoing, Replica, Source, intake},
+    replica::{DEFAULT_POOL_BYTES, Dialect, Input, Now, Outgoing, Replica, Source, intake},
 };
 
 /// A replica that asks for this many steps in one millisecond would spin on a real machine.
 const MAX_STEPS_AT_ONCE: u32 = 1_000;
+const GAUGES_MS: u64 = 250;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Conduct {
@@ -60,6 +62,18 @@ pub(super) struct Process {
     pub inbox: Vec<Input>,
     pub started_ms: u64,
     pub wake_ms: u64,
+    /// Until when it computes and syncs, and what it sends once it has.
+    pub busy_until_us: u64,
+    pub unsent: Vec<Outgoing>,
+    /// When it is next told how its links are.
+    pub gauges_ms: u64,
+}
+
+impl Process {
+    fn due_ms(&self) -> u64 {
+        let free_ms = self.busy_until_us / 1_000;
+        if self.unsent.is_empty() { self.wake_ms.max(free_ms) } else { free_ms }
+    }
 }
 
 pub(super) struct Node {
@@ -70,7 +84,7 @@ pub(super) struct Node {
     pub disk: SimDisk,
     pub process: Option<Process>,
     pub skew_ms: i64,
-    /// Until when it is frozen, as by a slow disk. What arrives meanwhile makes one step.
+    /// Until when it is frozen. What arrives meanwhile makes one step.
     pub paused_until_ms: u64,
     pub vote_without_journal: bool,
     /// Whom its chain admits. A node that is no founder has everyone as a configured peer.
@@ -95,6 +109,8 @@ pub(super) struct World {
     pub verdicts: BTreeMap<u64, Vec<Result<(), Reason>>>,
     /// When the links next catch up with who is running and admitted.
     pub relink_ms: u64,
+    /// When the ends of the silent connections give them up.
+    pub give_up_ms: u64,
     pub trace: Sha256,
     tickets: u64,
     ticks_at_once: u32,
@@ -122,6 +138,7 @@ impl World {
             sightings: Vec::new(),
             verdicts: BTreeMap::new(),
             relink_ms: 0,
+            give_up_ms: u64::MAX,
             trace: Sha256::new(),
             tickets: 0,
             ticks_at_once: 0,
@@ -223,23 +240,31 @@ impl World {
     pub fn tick(&mut self, end_ms: u64) -> bool {
         self.sightings.clear();
         let due_ms =
-            |node: &Node| node.process.as_ref().map_or(u64::MAX, |p| p.wake_ms.max(node.paused_until_ms));
-        let next_ms = self.nodes.iter().map(due_ms).fold(self.net.next_ms().min(self.relink_ms), u64::min);
+            |node: &Node| node.process.as_ref().map_or(u64::MAX, |p| p.due_ms().max(node.paused_until_ms));
+        let links_ms = self.relink_ms.min(self.give_up_ms);
+        let next_ms = self.nodes.iter().map(due_ms).fold(self.net.next_ms().min(links_ms), u64::min);
         if self.violation.is_some() || next_ms > end_ms {
             self.now_ms = if self.violation.is_some() { self.now_ms } else { end_ms };
             return false;
         }
         self.ticks_at_once = if next_ms > self.now_ms { 0 } else { self.ticks_at_once + 1 };
         self.now_ms = self.now_ms.max(next_ms);
+        if self.give_up_ms <= self.now_ms {
+            self.give_up_silent_connections();
+        }
         if self.relink_ms <= self.now_ms {
             self.relink();
         }
         self.net.arrivals(self.now_ms).into_iter().for_each(|packet| self.deliver(packet));
         for id in self.ids() {
             if due_ms(&self.nodes[id]) <= self.now_ms {
+                self.send_unsent(id);
+            }
+            if due_ms(&self.nodes[id]) <= self.now_ms {
                 self.step(id);
             }
         }
+        self.net.transmit(self.now_ms);
         true
     }
 
@@ -251,10 +276,14 @@ impl World {
     }
 
     fn deliver(&mut self, Packet { from, to, payload }: Packet) {
+        let is_numbered = self.net.dialect(from, to) == Dialect::Second;
         let from = self.nodes[from].public;
         match &*payload {
             Payload::Message(message) => self.give(to, Input::Message { from, message: (**message).clone() }),
-            Payload::Transactions(batch) => self.take_in(to, Source::Peer(from), batch),
+            Payload::Transactions(number, batch) => {
+                self.take_in(to, Source::Peer(from, number.filter(|_| is_numbered)), batch)
+            }
+            Payload::Piece(bytes) => self.give(to, Input::Receiving { from, bytes: *bytes }),
         }
     }
 
@@ -264,9 +293,40 @@ impl World {
         match intake::screen(replica.head(), &self.verifier, clock_ms, batch.iter().cloned(), usize::MAX) {
             Ok(screened) => {
                 let transactions = screened.into_iter().filter_map(|one| one.passed()).collect();
+                self.charge(id, Work { signatures: batch.len() as u64, ..Work::default() });
                 self.give(id, Input::Transactions { source, transactions });
             }
             Err(error) => self.violate(id, format_args!("cannot read its state: {error}")),
+        }
+    }
+
+    fn charge(&mut self, id: Id, work: Work) {
+        if let Some(process) = &mut self.nodes[id].process {
+            let start_us = process.busy_until_us.max(self.now_ms * 1_000);
+            process.busy_until_us = start_us + self.net.speeds[id].time_us(work);
+        }
+    }
+
+    /// Sends what the last step released, if the time that it took is over.
+    fn send_unsent(&mut self, id: Id) {
+        let Some(process) = &mut self.nodes[id].process else { return };
+        if process.busy_until_us / 1_000 <= self.now_ms {
+            mem::take(&mut process.unsent).into_iter().for_each(|outgoing| self.send(id, outgoing));
+        }
+        if self.nodes[id].disk.is_blown() {
+            self.crash(id);
+        }
+    }
+
+    fn read_gauges(&mut self, id: Id) {
+        if self.nodes[id].process.as_ref().is_none_or(|process| self.now_ms < process.gauges_ms) {
+            return;
+        }
+        let linked = self.ids().filter(|&other| has(self.net.linked[id], other));
+        let gauges = linked.map(|other| (self.nodes[other].public, self.net.gauge(id, other))).collect();
+        if let Some(process) = &mut self.nodes[id].process {
+            process.gauges_ms = self.now_ms + GAUGES_MS;
+            process.inbox.push(Input::Gauges(gauges));
         }
     }
 
@@ -274,9 +334,10 @@ impl World {
         if self.ticks_at_once > MAX_STEPS_AT_ONCE {
             return self.violate(id, "spins: its deadline never moves");
         }
+        self.read_gauges(id);
         let now = self.now_at(id);
         let Node { process: Some(process), disk, .. } = &mut self.nodes[id] else { return };
-        let Process { replica, adversary, mutator, inbox, started_ms, wake_ms } = process;
+        let Process { replica, adversary, mutator, inbox, started_ms, wake_ms, .. } = process;
         let (height, view) = (disk.height(), replica.view());
         adversary.iter_mut().for_each(|adversary| adversary.filter(inbox, replica));
         let mut result = replica.step(inbox.drain(..), now, disk).and_then(|effects| effects.persist(disk));
@@ -290,6 +351,11 @@ impl World {
         }
         *wake_ms = deadline_ms.saturating_add(*started_ms);
         let has_skipped = disk.height() == height && replica.view().0 > view.0.saturating_add(1);
+        let work = mem::take(&mut disk.work);
+        if work.syncs > 0 {
+            disk.sync_ms = self.net.speeds[id].sync_ms;
+        }
+        self.charge(id, work);
 
         if self.nodes[id].disk.height() > height {
             self.inspect_blocks(id, height.next());
@@ -299,7 +365,9 @@ impl World {
             Ok(released) => {
                 self.marks.note(has_skipped.then_some(Mark::SkippedView));
                 self.inspect_step(id, &released);
-                released.outgoing.into_iter().for_each(|outgoing| self.send(id, outgoing));
+                if let Some(process) = &mut self.nodes[id].process {
+                    process.unsent = released.outgoing;
+                }
             }
             Err(_) if self.nodes[id].disk.is_blown() => {
                 self.marks.note(self.nodes[id].disk.lost_write.then_some(Mark::LostWrite));
@@ -307,19 +375,27 @@ impl World {
             Err(fatal) if self.is_honest(id) => self.violate(id, format_args!("stops: {fatal}")),
             Err(_) => self.crash(id),
         }
-        if self.nodes[id].disk.is_blown() {
-            self.crash(id);
-        }
+        self.send_unsent(id);
     }
 
     fn send(&mut self, from: Id, outgoing: Outgoing) {
         let (to, gossip, payload) = match outgoing {
             Outgoing::Message { to, gossip, message } => (to, gossip, Payload::Message(Box::new(message))),
-            Outgoing::Transactions { to, transactions } => {
-                let gossip = to.is_none();
-                (to.unwrap_or_default(), gossip, Payload::Transactions(transactions))
+            Outgoing::Transactions { to, batch, transactions } => {
+                (to, false, Payload::Transactions(batch, transactions))
             }
+            Outgoing::GossipedTransactions(transactions) => {
+                (Vec::new(), true, Payload::Transactions(None, transactions))
+            }
+            Outgoing::Withdraw(block) => return self.net.uplinks[from].withdraw(block),
         };
+        let dialect = match &payload {
+            Payload::Message(message) => message.dialect(),
+            _ => Dialect::First,
+        };
+        if gossip && dialect > Dialect::First && self.is_honest(from) {
+            return self.violate(from, "gossips what release 0.1.0 cannot read");
+        }
         let (payload, direct) = (Rc::new(payload), self.net.direct(from));
         let mut label = payload.label(from, from);
         if label.kind != Kind::Status {
@@ -334,6 +410,9 @@ impl World {
             let tries =
                 u32::from(has(direct, id) && to.contains(&node.public)) + u32::from(has(gossiped, id));
             if tries == 0 || node.public == self.nodes[from].public || !has(node.admits, from) {
+                continue;
+            }
+            if dialect > self.net.dialect(from, id) {
                 continue;
             }
             let disk = &mut self.nodes[from].disk;

@@ -5,6 +5,7 @@ use std::{
     path::Path,
     sync::Arc,
     thread::{self, JoinHandle},
+    time::{Duration, Instant},
 };
 
 use rocksdb::WriteBatch;
@@ -45,6 +46,8 @@ pub(crate) struct Store {
     written_back: Height,
     /// Gives the height that it has written.
     writer: Option<JoinHandle<Result<Height>>>,
+    /// The last two synced writes, of which the slower counts, since the journal and the chain may differ.
+    syncs: [Duration; 2],
 }
 
 /// A store, and what a replica starts from.
@@ -73,7 +76,7 @@ impl Store {
         })?;
         let chain = Arc::new(Chain { database, genesis: genesis.clone(), unwritten: Default::default() });
         let head = load_head(&chain, written_back, state_bytes)?;
-        let mut store = Self { chain, journal, head, written_back, writer: None };
+        let mut store = Self { chain, journal, head, written_back, writer: None, syncs: Default::default() };
         store.replay()?;
         Ok(Opened { head: store.head.clone(), store, promises, evidence })
     }
@@ -97,6 +100,13 @@ impl Store {
     fn index(&mut self, committed: &Committed) {
         self.head = committed.executed.head.clone();
         self.chain.unwritten_mut().growing.add(committed);
+    }
+
+    fn timed(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let started = Instant::now();
+        write(self)?;
+        self.syncs = [self.syncs[1], started.elapsed()];
+        Ok(())
     }
 
     fn start_run(&mut self) -> Result<()> {
@@ -203,8 +213,12 @@ impl Disk for Store {
         self.written_back
     }
 
+    fn sync_ms(&self) -> u64 {
+        self.syncs[0].max(self.syncs[1]).as_millis() as u64
+    }
+
     fn commit(&mut self, blocks: Vec<Committed>) -> std::result::Result<(), Fatal> {
-        self.chain.database.append(&blocks)?;
+        self.timed(|store| store.chain.database.append(&blocks))?;
         let transactions: usize = blocks.iter().map(|block| block.executed.outcomes.len()).sum();
         let (blocks_before, transactions_before) = self.chain.committed_since_start();
         self.chain.unwritten_mut().committed =
@@ -214,7 +228,7 @@ impl Disk for Store {
     }
 
     fn journal(&mut self, promises: &Promises) -> std::result::Result<(), Fatal> {
-        Ok(self.journal.write(promises)?)
+        Ok(self.timed(|store| store.journal.write(promises))?)
     }
 
     fn keep_evidence(&mut self, evidence: &Evidence) -> std::result::Result<(), Fatal> {

@@ -69,6 +69,10 @@ pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
     let client = args.connection.connect(out).await?;
     let nodes = Nodes::new(&args.connection.rpc, args.connection.token.as_deref())?;
     let mut workload = Workload::fund(&client, &key, args.accounts as usize, each, out).await?;
+    // A node that lacks the funding would refuse the load.
+    for url in args.connection.rpc.chunks(1) {
+        args.connection.builder(url)?.min_height(workload.funded).connect().await?.assets().await?;
+    }
     let saturating = IN_FLIGHT_TRANSACTIONS.min(IN_FLIGHT_TRANSFERS / each);
     let in_flight = args.in_flight.map_or(saturating, |count| count as usize);
     let pace = args.rate.map_or(Pace::InFlight(in_flight), Pace::Rate);

@@ -13,9 +13,10 @@ use serde_json::{
 
 use crate::{
     api::Standing,
+    chain::Height,
     cli::Output,
-    client::{Client, now_ms},
-    crypto::{Hash, SecretKey},
+    client::Client,
+    crypto::SecretKey,
     ledger::{Address, AssetCode, Body, Nonce, Operation, Sender, Units},
 };
 
@@ -32,7 +33,9 @@ pub(super) struct Request {
 }
 
 pub(super) struct Workload {
-    chain_id: Hash,
+    client: Client,
+    /// The block by which all accounts are funded.
+    pub funded: Height,
     keys: Vec<SecretKey>,
     addresses: Vec<Address>,
     asset: AssetCode,
@@ -77,12 +80,22 @@ impl Workload {
             let cause = entry.message.unwrap_or("it did not commit in time; see 'quorate status'".into());
             ensure!(entry.status == Standing::Committed, "cannot fund the accounts: {cause}");
             progress.inc(accounts.len() as u64);
-            Ok(())
+            Ok(entry.height.unwrap_or_default())
         };
         let chunks = stream::iter(addresses.chunks(FUNDED_PER_TRANSACTION));
-        chunks.map(fund).buffer_unordered(8).try_collect::<()>().await?;
-        let (chain_id, balances) = (client.chain_id(), vec![units.0 as i128; count]);
-        Ok(Self { chain_id, keys, addresses, asset, transfers_per_transaction: each, signed: 0, balances })
+        let heights: Vec<Height> = chunks.map(fund).buffer_unordered(8).try_collect().await?;
+        let (funded, balances) =
+            (heights.into_iter().max().unwrap_or_default(), vec![units.0 as i128; count]);
+        Ok(Self {
+            client: client.clone(),
+            funded,
+            keys,
+            addresses,
+            asset,
+            transfers_per_transaction: each,
+            signed: 0,
+            balances,
+        })
     }
 
     /// In each round every account pays once and is paid as much, by others each time, so none runs dry.
@@ -98,7 +111,7 @@ impl Workload {
     /// The next `count` transactions, in requests of `batch`.
     pub fn sign(&mut self, count: usize, batch: usize, out: &Output) -> Result<Vec<Request>> {
         let (progress, expires_at_ms) =
-            (out.progress(count as u64, "transactions signed"), now_ms() + LIFETIME_MS);
+            (out.progress(count as u64, "transactions signed"), self.client.time_ms() + LIFETIME_MS);
         let (start, end) = (self.signed, self.signed + count);
         self.signed = end;
         let transaction = |number| {
@@ -113,7 +126,7 @@ impl Workload {
             };
             let sender = Sender { address: from, nonce: Nonce((number / self.addresses.len()) as u64) };
             let body = Body::new(vec![sender], expires_at_ms, payees.map(pay).collect());
-            Ok(BASE64_STANDARD.encode(body.sign(&self.chain_id, [&self.keys[payer]])?.as_bytes()))
+            Ok(BASE64_STANDARD.encode(body.sign(&self.client.chain_id(), [&self.keys[payer]])?.as_bytes()))
         };
         let request = |first: usize| {
             let numbers = first..end.min(first + batch);

@@ -5,51 +5,55 @@ mod traffic;
 use std::{
     collections::{BTreeMap, HashMap},
     rc::Rc,
+    sync::Arc,
     time::{Duration, Instant as StdInstant, SystemTime},
 };
 
 use futures::{
     StreamExt,
     future::{LocalBoxFuture, join_all},
-    stream::{self, FuturesUnordered},
+    stream::FuturesUnordered,
 };
 use libp2p::{
-    Multiaddr, PeerId, Swarm, SwarmBuilder,
+    Multiaddr, PeerId, Swarm,
     allow_block_list::{self, AllowedPeers, NotAllowed},
-    connection_limits::{self, ConnectionLimits},
+    connection_limits::{self, ConnectionLimits, Exceeded},
     gossipsub::{self, IdentTopic, MessageAuthenticity, MessageId},
     identity::{self, Keypair},
-    noise,
-    swarm::{DialError, ListenError, NetworkBehaviour, SwarmEvent, dial_opts::DialOpts},
-    tcp, yamux,
+    swarm::{self, ConnectionId, DialError, ListenError, NetworkBehaviour, SwarmEvent, dial_opts::DialOpts},
 };
 use tokio::{
-    sync::{mpsc, oneshot},
+    sync::{Semaphore, mpsc},
     task::{JoinSet, LocalSet},
-    time::{Instant, sleep_until},
+    time::{Instant, MissedTickBehavior, interval, sleep_until},
 };
 
 use super::{
-    Command, Contact, Lane, NetworkError, Setup,
+    Command, Contact, Ended, NetworkError, Setup,
     dial::{self, Redial},
-    link::{self, Ended, Opened, Side},
+    link,
     peer::Peer,
+    streams,
+    transport::transport,
     wire::MAX_FRAME_BYTES,
 };
 use crate::crypto::PublicKey;
 
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(4);
+const GAUGE_INTERVAL: Duration = Duration::from_millis(250);
+/// After so many refusals in a row, a peer is dialled seldom.
+const REFUSALS: u32 = 8;
 const HANDSHAKES: u32 = 256;
 /// A complaint that still holds is logged again after this.
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
 
-/// The two gates come first, so that the others never hear of a connection that they refuse.
+/// The two gates come first, so that the others never hear of a connection that they refuse. A peer has one
+/// connection at a time, since gossipsub introduces itself only on the first.
 #[derive(NetworkBehaviour)]
 struct Behaviour {
     admitted: allow_block_list::Behaviour<AllowedPeers>,
     limits: connection_limits::Behaviour,
     gossip: gossipsub::Behaviour,
-    streams: libp2p_stream::Behaviour,
+    streams: streams::Behaviour,
 }
 
 fn failed(cause: impl std::fmt::Display) -> NetworkError {
@@ -73,13 +77,10 @@ fn build_swarm(setup: &Setup) -> Result<Swarm<Behaviour>, NetworkError> {
         limits: connection_limits::Behaviour::new(limits),
         gossip: gossipsub::Behaviour::new(MessageAuthenticity::Signed(keypair.clone()), gossip)
             .map_err(failed)?,
-        streams: libp2p_stream::Behaviour::new(),
+        streams: streams::Behaviour::default(),
     };
-    let builder = SwarmBuilder::with_existing_identity(keypair).with_tokio();
-    let builder =
-        builder.with_tcp(tcp::Config::new().nodelay(true), noise::Config::new, yamux::Config::default);
-    let builder = builder.map_err(failed)?.with_behaviour(|_| behaviour).map_err(failed)?;
-    Ok(builder.with_swarm_config(|config| config).with_connection_timeout(HANDSHAKE_TIMEOUT).build())
+    let (id, config) = (keypair.public().to_peer_id(), swarm::Config::with_tokio_executor());
+    Ok(Swarm::new(transport(&keypair).map_err(failed)?, behaviour, id, config))
 }
 
 fn peer_id(key: &PublicKey) -> Option<PeerId> {
@@ -115,6 +116,7 @@ impl Service {
                 ids: HashMap::new(),
                 links: JoinSet::new(),
                 chores: FuturesUnordered::new(),
+                reading: Arc::new(Semaphore::new(1)),
                 stranger_logged: None,
             };
             driver.run(self.commands).await
@@ -128,15 +130,32 @@ impl Service {
 struct Entry {
     peer: Rc<Peer>,
     redial: Redial,
-    /// While connected: for the streams that the peer opens. Dropping it ends the link.
-    connection: Option<(mpsc::Sender<Opened>, oneshot::Sender<()>)>,
+    connection: Option<ConnectionId>,
+    /// How long the last connection took to be established.
+    handshake: Duration,
     has_link_task: bool,
+    was_ever_linked: bool,
+    /// Connections in a row that never became links.
+    refusals: u32,
     /// Failures since the link was last up, and the last one logged.
     failures: u32,
     complaint: Option<(String, StdInstant)>,
 }
 
 impl Entry {
+    fn is_quiet(&self) -> bool {
+        self.peer.link.borrow().as_ref().is_some_and(|link| link.is_quiet())
+    }
+
+    /// Two nodes that dial each other at once each keep another connection, and so lose both. However long the
+    /// link, they part if one of them `yields` for as long as a handshake takes.
+    fn dial_again(&mut self, yields: bool) {
+        match self.refusals > REFUSALS {
+            true => self.redial.much_later(),
+            false => self.redial.later(if yields { self.handshake } else { Duration::ZERO }),
+        }
+    }
+
     /// `patience` is how many failures in a row are ordinary, as when two nodes start together.
     fn complain(&mut self, cause: String, patience: u32) {
         self.failures += 1;
@@ -164,32 +183,27 @@ struct Driver {
     ids: HashMap<PublicKey, PeerId>,
     links: JoinSet<(PeerId, (bool, Ended))>,
     chores: FuturesUnordered<LocalBoxFuture<'static, Chore>>,
+    /// Lets one reading of the gauges wait for the replica.
+    reading: Arc<Semaphore>,
     stranger_logged: Option<StdInstant>,
 }
 
 impl Driver {
     async fn run(mut self, mut commands: mpsc::Receiver<Command>) -> Result<(), NetworkError> {
-        let mut control = self.swarm.behaviour().streams.new_control();
-        let mut incoming = stream::SelectAll::new();
-        for lane in Lane::ALL {
-            incoming.push(control.accept(lane.protocol()).map_err(failed)?.map(move |opened| (lane, opened)));
-        }
+        let mut gauges = interval(GAUGE_INTERVAL);
+        gauges.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let due = self.entries.values().filter_map(|entry| entry.redial.due).min();
             tokio::select! {
-                // The swarm first: a stream must not arrive before its connection.
+                // The swarm first: a connection's end must be known before the next dial.
                 biased;
                 event = self.swarm.select_next_some() => self.on_event(event)?,
-                Some((lane, (id, stream))) = incoming.next() => {
-                    if let Some((streams, _)) = self.entries.get(&id).and_then(|e| e.connection.as_ref()) {
-                        let _ = streams.try_send((lane, stream));
-                    }
-                }
+                _ = gauges.tick() => self.report_gauges(),
                 Some(ended) = self.links.join_next() => self.on_link_ended(ended.map_err(failed)?),
                 Some(chore) = self.chores.next() => self.on_chore(chore),
                 () = async { sleep_until(due.unwrap_or_else(Instant::now)).await }, if due.is_some() => self.dial(),
                 command = commands.recv() => match command {
-                    Some(Command::Send(outgoing)) => self.send(outgoing),
+                    Some(Command::Send(outgoing)) => outgoing.into_iter().for_each(|item| self.send(item)),
                     Some(Command::Admit(contacts)) => self.admit(contacts),
                     None => return Ok(()),
                 },
@@ -210,7 +224,10 @@ impl Driver {
                 peer: Rc::new(Peer::new(contact.clone())),
                 redial: Redial::now(),
                 connection: None,
+                handshake: Duration::ZERO,
                 has_link_task: false,
+                was_ever_linked: false,
+                refusals: 0,
                 failures: 0,
                 complaint: None,
             });
@@ -247,7 +264,7 @@ impl Driver {
         let Some(entry) = self.entries.get_mut(&id).filter(|entry| entry.connection.is_none()) else {
             return;
         };
-        entry.redial.later();
+        entry.redial.later(Duration::ZERO);
         let addresses: Vec<_> =
             entry.peer.contact.borrow().addresses.iter().map(Multiaddr::to_string).collect();
         let at = addresses.join(" or ");
@@ -268,13 +285,13 @@ impl Driver {
 
     fn on_event(&mut self, event: SwarmEvent<BehaviourEvent>) -> Result<(), NetworkError> {
         match event {
-            SwarmEvent::ConnectionEstablished { peer_id, endpoint, .. } => {
-                self.start_link(peer_id, endpoint.is_dialer())
-            }
+            SwarmEvent::ConnectionEstablished {
+                peer_id, connection_id, endpoint, established_in, ..
+            } => self.start_link(peer_id, connection_id, endpoint.is_dialer(), established_in),
             SwarmEvent::ConnectionClosed { peer_id, .. } => {
                 if let Some(entry) = self.entries.get_mut(&peer_id) {
                     entry.connection = None;
-                    entry.redial.later();
+                    entry.dial_again(self.swarm.local_peer_id() > &peer_id);
                 }
             }
             SwarmEvent::OutgoingConnectionError { peer_id: Some(id), error, .. } => {
@@ -290,6 +307,16 @@ impl Driver {
                 self.stranger_logged = Some(StdInstant::now());
                 tracing::warn!("refused {}: that key is no validator or observer of this chain", key_of(&id));
             }
+            // A peer that dials again has given its old connection up, or is a second node with one key.
+            SwarmEvent::IncomingConnectionError {
+                peer_id: Some(id),
+                error: ListenError::Denied { cause },
+                ..
+            } if cause.downcast_ref::<Exceeded>().is_some()
+                && self.entries.get(&id).is_some_and(Entry::is_quiet) =>
+            {
+                let _ = self.swarm.disconnect_peer_id(id);
+            }
             SwarmEvent::ListenerClosed { reason, .. } => {
                 return Err(failed(reason.err().map_or("its listener closed".into(), |e| e.to_string())));
             }
@@ -303,33 +330,40 @@ impl Driver {
         Ok(())
     }
 
-    fn start_link(&mut self, id: PeerId, is_dialler: bool) {
+    fn start_link(&mut self, id: PeerId, connection: ConnectionId, is_dialler: bool, handshake: Duration) {
+        let streams = self.swarm.behaviour_mut().streams.take(connection);
         // One at a time, or the end of the old link would be reported after the start of the new.
-        let Some(entry) = self.entries.get_mut(&id).filter(|entry| !entry.has_link_task) else {
-            let _ = self.swarm.disconnect_peer_id(id);
+        let Some((entry, streams)) =
+            self.entries.get_mut(&id).filter(|entry| !entry.has_link_task).zip(streams)
+        else {
+            self.swarm.close_connection(connection);
             return;
         };
-        let ((streams, opened), (alive, closed)) = (mpsc::channel(Lane::ALL.len()), oneshot::channel());
-        (entry.connection, entry.has_link_task) = (Some((streams, alive)), true);
-        let side = match is_dialler {
-            true => Side::Dialler(id, self.swarm.behaviour().streams.new_control()),
-            false => Side::Listener(opened),
-        };
-        let link = link::run(self.setup.clone(), entry.peer.clone(), side, closed);
-        self.links.spawn_local(async move { (id, link.await) });
+        (entry.connection, entry.handshake, entry.has_link_task) = (Some(connection), handshake, true);
+        let (setup, peer) = (self.setup.clone(), entry.peer.clone());
+        self.links.spawn_local(async move { (id, link::run(&setup, &peer, streams, is_dialler).await) });
     }
 
     fn on_link_ended(&mut self, (id, (was_up, ended)): (PeerId, (bool, Ended))) {
-        let _ = self.swarm.disconnect_peer_id(id);
         let Some(entry) = self.entries.get_mut(&id) else { return };
-        entry.has_link_task = false;
+        entry.connection.map(|connection| self.swarm.close_connection(connection));
+        (entry.has_link_task, entry.refusals) = (false, entry.refusals + 1);
         if was_up {
             (entry.redial, entry.failures, entry.complaint) = (Redial::now(), 0, None);
-            entry.redial.later();
+            (entry.was_ever_linked, entry.refusals) = (true, 0);
+            entry.dial_again(self.swarm.local_peer_id() > &id);
         }
-        if !was_up && entry.failures > 8 {
-            entry.redial.much_later();
+        let likely_cause = match entry.was_ever_linked {
+            true => "it may still hold an old connection, or no longer admit this node's key",
+            false => {
+                "it may not have admitted this node's key, or may be on another chain; compare the genesis files \
+                 with 'quorate genesis check'"
+            }
+        };
+        match ended {
+            Ended::NoGreeting if entry.refusals <= 3 => {}
+            Ended::NoGreeting => entry.complain(format!("{ended}: {likely_cause}"), 0),
+            _ => entry.complain(ended.to_string(), 0),
         }
-        entry.complain(ended.to_string(), if matches!(ended, Ended::NoGreeting) { 3 } else { 0 });
     }
 }

@@ -1,7 +1,8 @@
 //! What leaves by the links or by gossip, and what arrives by gossip.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::{rc::Rc, sync::atomic::Ordering::Relaxed};
 
+use bytes::Bytes;
 use libp2p::{
     PeerId,
     gossipsub::{self, MessageAcceptance, MessageId},
@@ -13,10 +14,11 @@ use crate::{
     crypto::PublicKey,
     encoding::decode,
     network::{
-        Arrival, link,
+        Arrival,
+        link::Link,
         wire::{self, Frame, PREFIX, Payload},
     },
-    replica::Outgoing,
+    replica::{BatchNumber, Dialect, Input, Outgoing},
 };
 
 impl Driver {
@@ -34,10 +36,12 @@ impl Driver {
         }
         let is_batch = matches!(frame.payload, Payload::Transactions(_));
         let is_wanted = author.hear(&frame) || is_batch;
-        let Some(permit) = author.gossip_allowance(frame.payload.lane(), size).filter(|_| is_wanted) else {
+        let Some(permit) =
+            author.gossip_allowance(frame.payload.lane(Dialect::First), size).filter(|_| is_wanted)
+        else {
             return self.judge(&id, &source, !is_batch);
         };
-        let mut arrival = link::arrival(author.contact.borrow().key, frame.payload, permit);
+        let mut arrival = frame.payload.arrival(author.contact.borrow().key, permit);
         match &mut arrival {
             Arrival::Transactions(batch) => {
                 let (is_sound, verdict) = oneshot::channel();
@@ -55,30 +59,48 @@ impl Driver {
         self.swarm.behaviour_mut().gossip.report_message_validation_result(message, source, verdict);
     }
 
-    pub(super) fn send(&mut self, outgoing: Vec<Outgoing>) {
-        let mut for_all = Vec::new();
-        for item in outgoing {
-            match item {
-                Outgoing::Message { to, gossip, message } => {
-                    self.emit(&to, gossip, Payload::Message(message))
-                }
-                Outgoing::Transactions { to: None, transactions } => for_all.extend(transactions),
-                Outgoing::Transactions { to: Some(to), transactions } => {
-                    self.spread(&to, false, transactions)
-                }
-            }
-        }
-        if !for_all.is_empty() {
-            // Gossip costs each receiver several copies, so it is only for a validator with no link.
-            let peers = self.entries.values().map(|entry| &entry.peer);
-            let validators = peers.filter(|peer| peer.contact.borrow().is_validator);
-            let gossip = validators.clone().any(|peer| !peer.is_linked() && peer.is_heard());
-            let to: Vec<_> = validators.map(|peer| peer.contact.borrow().key).collect();
-            self.spread(&to, gossip, for_all);
+    pub(super) fn link(&self, key: &PublicKey) -> Option<Rc<Link>> {
+        self.entries.get(self.ids.get(key)?)?.peer.link.borrow().clone()
+    }
+
+    /// Tells the replica how the links are, unless it has yet to take the last reading.
+    pub(super) fn report_gauges(&self) {
+        let gauges: Vec<_> =
+            self.ids.keys().filter_map(|key| Some((*key, self.link(key)?.outbox.gauge()))).collect();
+        if let Ok(permit) = self.reading.clone().try_acquire_owned()
+            && !gauges.is_empty()
+        {
+            (self.setup.deliver)(Arrival::Input(Input::Gauges(gauges), Some(permit)));
         }
     }
 
-    fn spread(&mut self, to: &[PublicKey], gossip: bool, transactions: Vec<bytes::Bytes>) {
+    pub(super) fn send(&mut self, outgoing: Outgoing) {
+        match outgoing {
+            Outgoing::Message { to, gossip, message } => self.emit(&to, gossip, Payload::Message(message)),
+            Outgoing::Transactions { to, batch: Some(number), transactions } => {
+                self.spread(to, number, transactions)
+            }
+            Outgoing::Transactions { to, batch: None, transactions } => {
+                self.emit_transactions(&to, false, transactions)
+            }
+            Outgoing::GossipedTransactions(transactions) => self.emit_transactions(&[], true, transactions),
+            Outgoing::Withdraw(block) => {
+                self.ids.keys().filter_map(|key| self.link(key)).for_each(|link| link.outbox.withdraw(block));
+            }
+        }
+    }
+
+    fn spread(&mut self, to: Vec<PublicKey>, number: BatchNumber, transactions: Vec<Bytes>) {
+        let knows_numbers =
+            |key: &PublicKey| self.link(key).is_some_and(|link| link.outbox.dialect > Dialect::First);
+        let (numbered, unnumbered): (Vec<_>, Vec<_>) = to.into_iter().partition(knows_numbers);
+        if !unnumbered.is_empty() {
+            self.emit_transactions(&unnumbered, false, transactions.clone());
+        }
+        self.emit(&numbered, false, Payload::Batch(number, transactions));
+    }
+
+    fn emit_transactions(&mut self, to: &[PublicKey], gossip: bool, transactions: Vec<Bytes>) {
         for batch in wire::batches(transactions) {
             self.emit(to, gossip, Payload::Transactions(batch));
         }
@@ -86,17 +108,24 @@ impl Driver {
 
     fn emit(&mut self, to: &[PublicKey], gossip: bool, payload: Payload) {
         self.sequence += 1;
-        let (lane, counters) = (payload.lane(), &self.setup.counters);
-        let frame = Frame { sequence: self.sequence, payload }.encode();
-        for entry in to.iter().filter_map(|key| self.entries.get(self.ids.get(key)?)) {
-            entry.peer.enqueue(lane, &frame, &counters.lanes[lane as usize]);
+        let (frame, counters) = (Frame { sequence: self.sequence, payload }, &self.setup.counters);
+        let (payload, frame) = (&frame.payload, frame.encode());
+        // The link may have been replaced by one in another dialect since the replica chose the message.
+        let links = to
+            .iter()
+            .filter_map(|key| self.link(key))
+            .filter(|link| link.outbox.dialect >= payload.dialect());
+        for link in links {
+            let postage = payload.postage(link.outbox.dialect, frame.len());
+            let traffic = &counters.lanes[postage.lane as usize];
+            match link.outbox.push(postage, frame.clone()) {
+                true => traffic.count(frame.len()),
+                false => drop(traffic.dropped.fetch_add(1, Relaxed)),
+            }
         }
         if gossip {
             match self.swarm.behaviour_mut().gossip.publish(self.topic.hash(), &frame[PREFIX..]) {
-                Ok(_) => {
-                    counters.gossip.messages.fetch_add(1, Relaxed);
-                    counters.gossip.bytes.fetch_add(frame.len() as u64, Relaxed);
-                }
+                Ok(_) => counters.gossip.count(frame.len()),
                 Err(gossipsub::PublishError::NoPeersSubscribedToTopic) => {}
                 Err(_) => drop(counters.gossip.dropped.fetch_add(1, Relaxed)),
             }

@@ -1,13 +1,13 @@
 //! What the methods need of a node, and the ways in which they wait for it.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 
 use super::{Answer, Fault, blocks};
 use crate::{
-    api::{MAX_REQUEST_BYTES, code},
+    api::{MAX_REQUEST_BYTES, Status, code},
     chain::{Genesis, Head, Height},
     crypto::PublicKey,
     replica::{Replica, intake::Screening},
@@ -22,6 +22,8 @@ const UNCHECKED_BYTES: usize = 4 * MAX_REQUEST_BYTES;
 const QUESTIONS: usize = 1_024;
 /// How long a call waits for the node to reach its `min_height`.
 const CATCH_UP: Duration = Duration::from_secs(2);
+/// How long `status` waits for the replica, before it gives the last diagnosis.
+const FRESH_STATUS: Duration = Duration::from_secs(1);
 
 /// Run on the replica's thread, between steps.
 pub(crate) type Question = Box<dyn FnOnce(&Replica) + Send>;
@@ -45,6 +47,8 @@ pub(crate) struct Node {
     pub head: watch::Receiver<Head>,
     pub submit: Box<dyn Fn(Submission) + Send + Sync>,
     pub ask: Box<dyn Fn(Question) + Send + Sync>,
+    /// The last diagnosis, unless the replica hangs.
+    pub last_status: Box<dyn Fn() -> Option<Status> + Send + Sync>,
     /// The `lie-rpc` misbehaviour.
     pub lies: bool,
 }
@@ -80,6 +84,19 @@ impl Backend {
             drop(permit);
         }));
         answer.await.map_err(|_| Fault::stopping())
+    }
+
+    /// A replica that waits for a slow disk answers late, and that is just when somebody asks.
+    pub(super) async fn status(&self) -> Answer<Status> {
+        let (name, genesis) = (self.node.name.clone(), self.node.genesis.clone());
+        let mut fresh = pin!(self.ask(move |replica| replica.diagnose(&name, genesis.name())));
+        if let Ok(answer) = tokio::time::timeout(FRESH_STATUS, &mut fresh).await {
+            return answer;
+        }
+        match (self.node.last_status)() {
+            Some(status) => Ok(status),
+            None => fresh.await,
+        }
     }
 
     pub(super) async fn reach(&self, height: Option<Height>) -> Answer<()> {

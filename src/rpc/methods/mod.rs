@@ -127,10 +127,7 @@ pub(crate) fn methods(node: Node) -> Result<Methods, RegisterMethodError> {
         serde_json::from_str::<serde_json::Value>(include_str!("../openrpc.json"))
             .map_err(|error| Fault::Read(error.to_string()))
     })?;
-    add(&mut module, "status", |backend, Nothing {}| async move {
-        let (name, genesis) = (backend.node.name.clone(), backend.node.genesis.clone());
-        backend.ask(move |replica| replica.diagnose(&name, genesis.name())).await
-    })?;
+    add(&mut module, "status", |backend, Nothing {}| async move { backend.status().await })?;
     add(&mut module, "get_evidence", |backend, Nothing {}| async move {
         backend.ask(|replica| EvidenceReply { evidence: replica.evidence().to_vec() }).await
     })?;

@@ -1,0 +1,90 @@
+//! TCP, Noise and yamux, over a socket that gives up once it has fallen silent.
+
+use std::{
+    io,
+    pin::Pin,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use futures::{AsyncRead, AsyncWrite};
+use libp2p::{
+    PeerId, Transport,
+    core::{
+        muxing::StreamMuxerBox,
+        transport::{Boxed, timeout::TransportTimeout},
+        upgrade::Version,
+    },
+    identity::Keypair,
+    noise, tcp, yamux,
+};
+use tokio::time::{Instant, Sleep, sleep};
+
+/// A connection, or an attempt at one, from which nothing has come for this long is dead.
+const SILENCE: Duration = Duration::from_secs(5);
+/// For the several round trips of Noise and yamux, and again for those of the greeting.
+pub(super) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
+
+pub(super) fn transport(keypair: &Keypair) -> Result<Boxed<(PeerId, StreamMuxerBox)>, noise::Error> {
+    let tcp = tcp::tokio::Transport::new(tcp::Config::new().nodelay(true));
+    let sockets = TransportTimeout::new(tcp, SILENCE).map(|socket, _| Watched::new(socket));
+    let secured = sockets.upgrade(Version::V1Lazy).authenticate(noise::Config::new(keypair)?);
+    Ok(secured.multiplex(yamux::Config::default()).timeout(HANDSHAKE_TIMEOUT).boxed())
+}
+
+/// Fails whatever waits on a silent socket. That includes the flush with which yamux closes, which on a black
+/// hole would take TCP's quarter of an hour, and keep the peer's next connection out for as long.
+struct Watched<S> {
+    socket: S,
+    heard: Instant,
+    alarm: Pin<Box<Sleep>>,
+}
+
+impl<S: Unpin> Watched<S> {
+    fn new(socket: S) -> Self {
+        Self { socket, heard: Instant::now(), alarm: Box::pin(sleep(SILENCE)) }
+    }
+
+    fn watch<T>(
+        &mut self,
+        context: &mut Context,
+        operation: impl FnOnce(Pin<&mut S>, &mut Context) -> Poll<io::Result<T>>,
+    ) -> Poll<io::Result<T>> {
+        if let Poll::Ready(result) = operation(Pin::new(&mut self.socket), context) {
+            return Poll::Ready(result);
+        }
+        loop {
+            ready!(self.alarm.as_mut().poll(context));
+            if self.heard.elapsed() >= SILENCE {
+                return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
+            }
+            self.alarm.as_mut().reset(self.heard + SILENCE);
+        }
+    }
+}
+
+impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut [u8],
+    ) -> Poll<io::Result<usize>> {
+        let count = ready!(self.watch(context, |socket, context| socket.poll_read(context, buffer)))?;
+        self.heard = Instant::now();
+        Poll::Ready(Ok(count))
+    }
+}
+
+impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.watch(context, |socket, context| socket.poll_write(context, bytes))
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        self.watch(context, S::poll_flush)
+    }
+
+    fn poll_close(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        self.watch(context, S::poll_close)
+    }
+}

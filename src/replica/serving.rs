@@ -1,0 +1,123 @@
+//! Serves the blocks, and the parts of blocks, that peers lack.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    mem,
+    sync::Arc,
+};
+
+use super::{Disk, Fatal, Message, Replica};
+use crate::{
+    chain::{Block, BlockHash, Height},
+    crypto::PublicKey,
+};
+
+/// A page ends with the block that reaches either limit.
+pub(super) const PAGE_BYTES: usize = 1 << 20;
+pub(super) const PAGE_BLOCKS: usize = 128;
+/// What each validator is served, and all other peers together, so that none can exhaust this node.
+const SERVED_BYTES_PER_MS: usize = 32 << 10;
+
+pub(super) enum Wanted {
+    Page {
+        count: usize,
+    },
+    /// With a page in its place if its height has ended.
+    Block(BlockHash),
+    Parts(BlockHash, Vec<u16>),
+}
+
+pub(super) struct Request {
+    pub peer: PublicKey,
+    pub height: Height,
+    pub wanted: Wanted,
+}
+
+#[derive(Default)]
+pub(super) struct Server {
+    /// Oldest first. Each peer has at most one for parts, and one other.
+    requests: VecDeque<Request>,
+    served_until_ms: BTreeMap<Option<PublicKey>, u64>,
+}
+
+impl Server {
+    pub fn on_request(&mut self, request: Request) {
+        let kind = |request: &Request| (request.peer, matches!(request.wanted, Wanted::Parts(..)));
+        match self.requests.iter_mut().find(|held| kind(held) == kind(&request)) {
+            Some(held) => *held = request,
+            None => self.requests.push_back(request),
+        }
+    }
+}
+
+impl Replica {
+    /// Answers the requests that are within their budgets, and leaves the rest for later.
+    pub(super) fn serve(&mut self, disk: &impl Disk) -> Result<(), Fatal> {
+        let now_ms = self.now.steady_ms;
+        self.server.served_until_ms.retain(|_, until_ms| *until_ms > now_ms);
+        for request in mem::take(&mut self.server.requests) {
+            let budget = self.head.validators.contains(&request.peer).then_some(request.peer);
+            // Blocks of this very step are not on the disk yet.
+            let first_unstored =
+                self.effects.commits.first().map(|committed| committed.executed.head.height());
+            let is_unstored = first_unstored.is_some_and(|height| height <= request.height);
+            let busy_until = self.server.served_until_ms.get(&budget).copied();
+            if let Some(later_ms) = busy_until.or(is_unstored.then_some(now_ms)) {
+                self.server.requests.push_back(request);
+                self.wake.at(later_ms);
+                continue;
+            }
+            let (bytes_read, answer) = self.answer(&request, disk)?;
+            self.server
+                .served_until_ms
+                .insert(budget, now_ms + 1 + (bytes_read / SERVED_BYTES_PER_MS) as u64);
+            if let Some(answer) = answer {
+                self.send_direct(request.peer, answer);
+            }
+        }
+        Ok(())
+    }
+
+    /// A block of the open height that this node has found valid.
+    pub fn open_block(&self, hash: &BlockHash) -> Option<&Arc<Block>> {
+        self.pbft.as_ref()?.block(hash)
+    }
+
+    fn answer(&self, request: &Request, disk: &impl Disk) -> Result<(usize, Option<Message>), Fatal> {
+        match &request.wanted {
+            Wanted::Page { count } => page(disk, request.height, *count),
+            Wanted::Block(hash) => match self.open_block(hash) {
+                Some(block) => Ok((block.size(), Some(Message::Block(block.clone())))),
+                None => page(disk, request.height, 1),
+            },
+            Wanted::Parts(hash, positions) => {
+                let block = match self.open_block(hash) {
+                    Some(block) => Some(block.clone()),
+                    None => disk.block(request.height)?.map(|certified| certified.block),
+                };
+                let Some(block) = block else { return Ok((0, None)) };
+                // In ascending order, so that none is asked for twice.
+                let is_sound = block.hash() == *hash && positions.is_sorted_by(|a, b| a < b);
+                let part = |position: &u16| block.transactions.get(usize::from(*position)).cloned();
+                let parts = || Message::Parts {
+                    block: *hash,
+                    transactions: positions.iter().map_while(part).collect(),
+                };
+                Ok((block.size(), is_sound.then(parts)))
+            }
+        }
+    }
+}
+
+fn page(disk: &impl Disk, mut height: Height, count: usize) -> Result<(usize, Option<Message>), Fatal> {
+    let (mut blocks, mut bytes) = (Vec::new(), 0);
+    while bytes < PAGE_BYTES
+        && blocks.len() < count.min(PAGE_BLOCKS)
+        && let Some(certified) = disk.block(height)?
+    {
+        bytes += certified.size();
+        blocks.push(certified);
+        height = height.next();
+    }
+    Ok((bytes, Some(Message::Page(blocks))))
+}

@@ -1,0 +1,202 @@
+//! Sends the transactions of this node's own clients to each validator: once, in order, and no faster than
+//! that validator takes them.
+//!
+//! They wait in the pool and not in a link's queue, so one that commits meanwhile is never sent.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use bytes::Bytes;
+
+use super::{
+    BatchNumber, Dialect, Outgoing, Replica,
+    pace::Timer,
+    pool::{Batch, Place, Pool},
+};
+use crate::crypto::PublicKey;
+
+/// A batch ends with the transaction that reaches this size.
+const BATCH_BYTES: usize = 32 << 10;
+/// What may be unacknowledged, on top of what the link carries while an acknowledgement comes.
+const WINDOW_BYTES: usize = 128 << 10;
+/// How long a busy peer may take to acknowledge, beyond the round trip.
+const ACKNOWLEDGING_MS: u64 = 400;
+/// What may be gossiped and not yet committed. Gossip makes several copies, and nothing else paces it.
+const GOSSIP_WINDOW_BYTES: usize = 64 << 10;
+/// With less than this on a link, nothing is held up there.
+const IDLE_LINK_BYTES: u64 = 8 << 10;
+
+/// How far one peer has been sent this node's batches.
+#[derive(Default)]
+struct Cursor {
+    sent: BatchNumber,
+    /// The last batch that it has taken, or that was lost.
+    delivered: BatchNumber,
+    /// The batches in between, with their sizes, and since when it has acknowledged none.
+    unacknowledged: VecDeque<(BatchNumber, usize)>,
+    waiting_since_ms: u64,
+}
+
+impl Cursor {
+    fn deliver(&mut self, batch: BatchNumber, now_ms: u64) {
+        if batch > self.delivered {
+            (self.delivered, self.waiting_since_ms) = (batch, now_ms);
+            self.unacknowledged.retain(|(number, _)| *number > batch);
+        }
+    }
+}
+
+pub(super) struct Spreader {
+    me: PublicKey,
+    /// A batch's number is this, plus the place in the pool of its first transaction. It comes from the clock,
+    /// so that numbers go on rising after a restart.
+    base: u64,
+    last: BatchNumber,
+    /// Only of linked peers, and in the second dialect only once they have said what they hold.
+    cursors: BTreeMap<PublicKey, Cursor>,
+    gossiped: BatchNumber,
+}
+
+impl Spreader {
+    pub fn new(me: PublicKey, clock_ms: u64) -> Self {
+        let base = clock_ms.saturating_mul(1 << 14).clamp(1, u64::MAX / 2);
+        Self { me, base, last: BatchNumber(0), cursors: BTreeMap::new(), gossiped: BatchNumber(0) }
+    }
+
+    /// The batch of a transaction that is about to take this place. `bytes` counts those that came with it.
+    pub fn batch_for(&mut self, place: Place, bytes: &mut usize) -> Batch {
+        if *bytes == 0 || *bytes >= BATCH_BYTES {
+            (self.last, *bytes) = (BatchNumber(self.base + place), 0);
+        }
+        Batch { spreader: self.me, number: self.last }
+    }
+
+    pub fn on_link(&mut self, peer: PublicKey, dialect: Option<Dialect>) {
+        self.cursors.remove(&peer);
+        if dialect == Some(Dialect::First) {
+            self.cursors.insert(peer, Cursor::default());
+        }
+    }
+
+    /// On a new link, sending goes on from the last batch that the peer has.
+    pub fn on_acknowledged(&mut self, peer: PublicKey, batch: BatchNumber, now_ms: u64) {
+        // Any higher number is from before a restart with a clock that has gone back.
+        let batch = if batch <= self.last { batch } else { BatchNumber(0) };
+        let cursor = self.cursors.entry(peer).or_insert_with(|| Cursor { sent: batch, ..Cursor::default() });
+        cursor.deliver(batch.min(cursor.sent), now_ms);
+    }
+
+    pub fn delivered_to(&self, peer: &PublicKey) -> BatchNumber {
+        self.cursors.get(peer).map_or(BatchNumber(0), |cursor| cursor.delivered)
+    }
+
+    /// What is still in the pool of the first batch after this one.
+    fn batch_after(&self, pool: &Pool, after: BatchNumber) -> Option<(BatchNumber, Vec<Bytes>)> {
+        if after >= self.last {
+            return None;
+        }
+        let own = pool.of_origin(Some(self.me), after.0.saturating_sub(self.base));
+        let numbered = own.filter_map(|pooled| Some((pooled.batch?.number, pooled.transaction.bytes())));
+        let mut later = numbered.skip_while(|(number, _)| *number <= after).peekable();
+        let (next, _) = *later.peek()?;
+        Some((
+            next,
+            later.take_while(|(number, _)| *number == next).map(|(_, bytes)| bytes.clone()).collect(),
+        ))
+    }
+}
+
+fn size(transactions: &[Bytes]) -> usize {
+    transactions.iter().map(Bytes::len).sum()
+}
+
+impl Replica {
+    /// Whether this is a batch of this node's own that a busy link has yet to bring to the peer.
+    pub(super) fn is_on_its_way(&self, batch: Option<Batch>, to: &PublicKey) -> bool {
+        batch.is_some_and(|batch| batch.spreader == self.me && batch.number > self.spreader.delivered_to(to))
+            && self.peers.gauge(to).backlog_bytes > IDLE_LINK_BYTES
+    }
+
+    pub(super) fn spread(&mut self) {
+        // Peers that are due the same batch share one message.
+        let mut due: BTreeMap<BatchNumber, (Vec<PublicKey>, Vec<Bytes>)> = BTreeMap::new();
+        for peer in self.other_validators() {
+            for (number, transactions) in self.take_batches_for(&peer) {
+                due.entry(number).or_insert((Vec::new(), transactions)).0.push(peer);
+            }
+        }
+        // Each call of a client makes a batch. Small ones travel together, under the last one's number.
+        let mut merged: Vec<(BatchNumber, Vec<PublicKey>, Vec<Bytes>)> = Vec::new();
+        let mut bytes = 0;
+        for (number, (to, mut transactions)) in due {
+            bytes += size(&transactions);
+            match merged.last_mut() {
+                Some(last) if last.1 == to && bytes <= BATCH_BYTES => {
+                    last.0 = number;
+                    last.2.append(&mut transactions);
+                }
+                _ => {
+                    bytes = size(&transactions);
+                    merged.push((number, to, transactions));
+                }
+            }
+        }
+        for (number, to, transactions) in merged {
+            self.effects.released.outgoing.push(Outgoing::Transactions {
+                to,
+                batch: Some(number),
+                transactions,
+            });
+        }
+        let primary = self.primary();
+        if primary != self.me && self.is_only_heard(&primary) {
+            self.gossip_batches();
+        }
+    }
+
+    fn take_batches_for(&mut self, peer: &PublicKey) -> Vec<(BatchNumber, Vec<Bytes>)> {
+        let (gauge, now_ms, lost_ms) =
+            (self.peers.gauge(peer), self.now.steady_ms, self.duration_ms(Timer::BatchLost));
+        let mut batches = Vec::new();
+        let Some(mut cursor) = self.spreader.cursors.remove(peer) else { return batches };
+        let is_acknowledging = self.peers.dialect(peer) == Some(Dialect::Second);
+        if gauge.backlog_bytes <= IDLE_LINK_BYTES && now_ms >= cursor.waiting_since_ms + lost_ms {
+            cursor.deliver(cursor.sent, now_ms);
+        }
+        let waiting_ms = 2 * self.round_trip_ms(peer) + ACKNOWLEDGING_MS;
+        let carried_bytes = gauge.bytes_per_s.unwrap_or(0).saturating_mul(waiting_ms) / 1_000;
+        let window = if is_acknowledging { WINDOW_BYTES + carried_bytes as usize } else { usize::MAX };
+        let mut bytes: usize = cursor.unacknowledged.iter().map(|(_, bytes)| bytes).sum();
+        while bytes < window
+            && let Some((number, transactions)) = self.spreader.batch_after(&self.pool, cursor.sent)
+        {
+            if cursor.unacknowledged.is_empty() {
+                cursor.waiting_since_ms = now_ms;
+            }
+            bytes += size(&transactions);
+            cursor.sent = number;
+            cursor.unacknowledged.push_back((number, size(&transactions)));
+            batches.push((number, transactions));
+        }
+        if !is_acknowledging {
+            cursor.deliver(cursor.sent, now_ms);
+        }
+        self.spreader.cursors.insert(*peer, cursor);
+        batches
+    }
+
+    /// The way to a primary that this node has no link to.
+    fn gossip_batches(&mut self) {
+        let gossiped = Some(self.spreader.gossiped);
+        let own = self.pool.of_origin(Some(self.me), 0);
+        let pending = own.take_while(|pooled| pooled.batch.map(|batch| batch.number) <= gossiped);
+        let mut bytes: usize = pending.map(|pooled| pooled.transaction.as_bytes().len()).sum();
+        while bytes < GOSSIP_WINDOW_BYTES
+            && let Some((number, transactions)) =
+                self.spreader.batch_after(&self.pool, self.spreader.gossiped)
+        {
+            bytes += size(&transactions);
+            self.spreader.gossiped = number;
+            self.effects.released.outgoing.push(Outgoing::GossipedTransactions(transactions));
+        }
+    }
+}
