@@ -41,11 +41,18 @@ def address_of(secret: Ed25519PrivateKey) -> str:
     return formats.key_text(secret.public_key().public_bytes_raw())
 
 
-def sign(genesis: Genesis, secret: Ed25519PrivateKey, nonce: int, operations: list[Json]) -> Json:
+def chain_time_ms(url: str) -> int:
+    """The node's word. A false time can put the payment off, and its nonce still pays only once."""
+    return int(call(url, "status")["time_ms"])
+
+
+def sign(
+    genesis: Genesis, secret: Ed25519PrivateKey, nonce: int, operations: list[Json], not_before_ms: int = 0
+) -> Json:
     body = {
         "version": 1,
         "senders": [{"address": address_of(secret), "nonce": str(nonce)}],
-        "expires_at_ms": int(time.time() * 1000) + 600_000,
+        "expires_at_ms": max(int(time.time() * 1000), not_before_ms) + 600_000,
         "memo": "",
         "operations": operations,
     }
@@ -82,8 +89,8 @@ def main() -> None:
         genesis, secret = read_genesis(options.genesis), read_key(options.key)
         transfer = {"type": "transfer", "from": address_of(secret)}
         transfer |= {name: getattr(options, name) for name in ("to", "asset", "units", "reference")}
-        transaction = sign(genesis, secret, options.nonce, [transfer])
-    except (OSError, ValueError) as error:
+        transaction = sign(genesis, secret, options.nonce, [transfer], chain_time_ms(options.rpc))
+    except (OSError, HTTPException, ValueError, LookupError, TypeError) as error:
         sys.exit(f"nothing was sent: {error}")
     try:
         receipt = settle(options.rpc, genesis, transaction)

@@ -26,7 +26,8 @@ from clusters import (
 )
 
 MISBEHAVIOURS = (
-    "silent equivocate double-vote censor invalid-block starve lie-view-change view-spam flood lie-sync"
+    "silent equivocate double-vote censor invalid-block starve withhold lie-view-change view-spam flood "
+    "lie-sync"
 )
 
 

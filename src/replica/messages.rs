@@ -157,7 +157,7 @@ impl Message {
             Self::Holdings(_) => Topic::Holdings,
             Self::Consensus(consensus::Message::Proposal(..)) | Self::Outline(_) => Topic::Proposal,
             Self::Consensus(consensus::Message::Vote(vote)) => {
-                Topic::Vote(vote.height, vote.view, vote.phase)
+                Topic::Vote(vote.height, vote.view, vote.phase, vote.block)
             }
             Self::Consensus(consensus::Message::ViewChange(change)) => {
                 Topic::ViewChange(change.signed.height, change.signed.view)

@@ -3,8 +3,9 @@
 //! They come by name, since nearly all are in the pool already, and the rest are asked for.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     mem,
+    sync::Arc,
 };
 
 use bytes::Bytes;
@@ -19,6 +20,8 @@ use crate::{
     ledger::{Load, Transaction, Verified},
 };
 
+const REMEMBERED_BLOCKS: usize = 3;
+
 /// One validator's latest batch.
 #[derive(Default)]
 struct Batch {
@@ -31,12 +34,21 @@ struct Batch {
 
 /// Held outside the pool's limits.
 #[derive(Default)]
-pub(super) struct Overdue(BTreeMap<PublicKey, Batch>);
+pub(super) struct Overdue {
+    batches: BTreeMap<PublicKey, Batch>,
+    /// The transactions of the latest blocks. A validator that is just behind still names them.
+    committed: VecDeque<Vec<Hash>>,
+}
 
 impl Overdue {
+    pub fn on_commit(&mut self, transactions: &[Arc<Transaction>]) {
+        self.committed.truncate(REMEMBERED_BLOCKS - 1);
+        self.committed.push_front(transactions.iter().map(|transaction| transaction.hash()).collect());
+    }
+
     /// Taking the validators in turn, from the `first`-th, and each transaction once.
     pub fn in_turn(&self, first: usize) -> impl Iterator<Item = &Verified> {
-        let mut batches: Vec<_> = self.0.values().map(|batch| &batch.transactions).collect();
+        let mut batches: Vec<_> = self.batches.values().map(|batch| &batch.transactions).collect();
         batches.retain(|batch| !batch.is_empty());
         let first = first % batches.len().max(1);
         batches.rotate_left(first);
@@ -70,7 +82,7 @@ impl Replica {
             return Err(Refusal::Stale);
         }
         let (now_ms, gap_ms) = (self.now.steady_ms, self.duration_ms(Timer::OverdueGap));
-        let batch = self.overdue.0.entry(from).or_default();
+        let batch = self.overdue.batches.entry(from).or_default();
         if batch.arrived_ms.is_some_and(|arrived_ms| now_ms < arrived_ms + gap_ms) {
             return Err(Refusal::Stale);
         }
@@ -88,7 +100,10 @@ impl Replica {
         let earlier: BTreeMap<Hash, &Verified> = last.transactions.iter().map(|t| (t.hash(), t)).collect();
         let find = |hash: &Hash| self.pool.get(hash).or_else(|| earlier.get(hash).copied());
         let held = within(self.overdue_limit(), names.iter().filter_map(find).cloned(), |t| t.load());
-        let lacking: BTreeSet<Hash> = names.iter().filter(|hash| find(hash).is_none()).copied().collect();
+        let mut lacking: BTreeSet<Hash> = names.iter().filter(|hash| find(hash).is_none()).copied().collect();
+        for hash in self.overdue.committed.iter().flatten() {
+            lacking.remove(hash);
+        }
 
         // What it has asked for already may be on its way.
         let (now_ms, patience_ms, mut asking) = (self.now.steady_ms, self.patience_ms(&from), last.asking);
@@ -97,8 +112,9 @@ impl Replica {
         if is_new {
             asking = Backoff::new(now_ms);
         }
-        // A sender that is behind names what has committed here, and one that is ahead is about to be followed.
-        let is_in_step = self.peers.known.get(&from).is_some_and(|peer| peer.height >= self.head.height());
+        // A sender that is further behind names what has committed here and is forgotten.
+        let lowest = self.head.height().0.saturating_sub(REMEMBERED_BLOCKS as u64);
+        let is_in_step = self.peers.known.get(&from).is_some_and(|peer| peer.height.0 >= lowest);
         let longest_ms = self.duration_ms(Timer::SlowAnswer);
         let asks = !lacking.is_empty()
             && is_in_step
@@ -107,12 +123,14 @@ impl Replica {
             self.send_direct(from, Message::FetchOverdue(lacking.iter().copied().collect()));
         }
         let asked = if asks || !is_new { lacking } else { BTreeSet::new() };
-        self.overdue.0.insert(from, Batch { arrived_ms: Some(now_ms), transactions: held, asked, asking });
+        self.overdue
+            .batches
+            .insert(from, Batch { arrived_ms: Some(now_ms), transactions: held, asked, asking });
         Ok(())
     }
 
     pub(super) fn on_overdue_parts(&mut self, from: PublicKey, transactions: Vec<Bytes>) -> Result<(), Halt> {
-        let batch = self.overdue.0.get_mut(&from).filter(|batch| !batch.asked.is_empty());
+        let batch = self.overdue.batches.get_mut(&from).filter(|batch| !batch.asked.is_empty());
         let asked = mem::take(&mut batch.ok_or(Refusal::Stale)?.asked);
         self.add_overdue(from, transactions, |hash| asked.contains(hash))
     }
@@ -131,7 +149,7 @@ impl Replica {
         let passed: Vec<Verified> =
             screened.map_err(Fatal::from)?.into_iter().filter_map(|s| s.passed()).collect();
 
-        let (limit, batch) = (self.overdue_limit(), self.overdue.0.entry(from).or_default());
+        let (limit, batch) = (self.overdue_limit(), self.overdue.batches.entry(from).or_default());
         let all = mem::take(&mut batch.transactions).into_iter().chain(passed.iter().cloned());
         batch.transactions = within(limit, all, |transaction| transaction.load());
         // Pooled too, where there is room, so that this node comes to watch them.
@@ -141,8 +159,8 @@ impl Replica {
 
     pub(super) fn revalidate_overdue(&mut self) -> Result<(), Fatal> {
         let mut ledger = self.ledger();
-        self.overdue.0.retain(|key, _| self.head.validators.contains(key));
-        for batch in self.overdue.0.values_mut() {
+        self.overdue.batches.retain(|key, _| self.head.validators.contains(key));
+        for batch in self.overdue.batches.values_mut() {
             for transaction in mem::take(&mut batch.transactions) {
                 batch.transactions.extend(ledger.admit(&transaction)?.is_ok().then_some(transaction));
             }

@@ -32,7 +32,7 @@ pub(crate) enum Topic {
     Status,
     Holdings,
     Proposal,
-    Vote(Height, View, Phase),
+    Vote(Height, View, Phase, BlockHash),
     ViewChange(Height, View),
     Overdue,
     OverdueRequest,

@@ -17,8 +17,8 @@ use crate::{
     crypto::PublicKey,
 };
 
-/// Nothing shows when a whole proposal has arrived, so its repeat waits once more for each of these.
-const WHOLE_REPEAT_BYTES: u64 = 16 << 10;
+/// A repeat of what nobody acknowledges waits once more for each of these.
+const WHOLE_REPEAT_BYTES: u64 = 4 << 10;
 
 /// This node's latest proposal at the open height.
 struct Proposed {
@@ -102,8 +102,9 @@ impl Replica {
         }
     }
 
-    fn whole_repeat_ms(&self, block: &Block) -> u64 {
-        self.duration_ms(Timer::FirstRepeat) * (1 + block.size() as u64 / WHOLE_REPEAT_BYTES)
+    /// The pause before so much is sent again in the first dialect, where nothing shows that it has arrived.
+    pub(super) fn whole_repeat_ms(&self, bytes: usize) -> u64 {
+        self.duration_ms(Timer::FirstRepeat) * (1 + bytes as u64 / WHOLE_REPEAT_BYTES)
     }
 
     /// A peer's status has come. It is sent the proposal again if that shows that it lacks it.
@@ -120,7 +121,7 @@ impl Replica {
         }
         let (has_heard_ms, pause_ms) = match peer.dialect {
             Some(Dialect::Second) => (peer.echoed_ms, self.duration_ms(Timer::FirstRepeat)),
-            _ => (u64::MAX, self.whole_repeat_ms(&block)),
+            _ => (u64::MAX, self.whole_repeat_ms(block.size())),
         };
         let now_ms = self.now.steady_ms;
         let sent = self.proposed(&proposal).sent.entry(key).or_default();
@@ -138,7 +139,7 @@ impl Replica {
             self.repeat_votes(self.other_validators());
         }
         if let Some((proposal, block)) = self.pbft.as_ref().and_then(Pbft::own_proposal) {
-            let pause_ms = self.whole_repeat_ms(&block);
+            let pause_ms = self.whole_repeat_ms(block.size());
             if self.proposed(&proposal).gossiped.try_again(now_ms, pause_ms, u64::MAX) {
                 self.gossip_proposal(&proposal, &block);
             }

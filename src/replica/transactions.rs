@@ -104,6 +104,7 @@ impl Replica {
                 .for_each(|sender| self.pool.spend(sender));
         }
         self.watch.on_removal();
+        self.overdue.on_commit(&executed.transactions);
         if self.pool.is_empty() {
             self.holdings.on_pool_empty();
         }

@@ -1,7 +1,7 @@
 //! Holds the primary to the oldest transactions in the pool.
 //!
 //! Other blocks reset nothing, so a primary that leaves a transaction out, or commits too slowly, is replaced.
-//! Halfway to that, every validator is told of the watched transactions, and a primary puts those first. All n
+//! A third of the way to that, every validator is told of the watched transactions, and a primary puts those first. All n
 //! batches fit in the smallest block, so overload under an honest primary changes no view.
 
 use std::collections::BTreeSet;
@@ -11,7 +11,7 @@ use bytes::Bytes;
 use super::{
     Dialect, Halt, Message, Outgoing, Replica,
     building::BlockSize,
-    pace::Timer,
+    pace::{Backoff, Timer},
     pool::{Place, Pooled},
 };
 use crate::{
@@ -20,8 +20,8 @@ use crate::{
     ledger::{Load, MAX_LIFETIME_MS},
 };
 
-/// Whole transactions go again with the 2nd, 4th and 8th forwarding, and then with every 16th.
-const LONGEST_WHOLE_GAP: u32 = 16;
+/// The pause between two forwardings of the same whole transactions doubles until it is this many times the first.
+const LONGEST_WHOLE_GAP: u64 = 16;
 
 pub(super) struct Watch {
     /// Places in the pool, in order, each with the time at which it became watched.
@@ -33,8 +33,8 @@ pub(super) struct Watch {
     is_stale: bool,
     took_over_ms: u64,
     forwarded_ms: u64,
-    /// The oldest transaction that it last forwarded, and how often it has.
-    forwardings: (Place, u32),
+    /// The oldest transaction that it last forwarded whole, and when it may again.
+    whole: Option<(Place, Backoff)>,
     /// Who has been told names since it last asked for any. Each telling allows one request.
     told: BTreeSet<PublicKey>,
 }
@@ -48,7 +48,7 @@ impl Watch {
             is_stale: false,
             took_over_ms: now_ms,
             forwarded_ms: 0,
-            forwardings: (0, 0),
+            whole: None,
             told: BTreeSet::new(),
         }
     }
@@ -72,11 +72,14 @@ impl Watch {
     }
 
     /// Counts a forwarding, and says whether those that cannot be told names are due the transactions.
-    fn forward(&mut self, now_ms: u64) -> bool {
+    fn forward(&mut self, now_ms: u64, pause_ms: u64) -> bool {
+        self.forwarded_ms = now_ms;
         let oldest = self.watched.first().map_or(0, |(place, _)| *place);
-        let count = if self.forwardings.0 == oldest { self.forwardings.1.wrapping_add(1) } else { 1 };
-        (self.forwarded_ms, self.forwardings) = (now_ms, (oldest, count));
-        count.is_power_of_two() || count.is_multiple_of(LONGEST_WHOLE_GAP)
+        if let Some((_, backoff)) = self.whole.as_mut().filter(|(place, _)| *place == oldest) {
+            return backoff.try_again(now_ms, pause_ms, LONGEST_WHOLE_GAP * pause_ms);
+        }
+        self.whole = Some((oldest, Backoff::new(now_ms)));
+        true
     }
 }
 
@@ -129,8 +132,10 @@ impl Replica {
         if self.forward_deadline_ms().is_none_or(|deadline| deadline > self.now.steady_ms) {
             return;
         }
+        let pause_ms =
+            self.whole_repeat_ms(self.watched().map(|pooled| pooled.transaction.as_bytes().len()).sum());
         let (is_validator, are_whole_due) =
-            (self.head.validators.contains(&self.me), self.watch.forward(self.now.steady_ms));
+            (self.head.validators.contains(&self.me), self.watch.forward(self.now.steady_ms, pause_ms));
         let mut unnamed = Vec::new();
         for peer in self.other_validators() {
             let due = self.watched().filter(|pooled| !self.is_on_its_way(pooled.batch, &peer));

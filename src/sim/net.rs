@@ -260,7 +260,7 @@ impl Net {
     }
 
     fn launch(&mut self, at_ms: u64, (from, to): (Id, Id), Parcel { payload, delays_ms }: Parcel) {
-        self.traffic.count((from, to), payload.transactions());
+        self.traffic.count((from, to), payload.label(from, to).kind, payload.transactions());
         for delay_ms in delays_ms {
             self.place(at_ms + delay_ms, Packet { from, to, payload: payload.clone() });
         }

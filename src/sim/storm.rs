@@ -318,12 +318,11 @@ impl Storm {
         let is_flooded = |((from, to), carried): &(&(Id, Id), &Carried)| {
             world.is_honest(*from)
                 && world.is_honest(*to)
-                && carried.bytes > CROSSINGS * carried.distinct_bytes + SPARE_BYTES
+                && carried.total_bytes() > CROSSINGS * carried.distinct_bytes + SPARE_BYTES
         };
         if let Some((&(from, to), carried)) = world.net.traffic.0.iter().find(is_flooded) {
-            let (name, bytes, distinct) = (&world.nodes[to].name, carried.bytes, carried.distinct_bytes);
-            let what =
-                format!("floods its link to {name}: {bytes} bytes, for {distinct} bytes of transactions");
+            let (name, bytes, distinct) = (&world.nodes[to].name, &carried.bytes, carried.distinct_bytes);
+            let what = format!("floods its link to {name}: {bytes:?}, for {distinct} bytes of transactions");
             self.world.violate(from, what);
         }
     }

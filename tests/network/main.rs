@@ -15,3 +15,4 @@ mod readme;
 mod recovery;
 mod refusals;
 mod rpc;
+mod time;

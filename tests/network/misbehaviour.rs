@@ -61,6 +61,11 @@ fn a_starved_validator_keeps_up() {
 }
 
 #[test]
+fn a_primary_that_withholds_what_it_names_stops_nothing() {
+    survive("withhold");
+}
+
+#[test]
 fn view_spam_stops_nothing() {
     survive("view-spam");
 }

@@ -16,7 +16,7 @@ fn narrow(faulty: Vec<(Id, Conduct)>) -> Scene {
 }
 
 impl Scene {
-    fn pay_many(&mut self, count: usize, via: Id) {
+    pub(super) fn pay_many(&mut self, count: usize, via: Id) {
         let batch: Vec<_> = (0..count).map(|_| self.payment(cast::BOB, via)).collect();
         self.submit(via, &batch);
     }

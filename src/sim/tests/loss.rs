@@ -139,15 +139,18 @@ fn a_clock_that_is_an_hour_off_stops_nothing_and_moves_no_block_time() {
 }
 
 #[test]
-fn a_slow_network_is_sent_no_more_copies_of_a_large_block() {
-    let copies = |payments: usize| {
-        let mut scene = Scene::new(4);
-        scene.delay(8 * T / 10, |l| l.kind == Kind::Proposal);
-        let batch: Vec<_> = (0..payments).map(|_| scene.payment(cast::BOB, A)).collect();
-        scene.submit(A, &batch);
-        scene.commits(batch[payments - 1].hash(), T);
-        scene.net.sent[Kind::Proposal as usize]
-    };
-    assert!(copies(1) > 3, "a small block is repeated");
-    assert_eq!(copies(1_200), 3);
+fn a_proposal_that_is_only_late_is_not_sent_again() {
+    // In the first dialect only a block's size suggests that it is still on its way.
+    for (first_dialect, payments) in [(0, 1), (0, 1_200), (!0, 1_200)] {
+        let mut scene = Scene::speaking(first_dialect);
+        let sent = Rc::new(RefCell::new(BTreeSet::new()));
+        scene.lose(FOR_EVER, move |l| {
+            assert!(l.kind != Kind::Proposal || sent.borrow_mut().insert((l.height, l.view, l.to)), "{l:?}");
+            false
+        });
+        // A link keeps its order.
+        scene.delay(8 * T / 10, |l| l.from == A && matches!(l.kind, Kind::Proposal | Kind::Status));
+        scene.pay_many(payments, A);
+        scene.wait(3 * T, |world| world.books.committed.len() == payments);
+    }
 }

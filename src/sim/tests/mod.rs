@@ -8,7 +8,9 @@ mod fairness;
 mod forgeries;
 mod loss;
 mod membership;
+mod outlines;
 mod seeds;
+mod slowness;
 mod view_changes;
 
 use std::{
@@ -22,7 +24,7 @@ use super::{
     council::{has_passed, motion},
     load::Load,
     marks::Mark,
-    net::{Kind, Label, Packet, Payload, nodes},
+    net::{Kind, Label, Nodes, Packet, Payload, nodes},
     world::{Conduct, Setting, World},
 };
 use crate::{
@@ -74,13 +76,24 @@ impl Drop for Scene {
 
 impl Scene {
     fn of(setting: Setting) -> Self {
-        let mut scene = Self { world: World::new(setting), load: Load::default() };
+        Self::in_world(World::new(setting))
+    }
+
+    fn in_world(world: World) -> Self {
+        let mut scene = Self { world, load: Load::default() };
         scene.pass(20);
         scene
     }
 
     fn new(validators: usize) -> Self {
         Self::of(Setting::honest(validators))
+    }
+
+    /// These nodes speak as release 0.1.0 does.
+    fn speaking(first_dialect: Nodes) -> Self {
+        let mut world = World::new(Setting::honest(4));
+        world.net.first_dialect = first_dialect;
+        Self::in_world(world)
     }
 
     fn with(id: Id, kind: Misbehaviour) -> Self {

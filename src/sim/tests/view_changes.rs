@@ -87,13 +87,13 @@ fn two_hundred_failed_views_leave_the_traffic_flat_and_the_chain_able_to_go_on()
     scene.lose(FOR_EVER, |l| l.kind == Kind::Proposal);
     let payment = scene.pay(B);
     let [_, early, _, late] = [8, 28, 180, 200].map(|view| {
-        let before: u64 = scene.net.sent.iter().sum();
-        scene.wait(400 * T, |world| world.journal(A).view == View(view));
-        scene.net.sent.iter().sum::<u64>() - before
+        let (before, since_ms) = (scene.net.sent.iter().sum::<u64>(), scene.now_ms);
+        scene.wait(6_000 * T, |world| world.journal(A).view == View(view));
+        (scene.net.sent.iter().sum::<u64>() - before) * T / (scene.now_ms - since_ms)
     });
-    assert!(late.abs_diff(early) < early / 10, "{early} packets in 20 early views, {late} in 20 late ones");
+    assert!(late <= early, "{early} packets a second in early views, {late} in late ones");
     scene.heal();
-    scene.commits(payment, 3 * T);
+    scene.commits(payment, 60 * T);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Tests of the network on real sockets.
 
+mod released;
+
 use std::{
     net::Ipv4Addr,
     sync::atomic::{AtomicU8, Ordering::Relaxed},
