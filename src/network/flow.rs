@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 /// What may queue on the path is what the link carries in this time, or in a quarter of a long round trip.
 /// While nothing does queue, the same allowance makes the window grow with each round trip.
-const QUEUEING: Duration = Duration::from_millis(50);
+const QUEUEING: Duration = Duration::from_millis(10);
 /// And this much, by which links that share a line come to share it evenly.
 const QUEUED_BYTES: u64 = 8 << 10;
 const FIRST_WINDOW_BYTES: u64 = 32 << 10;
@@ -41,9 +41,39 @@ pub(super) struct Flow {
     /// When the ping that is under way left.
     pinged: Option<Instant>,
     round_trip: Option<Duration>,
-    /// The shortest round trips of the last period and of this one, and when this one began.
-    shortest: [Option<Duration>; 2],
+    shortest_us: Least,
+    /// How long the peer's signals have lately queued on their way here, and the least that one has taken, by the
+    /// difference of two unrelated clocks.
+    returning: Duration,
+    quickest_return_us: Least,
+    opened: Instant,
+}
+
+/// The least of the samples of this period and the last.
+struct Least {
+    samples: [Option<i128>; 2],
     period: Instant,
+}
+
+impl Least {
+    fn new(now: Instant) -> Self {
+        Self { samples: [None; 2], period: now }
+    }
+
+    fn get(&self) -> Option<i128> {
+        self.samples.into_iter().flatten().min()
+    }
+
+    fn note(&mut self, sample: i128, now: Instant) {
+        if now - self.period >= MEMORY {
+            (self.samples, self.period) = ([self.samples[1], None], now);
+        }
+        self.samples[1] = Some(self.samples[1].map_or(sample, |least| least.min(sample)));
+    }
+}
+
+fn micros(count: i128) -> Duration {
+    Duration::from_micros(count.try_into().unwrap_or(u64::MAX))
 }
 
 impl Flow {
@@ -56,8 +86,10 @@ impl Flow {
             bytes_per_s: None,
             pinged: None,
             round_trip: None,
-            shortest: [None; 2],
-            period: now,
+            shortest_us: Least::new(now),
+            returning: Duration::ZERO,
+            quickest_return_us: Least::new(now),
+            opened: now,
         }
     }
 
@@ -101,11 +133,22 @@ impl Flow {
     pub fn on_pong(&mut self, now: Instant) -> Result<(), Unsent> {
         let sample = now - self.pinged.take().ok_or(Unsent)?;
         self.round_trip = Some(self.round_trip.map_or(sample, |smoothed| (smoothed + sample) / 2));
-        if now - self.period >= MEMORY {
-            (self.shortest, self.period) = ([self.shortest[1], None], now);
-        }
-        self.shortest[1] = Some(self.shortest[1].map_or(sample, |shortest| shortest.min(sample)));
+        self.shortest_us.note(sample.as_micros() as i128, now);
         Ok(())
+    }
+
+    /// This end's clock, for its signals.
+    pub fn clock_us(&self, now: Instant) -> u64 {
+        (now - self.opened).as_micros() as u64
+    }
+
+    /// A signal left at this time by the peer's clock. Credit that waits behind the peer's own bulk is no
+    /// reason to send less.
+    pub fn on_signal(&mut self, sent_us: u64, now: Instant) {
+        let way_us = i128::from(self.clock_us(now)) - i128::from(sent_us);
+        self.quickest_return_us.note(way_us, now);
+        let queued = micros(way_us - self.quickest_return_us.get().unwrap_or(way_us));
+        self.returning = (7 * self.returning + queued.min(self.round_trip.unwrap_or_default())) / 8;
     }
 
     /// The peer has read so much bulk in all. `is_idle` says that none waits to be written.
@@ -114,7 +157,7 @@ impl Flow {
             return Err(Unsent);
         }
         self.taken_bytes = bytes;
-        let Some(shortest) = self.shortest.into_iter().flatten().min() else { return Ok(()) };
+        let Some(shortest) = self.shortest_us.get().map(micros) else { return Ok(()) };
         let elapsed = now - self.round.started;
         if bytes > self.round.taken_bytes
             && elapsed >= SHORTEST_ROUND.max(self.round_trip.unwrap_or(shortest))
@@ -127,6 +170,7 @@ impl Flow {
 
     fn adjust(&mut self, bytes_per_s: f64, shortest: Duration) {
         let queueing = QUEUEING.max(shortest / 4);
+        let shortest = shortest + self.returning;
         let fitting =
             ((bytes_per_s * (shortest + queueing).as_secs_f64()) as u64).saturating_add(QUEUED_BYTES);
         // A sender with little to send shows a low rate, which says nothing of the link.
@@ -204,7 +248,7 @@ mod tests {
     #[test]
     fn bulk_fills_any_link_and_leaves_a_short_queue_before_a_vote() {
         for (bytes_per_s, round_trip_ms, most_wait_ms) in
-            [(30_000, 100, 600), (400_000, 100, 120), (6_000_000, 50, 80), (6_000_000, 600, 200)]
+            [(30_000, 100, 600), (400_000, 100, 80), (6_000_000, 50, 30), (6_000_000, 600, 200)]
         {
             let mut path = Path::new();
             let (used, wait_ms) = path.run(40, bytes_per_s, round_trip_ms);
@@ -217,7 +261,7 @@ mod tests {
     fn the_window_follows_a_link_that_grows_thinner_or_longer() {
         let mut path = Path::new();
         path.run(20, 6_000_000, 20);
-        assert!(path.run(30, 400_000, 20).1 <= 120);
+        assert!(path.run(30, 400_000, 20).1 <= 80);
         assert!(path.run(150, 400_000, 400).0 > 0.95);
     }
 

@@ -194,9 +194,10 @@ impl Link {
     ) -> Result<(), Ended> {
         loop {
             peer.signal_allowance().await;
-            let Signal { taken_bytes, ping, pong } = wire::read_small(&mut stream).await?;
+            let Signal { taken_bytes, sent_us, ping, pong } = wire::read_small(&mut stream).await?;
             let now = Instant::now();
             self.heard.set(now);
+            flow.borrow_mut().on_signal(sent_us, now);
             if pong {
                 flow.borrow_mut().on_pong(now).map_err(|_| Ended::Malformed)?;
             }
@@ -224,7 +225,9 @@ impl Link {
                 () = self.signal_due.notified() => false,
             };
             self.told_bytes.set(self.taken_bytes.get());
-            let signal = Signal { taken_bytes: self.taken_bytes.get(), ping, pong: self.is_pinged.take() };
+            let sent_us = flow.borrow().clock_us(Instant::now());
+            let signal =
+                Signal { taken_bytes: self.taken_bytes.get(), sent_us, ping, pong: self.is_pinged.take() };
             stream.write_all(&wire::framed(&signal, 0)).await?;
         }
     }

@@ -65,6 +65,8 @@ impl Greeting {
 pub(super) struct Signal {
     /// All that the sender has read from the transactions and sync lanes of this link.
     pub taken_bytes: u64,
+    /// When it left, by a steady clock of the sender's.
+    pub sent_us: u64,
     pub ping: bool,
     pub pong: bool,
 }

@@ -107,7 +107,12 @@ impl Replica {
         self.watch.since_ms().filter(|_| self.primary() != self.me)
     }
 
+    /// A height that an honest validator has ended needs no other primary, however long its block takes to come.
     pub(super) fn view_deadline_ms(&self) -> Option<u64> {
+        self.view_end_ms().filter(|end_ms| *end_ms > self.now.steady_ms || !self.is_behind())
+    }
+
+    fn view_end_ms(&self) -> Option<u64> {
         let (pbft, primary) = (self.pbft.as_ref()?, self.primary());
         if primary == self.me {
             return pbft.deadline_ms(None, false, u64::MAX);

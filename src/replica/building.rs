@@ -53,7 +53,7 @@ impl Replica {
             }
             chosen.push(&pooled.transaction);
         }
-        let stragglers = readiness.stragglers;
+        let findings = readiness.findings;
         if chosen.is_empty() && !allow_empty {
             return Ok(None);
         }
@@ -71,7 +71,7 @@ impl Replica {
             return self.revalidate().map(|()| None);
         }
         let executed = draft.seal()?;
-        self.ignore_stragglers(stragglers);
+        self.note_findings(findings);
         Ok(Some(executed))
     }
 }

@@ -1,7 +1,7 @@
 //! Fetches the blocks that this node lacks.
 //!
 //! Different peers are asked for different ranges at once, which fills a slow link. A second peer is asked
-//! for the same thing only when the first is silent, or much slower than the others.
+//! for the same thing only when the first is silent, much slower than the others, or slow past all reason.
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
@@ -21,6 +21,10 @@ use crate::{
 const REQUESTS: usize = 3;
 /// With this much waiting for earlier blocks, only those are asked for.
 const WAITING_BYTES: usize = 8 << 20;
+const WAITING_PAGES: usize = 16;
+/// A range is sized to come in this time, so that on a thin link none is taken for lost.
+const RANGE_SECONDS: u64 = 2;
+const FIRST_PAGE_BYTES: usize = 256 << 10;
 /// An answer is slow if another peer's has come this many times as fast.
 const SLOWER: u64 = 5;
 /// A smaller answer shows the round trip, and not the rate.
@@ -82,7 +86,13 @@ impl CatchUp {
     /// Whether an answer that has taken long is likely to come sooner from another peer.
     fn is_outpaced(&self, peer: &PublicKey) -> bool {
         let best = self.rates.iter().filter(|(other, _)| *other != peer).map(|(_, rate)| *rate).max();
-        best.is_none_or(|best| self.rates.get(peer).is_none_or(|own| own * SLOWER < best))
+        best.is_some_and(|best| self.rates.get(peer).is_none_or(|own| own * SLOWER < best))
+    }
+
+    fn page_bytes(&self) -> usize {
+        let bytes =
+            self.rates.values().max().map_or(FIRST_PAGE_BYTES, |rate| (rate * RANGE_SECONDS) as usize);
+        bytes.clamp(TELLING_BYTES, PAGE_BYTES)
     }
 
     /// The first heights from `next` on that are neither here nor in any of `coming`, up to a page.
@@ -91,7 +101,7 @@ impl CatchUp {
             self.pages.iter().map(|(first, page)| *first..first.saturating_add(page.blocks.len() as u64));
         let mut covered: Vec<Range<u64>> = held.chain(coming.iter().cloned()).collect();
         covered.sort_by_key(|range| range.start);
-        let count = PAGE_BYTES.div_ceil(self.block_bytes.max(1)).min(PAGE_BLOCKS) as u64;
+        let count = self.page_bytes().div_ceil(self.block_bytes.max(1)).min(PAGE_BLOCKS) as u64;
         let mut start = next;
         for range in covered {
             if range.start > start {
@@ -119,10 +129,11 @@ impl Replica {
     /// When another peer may be asked for the same.
     fn late_ms(&self, peer: &PublicKey, request: &Request) -> u64 {
         let silent_ms = self.silent_since_ms(peer, request) + self.patience_ms(peer);
-        match self.catch_up.is_outpaced(peer) {
-            true => silent_ms.min(request.asked_ms + self.duration_ms(Timer::SlowAnswer)),
-            false => silent_ms,
-        }
+        let is_slow = matches!(request.wanted, Wanted::Block(_)) || self.catch_up.is_outpaced(peer);
+        silent_ms.min(
+            request.asked_ms
+                + self.duration_ms(if is_slow { Timer::SlowAnswer } else { Timer::SlowestAnswer }),
+        )
     }
 
     /// The requests that are still counted on.
@@ -130,6 +141,15 @@ impl Replica {
         let all =
             self.catch_up.asked.iter().map(|(peer, request)| (&request.wanted, self.late_ms(peer, request)));
         all.filter(|(_, late_ms)| *late_ms > self.now.steady_ms)
+    }
+
+    /// Whether the next block is on its way in a page.
+    pub(super) fn is_next_block_coming(&self) -> bool {
+        let next = self.next_height().0;
+        self.is_behind()
+            && self
+                .awaited()
+                .any(|(wanted, _)| matches!(wanted, Wanted::Range(range) if range.contains(&next)))
     }
 
     fn may_ask(&self, peer: &PublicKey) -> bool {
@@ -149,7 +169,8 @@ impl Replica {
         let message = match &wanted {
             Wanted::Block(hash) => Message::Fetch { height: self.next_height(), block: Some(*hash) },
             Wanted::Range(range) if self.peers.dialect(&peer) == Some(Dialect::Second) => {
-                Message::FetchRange { first: Height(range.start), count: (range.end - range.start) as u16 }
+                let (count, bytes) = ((range.end - range.start) as u16, self.catch_up.page_bytes() as u32);
+                Message::FetchRange { first: Height(range.start), count, bytes }
             }
             Wanted::Range(range) => Message::Fetch { height: Height(range.start), block: None },
         };
@@ -199,9 +220,10 @@ impl Replica {
         for (hash, holders) in missing {
             let since_ms = *self.catch_up.missing_since_ms.get_or_insert(self.now.steady_ms);
             let due_ms = match self.rebuilding_until_ms() {
+                // It is this node's to propose, and others that hold it are waiting.
+                _ if !is_decided => 0,
                 Some((rebuilt, until_ms)) if rebuilt == hash => until_ms,
-                _ if is_decided => self.proposal_due_ms(since_ms),
-                _ => 0,
+                _ => self.proposal_due_ms(since_ms),
             };
             let next = self.next_height().0;
             let is_asked = self.awaited().any(|(wanted, _)| match wanted {
@@ -228,6 +250,8 @@ impl Replica {
         if self.is_voting() && self.waits_until(due_ms) {
             ahead.retain(|(_, height)| *height > next + 1);
         }
+        let is_rebuilding =
+            now_ms < rebuilt_ms && self.pbft.as_ref().is_some_and(|pbft| pbft.decision().is_some());
         loop {
             let range = |(wanted, _): (&Wanted, u64)| match wanted {
                 Wanted::Range(range) => range.clone(),
@@ -235,9 +259,12 @@ impl Replica {
             };
             let mut coming: Vec<Range<u64>> = self.awaited().map(range).collect();
             coming.retain(|range| range.end > next);
+            coming.extend(is_rebuilding.then_some(next..next + 1));
             let gap = self.catch_up.first_gap(next, &coming);
             let waiting_bytes: usize = self.catch_up.pages.values().map(|page| page.bytes).sum();
-            let has_room = coming.len() < REQUESTS && waiting_bytes < WAITING_BYTES;
+            let has_room = coming.len() < REQUESTS
+                && waiting_bytes < WAITING_BYTES
+                && self.catch_up.pages.len() < WAITING_PAGES;
             let holders =
                 ahead.iter().filter(|(_, height)| *height >= gap.start).map(|(key, _)| *key).collect();
             if !(has_room || gap.start == next) || !self.ask(holders, Wanted::Range(gap)) {

@@ -1,6 +1,8 @@
 //! Who holds which transactions, so that a primary can propose those that need only be named.
 //!
-//! All of it is hints. A peer that lies gets names that it must fetch, or delays large loads a little.
+//! A validator that is left behind must fetch what was on its way to it anyway, which costs more than waiting for
+//! it. So a primary waits for one whose link is somewhat slower than a quorum's, and not for one that is far slower.
+//! All of it is hints. A peer that lies gets names that it must fetch, or slows a large load by a bounded factor.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -18,6 +20,9 @@ pub(super) const WHOLE_BYTES: usize = 8 << 10;
 /// Once this much has come, it is acknowledged at once and not with the next status.
 const ACKNOWLEDGED_BYTES: usize = WHOLE_BYTES / 2;
 
+/// A validator is waited for while it takes a node's batches at this fraction of the rate at which a quorum does.
+const SLOWER: u64 = 8;
+
 #[derive(Default)]
 pub(super) struct Holdings {
     /// The last batch that this node has taken from each peer.
@@ -25,6 +30,8 @@ pub(super) struct Holdings {
     /// Who is owed an acknowledgement, and for how much in all.
     owed: BTreeSet<PublicKey>,
     owed_bytes: usize,
+    /// A batch of which nothing could be taken still fills its sender's window, but is no news for the primary.
+    has_useless_batch: bool,
     /// The primary that knows `taken`, but for what is owed.
     told: Option<PublicKey>,
     /// What each validator has said that it has taken from each of its peers.
@@ -34,14 +41,16 @@ pub(super) struct Holdings {
     own_aged: BatchNumber,
     /// Until when each validator that was late is not waited for.
     stragglers: BTreeMap<PublicKey, u64>,
+    /// For each spreader, when the slowest link that is waited for would have delivered what has been proposed.
+    paced_ms: BTreeMap<PublicKey, u64>,
 }
 
 impl Holdings {
     pub fn on_batch(&mut self, Batch { spreader, number }: Batch, bytes: usize) {
         self.taken.insert(spreader, number);
         self.owed.insert(spreader);
-        // A batch of which nothing was new still fills its sender's window.
-        self.owed_bytes += if bytes == 0 { ACKNOWLEDGED_BYTES } else { bytes };
+        self.owed_bytes += bytes;
+        self.has_useless_batch |= bytes == 0;
     }
 
     pub fn taken_from(&self, peer: &PublicKey) -> BatchNumber {
@@ -79,8 +88,16 @@ pub(super) struct Readiness<'a> {
     whole_bytes: usize,
     /// The last batch looked at and who lacks it, for each spreader.
     lacking: BTreeMap<PublicKey, (BatchNumber, Vec<PublicKey>)>,
+    pub findings: Findings,
+}
+
+/// What a block's choice has shown of the validators' pace.
+#[derive(Default)]
+pub(super) struct Findings {
     /// Those that it has given up waiting for.
-    pub stragglers: BTreeSet<PublicKey>,
+    stragglers: BTreeSet<PublicKey>,
+    /// For each spreader, when the first transaction that all held arrived here, and the size of all such.
+    delivered: BTreeMap<PublicKey, (u64, usize)>,
 }
 
 impl Readiness<'_> {
@@ -92,7 +109,9 @@ impl Readiness<'_> {
             let lacks = |peer: &&PublicKey| replica.holds(peer, batch) == Some(false);
             (*number, *lacking) = (batch.number, self.awaited.iter().filter(lacks).copied().collect());
         }
+        let bytes = pooled.transaction.as_bytes().len();
         if lacking.is_empty() {
+            self.findings.delivered.entry(batch.spreader).or_insert((pooled.arrived_ms, 0)).1 += bytes;
             return true;
         }
         // Another node sent it to everybody at once. This node's own count from when a quorum had them.
@@ -100,11 +119,11 @@ impl Readiness<'_> {
             true => batch.number <= replica.holdings.own_aged,
             false => pooled.arrived_ms + self.aged_ms <= replica.now.steady_ms,
         };
-        if is_aged {
-            self.stragglers.extend(lacking.iter());
+        let paced_ms = replica.holdings.paced_ms.get(&batch.spreader).copied().unwrap_or(0);
+        if is_aged && paced_ms.max(replica.watch.took_over_ms) + self.aged_ms <= replica.now.steady_ms {
+            self.findings.stragglers.extend(lacking.iter());
             return true;
         }
-        let bytes = pooled.transaction.as_bytes().len();
         let fits = self.whole_bytes + bytes <= WHOLE_BYTES;
         self.whole_bytes += if fits { bytes } else { 0 };
         fits
@@ -120,8 +139,20 @@ impl Replica {
         if batch.spreader == self.me {
             return Some(batch.number <= self.spreader.delivered_to(peer));
         }
-        let taken = self.holdings.claimed.get(peer)?.get(&batch.spreader)?;
-        Some(batch.number <= *taken)
+        // A new primary has yet to be told.
+        let Some(claim) = self.holdings.claimed.get(peer) else { return Some(false) };
+        Some(batch.number <= *claim.get(&batch.spreader)?)
+    }
+
+    /// How fast a node's batches reach a quorum, by its own word. A lie holds up only its own transactions.
+    pub(super) fn spreading_rate(&self, spreader: &PublicKey) -> Option<u64> {
+        if *spreader != self.me {
+            return self.peers.known.get(spreader)?.bytes_per_s;
+        }
+        let mut rates: Vec<u64> =
+            self.head.validators.keys().filter_map(|key| self.peers.gauge(&key).bytes_per_s).collect();
+        rates.sort_unstable();
+        rates.get(self.spare_validators()).copied()
     }
 
     /// The validators that get outlines from this node.
@@ -166,20 +197,31 @@ impl Replica {
         if self.holdings.stragglers.len() + absent <= self.spare_validators() {
             awaited.retain(|key| !self.holdings.stragglers.contains_key(key));
         }
-        let (whole_bytes, lacking, stragglers) = Default::default();
+        let (whole_bytes, lacking, findings) = Default::default();
         let aged_ms = self.duration_ms(Timer::Straggler);
-        Readiness { replica: self, awaited, aged_ms, whole_bytes, lacking, stragglers }
+        Readiness { replica: self, awaited, aged_ms, whole_bytes, lacking, findings }
     }
 
-    pub(super) fn ignore_stragglers(&mut self, stragglers: BTreeSet<PublicKey>) {
+    pub(super) fn note_findings(&mut self, Findings { stragglers, delivered }: Findings) {
+        // No validator earns more than a timeout of patience by having been quick.
+        let latest_ms = self.now.steady_ms + self.timeout_ms();
+        for (spreader, (arrived_ms, bytes)) in delivered {
+            let Some(rate) = self.spreading_rate(&spreader) else { continue };
+            let paced_ms = self.holdings.paced_ms.entry(spreader).or_default();
+            *paced_ms =
+                latest_ms.min(arrived_ms.max(*paced_ms) + SLOWER * bytes as u64 * 1_000 / rate.max(1));
+        }
         let until_ms = self.now.steady_ms + self.duration_ms(Timer::StragglerIgnored);
         self.holdings.stragglers.extend(stragglers.into_iter().map(|key| (key, until_ms)));
     }
 
     /// Tells the spreaders, whose windows it opens, and the primary what this node has taken.
     pub(super) fn acknowledge(&mut self) {
-        if self.holdings.owed_bytes >= ACKNOWLEDGED_BYTES {
+        let has_news = self.holdings.owed_bytes >= ACKNOWLEDGED_BYTES;
+        if has_news {
             (self.holdings.owed_bytes, self.holdings.told) = (0, None);
+        }
+        if std::mem::take(&mut self.holdings.has_useless_batch) || has_news {
             for spreader in std::mem::take(&mut self.holdings.owed) {
                 self.send_status(spreader);
             }

@@ -70,10 +70,11 @@ pub(crate) enum Message {
     /// Asks for those of them that the sender lacks.
     FetchOverdue(#[serde(deserialize_with = "at_most::<MAX_BLOCK_SIGNATURES, _, _>")] Vec<Hash>),
     OverdueParts(#[serde(deserialize_with = "at_most::<MAX_BLOCK_SIGNATURES, _, _>")] Vec<Bytes>),
-    /// Asks for at most `count` certified blocks.
+    /// Asks for at most `count` certified blocks, ending with the one that reaches `bytes`.
     FetchRange {
         first: Height,
         count: u16,
+        bytes: u32,
     },
 }
 
@@ -102,6 +103,8 @@ pub(crate) struct Progress {
     pub batch: BatchNumber,
     /// How long its disk has lately taken to sync.
     pub sync_ms: u64,
+    /// How fast its links have carried its batches to a quorum, if they have ever been full.
+    pub bytes_per_s: Option<u64>,
 }
 
 /// Rises with each batch of transactions that a node spreads. Every peer gets them in that order.

@@ -37,7 +37,7 @@ pub(crate) use peers::{Admitted, admitted};
 pub(crate) use pool::DEFAULT_POOL_BYTES;
 pub(crate) use queue::{Lane, Postage, SendQueue};
 pub(crate) use recovery::Answer;
-use serving::{PAGE_BLOCKS, Request, Wanted};
+use serving::{PAGE_BLOCKS, PAGE_BYTES, Request, Wanted};
 
 use crate::{
     chain::{BlockHash, Evidence, Head, Height, View, head::Executed},
@@ -245,9 +245,13 @@ impl Replica {
             Ok(())
         };
         match message {
-            Message::Fetch { height, block: None } => serve(height, Wanted::Page { count: PAGE_BLOCKS }),
+            Message::Fetch { height, block: None } => {
+                serve(height, Wanted::Page { count: PAGE_BLOCKS, bytes: PAGE_BYTES })
+            }
             Message::Fetch { height, block: Some(block) } => serve(height, Wanted::Block(block)),
-            Message::FetchRange { first, count } => serve(first, Wanted::Page { count: count.into() }),
+            Message::FetchRange { first, count, bytes } => {
+                serve(first, Wanted::Page { count: count.into(), bytes: bytes as usize })
+            }
             Message::FetchParts { height, block, positions } => {
                 serve(height, Wanted::Parts(block, positions))
             }

@@ -79,10 +79,12 @@ pub(super) struct Assembly {
     transactions: Vec<Bytes>,
     /// Where each transaction that is still missing belongs.
     missing: HashMap<ShortName, u16>,
+    /// What it may still take. A name says nothing of size, so a primary could name gigabytes.
+    room_bytes: usize,
 }
 
 impl Assembly {
-    pub fn new(Outline { proposal, header, parts }: Outline) -> Self {
+    pub fn new(Outline { proposal, header, parts }: Outline, room_bytes: usize) -> Self {
         let mut missing = HashMap::default();
         let place = |(position, part)| match part {
             Part::Whole(bytes) => bytes,
@@ -92,7 +94,7 @@ impl Assembly {
             }
         };
         let transactions = (0..=u16::MAX).zip(parts).map(place).collect();
-        Self { proposal, header: *header, transactions, missing }
+        Self { proposal, header: *header, transactions, missing, room_bytes }
     }
 
     pub fn hash(&self) -> BlockHash {
@@ -105,7 +107,10 @@ impl Assembly {
             if self.missing.is_empty() {
                 return;
             }
-            if let Some(position) = self.missing.remove(&ShortName::new(&self.hash(), bytes)) {
+            if let Some(room_bytes) = self.room_bytes.checked_sub(bytes.len())
+                && let Some(position) = self.missing.remove(&ShortName::new(&self.hash(), bytes))
+            {
+                self.room_bytes = room_bytes;
                 self.transactions[usize::from(position)] = bytes.clone();
             }
         }

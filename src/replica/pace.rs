@@ -34,8 +34,10 @@ pub(super) enum Timer {
     StragglerIgnored,
     /// How long a peer may be silent over a request, beyond its round trips.
     Answer,
-    /// How long an answer may trickle in before another peer is tried.
+    /// How long an answer may trickle in before another peer is tried: a block, or a page if others came much
+    /// faster; and any page.
     SlowAnswer,
+    SlowestAnswer,
     /// How long a peer is not asked again after it was silent, and after it served a bad block.
     SilentPeerRests,
     LyingPeerRests,
@@ -45,16 +47,18 @@ pub(super) enum Timer {
 
 impl Replica {
     pub(super) fn duration_ms(&self, timer: Timer) -> u64 {
-        let timeout_ms = self.timeout_ms();
+        let (timeout_ms, unlearned_ms) = (self.timeout_ms(), self.unlearned_ms());
         match timer {
             Timer::Heartbeat => self.head.params().view_timeout_ms / 4,
             Timer::OverdueGap => self.head.params().view_timeout_ms / 8,
-            Timer::FirstRepeat | Timer::Answer => timeout_ms / 4,
+            Timer::FirstRepeat => timeout_ms / 4,
             Timer::Overdue => timeout_ms / 3,
             Timer::Straggler => timeout_ms / 2,
             Timer::LongestRepeat | Timer::BatchLost => timeout_ms,
-            Timer::SilentPeerRests => 2 * timeout_ms,
-            Timer::SlowAnswer | Timer::StragglerIgnored => 4 * timeout_ms,
+            Timer::StragglerIgnored => 4 * timeout_ms,
+            Timer::Answer => unlearned_ms / 4,
+            Timer::SlowAnswer | Timer::SilentPeerRests => 2 * unlearned_ms,
+            Timer::SlowestAnswer => 8 * unlearned_ms,
             Timer::LyingPeerRests => 5 * timeout_ms,
         }
     }
@@ -64,6 +68,12 @@ impl Replica {
         self.pace.timeouts.of_view(self.head.params(), View(0))
     }
 
+    /// The timeout without what primaries have taught it. Every wait for one peer's answer follows this, since
+    /// such a wait lengthens a block, and a faulty peer could otherwise raise the timeout with each.
+    fn unlearned_ms(&self) -> u64 {
+        self.head.params().view_timeout_ms + self.pace.timeouts.slack_ms
+    }
+
     /// How long this peer may be silent over a request.
     pub(super) fn patience_ms(&self, peer: &PublicKey) -> u64 {
         self.duration_ms(Timer::Answer) + 2 * self.round_trip_ms(peer)
@@ -71,7 +81,7 @@ impl Replica {
 
     /// A peer can make its link look as slow as it likes, and gains no more than a timeout by that.
     pub(super) fn round_trip_ms(&self, peer: &PublicKey) -> u64 {
-        self.peers.gauge(peer).round_trip_ms.unwrap_or(0).min(self.timeout_ms())
+        self.peers.gauge(peer).round_trip_ms.unwrap_or(0).min(self.unlearned_ms())
     }
 
     /// Brings the timeouts up to date with the disk and the links.

@@ -57,6 +57,7 @@ pub(super) struct Peer {
     sent_ms: u64,
     pub echoed_ms: u64,
     pub sync_ms: Option<u64>,
+    pub bytes_per_s: Option<u64>,
 }
 
 impl Peer {
@@ -107,6 +108,7 @@ impl Peers {
         let peer = self.known.entry(from).or_default();
         (peer.sent_ms, peer.echoed_ms) = (progress.sent_ms, progress.echoed_ms);
         (peer.has_proposal, peer.sync_ms) = (progress.has_proposal, Some(progress.sync_ms));
+        peer.bytes_per_s = progress.bytes_per_s;
     }
 
     pub fn on_receiving(&mut self, from: PublicKey, now: Now) {
@@ -208,6 +210,7 @@ impl Replica {
                 echoed_ms: peer.sent_ms,
                 batch: self.holdings.taken_from(&to),
                 sync_ms: self.pace.sync_ms,
+                bytes_per_s: self.spreading_rate(&self.me),
             }),
         };
         self.send_direct(to, message);

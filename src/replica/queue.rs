@@ -72,7 +72,7 @@ impl<T> Default for SendQueue<T> {
 }
 
 impl<T> SendQueue<T> {
-    /// Returns whether there was room. A message takes the place of a waiting one with its topic.
+    /// Returns whether there was room. A message puts out a waiting one with its topic.
     pub fn push(&mut self, postage: Postage, message: T) -> bool {
         let (lane, bytes) = (&mut self.lanes[postage.lane as usize], &mut self.bytes[postage.lane as usize]);
         let earlier = postage.topic.and_then(|topic| lane.iter().position(|(p, _)| p.topic == Some(topic)));
@@ -81,10 +81,9 @@ impl<T> SendQueue<T> {
             return false;
         }
         *bytes = total;
-        match earlier {
-            Some(index) => lane[index] = (postage, message),
-            None => lane.push_back((postage, message)),
-        }
+        // At the back, since a status vouches for all that was sent before it.
+        earlier.map(|index| lane.remove(index));
+        lane.push_back((postage, message));
         true
     }
 
@@ -123,14 +122,14 @@ mod tests {
     }
 
     #[test]
-    fn a_message_takes_the_place_of_a_waiting_one_with_its_topic() {
+    fn a_message_puts_out_a_waiting_one_with_its_topic_and_overtakes_nothing() {
         let mut queue = SendQueue::default();
         queue.push(postage(Some(Topic::Status), None, 10), "old status");
         queue.push(postage(None, None, 1), "one");
         queue.push(postage(None, None, 1), "two");
         queue.push(postage(Some(Topic::Status), None, 20), "new status");
         assert_eq!(queue.bytes(Lane::Sync), 22);
-        assert_eq!(drain(&mut queue), ["new status", "one", "two"]);
+        assert_eq!(drain(&mut queue), ["one", "two", "new status"]);
         assert_eq!(queue.bytes(Lane::Sync), 0);
     }
 

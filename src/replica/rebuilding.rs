@@ -62,7 +62,7 @@ impl Replica {
             Err(Refusal::Stale) if pbft.is_late_proposal(&from, &vote, &outline.header) => false,
             Err(refusal) => return Err(refusal.into()),
         };
-        let assembly = Assembly::new(outline);
+        let assembly = Assembly::new(outline, self.head.params().max_block_bytes as usize);
         self.rebuilding = Some(Rebuilding {
             assembly,
             arrived_clock_ms: clock_ms,
@@ -145,7 +145,7 @@ impl Replica {
         let Some(primary) = self.rebuilding.as_ref().map(Rebuilding::primary) else { return Ok(()) };
         let result = self.finish_rebuilding();
         self.note(primary, result)?;
-        if !self.needs_rebuilt_block() {
+        if !self.needs_rebuilt_block() || self.is_next_block_coming() {
             return Ok(());
         }
         let (now_ms, height, patience_ms) =

@@ -21,6 +21,7 @@ const SERVED_BYTES_PER_MS: usize = 32 << 10;
 pub(super) enum Wanted {
     Page {
         count: usize,
+        bytes: usize,
     },
     /// With a page in its place if its height has ended.
     Block(BlockHash),
@@ -85,10 +86,10 @@ impl Replica {
 
     fn answer(&self, request: &Request, disk: &impl Disk) -> Result<(usize, Option<Message>), Fatal> {
         match &request.wanted {
-            Wanted::Page { count } => page(disk, request.height, *count),
+            Wanted::Page { count, bytes } => page(disk, request.height, *count, *bytes),
             Wanted::Block(hash) => match self.open_block(hash) {
                 Some(block) => Ok((block.size(), Some(Message::Block(block.clone())))),
-                None => page(disk, request.height, 1),
+                None => page(disk, request.height, 1, PAGE_BYTES),
             },
             Wanted::Parts(hash, positions) => {
                 let block = match self.open_block(hash) {
@@ -109,9 +110,14 @@ impl Replica {
     }
 }
 
-fn page(disk: &impl Disk, mut height: Height, count: usize) -> Result<(usize, Option<Message>), Fatal> {
+fn page(
+    disk: &impl Disk,
+    mut height: Height,
+    count: usize,
+    most_bytes: usize,
+) -> Result<(usize, Option<Message>), Fatal> {
     let (mut blocks, mut bytes) = (Vec::new(), 0);
-    while bytes < PAGE_BYTES
+    while bytes < most_bytes.min(PAGE_BYTES)
         && blocks.len() < count.min(PAGE_BLOCKS)
         && let Some(certified) = disk.block(height)?
     {

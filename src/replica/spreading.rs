@@ -9,7 +9,9 @@ use bytes::Bytes;
 
 use super::{
     BatchNumber, Dialect, Outgoing, Replica,
+    early::EARLY_HEIGHTS,
     pace::Timer,
+    peers::Peer,
     pool::{Batch, Place, Pool},
 };
 use crate::crypto::PublicKey;
@@ -165,8 +167,13 @@ impl Replica {
         let waiting_ms = 2 * self.round_trip_ms(peer) + ACKNOWLEDGING_MS;
         let carried_bytes = gauge.bytes_per_s.unwrap_or(0).saturating_mul(waiting_ms) / 1_000;
         let window = if is_acknowledging { WINDOW_BYTES + carried_bytes as usize } else { usize::MAX };
+        // One that is far behind gets these in pages of blocks, and its link has no room for both.
+        let is_far_behind = |peer: &Peer| peer.height.0.saturating_add(EARLY_HEIGHTS) < self.head.height().0;
+        let is_syncing =
+            gauge.backlog_bytes > IDLE_LINK_BYTES && self.peers.known.get(peer).is_some_and(is_far_behind);
         let mut bytes: usize = cursor.unacknowledged.iter().map(|(_, bytes)| bytes).sum();
         while bytes < window
+            && !is_syncing
             && let Some((number, transactions)) = self.spreader.batch_after(&self.pool, cursor.sent)
         {
             if cursor.unacknowledged.is_empty() {

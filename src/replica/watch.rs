@@ -31,7 +31,7 @@ pub(super) struct Watch {
     /// Whether the pool holds more than is watched, so that an arrival changes nothing.
     is_full: bool,
     is_stale: bool,
-    took_over_ms: u64,
+    pub took_over_ms: u64,
     forwarded_ms: u64,
     /// The oldest transaction that it last forwarded whole, and when it may again.
     whole: Option<(Place, Backoff)>,

@@ -132,7 +132,7 @@ fn a_released_peer_is_heard_is_kept_alive_and_is_sent_nothing_that_it_cannot_rea
         (!bytes.is_empty()).then(|| decode::<Frame>(&bytes).unwrap().payload)
     };
     assert!(read(Lane::Consensus).is_none(), "an empty frame keeps the link alive");
-    node.send(&[2], false, &Message::FetchRange { first: Height(1), count: 1 });
+    node.send(&[2], false, &Message::FetchRange { first: Height(1), count: 1, bytes: 1 });
     node.send(&[2], false, &Message::Challenge(Hash::default()));
     let first = std::iter::repeat_with(|| read(Lane::Consensus)).flatten().next();
     assert!(matches!(first, Some(Payload::Message(Message::Challenge(_)))), "{first:?}");

@@ -61,3 +61,20 @@ fn a_node_syncs_a_year_later_though_every_transaction_has_expired() {
     scene.prove_that_it_votes(C);
     assert_eq!(scene.block(C, 5).0.header, scene.books.heads[5].header);
 }
+
+#[test]
+fn a_peer_that_trickles_its_answer_for_ever_delays_a_sync_for_a_fixed_time() {
+    let (mut scene, _) = Scene::with_puppet(D);
+    scene.crash(C);
+    scene.make_blocks(3, A);
+    scene.delay(50, |l| l.kind == Kind::Status && l.from != D);
+    scene.lose(FOR_EVER, |l| l.kind == Kind::Page && l.from == D);
+    scene.start(C);
+    for bytes in 1..100 {
+        scene.pass(T / 10);
+        let from = scene.nodes[D].public;
+        scene.give(C, crate::replica::Input::Receiving { from, bytes });
+        assert!(bytes > 50 || scene.height(C) == 0, "an answer that is coming is not asked for twice");
+    }
+    assert_eq!(scene.height(C), 3);
+}

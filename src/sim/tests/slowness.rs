@@ -130,9 +130,17 @@ fn a_payment_commits_however_slow_the_disks_and_the_timeout_returns_when_they_me
 }
 
 #[test]
-fn views_outgrow_a_delay_that_nothing_measures_and_later_heights_remember_it() {
+fn views_outgrow_any_delay_whatever_the_settings() {
     let params = Params { max_view_timeout_ms: 2 * T, ..Params::default() };
     let mut scene = Scene::of(Setting { params, ..Setting::honest(4) });
+    scene.delay(3 * T, |l| l.kind == Kind::Proposal);
+    let payment = scene.pay(B);
+    scene.commits(payment, 60 * T);
+}
+
+#[test]
+fn later_heights_remember_a_delay_that_nothing_measures() {
+    let mut scene = Scene::new(4);
     scene.delay(3 * T, |l| l.kind == Kind::Proposal);
     let payment = scene.pay(B);
     scene.commits(payment, 60 * T);
