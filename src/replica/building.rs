@@ -1,6 +1,6 @@
 //! Builds this node's blocks, no larger than the network has lately been able to decide in time.
 
-use super::{Fatal, Replica};
+use super::{Fatal, Replica, pace::Timer};
 use crate::{
     chain::head::Executed,
     ledger::{Load, Params},
@@ -54,7 +54,12 @@ impl Replica {
             chosen.push(&pooled.transaction);
         }
         let findings = readiness.findings;
-        if chosen.is_empty() && !allow_empty {
+        // Small blocks cost more for each transaction, and take the processor from those that are being checked.
+        let filled_ms = self.committed_ms.map_or(0, |ms| ms + self.duration_ms(Timer::Filling));
+        let is_filling =
+            load.fits(limit) && 2 * chosen.len() < self.pool.len() && self.now.steady_ms < filled_ms;
+        if !allow_empty && (chosen.is_empty() || is_filling) {
+            is_filling.then(|| self.wake.at(filled_ms));
             return Ok(None);
         }
 

@@ -28,6 +28,8 @@ pub(super) enum Timer {
     /// Before watched transactions go to every validator, and the least between two batches of them.
     Overdue,
     OverdueGap,
+    /// How long after a commit a primary lets a block fill, while most of its pool is about to become ready.
+    Filling,
     /// How long a primary waits for the last validators to hold a transaction.
     Straggler,
     /// How long it then stops waiting for one that was late.
@@ -50,6 +52,7 @@ impl Replica {
         let (timeout_ms, unlearned_ms) = (self.timeout_ms(), self.unlearned_ms());
         match timer {
             Timer::Heartbeat => self.head.params().view_timeout_ms / 4,
+            Timer::Filling => self.head.params().view_timeout_ms / 10,
             Timer::OverdueGap => self.head.params().view_timeout_ms / 8,
             Timer::FirstRepeat => timeout_ms / 4,
             Timer::Overdue => timeout_ms / 3,
