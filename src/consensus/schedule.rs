@@ -41,7 +41,7 @@ impl Schedule {
 /// What a replica has learned of its network. With neither part, a view lasts as the settings say.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Timeouts {
-    /// Takes the place of T, the setting `view_timeout_ms`, where it is longer, up to `max_view_timeout_ms`.
+    /// Takes the place of T, the setting `view_timeout_ms`, where it is longer.
     pub learned_ms: u64,
     /// Added to every view, for the time that syncs and round trips are known to take.
     pub slack_ms: u64,
@@ -52,7 +52,7 @@ impl Timeouts {
     /// that longer. With no last limit, some view outlasts any delay.
     pub fn of_view(&self, params: &Params, view: View) -> u64 {
         let cap_ms = params.max_view_timeout_ms;
-        let (mut timeout_ms, mut views) = (params.view_timeout_ms.max(self.learned_ms.min(cap_ms)), view.0);
+        let (mut timeout_ms, mut views) = (params.view_timeout_ms.max(self.learned_ms), view.0);
         while views > 0 && timeout_ms < cap_ms {
             (timeout_ms, views) = ((timeout_ms + timeout_ms / 2).min(cap_ms), views - 1);
         }

@@ -256,6 +256,7 @@ impl Replica {
         self.send_status(key);
         self.share_evidence(key);
         if self.head.validators.contains(&key) {
+            self.watch.on_link();
             self.repeat_on_new_link(key);
         }
     }

@@ -1,6 +1,9 @@
 //! A backup's side of an [`Outline`]: it rebuilds the block from its pool, and fetches what it lacks.
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 use bytes::Bytes;
 
@@ -17,6 +20,7 @@ use crate::{
 
 /// How many full blocks' worth of the pool are searched for an outline's names.
 const SEARCHED_BLOCKS: u64 = 8;
+const KEPT_ANSWERS: usize = 2;
 
 /// The outlined block of the open height that this node does not have whole yet.
 pub(super) struct Rebuilding {
@@ -39,6 +43,15 @@ impl Rebuilding {
     fn view(&self) -> View {
         self.assembly.proposal.vote.view
     }
+}
+
+/// The latest answers to requests for parts. One that comes too late for its block serves the next that names
+/// the same transactions, which would otherwise cross a slow link with every attempt.
+#[derive(Default)]
+pub(super) struct Fetched {
+    /// The block of which each primary was last asked for parts, until it answers.
+    asked: BTreeMap<PublicKey, BlockHash>,
+    answers: VecDeque<Vec<Bytes>>,
 }
 
 impl Replica {
@@ -83,7 +96,7 @@ impl Replica {
             room > 0
         });
         let overdue = self.overdue.in_turn(0).map(|transaction| transaction.bytes());
-        rebuilding.assembly.fill(overdue.chain(pooled));
+        rebuilding.assembly.fill(overdue.chain(pooled).chain(self.fetched.answers.iter().flatten()));
     }
 
     pub(super) fn on_parts(
@@ -92,10 +105,13 @@ impl Replica {
         block: BlockHash,
         parts: Vec<Bytes>,
     ) -> Result<(), Halt> {
-        let is_awaited = |held: &&mut Rebuilding| {
-            held.asked.is_some() && held.primary() == from && held.assembly.hash() == block
-        };
-        self.rebuilding.as_mut().filter(is_awaited).ok_or(Refusal::Stale)?.assembly.fill(&parts);
+        if self.fetched.asked.get(&from) != Some(&block) {
+            return Err(Refusal::Stale.into());
+        }
+        self.fetched.asked.remove(&from);
+        self.rebuilding.iter_mut().for_each(|held| held.assembly.fill(&parts));
+        self.fetched.answers.truncate(KEPT_ANSWERS - 1);
+        self.fetched.answers.push_front(parts);
         self.finish_rebuilding()
     }
 
@@ -161,6 +177,7 @@ impl Replica {
             }
         }
         let block = rebuilding.assembly.hash();
+        self.fetched.asked.insert(primary, block);
         let request = match rebuilding.has_collided {
             true => Message::Fetch { height, block: Some(block) },
             false => {

@@ -20,8 +20,8 @@ use crate::{
     ledger::{Load, MAX_LIFETIME_MS},
 };
 
-/// The pause between two forwardings of the same whole transactions doubles until it is this many times the first.
-const LONGEST_WHOLE_GAP: u64 = 16;
+/// An observer has sent its transactions to every validator already, so it waits this much longer to do so again.
+const OBSERVERS_PATIENCE: u64 = 4;
 
 pub(super) struct Watch {
     /// Places in the pool, in order, each with the time at which it became watched.
@@ -62,6 +62,11 @@ impl Watch {
         self.is_stale |= !self.is_full;
     }
 
+    /// The old link may have lost what was forwarded.
+    pub fn on_link(&mut self) {
+        self.whole = None;
+    }
+
     pub fn on_removal(&mut self) {
         self.is_stale = true;
     }
@@ -72,14 +77,15 @@ impl Watch {
     }
 
     /// Counts a forwarding, and says whether those that cannot be told names are due the transactions.
-    fn forward(&mut self, now_ms: u64, pause_ms: u64) -> bool {
+    fn forward(&mut self, now_ms: u64, pause_ms: u64, is_validator: bool) -> bool {
         self.forwarded_ms = now_ms;
         let oldest = self.watched.first().map_or(0, |(place, _)| *place);
         if let Some((_, backoff)) = self.whole.as_mut().filter(|(place, _)| *place == oldest) {
-            return backoff.try_again(now_ms, pause_ms, LONGEST_WHOLE_GAP * pause_ms);
+            let pause_ms = if is_validator { pause_ms } else { OBSERVERS_PATIENCE * pause_ms };
+            return backoff.try_again(now_ms, pause_ms, u64::MAX);
         }
         self.whole = Some((oldest, Backoff::new(now_ms)));
-        true
+        is_validator
     }
 }
 
@@ -134,8 +140,8 @@ impl Replica {
         }
         let pause_ms =
             self.whole_repeat_ms(self.watched().map(|pooled| pooled.transaction.as_bytes().len()).sum());
-        let (is_validator, are_whole_due) =
-            (self.head.validators.contains(&self.me), self.watch.forward(self.now.steady_ms, pause_ms));
+        let is_validator = self.head.validators.contains(&self.me);
+        let are_whole_due = self.watch.forward(self.now.steady_ms, pause_ms, is_validator);
         let mut unnamed = Vec::new();
         for peer in self.other_validators() {
             let due = self.watched().filter(|pooled| !self.is_on_its_way(pooled.batch, &peer));

@@ -14,7 +14,7 @@ use super::{
     traffic::{Carried, Traffic},
     world::World,
 };
-use crate::{chain::Height, crypto::Hash, ledger::Transaction};
+use crate::{chain::Height, crypto::Hash, ledger::Transaction, replica::Dialect};
 
 /// How many rounds the calm may last, for each validator. A round is a view timeout and a block's syncs.
 const PATIENCE: u64 = 20;
@@ -313,12 +313,17 @@ impl Storm {
     }
 
     /// On a sound network, a byte crosses a link between honest nodes about once.
-    fn check_traffic(&mut self) {
+    fn check_traffic(&mut self, views_before: usize) {
         let world = &self.world;
         let is_flooded = |((from, to), carried): &(&(Id, Id), &Carried)| {
+            // The first dialect has no names, so each view may bring a block and an overdue batch whole.
+            let crossings = match world.net.dialect(*from, *to) {
+                Dialect::First => CROSSINGS + 2 * (1 + world.oaths.views.len() - views_before),
+                Dialect::Second => CROSSINGS,
+            };
             world.is_honest(*from)
                 && world.is_honest(*to)
-                && carried.total_bytes() > CROSSINGS * carried.distinct_bytes + SPARE_BYTES
+                && carried.total_bytes() > crossings * carried.distinct_bytes + SPARE_BYTES
         };
         if let Some((&(from, to), carried)) = world.net.traffic.0.iter().find(is_flooded) {
             let (name, bytes, distinct) = (&world.nodes[to].name, &carried.bytes, carried.distinct_bytes);
@@ -343,6 +348,7 @@ impl Storm {
         let timeout_ms = self.world.timeout_ms();
         let end_ms = self.world.now_ms + self.patience_ms();
         self.world.net.traffic = Traffic::default();
+        let views_before = self.world.oaths.views.len();
         // What is under way must end with no new transaction to stir it. Then a new one must commit.
         let mut probe = None;
         while self.world.violation.is_none() {
@@ -362,7 +368,7 @@ impl Storm {
                 _ => {}
             }
             self.world.run_for(timeout_ms / 20);
-            self.check_traffic();
+            self.check_traffic(views_before);
         }
     }
 

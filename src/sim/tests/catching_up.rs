@@ -67,6 +67,7 @@ fn a_peer_that_trickles_its_answer_for_ever_delays_a_sync_for_a_fixed_time() {
     let (mut scene, _) = Scene::with_puppet(D);
     scene.crash(C);
     scene.make_blocks(3, A);
+    scene.agree(T);
     scene.delay(50, |l| l.kind == Kind::Status && l.from != D);
     scene.lose(FOR_EVER, |l| l.kind == Kind::Page && l.from == D);
     scene.start(C);

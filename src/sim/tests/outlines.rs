@@ -62,6 +62,7 @@ fn parts_that_are_not_the_named_ones_get_no_vote() {
     scene.inject(A, B, Message::Outline(Outline::new(proposal, &block, |_, _| true)));
     scene.inject(A, B, Message::Parts { block: block.hash(), transactions: vec![other.bytes().clone()] });
     assert_eq!(scene.journal(B).prepare, None);
+    scene.wait(T, |world| world.net.sent[Kind::FetchParts as usize] == 2);
     scene.inject(A, B, Message::Parts { block: block.hash(), transactions: block.transactions.clone() });
     assert!(scene.has_voted_in(B, 0));
 }
@@ -90,4 +91,21 @@ fn no_more_is_kept_for_an_outline_than_a_block_may_hold() {
     scene.inject(A, B, Message::Parts { block: block.hash(), transactions: block.transactions.clone() });
     // Had it taken both, it would have found them to be the wrong ones, and asked for the block whole.
     assert_eq!(scene.net.sent[Kind::Fetch as usize], 0);
+}
+
+#[test]
+fn parts_that_come_too_late_for_one_block_serve_the_next() {
+    let mut scene = Scene::new(4);
+    scene.lose(FOR_EVER, |l| matches!(l.kind, Kind::Transactions | Kind::Overdue));
+    scene.delay(3 * T / 2, |l| l.kind == Kind::Parts);
+    let bulky = scene.load.bulky(scene.world.head(), 100);
+    scene.submit(A, std::slice::from_ref(&bulky));
+    scene.wait(3 * T, |world| world.head().height() == Height(1));
+    scene.pass(T);
+    assert!(scene.books.committed.is_empty());
+    // No more parts come, and A is primary again once the others have gone through their views.
+    scene.lose(FOR_EVER, |l| l.kind == Kind::Parts || (l.kind == Kind::Proposal && l.from != A));
+    scene.pay(C);
+    scene.pay(D);
+    scene.commits(bulky.hash(), 20 * T);
 }
