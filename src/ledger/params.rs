@@ -16,9 +16,9 @@ pub(crate) const MAX_BLOCK_SIGNATURES: usize = 8_192;
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Params {
-    /// How long view 0 waits before the primary is replaced.
+    /// The least that view 0 waits before the primary is replaced.
     pub view_timeout_ms: u64,
-    /// The longest that any view waits.
+    /// Past this, each view waits only a little longer than the last.
     pub max_view_timeout_ms: u64,
     /// How long a primary serves before the next takes over.
     pub term_ms: u64,
@@ -48,7 +48,6 @@ impl Params {
     /// Each value with its name and safe range. The least block still holds any one transaction.
     fn fields(&mut self) -> [(&'static str, &mut u64, RangeInclusive<u64>); 7] {
         let block_bytes = MAX_TRANSACTION_BYTES as u64..=MAX_BLOCK_BYTES as u64;
-        // Later views must be able to outlast the slowest legal block.
         let longest_view = self.view_timeout_ms.max(2_000)..=600_000;
         [
             ("view_timeout_ms", &mut self.view_timeout_ms, 100..=60_000),
