@@ -112,7 +112,8 @@ impl Replica {
         self.rebuilding.iter_mut().for_each(|held| held.assembly.fill(&parts));
         self.fetched.answers.truncate(KEPT_ANSWERS - 1);
         self.fetched.answers.push_front(parts);
-        self.finish_rebuilding()
+        // The block is judged in `rebuild`, against its own primary, who may be another.
+        Ok(())
     }
 
     /// Whether it asked for this block whole, after a collision.

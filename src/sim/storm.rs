@@ -14,7 +14,12 @@ use super::{
     traffic::{Carried, Traffic},
     world::World,
 };
-use crate::{chain::Height, crypto::Hash, ledger::Transaction, replica::Dialect};
+use crate::{
+    chain::Height,
+    crypto::Hash,
+    ledger::Transaction,
+    replica::{Dialect, Input},
+};
 
 /// How many rounds the calm may last, for each validator. A round is a view timeout and a block's syncs.
 const PATIENCE: u64 = 20;
@@ -377,6 +382,7 @@ impl Storm {
         let (world, head) = (&self.world, self.world.head());
         let fault = |id: Id| {
             let Some(replica) = world.replica(id) else { return Some("it is not running") };
+            let mut inbox = world.nodes[id].process.iter().flat_map(|process| &process.inbox);
             let faults = [
                 (replica.head().height() < head.height(), "it lacks blocks"),
                 (
@@ -384,6 +390,10 @@ impl Storm {
                     "it does not vote",
                 ),
                 (replica.pool_bytes().0 > 0, "transactions wait in its pool"),
+                (
+                    inbox.any(|input| matches!(input, Input::Transactions { .. })),
+                    "transactions wait to be read",
+                ),
                 (!self.council.agenda.is_empty(), "a change of the network has not taken effect"),
                 (
                     probe.is_some_and(|hash| !world.books.committed.contains(&hash)),

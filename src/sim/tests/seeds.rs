@@ -81,20 +81,3 @@ fn wide_area_latency_is_a_few_one_way_delays_and_a_block_costs_about_two_message
     );
     assert!((2 * 7 * 6..3 * 7 * 6).contains(&latency.messages_per_block), "{}", latency.messages_per_block);
 }
-
-#[test]
-#[ignore = "SCRATCH"]
-fn scratch() {
-    let v = |n: &str| std::env::var(n).ok().map(|s| s.parse::<u64>().unwrap());
-    let options =
-        Options { misbehave: std::env::var("M").ok().map(|m| m.parse().unwrap()), ..Options::default() };
-    let (first, n) = (v("S").unwrap(), v("N").unwrap_or(0));
-    if n == 0 {
-        println!("{}", run(first, &options, true).timeline.join("\n"));
-    }
-    for seed in first..first + n {
-        if let Some(what) = run(seed, &options, false).violation {
-            println!("{seed}: {what}");
-        }
-    }
-}
