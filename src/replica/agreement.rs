@@ -90,6 +90,9 @@ impl Replica {
         self.commit_waiting_page()?;
         self.rebuild()?;
         self.commit_decided()?;
+        // That commit may have opened an outline that came early.
+        self.rebuild()?;
+        self.commit_decided()?;
         self.check_timer();
         self.propose()?;
         // A lone validator decides as it proposes. It commits one block a step, so that each is stored.
@@ -126,6 +129,9 @@ impl Replica {
     fn observe_timer(&mut self) {
         let Some(pbft) = &self.pbft else { return };
         let Some(since_ms) = pbft.timer_since_ms(self.watched_since_ms()) else { return };
+        if self.is_behind() {
+            return self.pace.forget_wait();
+        }
         let (view, primary) = (pbft.view(), pbft.primary());
         self.pace
             .observe(Wait { view, primary, since_ms, timeout_ms: pbft.timeout_ms(view) }, self.now.steady_ms);

@@ -38,6 +38,14 @@ enum Wanted {
 struct Request {
     wanted: Wanted,
     asked_ms: u64,
+    /// How fast its answer has come so far.
+    bytes_per_s: u64,
+}
+
+impl Request {
+    fn rate(&self, bytes: usize, now_ms: u64) -> u64 {
+        bytes as u64 * 1_000 / (now_ms - self.asked_ms).max(1)
+    }
 }
 
 /// Blocks of consecutive heights, which cannot be checked before those below them.
@@ -78,15 +86,14 @@ impl CatchUp {
 
     /// So many bytes of a peer's answer have come.
     pub fn on_receiving(&mut self, peer: PublicKey, bytes: usize, now_ms: u64) {
-        if let Some(request) = self.asked.get(&peer) {
-            self.rates.insert(peer, bytes as u64 * 1_000 / (now_ms - request.asked_ms).max(1));
+        if let Some(request) = self.asked.get_mut(&peer) {
+            request.bytes_per_s = request.rate(bytes, now_ms);
         }
     }
 
     /// Whether an answer that has taken long is likely to come sooner from another peer.
-    fn is_outpaced(&self, peer: &PublicKey) -> bool {
-        let best = self.rates.iter().filter(|(other, _)| *other != peer).map(|(_, rate)| *rate).max();
-        best.is_some_and(|best| self.rates.get(peer).is_none_or(|own| own * SLOWER < best))
+    fn is_outpaced(&self, peer: &PublicKey, request: &Request) -> bool {
+        self.rates.iter().any(|(other, rate)| other != peer && request.bytes_per_s * SLOWER < *rate)
     }
 
     fn page_bytes(&self) -> usize {
@@ -118,6 +125,10 @@ impl Replica {
         self.head.state.governance.protocol_version > PROTOCOL_VERSION
     }
 
+    fn is_decided(&self) -> bool {
+        self.pbft.as_ref().is_some_and(|pbft| pbft.decision().is_some())
+    }
+
     pub(super) fn is_missing(&self, block: &BlockHash) -> bool {
         self.pbft.iter().flat_map(|pbft| pbft.missing()).any(|(missing, _)| missing == *block)
     }
@@ -129,7 +140,13 @@ impl Replica {
     /// When another peer may be asked for the same.
     fn late_ms(&self, peer: &PublicKey, request: &Request) -> u64 {
         let silent_ms = self.silent_since_ms(peer, request) + self.patience_ms(peer);
-        let is_slow = matches!(request.wanted, Wanted::Block(_)) || self.catch_up.is_outpaced(peer);
+        // A voter that lacks the decided block may be holding up the next.
+        let is_urgent = match &request.wanted {
+            Wanted::Block(_) => true,
+            Wanted::Range(range) => self.is_decided() && range.contains(&self.next_height().0),
+        };
+        let is_slow =
+            is_urgent || !self.head.validators.contains(peer) || self.catch_up.is_outpaced(peer, request);
         silent_ms.min(
             request.asked_ms
                 + self.duration_ms(if is_slow { Timer::SlowAnswer } else { Timer::SlowestAnswer }),
@@ -176,7 +193,7 @@ impl Replica {
         };
         self.send_direct(peer, message);
         self.catch_up.last_asked = Some(peer);
-        self.catch_up.asked.insert(peer, Request { wanted, asked_ms: self.now.steady_ms });
+        self.catch_up.asked.insert(peer, Request { wanted, asked_ms: self.now.steady_ms, bytes_per_s: 0 });
         true
     }
 
@@ -250,8 +267,7 @@ impl Replica {
         if self.is_voting() && self.waits_until(due_ms) {
             ahead.retain(|(_, height)| *height > next + 1);
         }
-        let is_rebuilding =
-            now_ms < rebuilt_ms && self.pbft.as_ref().is_some_and(|pbft| pbft.decision().is_some());
+        let is_rebuilding = now_ms < rebuilt_ms && self.is_decided();
         loop {
             let range = |(wanted, _): (&Wanted, u64)| match wanted {
                 Wanted::Range(range) => range.clone(),
@@ -283,15 +299,16 @@ impl Replica {
                 self.duration_ms(Timer::LyingPeerRests)
             }
         };
+        self.catch_up.rates.remove(&from);
         self.catch_up.resting.insert(from, self.now.steady_ms + rest_ms);
     }
 
     pub(super) fn on_page(&mut self, from: PublicKey, blocks: Vec<CertifiedBlock>) -> Result<(), Halt> {
         let bytes: usize = blocks.iter().map(CertifiedBlock::size).sum();
-        if bytes >= TELLING_BYTES {
-            self.catch_up.on_receiving(from, bytes, self.now.steady_ms);
-        }
         let request = self.catch_up.asked.remove(&from).ok_or(Refusal::Stale)?;
+        if bytes >= TELLING_BYTES {
+            self.catch_up.rates.insert(from, request.rate(bytes, self.now.steady_ms));
+        }
         let next = self.next_height().0;
         let heights = || blocks.iter().map(|certified| certified.block.header.height.0);
         let first = heights().next().unwrap_or(0);

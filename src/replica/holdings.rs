@@ -144,10 +144,16 @@ impl Replica {
         Some(batch.number <= *claim.get(&batch.spreader)?)
     }
 
-    /// How fast a node's batches reach a quorum, by its own word. A lie holds up only its own transactions.
+    /// How fast a node's batches reach a quorum, by its own word. A validator's lie holds up only its own
+    /// transactions. Observers share a queue, so their word is not taken.
     pub(super) fn spreading_rate(&self, spreader: &PublicKey) -> Option<u64> {
         if *spreader != self.me {
-            return self.peers.known.get(spreader)?.bytes_per_s;
+            return self
+                .peers
+                .known
+                .get(spreader)?
+                .bytes_per_s
+                .filter(|_| self.head.validators.contains(spreader));
         }
         let mut rates: Vec<u64> =
             self.head.validators.keys().filter_map(|key| self.peers.gauge(&key).bytes_per_s).collect();

@@ -107,8 +107,9 @@ impl Assembly {
             if self.missing.is_empty() {
                 return;
             }
-            if let Some(room_bytes) = self.room_bytes.checked_sub(bytes.len())
-                && let Some(position) = self.missing.remove(&ShortName::new(&self.hash(), bytes))
+            // One that does not fit leaves a gap, which shows as a collision does.
+            if let Some(position) = self.missing.remove(&ShortName::new(&self.hash(), bytes))
+                && let Some(room_bytes) = self.room_bytes.checked_sub(bytes.len())
             {
                 self.room_bytes = room_bytes;
                 self.transactions[usize::from(position)] = bytes.clone();

@@ -36,8 +36,8 @@ pub(super) enum Timer {
     StragglerIgnored,
     /// How long a peer may be silent over a request, beyond its round trips.
     Answer,
-    /// How long an answer may trickle in before another peer is tried: a block, or a page if others came much
-    /// faster; and any page.
+    /// How long an answer may trickle in before another peer is tried: one that is urgent or far slower than
+    /// others, and any other.
     SlowAnswer,
     SlowestAnswer,
     /// How long a peer is not asked again after it was silent, and after it served a bad block.
@@ -132,6 +132,11 @@ impl Pace {
         self.last_wait = Some(wait);
         let held_ms = self.waits_ms.entry(wait.primary).or_default();
         *held_ms = waited_ms(&wait, now_ms).max(*held_ms);
+    }
+
+    /// The time that a node spends behind the others is no primary's doing.
+    pub fn forget_wait(&mut self) {
+        self.last_wait = None;
     }
 
     /// A block was decided in this view, and these validators have the next height.

@@ -256,7 +256,9 @@ impl Replica {
         self.send_status(key);
         self.share_evidence(key);
         if self.head.validators.contains(&key) {
-            self.watch.on_link();
+            if self.head.validators.contains(&self.me) {
+                self.watch.on_link();
+            }
             self.repeat_on_new_link(key);
         }
     }

@@ -62,7 +62,7 @@ impl Watch {
         self.is_stale |= !self.is_full;
     }
 
-    /// The old link may have lost what was forwarded.
+    /// The old link may have lost what a validator forwarded. An observer's batches resume by themselves.
     pub fn on_link(&mut self) {
         self.whole = None;
     }

@@ -85,12 +85,13 @@ fn no_more_is_kept_for_an_outline_than_a_block_may_hold() {
     let mut block = Block::clone(&scene.new_block(A));
     let size = scene.head().params().max_block_bytes as usize / 2 + 1;
     block.transactions = [1, 2].map(|byte| vec![byte; size].into()).into();
+    (block.header.body_hash, block.header.transaction_count) = (Block::body_hash(&block.transactions), 2);
     let whole = forger.proposal(scene.head(), (Height(1), View(0)), None, block.clone().into());
     let Message::Consensus(crate::consensus::Message::Proposal(proposal, _)) = whole else { panic!() };
     scene.inject(A, B, Message::Outline(Outline::new(proposal, &block, |_, _| true)));
     scene.inject(A, B, Message::Parts { block: block.hash(), transactions: block.transactions.clone() });
-    // Had it taken both, it would have found them to be the wrong ones, and asked for the block whole.
-    assert_eq!(scene.net.sent[Kind::Fetch as usize], 0);
+    // Had it taken both, it would have had the block, and refused it.
+    assert_eq!((scene.marks[Mark::InvalidBlock], scene.net.sent[Kind::Fetch as usize]), (0, 1));
 }
 
 #[test]
