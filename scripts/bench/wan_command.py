@@ -40,18 +40,18 @@ def arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("--validators", type=int, default=4, choices=range(2, 17), metavar="N", help="2 to 16: 4")
-    add("--mbit", type=float, default=Shape.mbit, help="of each node's uplink, and of its downlink: 10")
-    add("--loss", type=float, default=Shape.loss_percent, metavar="PERCENT", help="of packets, at random: 0")
+    add("--validators", type=int, default=4, choices=range(2, 17), metavar="N", help="2 to 16 (default 4)")
+    add("--mbit", type=float, default=Shape.mbit, help="of each node's line, each way (default 10)")
+    add("--loss", type=float, default=Shape.loss_percent, metavar="PERCENT", help="of packets (default 0)")
     add(
         "--round-trips",
         type=float,
         nargs=2,
         default=[Shape.least_ms, Shape.most_ms],
         metavar=("LEAST", "MOST"),
-        help="in ms, spread evenly over the pairs of nodes: 50 150",
+        help="in ms, spread evenly over the pairs of nodes (default 50 150)",
     )
-    add("--sync-ms", type=int, default=0, metavar="N", help="added to every sync of every node's disk: 0")
+    add("--sync-ms", type=int, default=0, metavar="N", help="added to each sync of every disk (default 0)")
     add("command", nargs="+", metavar="COMMAND")
     args = parser.parse_args()
     if args.sync_ms < 0:

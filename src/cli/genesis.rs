@@ -214,7 +214,7 @@ fn describe(genesis: &Genesis, out: &Output) -> Result<()> {
         parts.push("It takes four validators to tolerate one that lies.".into());
     }
     if file.created_at > jiff::Timestamp::now() {
-        parts.push("created_at is in the future: until then, a new payment may count as expired.".into());
+        parts.push("created_at is in the future: until then, the ledger's time stands still there.".into());
     }
     if file.testing {
         parts.push("This is a test network: its nodes may be told to misbehave.".into());

@@ -67,7 +67,7 @@ fn causes(status: &Status) -> String {
     let slow = |what: &str, names: &[Name]| {
         let (names, timeout) = (words::list(names), status.timeout_ms as f64 / 1e3);
         format!(
-            "\nSLOW {what} {names}; blocks may take {timeout:.1} s. See \"A slow link or disk\" in docs/runbooks.md."
+            "\nSLOW {what} {names}; the timeout is now {timeout:.1} s. See \"A slow link or disk\" in docs/runbooks.md."
         )
     };
     let ahead = |ms| {
@@ -129,7 +129,7 @@ fn row(status: &Status, validator: &ValidatorStatus) -> [String; 11] {
             validator
                 .link
                 .and_then(|link| link.bytes_per_s)
-                .map(|rate| format!("{:.1} Mbit/s", rate as f64 * 8e-6)),
+                .map(|rate| format!("{:.2} Mbit/s", rate as f64 * 8e-6)),
         ),
         known(validator.link.map(|link| format!("{} KiB", link.backlog_bytes >> 10))),
         known(validator.sync_ms.map(|ms| format!("{ms} ms"))),

@@ -69,6 +69,10 @@ impl Client {
             }
         }
         match body.expires_at_ms.saturating_sub(self.time_ms()) {
+            0 if body.expires_at_ms > now_ms() => {
+                let cause = "the last block is dated after its expiry, and ahead of this machine's clock";
+                refuse(Reason::Expired, format!("{}: {cause}", Reason::Expired.message()))?
+            }
             0 => refuse(Reason::Expired, Reason::Expired.message().into())?,
             1..=MAX_LIFETIME_MS => {}
             _ => refuse(Reason::ExpiresTooLate, Reason::ExpiresTooLate.message().into())?,

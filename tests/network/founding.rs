@@ -126,11 +126,14 @@ fn the_alert_rules_and_the_manual_name_the_metrics_that_a_node_serves() {
         let words = text.split(|c: char| !c.is_ascii_lowercase() && c != '_');
         words.filter(|word| word.starts_with("quorate_")).collect()
     }
-    let network = Network::launch(1);
-    let text = wait_for("metrics", || {
-        Some(network.get(0, "/metrics").unwrap().1).filter(|text| text.contains("quorate_"))
+    let network = Network::launch(2);
+    let text = wait_for("a link's metrics", || {
+        Some(network.get(0, "/metrics").unwrap().1).filter(|text| text.contains("round_trip_seconds{"))
     });
-    let samples: String = text.split_inclusive('\n').filter(|line| !line.starts_with('#')).collect();
+    // A link has no rate until it has been full.
+    let is_served =
+        |line: &&str| !line.starts_with('#') || line.starts_with("# TYPE quorate_link_bytes_per_second");
+    let samples: String = text.split_inclusive('\n').filter(is_served).collect();
     let (served, alerts) = (names(&samples), names(include_str!("../../deploy/alerts.yaml")));
     assert!(!alerts.is_empty() && alerts.is_subset(&served), "{alerts:?} against {served:?}");
     assert_eq!(names(include_str!("../../docs/operations.md")), served);

@@ -45,6 +45,8 @@ fn clients_count_from_a_block_that_is_dated_ahead_and_the_node_names_it() {
         ] {
             network.cli(&words).ok();
         }
+        let soon = jiff::Timestamp::now() + Duration::from_secs(600);
+        network.cli(&format!("transfer {payment} --expires {soon:.0}")).fails(1, "dated after its expiry");
         let unverified = format!("transfer {payment}");
         crate::harness::Run::of(network.command().env_remove("QUORATE_GENESIS").args(unverified.split(' ')))
             .ok();
