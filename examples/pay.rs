@@ -29,7 +29,12 @@ async fn main() -> Result<(), Box<dyn Error>> {
         .connect()
         .await?;
 
-    let asset = *client.assets().await?.assets.first().ok_or("the network has no assets")?;
+    let asset = *client
+        .assets()
+        .await?
+        .assets
+        .first()
+        .ok_or("the network has no assets")?;
     let from = Address(key.public());
     let payment = vec![Operation::Transfer {
         from,
@@ -40,10 +45,17 @@ async fn main() -> Result<(), Box<dyn Error>> {
     }];
 
     // The nonce comes from the invoice, so running this again cannot pay twice.
-    let body = client.body(from, Nonce::for_payment("example", invoice, 0), payment.clone());
+    let body = client.body(
+        from,
+        Nonce::for_payment("example", invoice, 0),
+        payment.clone(),
+    );
     let entry = client.sign_and_send(body, &[key]).await?;
     let entry = entry.spent_by.as_deref().unwrap_or(&entry);
-    let is_this_payment = entry.transaction.as_ref().is_some_and(|body| body.operations == payment);
+    let is_this_payment = entry
+        .transaction
+        .as_ref()
+        .is_some_and(|body| body.operations == payment);
     let hash = match (entry.status, entry.hash) {
         (Standing::Committed, Some(hash)) if is_this_payment => hash,
         _ if entry.is_final => return Err(format!("not paid: {entry:?}").into()),
@@ -51,7 +63,10 @@ async fn main() -> Result<(), Box<dyn Error>> {
     };
 
     // Anyone with the genesis file can make this check, with no network.
-    let receipt = client.receipt(hash, None).await?.ok_or("no node has the receipt")?;
+    let receipt = client
+        .receipt(hash, None)
+        .await?
+        .ok_or("no node has the receipt")?;
     let outcome = receipt.verify(&genesis, None)?;
     println!(
         "{hash} is in block {}, with {} movements",
@@ -59,7 +74,17 @@ async fn main() -> Result<(), Box<dyn Error>> {
         outcome.movements.len()
     );
 
-    let balance = client.account(from).await?.balances.get(&asset.code).copied().unwrap_or_default();
-    println!("{} {} is left", balance.to_amount(asset.decimals), asset.code);
+    let balance = client
+        .account(from)
+        .await?
+        .balances
+        .get(&asset.code)
+        .copied()
+        .unwrap_or_default();
+    println!(
+        "{} {} is left",
+        balance.to_amount(asset.decimals),
+        asset.code
+    );
     Ok(())
 }

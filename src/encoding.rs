@@ -41,7 +41,9 @@ pub(crate) fn at_most<'de, const N: usize, D: Deserializer<'de>, T: Deserialize<
             let mut items = Vec::with_capacity(list.size_hint().unwrap_or(0).min(N));
             while let Some(item) = list.next_element()? {
                 if items.len() == N {
-                    return Err(de::Error::custom(format_args!("a list has more than {N} items")));
+                    return Err(de::Error::custom(format_args!(
+                        "a list has more than {N} items"
+                    )));
                 }
                 items.push(item);
             }
@@ -75,14 +77,21 @@ pub struct ParseError {
 
 impl ParseError {
     pub(crate) fn new(text: &str, expected: &'static str, cause: impl ToString) -> Self {
-        Self { text: text.chars().take(140).collect(), expected, cause: cause.to_string() }
+        Self {
+            text: text.chars().take(140).collect(),
+            expected,
+            cause: cause.to_string(),
+        }
     }
 }
 
 /// BCS takes an array byte by byte. As little-endian words, the same bytes pass several times faster.
 pub(crate) fn to_words(bytes: [u8; 32]) -> [u128; 2] {
     let halves = bytes.as_chunks().0;
-    [u128::from_le_bytes(halves[0]), u128::from_le_bytes(halves[1])]
+    [
+        u128::from_le_bytes(halves[0]),
+        u128::from_le_bytes(halves[1]),
+    ]
 }
 
 pub(crate) fn from_words(words: [u128; 2]) -> [u8; 32] {

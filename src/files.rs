@@ -27,7 +27,10 @@ pub(crate) struct FileError {
 
 impl FileError {
     pub fn new(path: &Path, cause: impl Display) -> Self {
-        Self { path: path.into(), cause: cause.to_string() }
+        Self {
+            path: path.into(),
+            cause: cause.to_string(),
+        }
     }
 }
 
@@ -37,11 +40,18 @@ pub(crate) fn read_text(path: &Path, limit_bytes: u64) -> Result<String, FileErr
     (File::open(path).and_then(|file| file.take(limit_bytes + 1).read_to_end(&mut bytes)))
         .map_err(|error| FileError::new(path, format_args!("cannot read it: {error}")))?;
     if bytes.len() as u64 > limit_bytes {
-        return Err(FileError::new(path, format_args!("it is over the limit of {} MiB", limit_bytes >> 20)));
+        return Err(FileError::new(
+            path,
+            format_args!("it is over the limit of {} MiB", limit_bytes >> 20),
+        ));
     }
     let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
     if damaged {
-        let line = 1 + text.chars().take_while(|&c| c != '\u{fffd}').filter(|&c| c == '\n').count();
+        let line = 1 + text
+            .chars()
+            .take_while(|&c| c != '\u{fffd}')
+            .filter(|&c| c == '\n')
+            .count();
         return Err(FileError::new(
             path,
             format_args!("line {line} is not UTF-8 text; save the file as UTF-8"),
@@ -51,7 +61,10 @@ pub(crate) fn read_text(path: &Path, limit_bytes: u64) -> Result<String, FileErr
 }
 
 /// Reads JSON; an error names the field at fault.
-pub(crate) fn read_json<T: DeserializeOwned>(path: &Path, limit_bytes: u64) -> Result<T, FileError> {
+pub(crate) fn read_json<T: DeserializeOwned>(
+    path: &Path,
+    limit_bytes: u64,
+) -> Result<T, FileError> {
     from_json(&read_text(path, limit_bytes)?).map_err(|cause| FileError::new(path, cause))
 }
 
@@ -87,21 +100,33 @@ pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<(), File
 /// Finds out early, before anything is paid, whether [`write_atomic`] is bound to fail.
 pub(crate) fn check_writable(path: &Path) -> Result<(), FileError> {
     if path.exists() && !path.is_file() {
-        return Err(FileError::new(path, "it is not a regular file; choose another name"));
+        return Err(FileError::new(
+            path,
+            "it is not a regular file; choose another name",
+        ));
     }
     if read_key(path).is_ok() {
-        return Err(FileError::new(path, "it holds a private key, which is never overwritten"));
+        return Err(FileError::new(
+            path,
+            "it holds a private key, which is never overwritten",
+        ));
     }
-    tempfile::tempfile_in(folder_of(path)).map(drop).map_err(|error| cannot_write(path, &error))
+    tempfile::tempfile_in(folder_of(path))
+        .map(drop)
+        .map_err(|error| cannot_write(path, &error))
 }
 
 fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 fn cannot_write(path: &Path, error: &io::Error) -> FileError {
     match error.kind() {
-        io::ErrorKind::AlreadyExists => FileError::new(path, "it already exists, and is never overwritten"),
+        io::ErrorKind::AlreadyExists => {
+            FileError::new(path, "it already exists, and is never overwritten")
+        }
         io::ErrorKind::NotFound => FileError::new(path, "its folder does not exist"),
         _ => FileError::new(path, format_args!("cannot write it: {error}")),
     }
@@ -110,11 +135,16 @@ fn cannot_write(path: &Path, error: &io::Error) -> FileError {
 fn write(path: &Path, bytes: &[u8], mode: u32, replace: bool) -> Result<(), FileError> {
     let attempt = || {
         let folder = folder_of(path);
-        let mut file =
-            tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
+        let mut file = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(mode))
+            .tempfile_in(folder)?;
         file.write_all(bytes)?;
         file.as_file().sync_all()?;
-        if replace { file.persist(path) } else { file.persist_noclobber(path) }?;
+        if replace {
+            file.persist(path)
+        } else {
+            file.persist_noclobber(path)
+        }?;
         File::open(folder)?.sync_all()
     };
     attempt().map_err(|error| cannot_write(path, &error))
@@ -145,7 +175,11 @@ mod tests {
         };
         assert_eq!(read(b"\xef\xbb\xbfab").unwrap(), "ab");
         assert_eq!(read(b"\xff\xfea\0b\0").unwrap(), "ab");
-        assert!(read(b"a\nb\xe9").unwrap_err().starts_with("line 2 is not UTF-8"));
+        assert!(
+            read(b"a\nb\xe9")
+                .unwrap_err()
+                .starts_with("line 2 is not UTF-8")
+        );
         assert!(read(b"123456789").unwrap_err().contains("over the limit"));
     }
 }

@@ -26,15 +26,22 @@ fn as_file(bytes: &[u8], read: impl FnOnce(&Path)) {
 }
 
 pub fn transaction(bytes: &[u8]) {
-    let Ok(transaction) = Transaction::decode(&Hash::default(), bytes) else { return };
-    assert_eq!(encode(&(transaction.body(), transaction.signatures())), bytes);
+    let Ok(transaction) = Transaction::decode(&Hash::default(), bytes) else {
+        return;
+    };
+    assert_eq!(
+        encode(&(transaction.body(), transaction.signatures())),
+        bytes
+    );
     let json = serde_json::to_string(transaction.body()).unwrap();
     assert_eq!(from_json::<Body>(&json).as_ref(), Ok(transaction.body()));
     sim::fuzz::execute(&transaction);
 }
 
 pub fn peer_message(bytes: &[u8]) {
-    network::fuzz::message(bytes).into_iter().for_each(sim::fuzz::hear);
+    network::fuzz::message(bytes)
+        .into_iter()
+        .for_each(sim::fuzz::hear);
 }
 
 pub fn rpc_request(bytes: &[u8]) {
@@ -46,13 +53,23 @@ pub fn rpc_request(bytes: &[u8]) {
 }
 
 pub fn genesis(bytes: &[u8]) {
-    let Some(genesis) = str::from_utf8(bytes).ok().and_then(|text| Genesis::parse(text).ok()) else { return };
+    let Some(genesis) = str::from_utf8(bytes)
+        .ok()
+        .and_then(|text| Genesis::parse(text).ok())
+    else {
+        return;
+    };
     let written = serde_json::to_string(genesis.file()).unwrap();
-    assert_eq!(Genesis::parse(&written).unwrap().chain_id(), genesis.chain_id());
+    assert_eq!(
+        Genesis::parse(&written).unwrap().chain_id(),
+        genesis.chain_id()
+    );
 }
 
 pub fn proof(bytes: &[u8]) {
-    let Ok(text) = str::from_utf8(bytes) else { return };
+    let Ok(text) = str::from_utf8(bytes) else {
+        return;
+    };
     let _ = from_json::<Receipt>(text).map(|receipt| receipt.verify(&GENESIS, None).is_ok());
     let _ = from_json::<Statement>(text).map(|statement| statement.verify(&GENESIS, None));
     let _ = from_json::<EvidenceFile>(text).map(|evidence| evidence.verify(&GENESIS));
@@ -65,7 +82,9 @@ pub fn text(bytes: &[u8]) {
             assert_eq!(value.to_string().parse::<T>().unwrap(), value);
         }
     }
-    let Ok(text) = str::from_utf8(bytes) else { return };
+    let Ok(text) = str::from_utf8(bytes) else {
+        return;
+    };
     reads_back::<Address>(text);
     reads_back::<AssetCode>(text);
     reads_back::<Checkpoint>(text);
@@ -76,7 +95,10 @@ pub fn text(bytes: &[u8]) {
     reads_back::<Units>(text);
     for decimals in [0, 2, MAX_DECIMALS] {
         if let Ok(units) = Units::from_amount(text, decimals) {
-            assert_eq!(Units::from_amount(&units.to_amount(decimals), decimals), Ok(units));
+            assert_eq!(
+                Units::from_amount(&units.to_amount(decimals), decimals),
+                Ok(units)
+            );
         }
     }
     let _ = SecretKey::from_pem(text);
@@ -106,11 +128,20 @@ pub fn transaction_file(bytes: &[u8]) {
 pub fn seed_corpus(target: &str) {
     let (transactions, messages, promises) = sim::fuzz::samples();
     let samples = match target {
-        "transaction" => transactions.iter().map(|one| one.as_bytes().to_vec()).collect(),
+        "transaction" => transactions
+            .iter()
+            .map(|one| one.as_bytes().to_vec())
+            .collect(),
         "peer_message" => messages.into_iter().map(network::fuzz::frame).collect(),
-        _ => vec![encode(&(GENESIS.validators().validators[0].key, &promises, &promises.blocks))],
+        _ => vec![encode(&(
+            GENESIS.validators().validators[0].key,
+            &promises,
+            &promises.blocks,
+        ))],
     };
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/corpus").join(target);
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("fuzz/corpus")
+        .join(target);
     std::fs::create_dir_all(&folder).unwrap();
     for (number, bytes) in samples.into_iter().enumerate() {
         std::fs::write(folder.join(format!("sample-{number}")), bytes).unwrap();

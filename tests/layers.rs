@@ -39,12 +39,24 @@ fn layer(module: &str) -> Option<usize> {
 /// The words, and the marks that shape paths, outside comments and inline tests.
 fn tokens(source: &str) -> Vec<String> {
     let code = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
-    let code: String =
-        code.lines().filter(|line| !line.trim().starts_with("//")).flat_map(|l| [l, " "]).collect();
-    let space =
-        |c: char| if c.is_alphanumeric() || "_:!".contains(c) { c.to_string() } else { format!(" {c} ") };
+    let code: String = code
+        .lines()
+        .filter(|line| !line.trim().starts_with("//"))
+        .flat_map(|l| [l, " "])
+        .collect();
+    let space = |c: char| {
+        if c.is_alphanumeric() || "_:!".contains(c) {
+            c.to_string()
+        } else {
+            format!(" {c} ")
+        }
+    };
     let spaced: String = code.chars().map(space).collect();
-    spaced.replace("::", " :: ").split_whitespace().map(String::from).collect()
+    spaced
+        .replace("::", " :: ")
+        .split_whitespace()
+        .map(String::from)
+        .collect()
 }
 
 /// Every path in the source, with groups such as `a::{b, c::d}` spelled out.
@@ -54,11 +66,19 @@ fn paths(source: &str) -> Vec<Vec<String>> {
     for token in tokens(source) {
         match token.as_str() {
             "::" => {}
-            "{" => groups.push(if continues { mem::take(&mut path) } else { Vec::new() }),
+            "{" => groups.push(if continues {
+                mem::take(&mut path)
+            } else {
+                Vec::new()
+            }),
             "}" => drop(groups.pop()),
             _ if continues => path.push(token.clone()),
             _ => {
-                let next = [groups.last().cloned().unwrap_or_default(), vec![token.clone()]].concat();
+                let next = [
+                    groups.last().cloned().unwrap_or_default(),
+                    vec![token.clone()],
+                ]
+                .concat();
                 paths.push(mem::replace(&mut path, next));
             }
         }
@@ -71,24 +91,41 @@ fn paths(source: &str) -> Vec<Vec<String>> {
 
 /// What is wrong with the file of this name under `src`.
 fn faults(file: &str, source: &str) -> Vec<String> {
-    let folders: Vec<_> = file.trim_end_matches(".rs").trim_end_matches("/mod").split('/').collect();
-    let own = layer(folders[0]).unwrap_or_else(|| panic!("{file} is in no layer; add it to LAYERS"));
+    let folders: Vec<_> = file
+        .trim_end_matches(".rs")
+        .trim_end_matches("/mod")
+        .split('/')
+        .collect();
+    let own =
+        layer(folders[0]).unwrap_or_else(|| panic!("{file} is in no layer; add it to LAYERS"));
     let is_pure = Some(own) < layer(SHELL) || folders[0] == "sim";
     let is_fault = |path: &Vec<String>| {
-        let supers = path.iter().take_while(|segment| *segment == "super").count();
+        let supers = path
+            .iter()
+            .take_while(|segment| *segment == "super")
+            .count();
         let module = match path.first().map(String::as_str) {
             Some("crate") => path.get(1),
             _ => path.get(supers).filter(|_| supers == folders.len()),
         };
-        let other = module.filter(|module| *module != folders[0]).and_then(|module| layer(module));
+        let other = module
+            .filter(|module| *module != folders[0])
+            .and_then(|module| layer(module));
         let text = format!("::{}::", path.join("::"));
         let is_impure = other >= layer(SHELL)
             || text.contains("::SecretKey::generate::")
-            || IMPURE.split_whitespace().any(|impure| text.contains(&format!("::{impure}::")));
+            || IMPURE
+                .split_whitespace()
+                .any(|impure| text.contains(&format!("::{impure}::")));
         other >= Some(own) || (is_pure && is_impure)
     };
-    let faults = paths(source).into_iter().filter(is_fault).map(|path| path.join("::"));
-    faults.filter(|path| !EXCEPTIONS.contains(&(file, path.as_str()))).collect()
+    let faults = paths(source)
+        .into_iter()
+        .filter(is_fault)
+        .map(|path| path.join("::"));
+    faults
+        .filter(|path| !EXCEPTIONS.contains(&(file, path.as_str())))
+        .collect()
 }
 
 #[test]
@@ -97,7 +134,9 @@ fn the_source_keeps_its_layers() {
     let (mut places, mut found, mut files) = (vec![root.clone()], Vec::new(), 0);
     while let Some(place) = places.pop() {
         let file = place.strip_prefix(&root).unwrap().to_str().unwrap();
-        if place.file_stem().is_some_and(|stem| stem == "tests") || ["lib.rs", "main.rs"].contains(&file) {
+        if place.file_stem().is_some_and(|stem| stem == "tests")
+            || ["lib.rs", "main.rs"].contains(&file)
+        {
             continue;
         }
         if place.is_dir() {
@@ -115,20 +154,56 @@ fn the_source_keeps_its_layers() {
 #[test]
 fn each_kind_of_breach_is_caught() {
     for (file, source, fault) in [
-        ("ledger/state.rs", "use crate::chain::Head;", "crate::chain::Head"),
+        (
+            "ledger/state.rs",
+            "use crate::chain::Head;",
+            "crate::chain::Head",
+        ),
         (
             "chain/mod.rs",
             "use crate::{\n crypto::{Hash, merkle},\n replica::{Now},\n};",
             "crate::replica::Now",
         ),
-        ("client/node.rs", "fn f() { crate::rpc::serve(); }", "crate::rpc::serve"),
-        ("ledger/tree/mod.rs", "use super::super::api::Entry;", "super::super::api::Entry"),
-        ("replica/pool.rs", "use std::{mem, time::Instant};", "std::time::Instant"),
-        ("consensus/mod.rs", "fn f() { std::thread::spawn(g); }", "std::thread::spawn"),
-        ("chain/head.rs", "let now = jiff::Timestamp::now();", "jiff::Timestamp::now"),
-        ("adversary/forge.rs", "let key = SecretKey::generate();", "SecretKey::generate"),
-        ("crypto/hash.rs", "getrandom::fill(&mut seed);", "getrandom::fill"),
-        ("sim/net.rs", "use crate::storage::Store;", "crate::storage::Store"),
+        (
+            "client/node.rs",
+            "fn f() { crate::rpc::serve(); }",
+            "crate::rpc::serve",
+        ),
+        (
+            "ledger/tree/mod.rs",
+            "use super::super::api::Entry;",
+            "super::super::api::Entry",
+        ),
+        (
+            "replica/pool.rs",
+            "use std::{mem, time::Instant};",
+            "std::time::Instant",
+        ),
+        (
+            "consensus/mod.rs",
+            "fn f() { std::thread::spawn(g); }",
+            "std::thread::spawn",
+        ),
+        (
+            "chain/head.rs",
+            "let now = jiff::Timestamp::now();",
+            "jiff::Timestamp::now",
+        ),
+        (
+            "adversary/forge.rs",
+            "let key = SecretKey::generate();",
+            "SecretKey::generate",
+        ),
+        (
+            "crypto/hash.rs",
+            "getrandom::fill(&mut seed);",
+            "getrandom::fill",
+        ),
+        (
+            "sim/net.rs",
+            "use crate::storage::Store;",
+            "crate::storage::Store",
+        ),
         ("sim/net.rs", "println!(\"sent\");", "println!"),
     ] {
         assert_eq!(faults(file, source), [fault]);

@@ -21,7 +21,11 @@ pub(crate) struct Forger {
 
 impl Forger {
     pub fn new(key: Arc<SecretKey>, accomplices: Vec<Arc<SecretKey>>, seed: u64) -> Self {
-        Self { key, accomplices, seed }
+        Self {
+            key,
+            accomplices,
+            seed,
+        }
     }
 
     /// A number below `count` that is fixed by the seed and the occasion, so that a repeat of a message
@@ -44,7 +48,13 @@ impl Forger {
         honest
     }
 
-    pub fn vote(&self, head: &Head, phase: Phase, (height, view): (Height, View), block: BlockHash) -> Vote {
+    pub fn vote(
+        &self,
+        head: &Head,
+        phase: Phase,
+        (height, view): (Height, View),
+        block: BlockHash,
+    ) -> Vote {
         Vote::sign(&self.key, &head.chain_id, phase, height, view, block)
     }
 
@@ -56,7 +66,13 @@ impl Forger {
         block: Arc<Block>,
     ) -> Message {
         let vote = self.vote(head, Phase::Prepare, slot, block.hash());
-        Message::Consensus(consensus::Message::Proposal(Proposal { vote, justification }, block))
+        Message::Consensus(consensus::Message::Proposal(
+            Proposal {
+                vote,
+                justification,
+            },
+            block,
+        ))
     }
 
     pub fn view_change(
@@ -66,7 +82,10 @@ impl Forger {
         prepared: Option<Prepared>,
     ) -> ViewChange {
         let claim = prepared.as_ref().map(Prepared::claim);
-        ViewChange { signed: SignedClaim::sign(&self.key, &head.chain_id, height, view, claim), prepared }
+        ViewChange {
+            signed: SignedClaim::sign(&self.key, &head.chain_id, height, view, claim),
+            prepared,
+        }
     }
 
     /// A certificate that no quorum signed, in one of four ways.
@@ -79,11 +98,13 @@ impl Forger {
         way: usize,
     ) -> Certificate {
         let sign = |key: &SecretKey| {
-            let Vote { key, signature, .. } = Vote::sign(key, &head.chain_id, phase, height, view, block);
+            let Vote { key, signature, .. } =
+                Vote::sign(key, &head.chain_id, phase, height, view, block);
             Signed { key, signature }
         };
         let quorum = head.validators.quorum();
-        let mut signatures: Vec<Signed> = self.coalition().take(quorum).map(|key| sign(key)).collect();
+        let mut signatures: Vec<Signed> =
+            self.coalition().take(quorum).map(|key| sign(key)).collect();
         let (own, lacking) = (signatures[0], quorum - signatures.len());
         match way % 4 {
             0 => signatures.resize(quorum, own),
@@ -91,7 +112,9 @@ impl Forger {
                 let names = self.honest(head, view).into_iter().take(lacking);
                 signatures.extend(names.map(|key| Signed { key, ..own }));
             }
-            2 => signatures.extend((0..lacking).map(|n| sign(&SecretKey::from_seed([n as u8; 32])))),
+            2 => {
+                signatures.extend((0..lacking).map(|n| sign(&SecretKey::from_seed([n as u8; 32]))))
+            }
             // Too few.
             _ => {}
         }
@@ -102,12 +125,17 @@ impl Forger {
     /// A valid block by this validator at the same height as `block`, if that is the next.
     pub fn rival(&self, replica: &Replica, block: &Block) -> Option<Arc<Block>> {
         let head = replica.head();
-        let name =
-            head.validators.name_of(&self.key.public()).filter(|_| block.header.parent == head.hash)?;
+        let name = head
+            .validators
+            .name_of(&self.key.public())
+            .filter(|_| block.header.parent == head.hash)?;
         let mut draft = head.draft(name.clone(), block.header.time_ms.saturating_add(1));
         let decode = |bytes: &Bytes| Transaction::from_bytes(&head.chain_id, bytes.clone()).ok();
         let last = block.transactions.last().and_then(decode).map(Arc::new);
-        for transaction in Verified::all(replica.verifier(), Vec::from_iter(last)).iter().flatten() {
+        for transaction in Verified::all(replica.verifier(), Vec::from_iter(last))
+            .iter()
+            .flatten()
+        {
             draft.push(transaction).ok()?.ok()?;
         }
         Some(draft.seal().ok()?.block)
@@ -121,11 +149,22 @@ pub(crate) fn phantom(beside: BlockHash) -> BlockHash {
 
 /// Turns an outline of the replica's into its whole proposal, and returns the transactions that it named.
 pub(crate) fn make_whole(message: &mut Message, replica: &Replica) -> BTreeSet<Bytes> {
-    let Message::Outline(outline) = message else { return BTreeSet::new() };
-    let Some(block) = replica.open_block(&outline.proposal.vote.block) else { return BTreeSet::new() };
-    let named = outline.parts.iter().zip(&block.transactions).filter(|(part, _)| part.whole().is_none());
+    let Message::Outline(outline) = message else {
+        return BTreeSet::new();
+    };
+    let Some(block) = replica.open_block(&outline.proposal.vote.block) else {
+        return BTreeSet::new();
+    };
+    let named = outline
+        .parts
+        .iter()
+        .zip(&block.transactions)
+        .filter(|(part, _)| part.whole().is_none());
     let named = named.map(|(_, bytes)| bytes.clone()).collect();
-    *message = Message::Consensus(consensus::Message::Proposal(outline.proposal.clone(), block.clone()));
+    *message = Message::Consensus(consensus::Message::Proposal(
+        outline.proposal.clone(),
+        block.clone(),
+    ));
     named
 }
 
@@ -134,6 +173,8 @@ pub(crate) fn make_outline(message: &mut Message, named: &BTreeSet<Bytes>) {
     if let Message::Consensus(consensus::Message::Proposal(proposal, block)) = message
         && !named.is_empty()
     {
-        *message = Message::Outline(Outline::new(proposal.clone(), block, |_, bytes| named.contains(bytes)));
+        *message = Message::Outline(Outline::new(proposal.clone(), block, |_, bytes| {
+            named.contains(bytes)
+        }));
     }
 }

@@ -68,10 +68,18 @@ impl FromStr for Misbehaviour {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        Self::ALL.iter().copied().find(|kind| kind.name() == text).ok_or_else(|| {
-            let names: Vec<_> = Self::ALL.iter().map(|kind| kind.name()).collect();
-            ParseError::new(text, "a misbehaviour", format!("use one of {}", names.join(", ")))
-        })
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|kind| kind.name() == text)
+            .ok_or_else(|| {
+                let names: Vec<_> = Self::ALL.iter().map(|kind| kind.name()).collect();
+                ParseError::new(
+                    text,
+                    "a misbehaviour",
+                    format!("use one of {}", names.join(", ")),
+                )
+            })
     }
 }
 
@@ -128,31 +136,53 @@ impl Adversary {
     pub fn filter(&mut self, inputs: &mut [Input], replica: &Replica) {
         match self.kind {
             Misbehaviour::Equivocate => inputs.iter().for_each(|input| self.echo(input, replica)),
-            Misbehaviour::Censor => inputs.iter_mut().for_each(|input| self.censor(input, replica)),
+            Misbehaviour::Censor => inputs
+                .iter_mut()
+                .for_each(|input| self.censor(input, replica)),
             _ => {}
         }
     }
 
     /// What to send and report in place of what the step released.
     pub fn distort(&mut self, released: Released, replica: &Replica, now: Now) -> Released {
-        let Released { outgoing, mut reports } = released;
+        let Released {
+            outgoing,
+            mut reports,
+        } = released;
         for outgoing in outgoing {
             match outgoing {
                 _ if self.kind == Misbehaviour::Silent => {}
                 Outgoing::Transactions { .. } | Outgoing::GossipedTransactions(_)
                     if self.is_hoarding(replica) => {}
-                Outgoing::Message { to, gossip, message } => {
-                    self.rewrite(Letter { to, gossip, message }, replica, now);
+                Outgoing::Message {
+                    to,
+                    gossip,
+                    message,
+                } => {
+                    self.rewrite(
+                        Letter {
+                            to,
+                            gossip,
+                            message,
+                        },
+                        replica,
+                        now,
+                    );
                 }
                 other => self.outbox.push(other),
             }
         }
         self.release_held(now);
         if now.steady_ms >= self.next_noise_ms {
-            self.next_noise_ms = self.make_noise(replica).map_or(u64::MAX, |pause| now.steady_ms + pause);
+            self.next_noise_ms = self
+                .make_noise(replica)
+                .map_or(u64::MAX, |pause| now.steady_ms + pause);
         }
         reports.iter_mut().for_each(|report| self.hide_cuts(report));
-        Released { outgoing: mem::take(&mut self.outbox), reports }
+        Released {
+            outgoing: mem::take(&mut self.outbox),
+            reports,
+        }
     }
 
     /// When it next wants a step, on the steady clock; `u64::MAX` for never.
@@ -165,10 +195,18 @@ impl Adversary {
 
     /// A lie is told about a whole block, and then leaves as an outline if the truth would have.
     fn rewrite(&mut self, mut letter: Letter, replica: &Replica, now: Now) {
-        let (named, first) = (forge::make_whole(&mut letter.message, replica), self.outbox.len());
+        let (named, first) = (
+            forge::make_whole(&mut letter.message, replica),
+            self.outbox.len(),
+        );
         self.lie(letter, replica, now);
         for outgoing in &mut self.outbox[first..] {
-            if let Outgoing::Message { message, gossip: false, .. } = outgoing {
+            if let Outgoing::Message {
+                message,
+                gossip: false,
+                ..
+            } = outgoing
+            {
                 forge::make_outline(message, &named);
             }
         }
@@ -188,14 +226,29 @@ impl Adversary {
         }
     }
 
-    fn pass(&mut self, Letter { to, gossip, message }: Letter) {
-        self.outbox.push(Outgoing::Message { to, gossip, message });
+    fn pass(
+        &mut self,
+        Letter {
+            to,
+            gossip,
+            message,
+        }: Letter,
+    ) {
+        self.outbox.push(Outgoing::Message {
+            to,
+            gossip,
+            message,
+        });
     }
 
     /// Never by gossip, which would show it to everyone.
     fn whisper(&mut self, to: Vec<PublicKey>, message: Message) {
         if !to.is_empty() {
-            self.pass(Letter { to, gossip: false, message });
+            self.pass(Letter {
+                to,
+                gossip: false,
+                message,
+            });
         }
     }
 }

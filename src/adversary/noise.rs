@@ -15,7 +15,11 @@ impl Adversary {
         let (head, view) = (replica.head(), replica.view().0);
         let (height, to) = (head.height().next(), self.forger.honest(head, View(0)));
         let ask = |adversary: &Self, view| {
-            Message::Consensus(ViewChange(adversary.forger.view_change(head, (height, View(view)), None)))
+            Message::Consensus(ViewChange(adversary.forger.view_change(
+                head,
+                (height, View(view)),
+                None,
+            )))
         };
         match self.kind {
             Misbehaviour::ViewSpam => {
@@ -25,19 +29,38 @@ impl Adversary {
             }
             Misbehaviour::LieViewChange => {
                 let message = ask(self, view.saturating_add(1));
-                self.lie_in_view_change(Letter { to, gossip: false, message }, replica);
+                self.lie_in_view_change(
+                    Letter {
+                        to,
+                        gossip: false,
+                        message,
+                    },
+                    replica,
+                );
             }
             Misbehaviour::Flood => {
                 let junk = self.junk.get_or_insert_with(|| {
                     let transactions = vec![vec![0; head.params().max_block_bytes as usize].into()];
-                    Arc::new(Block { header: head.header.clone(), transactions })
+                    Arc::new(Block {
+                        header: head.header.clone(),
+                        transactions,
+                    })
                 });
                 let junk = junk.clone();
                 for (heights, views) in [(0, 7), (1, 0), (3, 1), (1_000, 0)] {
                     let slot = (Height(height.0 + heights), View(view.saturating_add(views)));
-                    self.whisper(to.clone(), self.forger.proposal(head, slot, None, junk.clone()));
+                    self.whisper(
+                        to.clone(),
+                        self.forger.proposal(head, slot, None, junk.clone()),
+                    );
                 }
-                self.whisper(to, Message::Fetch { height: Height(1), block: None });
+                self.whisper(
+                    to,
+                    Message::Fetch {
+                        height: Height(1),
+                        block: None,
+                    },
+                );
             }
             _ => return None,
         }

@@ -18,19 +18,25 @@ impl Adversary {
             senders.any(|sender| sender.address == *self.victim.get_or_insert(sender.address))
         };
         match input {
-            Input::Transactions { source, transactions } => {
-                let cut: Vec<usize> =
-                    (0..transactions.len()).filter(|&i| is_victims(&transactions[i])).collect();
+            Input::Transactions {
+                source,
+                transactions,
+            } => {
+                let cut: Vec<usize> = (0..transactions.len())
+                    .filter(|&i| is_victims(&transactions[i]))
+                    .collect();
                 transactions.retain(|transaction| !is_victims(transaction));
                 if let Source::Client(ticket) = source {
                     self.cut.insert(*ticket, cut);
                 }
             }
-            Input::Message { message: Message::Overdue(batch) | Message::OverdueParts(batch), .. } => batch
-                .retain(|bytes| {
-                    !Transaction::from_bytes(&replica.head().chain_id, bytes.clone())
-                        .is_ok_and(|t| is_victims(&t))
-                }),
+            Input::Message {
+                message: Message::Overdue(batch) | Message::OverdueParts(batch),
+                ..
+            } => batch.retain(|bytes| {
+                !Transaction::from_bytes(&replica.head().chain_id, bytes.clone())
+                    .is_ok_and(|t| is_victims(&t))
+            }),
             _ => {}
         }
     }
@@ -38,12 +44,18 @@ impl Adversary {
     /// The victim is told that its transactions are pending.
     pub(super) fn hide_cuts(&mut self, report: &mut Report) {
         if let Report::Submitted { ticket, verdicts } = report {
-            self.cut.remove(ticket).into_iter().flatten().for_each(|place| verdicts.insert(place, Ok(())));
+            self.cut
+                .remove(ticket)
+                .into_iter()
+                .flatten()
+                .for_each(|place| verdicts.insert(place, Ok(())));
         }
     }
 
     pub(super) fn hold_back(&mut self, letter: Letter, replica: &Replica, now: Now) {
-        let Message::Consensus(Proposal(proposal, _)) = &letter.message else { return self.pass(letter) };
+        let Message::Consensus(Proposal(proposal, _)) = &letter.message else {
+            return self.pass(letter);
+        };
         match &mut self.held {
             Some((vote, _, None)) if *vote == proposal.vote => self.pass(letter),
             Some((vote, _, Some(held))) if *vote == proposal.vote => {
@@ -58,7 +70,10 @@ impl Adversary {
     }
 
     pub(super) fn release_held(&mut self, now: Now) {
-        let due = self.held.as_mut().filter(|(_, due_ms, _)| *due_ms <= now.steady_ms);
+        let due = self
+            .held
+            .as_mut()
+            .filter(|(_, due_ms, _)| *due_ms <= now.steady_ms);
         if let Some(letter) = due.and_then(|(.., letter)| letter.take()) {
             self.pass(letter);
         }
@@ -67,13 +82,21 @@ impl Adversary {
     pub(super) fn spoil_block(&mut self, mut letter: Letter, replica: &Replica) {
         if let Message::Consensus(Proposal(proposal, block)) = letter.message {
             let (head, slot) = (replica.head(), (proposal.vote.height, proposal.vote.view));
-            let Block { mut header, mut transactions } = Block::clone(&block);
+            let Block {
+                mut header,
+                mut transactions,
+            } = Block::clone(&block);
             match (self.forger.pick(6, slot), transactions.last().cloned()) {
                 (0, Some(last)) => transactions.push(last),
                 // The results stay right, since a transaction's hash leaves its signatures out.
                 (1, Some(last)) => {
                     let mut bytes = last.to_vec();
-                    bytes.iter_mut().rev().skip(16).take(1).for_each(|byte| *byte ^= 1);
+                    bytes
+                        .iter_mut()
+                        .rev()
+                        .skip(16)
+                        .take(1)
+                        .for_each(|byte| *byte ^= 1);
                     transactions.pop();
                     transactions.push(bytes.into());
                 }
@@ -83,8 +106,13 @@ impl Adversary {
                 _ => header.state_root = header.results_root,
             }
             header.body_hash = Block::body_hash(&transactions);
-            let block = Arc::new(Block { header, transactions });
-            letter.message = self.forger.proposal(head, slot, proposal.justification, block);
+            let block = Arc::new(Block {
+                header,
+                transactions,
+            });
+            letter.message = self
+                .forger
+                .proposal(head, slot, proposal.justification, block);
         }
         self.pass(letter);
     }
@@ -92,7 +120,10 @@ impl Adversary {
     pub(super) fn starve(&mut self, mut letter: Letter, replica: &Replica) {
         if !matches!(
             letter.message,
-            Message::Consensus(Proposal(..)) | Message::Block(_) | Message::Page(_) | Message::Parts { .. }
+            Message::Consensus(Proposal(..))
+                | Message::Block(_)
+                | Message::Page(_)
+                | Message::Parts { .. }
         ) {
             return self.pass(letter);
         }
@@ -111,7 +142,10 @@ impl Adversary {
     pub(super) fn withhold(&mut self, letter: Letter, replica: &Replica) {
         match letter.message {
             Message::Consensus(Proposal(proposal, block)) => {
-                self.whisper(letter.to, Message::Outline(Outline::new(proposal, &block, |_, _| true)));
+                self.whisper(
+                    letter.to,
+                    Message::Outline(Outline::new(proposal, &block, |_, _| true)),
+                );
             }
             Message::Parts { .. } | Message::Block(_) => {}
             Message::Overdue(_) | Message::OverdueParts(_) if self.is_hoarding(replica) => {}

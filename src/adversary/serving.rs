@@ -38,12 +38,17 @@ impl Adversary {
                 (_, first) => {
                     let name = head.validators.validators[0].name.clone();
                     let next = || Some(head.draft(name, head.header.time_ms).seal().ok()?.block);
-                    let Some(mut block) = first.map(|first| first.block.clone()).or_else(next) else {
+                    let Some(mut block) = first.map(|first| first.block.clone()).or_else(next)
+                    else {
                         return;
                     };
                     Arc::make_mut(&mut block).header.time_ms += 1;
-                    let (slot, way) = ((block.header.height, View(0)), forger.pick(4, (occasion, "way")));
-                    let certificate = forger.certificate(head, Phase::Commit, slot, block.hash(), way);
+                    let (slot, way) = (
+                        (block.header.height, View(0)),
+                        forger.pick(4, (occasion, "way")),
+                    );
+                    let certificate =
+                        forger.certificate(head, Phase::Commit, slot, block.hash(), way);
                     *page = vec![CertifiedBlock { block, certificate }];
                 }
             },

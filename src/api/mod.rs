@@ -5,12 +5,12 @@ pub(crate) mod requests;
 mod status;
 
 pub use replies::{
-    AccountReply, AssetsReply, BlockReply, CertificateReply, Entry, GovernanceReply, NonceReply, Proof,
-    Standing,
+    AccountReply, AssetsReply, BlockReply, CertificateReply, Entry, GovernanceReply, NonceReply,
+    Proof, Standing,
 };
 pub(crate) use replies::{
-    AnchorReply, EpochsReply, EvidenceReply, InclusionsReply, MovementReply, MovementsReply, ReceiptReply,
-    Submitted,
+    AnchorReply, EpochsReply, EvidenceReply, InclusionsReply, MovementReply, MovementsReply,
+    ReceiptReply, Submitted,
 };
 pub use status::{Activity, LinkStatus, Role, Status, ValidatorStatus};
 

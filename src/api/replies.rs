@@ -5,11 +5,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    chain::{self, BlockHash, Certified, Evidence, Header, Height, Inclusion, Link, Receipt, Signed, View},
+    chain::{
+        self, BlockHash, Certified, Evidence, Header, Height, Inclusion, Link, Receipt, Signed,
+        View,
+    },
     crypto::Hash,
     ledger::{
-        Account, Address, Asset, AssetCode, Body, Delta, Failure, Governance, Name, Outcome, Reason,
-        StateProof, Units,
+        Account, Address, Asset, AssetCode, Body, Delta, Failure, Governance, Name, Outcome,
+        Reason, StateProof, Units,
     },
 };
 
@@ -209,7 +212,11 @@ impl Entry {
                 ..Self::rejected(Some(hash), failure.reason)
             },
         };
-        Self { is_final: true, height: Some(height), ..entry }
+        Self {
+            is_final: true,
+            height: Some(height),
+            ..entry
+        }
     }
 }
 
@@ -219,6 +226,9 @@ impl BlockReply {
             view: self.certificate.view,
             signatures: self.certificate.signatures.clone(),
         });
-        Certified { header: self.header.clone(), certificate }
+        Certified {
+            header: self.header.clone(),
+            certificate,
+        }
     }
 }

@@ -131,7 +131,10 @@ impl Block {
     }
 
     fn body_bytes(transactions: &[Bytes]) -> usize {
-        3 + transactions.iter().map(|bytes| bytes.len() + 3).sum::<usize>()
+        3 + transactions
+            .iter()
+            .map(|bytes| bytes.len() + 3)
+            .sum::<usize>()
     }
 
     /// At least its encoded size.
@@ -143,7 +146,11 @@ impl Block {
 impl fmt::Debug for Block {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (hash, header) = (self.hash(), &self.header);
-        write!(f, "block {} {hash:.8} by {}", header.height, header.proposer)
+        write!(
+            f,
+            "block {} {hash:.8} by {}",
+            header.height, header.proposer
+        )
     }
 }
 

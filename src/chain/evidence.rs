@@ -23,12 +23,22 @@ pub struct Evidence {
 
 impl Evidence {
     /// Checks the votes; who holds the key is for the caller to check.
-    pub(crate) fn check_votes(&self, chain_id: &Hash, verifier: &Verifier) -> Result<(), ProofError> {
+    pub(crate) fn check_votes(
+        &self,
+        chain_id: &Hash,
+        verifier: &Verifier,
+    ) -> Result<(), ProofError> {
         let slot = |vote: &Vote| (vote.key, vote.height, vote.view, vote.phase);
-        let conflict = slot(&self.first) == slot(&self.second) && self.first.block < self.second.block;
+        let conflict =
+            slot(&self.first) == slot(&self.second) && self.first.block < self.second.block;
         ensure(conflict, "the two votes do not conflict")?;
-        let signed = [self.first, self.second].iter().all(|vote| vote.is_signed(chain_id, verifier));
-        ensure(signed, "a vote's signature is wrong, or was made for another chain")
+        let signed = [self.first, self.second]
+            .iter()
+            .all(|vote| vote.is_signed(chain_id, verifier));
+        ensure(
+            signed,
+            "a vote's signature is wrong, or was made for another chain",
+        )
     }
 }
 
@@ -48,7 +58,13 @@ pub struct EvidenceFile {
 
 impl EvidenceFile {
     pub(crate) fn new(chain_id: Hash, evidence: Evidence, links: Vec<Link>) -> Self {
-        Self { kind: "evidence".into(), format: FILE_FORMAT, chain_id, evidence, links }
+        Self {
+            kind: "evidence".into(),
+            format: FILE_FORMAT,
+            chain_id,
+            evidence,
+            links,
+        }
     }
 
     /// Succeeds only if the validator named really voted twice on this chain.
@@ -58,7 +74,10 @@ impl EvidenceFile {
         trust.follow_all(&self.links)?;
         let (evidence, validators) = (&self.evidence, trust.latest());
         let named = validators.name_of(&evidence.first.key) == Some(&evidence.validator);
-        ensure(named && validators.epoch == evidence.epoch, "the key is not that validator's in that epoch")?;
+        ensure(
+            named && validators.epoch == evidence.epoch,
+            "the key is not that validator's in that epoch",
+        )?;
         evidence.check_votes(&self.chain_id, &Verifier::default())
     }
 }

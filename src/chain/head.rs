@@ -9,8 +9,8 @@ use crate::{
         merkle::{self, Frontier},
     },
     ledger::{
-        Address, Load, Malformed, Name, Operation, Outcome, Params, ReadError, Reason, State, Transaction,
-        Verified,
+        Address, Load, Malformed, Name, Operation, Outcome, Params, ReadError, Reason, State,
+        Transaction, Verified,
         execution::{Execution, Verdict},
     },
 };
@@ -68,9 +68,26 @@ pub(crate) type Judged = Result<Result<Executed, Invalid>, ReadError>;
 
 impl Head {
     /// `history` already includes this header.
-    pub fn new(chain_id: Hash, header: Header, parent_time_ms: u64, state: State, history: Frontier) -> Self {
-        let validators = Arc::new(ValidatorSet::new(state.governance.epoch, &state.governance.members));
-        Self { chain_id, hash: header.hash(), header, parent_time_ms, state, validators, history }
+    pub fn new(
+        chain_id: Hash,
+        header: Header,
+        parent_time_ms: u64,
+        state: State,
+        history: Frontier,
+    ) -> Self {
+        let validators = Arc::new(ValidatorSet::new(
+            state.governance.epoch,
+            &state.governance.members,
+        ));
+        Self {
+            chain_id,
+            hash: header.hash(),
+            header,
+            parent_time_ms,
+            state,
+            validators,
+            history,
+        }
     }
 
     pub fn height(&self) -> Height {
@@ -123,7 +140,12 @@ impl Head {
         if header.time_ms < self.header.time_ms {
             return Err(Invalid::Time);
         }
-        if !self.validators.validators.iter().any(|v| v.name == header.proposer) {
+        if !self
+            .validators
+            .validators
+            .iter()
+            .any(|v| v.name == header.proposer)
+        {
             return Err(Invalid::Proposer);
         }
         if !block.is_whole() {
@@ -152,7 +174,11 @@ impl Head {
         }
         let body_hash = block.header.body_hash;
         let executed = draft.finish(body_hash, |_| block.clone())?;
-        Ok(if executed.head.header == block.header { Ok(executed) } else { Err(Invalid::Results) })
+        Ok(if executed.head.header == block.header {
+            Ok(executed)
+        } else {
+            Err(Invalid::Results)
+        })
     }
 }
 
@@ -191,8 +217,12 @@ impl Draft<'_> {
             Operation::Transfer { to, .. } | Operation::Open { address: to, .. } => Some(*to),
             _ => None,
         };
-        let payees = transactions.iter().flat_map(|t| &t.body().operations).filter_map(payee);
-        self.execution.read_ahead(transactions.iter().copied(), payees)
+        let payees = transactions
+            .iter()
+            .flat_map(|t| &t.body().operations)
+            .filter_map(payee);
+        self.execution
+            .read_ahead(transactions.iter().copied(), payees)
     }
 
     /// Adds a transaction for which there is room, unless it is rejected.
@@ -209,9 +239,16 @@ impl Draft<'_> {
     }
 
     pub fn seal(self) -> Result<Executed, ReadError> {
-        let transactions: Vec<_> = self.transactions.iter().map(|t| t.bytes().clone()).collect();
+        let transactions: Vec<_> = self
+            .transactions
+            .iter()
+            .map(|t| t.bytes().clone())
+            .collect();
         self.finish(Block::body_hash(&transactions), |header| {
-            Arc::new(Block { header: header.clone(), transactions })
+            Arc::new(Block {
+                header: header.clone(),
+                transactions,
+            })
         })
     }
 
@@ -220,11 +257,18 @@ impl Draft<'_> {
         body_hash: Hash,
         block: impl FnOnce(&Header) -> Arc<Block>,
     ) -> Result<Executed, ReadError> {
-        let Self { parent, transactions, outcomes, .. } = self;
+        let Self {
+            parent,
+            transactions,
+            outcomes,
+            ..
+        } = self;
         let height = parent.height().next();
         let (state, authority_changed) = self.execution.finish(height.0)?;
         let results = transactions.iter().zip(&outcomes);
-        let leaves: Vec<Hash> = results.map(|(t, outcome)| result_leaf(&t.hash(), outcome)).collect();
+        let leaves: Vec<Hash> = results
+            .map(|(t, outcome)| result_leaf(&t.hash(), outcome))
+            .collect();
         let header = Header {
             protocol_version: parent.state.governance.protocol_version,
             height,
@@ -237,12 +281,26 @@ impl Draft<'_> {
             results_root: merkle::root(&leaves),
             state_root: state.tree.root(),
             history_root: parent.history.root(),
-            next_validators: ValidatorSet::new(state.governance.epoch, &state.governance.members).hash(),
+            next_validators: ValidatorSet::new(state.governance.epoch, &state.governance.members)
+                .hash(),
         };
         let mut history = parent.history.clone();
         let subtrees = history.push(header.hash().leaf());
         let block = block(&header);
-        let head = Head::new(parent.chain_id, header, parent.header.time_ms, state, history);
-        Ok(Executed { block, transactions, outcomes, subtrees, authority_changed, head })
+        let head = Head::new(
+            parent.chain_id,
+            header,
+            parent.header.time_ms,
+            state,
+            history,
+        );
+        Ok(Executed {
+            block,
+            transactions,
+            outcomes,
+            subtrees,
+            authority_changed,
+            head,
+        })
     }
 }

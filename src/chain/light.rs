@@ -19,7 +19,11 @@ pub(crate) const FILE_FORMAT: u32 = 1;
 pub struct ProofError(pub(crate) String);
 
 pub(crate) fn ensure(condition: bool, otherwise: &str) -> Result<(), ProofError> {
-    if condition { Ok(()) } else { Err(ProofError(otherwise.into())) }
+    if condition {
+        Ok(())
+    } else {
+        Err(ProofError(otherwise.into()))
+    }
 }
 
 /// A header with its commit certificate. Only block 0 has none.
@@ -64,7 +68,10 @@ impl FromStr for Checkpoint {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let parse = |(height, hash): (&str, &str)| {
-            Some(Self { height: height.parse().ok()?, hash: hash.parse().ok()? })
+            Some(Self {
+                height: height.parse().ok()?,
+                hash: hash.parse().ok()?,
+            })
         };
         (text.split_once(':').and_then(parse))
             .ok_or_else(|| ParseError::new(text, "a checkpoint", "write HEIGHT:HASH"))
@@ -84,22 +91,31 @@ pub struct Anchor {
 impl Anchor {
     /// Checks the way from genesis, which must pass through the checkpoint if there is one. From
     /// there on, keys that had been retired before it cannot forge anything.
-    pub fn verify(&self, genesis: &Genesis, checkpoint: Option<Checkpoint>) -> Result<&Header, ProofError> {
+    pub fn verify(
+        &self,
+        genesis: &Genesis,
+        checkpoint: Option<Checkpoint>,
+    ) -> Result<&Header, ProofError> {
         let mut trust = Trust::new(genesis);
         trust.follow_all(&self.links)?;
         let header = &self.block.header;
         let last_link = self.links.last().map(|link| link.block.header.height);
         let follows = last_link < Some(header.height) && header.epoch == trust.latest().epoch;
-        ensure(follows, "the certified block does not follow the epochs given")?;
+        ensure(
+            follows,
+            "the certified block does not follow the epochs given",
+        )?;
         trust.check(&self.block)?;
 
         let headers = self.links.iter().map(|link| &link.block.header);
         let mut headers = headers.chain([genesis.header(), header]);
         match checkpoint {
-            Some(checkpoint) if !headers.any(|header| checkpoint.is(header)) => Err(ProofError(format!(
-                "the proof does not pass through checkpoint {checkpoint}: either it is of another \
+            Some(checkpoint) if !headers.any(|header| checkpoint.is(header)) => {
+                Err(ProofError(format!(
+                    "the proof does not pass through checkpoint {checkpoint}: either it is of another \
                  history, or it must be fetched again with that checkpoint"
-            ))),
+                )))
+            }
             _ => Ok(header),
         }
     }
@@ -130,7 +146,10 @@ impl Trust {
     }
 
     pub fn validators(&self, epoch: u64) -> Option<&ValidatorSet> {
-        self.earlier.iter().chain([&self.latest]).nth(usize::try_from(epoch).ok()?)
+        self.earlier
+            .iter()
+            .chain([&self.latest])
+            .nth(usize::try_from(epoch).ok()?)
     }
 
     /// Checks the fields that open every proof file.
@@ -141,19 +160,36 @@ impl Trust {
         format: u32,
         chain_id: &Hash,
     ) -> Result<(), ProofError> {
-        ensure(kind == expected, &format!("its kind is {kind:?}, not {expected:?}"))?;
-        ensure(format == FILE_FORMAT, &format!("its format is {format}; this version reads {FILE_FORMAT}"))?;
+        ensure(
+            kind == expected,
+            &format!("its kind is {kind:?}, not {expected:?}"),
+        )?;
+        ensure(
+            format == FILE_FORMAT,
+            &format!("its format is {format}; this version reads {FILE_FORMAT}"),
+        )?;
         let ours = self.chain_id;
-        ensure(*chain_id == ours, &format!("it is of chain {chain_id}, and the genesis file of {ours}"))
+        ensure(
+            *chain_id == ours,
+            &format!("it is of chain {chain_id}, and the genesis file of {ours}"),
+        )
     }
 
     /// Checks a header of an epoch that is already known.
     pub fn check(&self, block: &Certified) -> Result<(), ProofError> {
         let header = &block.header;
         let Some(certificate) = &block.certificate else {
-            return ensure(header.hash() == self.genesis, "a block other than genesis has no certificate");
+            return ensure(
+                header.hash() == self.genesis,
+                "a block other than genesis has no certificate",
+            );
         };
-        let unknown = || ProofError(format!("nothing proves the validators of epoch {}", header.epoch));
+        let unknown = || {
+            ProofError(format!(
+                "nothing proves the validators of epoch {}",
+                header.epoch
+            ))
+        };
         let validators = self.validators(header.epoch).ok_or_else(unknown)?;
         let subject = (Phase::Commit, header.height, header.hash());
         certificate.check(&self.chain_id, validators, &self.verifier, subject)
@@ -162,12 +198,22 @@ impl Trust {
     /// Takes a header of the latest epoch, and moves on if it ends that epoch.
     pub fn follow(&mut self, link: &Link) -> Result<(), ProofError> {
         let (header, next) = (&link.block.header, &link.next_validators);
-        ensure(header.epoch == self.latest.epoch, "an epoch is missing or out of order")?;
+        ensure(
+            header.epoch == self.latest.epoch,
+            "an epoch is missing or out of order",
+        )?;
         self.check(&link.block)?;
-        ensure(next.hash() == header.next_validators, "a header names other validators than those given")?;
+        ensure(
+            next.hash() == header.next_validators,
+            "a header names other validators than those given",
+        )?;
         if *next != self.latest {
-            ensure(next.epoch == self.latest.epoch + 1, "an epoch does not follow the one before")?;
-            self.earlier.push(std::mem::replace(&mut self.latest, next.clone()));
+            ensure(
+                next.epoch == self.latest.epoch + 1,
+                "an epoch does not follow the one before",
+            )?;
+            self.earlier
+                .push(std::mem::replace(&mut self.latest, next.clone()));
         }
         Ok(())
     }

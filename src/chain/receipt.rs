@@ -30,10 +30,14 @@ pub struct Inclusion {
 impl Inclusion {
     /// Checks it against a header that the caller has verified.
     pub(crate) fn verify(&self, chain_id: &Hash, certified: &Header) -> Result<(), ProofError> {
-        ensure(self.transaction.hash(chain_id) == self.hash, "the transaction does not match its hash")?;
+        ensure(
+            self.transaction.hash(chain_id) == self.hash,
+            "the transaction does not match its hash",
+        )?;
         let header = &self.header;
         let leaf = result_leaf(&self.hash, &self.outcome);
-        let results = merkle::root_from_path(leaf, self.index, header.transaction_count, &self.path);
+        let results =
+            merkle::root_from_path(leaf, self.index, header.transaction_count, &self.path);
         ensure(
             results == Some(header.results_root),
             "the block does not hold this transaction with this outcome",
@@ -41,8 +45,12 @@ impl Inclusion {
         if header == certified && self.history.is_empty() {
             return Ok(());
         }
-        let history =
-            merkle::root_from_path(header.hash().leaf(), header.height.0, certified.height.0, &self.history);
+        let history = merkle::root_from_path(
+            header.hash().leaf(),
+            header.height.0,
+            certified.height.0,
+            &self.history,
+        );
         ensure(
             history == Some(certified.history_root),
             "the transaction's block is not in the certified history",
@@ -65,15 +73,26 @@ pub struct Receipt {
 
 impl Receipt {
     pub(crate) fn new(chain_id: Hash, inclusion: Inclusion, anchor: Anchor) -> Self {
-        Self { kind: "receipt".into(), format: FILE_FORMAT, chain_id, inclusion, anchor }
+        Self {
+            kind: "receipt".into(),
+            format: FILE_FORMAT,
+            chain_id,
+            inclusion,
+            anchor,
+        }
     }
 
     /// Returns the proved outcome, **which may be a failure**: a payment was made only if its
     /// `failure` is `None`.
-    pub fn verify(&self, genesis: &Genesis, checkpoint: Option<Checkpoint>) -> Result<&Outcome, ProofError> {
+    pub fn verify(
+        &self,
+        genesis: &Genesis,
+        checkpoint: Option<Checkpoint>,
+    ) -> Result<&Outcome, ProofError> {
         Trust::new(genesis).check_label("receipt", &self.kind, self.format, &self.chain_id)?;
         let checkpoint = checkpoint.filter(|checkpoint| !checkpoint.is(&self.inclusion.header));
-        self.inclusion.verify(&self.chain_id, self.anchor.verify(genesis, checkpoint)?)?;
+        self.inclusion
+            .verify(&self.chain_id, self.anchor.verify(genesis, checkpoint)?)?;
         Ok(&self.inclusion.outcome)
     }
 }

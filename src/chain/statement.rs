@@ -2,12 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Anchor, Checkpoint, FILE_FORMAT, Genesis, Height, Inclusion, ProofError, Trust, light::ensure};
+use super::{
+    Anchor, Checkpoint, FILE_FORMAT, Genesis, Height, Inclusion, ProofError, Trust, light::ensure,
+};
 use crate::{
     crypto::Hash,
     encoding::encode,
     ledger::{
-        Account, Address, AssetCode, Balance, Delta, Movement, Operation, StateProof, Units, state::Key,
+        Account, Address, AssetCode, Balance, Delta, Movement, Operation, StateProof, Units,
+        state::Key,
     },
 };
 
@@ -80,25 +83,40 @@ pub struct Line {
 
 impl Inclusion {
     fn movements_of(&self, address: Address) -> impl Iterator<Item = &Movement> {
-        self.outcome.movements.iter().filter(move |movement| movement.account == address)
+        self.outcome
+            .movements
+            .iter()
+            .filter(move |movement| movement.account == address)
     }
 
     /// The first and last `seq` that it gave the account.
     fn span(&self, address: Address) -> Result<(u64, u64), ProofError> {
         let seqs = || self.movements_of(address).map(|movement| movement.seq);
-        let stranger = || ProofError(format!("transaction {} moves nothing of this account", self.hash));
+        let stranger = || {
+            ProofError(format!(
+                "transaction {} moves nothing of this account",
+                self.hash
+            ))
+        };
         seqs().min().zip(seqs().max()).ok_or_else(stranger)
     }
 
     pub(crate) fn lines(&self, address: Address) -> impl Iterator<Item = Line> {
         self.movements_of(address).map(move |movement| {
-            let operation = self.transaction.operations.get(usize::from(movement.operation));
+            let operation = self
+                .transaction
+                .operations
+                .get(usize::from(movement.operation));
             let parties = match operation {
-                Some(&(Operation::Transfer { from, to, .. } | Operation::Hold { from, to, .. })) => {
+                Some(
+                    &(Operation::Transfer { from, to, .. } | Operation::Hold { from, to, .. }),
+                ) => {
                     vec![from, to]
                 }
                 Some(&Operation::Mint { by, to, .. }) => vec![by, to],
-                Some(&(Operation::Capture { by, payer, .. } | Operation::Release { by, payer, .. })) => {
+                Some(
+                    &(Operation::Capture { by, payer, .. } | Operation::Release { by, payer, .. }),
+                ) => {
                     vec![by, payer]
                 }
                 _ => Vec::new(),
@@ -112,7 +130,10 @@ impl Inclusion {
                 delta: movement.delta,
                 balance_after: movement.balance_after,
                 counterparty: parties.into_iter().find(|party| *party != address),
-                reference: operation.map(Operation::reference).unwrap_or_default().into(),
+                reference: operation
+                    .map(Operation::reference)
+                    .unwrap_or_default()
+                    .into(),
             }
         })
     }
@@ -149,7 +170,11 @@ impl Statement {
 
     /// Returns the period that the statement proves, **which the caller must compare with the one
     /// that it wanted**: a true statement of a shorter period verifies too.
-    pub fn verify(&self, genesis: &Genesis, checkpoint: Option<Checkpoint>) -> Result<Period, ProofError> {
+    pub fn verify(
+        &self,
+        genesis: &Genesis,
+        checkpoint: Option<Checkpoint>,
+    ) -> Result<Period, ProofError> {
         Trust::new(genesis).check_label("statement", &self.kind, self.format, &self.chain_id)?;
         self.anchor.verify(genesis, checkpoint)?;
         self.period()
@@ -168,7 +193,11 @@ impl Statement {
         }
         let last_seq = self.check_complete()?;
         self.check_witnesses(last_seq)?;
-        let balances = self.account.balances.iter().map(|balance| self.balance(balance, last_seq));
+        let balances = self
+            .account
+            .balances
+            .iter()
+            .map(|balance| self.balance(balance, last_seq));
         let time = |inclusion: &Inclusion| inclusion.header.time_ms;
         Ok(Period {
             address,
@@ -177,7 +206,11 @@ impl Statement {
             height: header.height,
             time_ms: header.time_ms,
             balances: balances.collect::<Result<_, _>>()?,
-            movements: self.movements.iter().flat_map(|inclusion| inclusion.lines(address)).collect(),
+            movements: self
+                .movements
+                .iter()
+                .flat_map(|inclusion| inclusion.lines(address))
+                .collect(),
         })
     }
 
@@ -190,9 +223,15 @@ impl Statement {
     fn check_complete(&self) -> Result<u64, ProofError> {
         let follows = |seq: u64, next: u64| match seq.checked_add(1) {
             Some(expected) if expected == next => Ok(()),
-            _ => Err(ProofError(format!("the movement after number {seq} is missing or out of place"))),
+            _ => Err(ProofError(format!(
+                "the movement after number {seq} is missing or out of place"
+            ))),
         };
-        let mut seq = self.before.as_ref().map_or(Ok((0, 0)), |before| before.span(self.address))?.1;
+        let mut seq = self
+            .before
+            .as_ref()
+            .map_or(Ok((0, 0)), |before| before.span(self.address))?
+            .1;
         for inclusion in &self.movements {
             let (first, last) = inclusion.span(self.address)?;
             follows(seq, first)?;
@@ -205,16 +244,25 @@ impl Statement {
 
         // The period is told by times, so no instant may have movements on both sides of an end.
         let apart = |earlier: Option<&Inclusion>, later: Option<&Inclusion>| {
-            earlier.zip(later).is_none_or(|(a, b)| a.header.time_ms < b.header.time_ms)
+            earlier
+                .zip(later)
+                .is_none_or(|(a, b)| a.header.time_ms < b.header.time_ms)
         };
         let (before, after) = (self.before.as_ref(), self.after.as_ref());
-        let clean = apart(before, self.movements.first().or(after)) && apart(self.movements.last(), after);
-        ensure(clean, "an end of the period divides movements of one instant")?;
+        let clean =
+            apart(before, self.movements.first().or(after)) && apart(self.movements.last(), after);
+        ensure(
+            clean,
+            "an end of the period divides movements of one instant",
+        )?;
         Ok(seq)
     }
 
     fn in_period(&self, asset: AssetCode) -> impl Iterator<Item = &Movement> {
-        let movements = self.movements.iter().flat_map(|inclusion| inclusion.movements_of(self.address));
+        let movements = self
+            .movements
+            .iter()
+            .flat_map(|inclusion| inclusion.movements_of(self.address));
         movements.filter(move |movement| movement.asset == asset)
     }
 
@@ -224,11 +272,20 @@ impl Statement {
     }
 
     fn check_witnesses(&self, last_seq: u64) -> Result<(), ProofError> {
-        let mut seq = self.after.as_ref().map_or(Ok((0, u64::MAX)), |after| after.span(self.address))?.1;
+        let mut seq = self
+            .after
+            .as_ref()
+            .map_or(Ok((0, u64::MAX)), |after| after.span(self.address))?
+            .1;
         for witness in &self.witnesses {
             let (first, last) = witness.span(self.address)?;
-            let needed = witness.movements_of(self.address).any(|m| self.ends_stillness(m, last_seq));
-            ensure(first > seq && needed, "a witness is superfluous or out of order")?;
+            let needed = witness
+                .movements_of(self.address)
+                .any(|m| self.ends_stillness(m, last_seq));
+            ensure(
+                first > seq && needed,
+                "a witness is superfluous or out of order",
+            )?;
             seq = last;
         }
         Ok(())
@@ -236,17 +293,34 @@ impl Statement {
 
     fn balance(&self, now: &Balance, last_seq: u64) -> Result<PeriodBalance, ProofError> {
         let asset = now.asset;
-        if let Some((first, last)) = self.in_period(asset).next().zip(self.in_period(asset).last()) {
-            return Ok(PeriodBalance { asset, opening: balance_before(first)?, closing: last.balance_after });
+        if let Some((first, last)) = self
+            .in_period(asset)
+            .next()
+            .zip(self.in_period(asset).last())
+        {
+            return Ok(PeriodBalance {
+                asset,
+                opening: balance_before(first)?,
+                closing: last.balance_after,
+            });
         }
         let mut units = now.units;
         if now.last_seq > last_seq {
             let later = self.after.iter().chain(&self.witnesses);
-            let next = (later.flat_map(|inclusion| inclusion.movements_of(self.address)))
-                .find(|movement| movement.asset == asset && self.ends_stillness(movement, last_seq));
-            let unproved = || ProofError(format!("nothing proves the balance of {asset} in the period"));
+            let next = (later.flat_map(|inclusion| inclusion.movements_of(self.address))).find(
+                |movement| movement.asset == asset && self.ends_stillness(movement, last_seq),
+            );
+            let unproved = || {
+                ProofError(format!(
+                    "nothing proves the balance of {asset} in the period"
+                ))
+            };
             units = balance_before(next.ok_or_else(unproved)?)?;
         }
-        Ok(PeriodBalance { asset, opening: units, closing: units })
+        Ok(PeriodBalance {
+            asset,
+            opening: units,
+            closing: units,
+        })
     }
 }

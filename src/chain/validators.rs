@@ -27,8 +27,14 @@ pub struct ValidatorSet {
 
 impl ValidatorSet {
     pub(crate) fn new(epoch: u64, members: &[Member]) -> Self {
-        let seat = |member: &Member| Validator { name: member.name.clone(), key: member.key };
-        Self { epoch, validators: members.iter().map(seat).collect() }
+        let seat = |member: &Member| Validator {
+            name: member.name.clone(),
+            key: member.key,
+        };
+        Self {
+            epoch,
+            validators: members.iter().map(seat).collect(),
+        }
     }
 
     pub(crate) fn hash(&self) -> Hash {
@@ -51,7 +57,10 @@ impl ValidatorSet {
 
     /// The name of the validator with this key.
     pub fn name_of(&self, key: &PublicKey) -> Option<&Name> {
-        self.validators.iter().find(|v| v.key == *key).map(|v| &v.name)
+        self.validators
+            .iter()
+            .find(|v| v.key == *key)
+            .map(|v| &v.name)
     }
 
     pub(crate) fn contains(&self, key: &PublicKey) -> bool {

@@ -40,7 +40,14 @@ impl Vote {
         block: BlockHash,
     ) -> Self {
         let signature = key.sign(&digest(chain_id, phase, height, view, block));
-        Self { phase, height, view, block, key: key.public(), signature }
+        Self {
+            phase,
+            height,
+            view,
+            block,
+            key: key.public(),
+            signature,
+        }
     }
 
     pub(crate) fn is_signed(&self, chain_id: &Hash, verifier: &Verifier) -> bool {
@@ -68,9 +75,21 @@ pub struct Certificate {
 }
 
 impl Certificate {
-    pub(crate) fn votes(&self, phase: Phase, height: Height, block: BlockHash) -> impl Iterator<Item = Vote> {
+    pub(crate) fn votes(
+        &self,
+        phase: Phase,
+        height: Height,
+        block: BlockHash,
+    ) -> impl Iterator<Item = Vote> {
         let view = self.view;
-        let vote = move |&Signed { key, signature }| Vote { phase, height, view, block, key, signature };
+        let vote = move |&Signed { key, signature }| Vote {
+            phase,
+            height,
+            view,
+            block,
+            key,
+            signature,
+        };
         self.signatures.iter().map(vote)
     }
 
@@ -82,17 +101,26 @@ impl Certificate {
         verifier: &Verifier,
         (phase, height, block): (Phase, Height, BlockHash),
     ) -> Result<(), ProofError> {
-        let refuse = |cause: String| Err(ProofError(format!("the certificate of block {height} {cause}")));
+        let refuse = |cause: String| {
+            Err(ProofError(format!(
+                "the certificate of block {height} {cause}"
+            )))
+        };
         let (count, quorum) = (self.signatures.len(), validators.quorum());
         if count != quorum {
-            return refuse(format!("has {count} signatures, where a quorum is {quorum}"));
+            return refuse(format!(
+                "has {count} signatures, where a quorum is {quorum}"
+            ));
         }
         if !self.signatures.is_sorted_by(|a, b| a.key < b.key) {
             return refuse("repeats a signer, or lists them out of order".into());
         }
         for vote in self.votes(phase, height, block) {
             let Some(name) = validators.name_of(&vote.key) else {
-                return refuse(format!("is signed by {}, which is not a validator", vote.key));
+                return refuse(format!(
+                    "is signed by {}, which is not a validator",
+                    vote.key
+                ));
             };
             if !vote.is_signed(chain_id, verifier) {
                 return refuse(format!("has a wrong signature from {name}"));

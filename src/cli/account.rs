@@ -40,7 +40,9 @@ enum Action {
         connection: Connection,
     },
     /// As a registrar, open accounts, so that they can be paid
-    #[command(after_help = "Example:\n  quorate account open $(quorate key show dave.key) --key alice.key")]
+    #[command(
+        after_help = "Example:\n  quorate account open $(quorate key show dave.key) --key alice.key"
+    )]
     Open {
         /// The address of each new account's key
         #[arg(required = true, value_name = "ADDRESS")]
@@ -69,39 +71,85 @@ enum Action {
 
 pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
     match args.action {
-        Action::Show { address, connection } => show(address, &connection, out).await,
-        Action::Open { addresses, registrar, signing } => {
+        Action::Show {
+            address,
+            connection,
+        } => show(address, &connection, out).await,
+        Action::Open {
+            addresses,
+            registrar,
+            signing,
+        } => {
             let session = signing.start(out).await?;
-            let open = |address| Operation::Open { by: session.from, address, registrar };
+            let open = |address| Operation::Open {
+                by: session.from,
+                address,
+                registrar,
+            };
             session.run(addresses.into_iter().map(open).collect()).await
         }
-        Action::SetKeys { mut keys, threshold, signing } => {
+        Action::SetKeys {
+            mut keys,
+            threshold,
+            signing,
+        } => {
             let threshold = threshold.or((keys.len() == 1).then_some(1));
-            let threshold = threshold.ok_or_else(|| Exit::usage("say how many must sign: --threshold M"))?;
+            let threshold =
+                threshold.ok_or_else(|| Exit::usage("say how many must sign: --threshold M"))?;
             keys.sort();
             if let Some(pair) = keys.windows(2).find(|pair| pair[0] == pair[1]) {
-                return Err(Exit::usage(format_args!("the key {} is listed twice", pair[0])));
+                return Err(Exit::usage(format_args!(
+                    "the key {} is listed twice",
+                    pair[0]
+                )));
             }
             check_keys(&keys, threshold).map_err(Exit::usage)?;
             let session = signing.start(out).await?;
-            session.run(vec![Operation::SetKeys { account: session.from, keys, threshold }]).await
+            session
+                .run(vec![Operation::SetKeys {
+                    account: session.from,
+                    keys,
+                    threshold,
+                }])
+                .await
         }
     }
 }
 
 async fn show(address: Address, connection: &Connection, out: &Output) -> Result<()> {
     let client = connection.connect(out).await?;
-    let reply = AccountReply { proof: None, ..client.account(address).await? };
+    let reply = AccountReply {
+        proof: None,
+        ..client.account(address).await?
+    };
     let assets = Assets::fetch(&client).await?;
     let verified = client.genesis().is_some();
-    let at = format!("at block {}{}", reply.height, if verified { " (verified)" } else { "" });
+    let at = format!(
+        "at block {}{}",
+        reply.height,
+        if verified { " (verified)" } else { "" }
+    );
     let text = match &reply.account {
-        Some(account) => format!("Account {address} {at}\n{}", describe(address, account, &assets)),
-        None => format!("{address} has no account {at}.\nA registrar opens it with 'quorate account open'."),
+        Some(account) => format!(
+            "Account {address} {at}\n{}",
+            describe(address, account, &assets)
+        ),
+        None => format!(
+            "{address} has no account {at}.\nA registrar opens it with 'quorate account open'."
+        ),
     };
-    let amounts: BTreeMap<_, _> =
-        reply.balances.iter().map(|(asset, units)| (*asset, assets.amount(*asset, *units))).collect();
-    out.print(merge(json!(reply), json!({ "amounts": amounts, "verified": verified })), text)
+    let amounts: BTreeMap<_, _> = reply
+        .balances
+        .iter()
+        .map(|(asset, units)| (*asset, assets.amount(*asset, *units)))
+        .collect();
+    out.print(
+        merge(
+            json!(reply),
+            json!({ "amounts": amounts, "verified": verified }),
+        ),
+        text,
+    )
 }
 
 fn describe(address: Address, account: &Account, assets: &Assets) -> String {
@@ -113,11 +161,20 @@ fn describe(address: Address, account: &Account, assets: &Assets) -> String {
         parts.push("It is a registrar: it may open accounts.".into());
     }
     if account.keys != [address.0] {
-        parts.push(format!("It answers to any {} of these keys:", account.threshold));
+        parts.push(format!(
+            "It answers to any {} of these keys:",
+            account.threshold
+        ));
         parts.extend(account.keys.iter().map(|key| format!("  {key}")));
     }
-    parts.push(format!("It has had {}.\n", words::count(account.movements as usize, "movement")));
-    let balances = account.balances.iter().map(|b| [b.asset.to_string(), assets.amount(b.asset, b.units)]);
+    parts.push(format!(
+        "It has had {}.\n",
+        words::count(account.movements as usize, "movement")
+    ));
+    let balances = account
+        .balances
+        .iter()
+        .map(|b| [b.asset.to_string(), assets.amount(b.asset, b.units)]);
     parts.push(match account.balances.len() {
         0 => "It holds nothing.".into(),
         _ => table(["asset", ">spendable"], balances),
@@ -125,9 +182,17 @@ fn describe(address: Address, account: &Account, assets: &Assets) -> String {
     if !account.holds.is_empty() {
         let holds = account.holds.iter().map(|hold| {
             let money = assets.money(hold.asset, hold.units);
-            [hold.id.to_string(), money, hold.payee.to_string(), times::show(hold.deadline_ms)]
+            [
+                hold.id.to_string(),
+                money,
+                hold.payee.to_string(),
+                times::show(hold.deadline_ms),
+            ]
         });
-        parts.push(format!("\n{}", table([">hold", ">reserved", "for", "until"], holds)));
+        parts.push(format!(
+            "\n{}",
+            table([">hold", ">reserved", "for", "until"], holds)
+        ));
     }
     parts.join("\n")
 }

@@ -21,10 +21,17 @@ impl Assets {
 
     /// The asset that somebody typed, in either case.
     pub fn named(&self, text: &str) -> Result<&Asset> {
-        let asset = self.0.iter().find(|asset| asset.code.as_str().eq_ignore_ascii_case(text));
+        let asset = self
+            .0
+            .iter()
+            .find(|asset| asset.code.as_str().eq_ignore_ascii_case(text));
         asset.ok_or_else(|| {
             let codes: Vec<_> = self.0.iter().map(|asset| asset.code.as_str()).collect();
-            let known = if codes.is_empty() { "none".into() } else { codes.join(", ") };
+            let known = if codes.is_empty() {
+                "none".into()
+            } else {
+                codes.join(", ")
+            };
             anyhow!("{text:.20?} is not a registered asset; this network has {known}")
         })
     }
@@ -39,7 +46,10 @@ impl Assets {
 
     /// `12.50`, or `1250 units` where the decimals are not known.
     pub fn amount(&self, code: AssetCode, units: Units) -> String {
-        self.find(code).map_or_else(|| format!("{units} units"), |asset| units.to_amount(asset.decimals))
+        self.find(code).map_or_else(
+            || format!("{units} units"),
+            |asset| units.to_amount(asset.decimals),
+        )
     }
 
     /// `12.50 USD`.
@@ -50,7 +60,11 @@ impl Assets {
 
     /// `-12.50` or `+12.50`.
     pub fn change(&self, code: AssetCode, delta: Delta) -> String {
-        format!("{}{}", if delta.is_debit() { '-' } else { '+' }, self.amount(code, delta.units()))
+        format!(
+            "{}{}",
+            if delta.is_debit() { '-' } else { '+' },
+            self.amount(code, delta.units())
+        )
     }
 }
 

@@ -39,11 +39,18 @@ pub(super) struct Args {
 
 /// The head after `stored`, if all that is stored of it is right.
 fn follow(head: &Head, stored: &Stored, verifier: &Verifier) -> Result<Head> {
-    let Stored { block, certificate, outcomes } = stored;
+    let Stored {
+        block,
+        certificate,
+        outcomes,
+    } = stored;
     let subject = (Phase::Commit, head.height().next(), block.hash());
     certificate.check(&head.chain_id, &head.validators, verifier, subject)?;
     let executed = head.execute(block, verifier)??;
-    ensure!(executed.outcomes == *outcomes, "its stored outcomes are not those that executing it gives");
+    ensure!(
+        executed.outcomes == *outcomes,
+        "its stored outcomes are not those that executing it gives"
+    );
     Ok(executed.head)
 }
 
@@ -53,7 +60,8 @@ pub(super) fn run(args: Args, out: &Output) -> Result<()> {
         None => home::read_genesis(&args.home)?,
     };
     let archive = Archive::open(&home::existing_data(&args.home)?)?;
-    let verifier = Verifier::new(|claims, check| claims.par_chunks(BATCH).flat_map_iter(check).collect());
+    let verifier =
+        Verifier::new(|claims, check| claims.par_chunks(BATCH).flat_map_iter(check).collect());
     let (mut head, mut transactions) = (genesis.head().clone(), 0);
     let progress = out.progress(archive.height().0, "blocks");
     while head.height() < archive.height() {
@@ -63,14 +71,23 @@ pub(super) fn run(args: Args, out: &Output) -> Result<()> {
             "block {height} is under protocol version {version}: upgrade quorate"
         );
         let stored = archive.block(height).map_err(anyhow::Error::from);
-        match stored.and_then(|stored| follow(&head, &stored.ok_or(anyhow!("it is missing"))?, &verifier)) {
+        match stored
+            .and_then(|stored| follow(&head, &stored.ok_or(anyhow!("it is missing"))?, &verifier))
+        {
             Ok(next) => head = next,
             Err(cause) => {
                 progress.finish_and_clear();
-                let hint = if height.0 == 1 { ", or of another chain than the genesis file" } else { "" };
+                let hint = if height.0 == 1 {
+                    ", or of another chain than the genesis file"
+                } else {
+                    ""
+                };
                 let error = format!("block {height} is the first that is bad{hint}: {cause}");
                 if out.is_json() {
-                    out.print(json!({ "valid": false, "first_bad_block": height, "error": error }), "")?;
+                    out.print(
+                        json!({ "valid": false, "first_bad_block": height, "error": error }),
+                        "",
+                    )?;
                 }
                 bail!(error);
             }
@@ -79,8 +96,12 @@ pub(super) fn run(args: Args, out: &Output) -> Result<()> {
         progress.inc(1);
     }
     progress.finish_and_clear();
-    let (height, hash, state_root, epoch) =
-        (head.height(), head.hash, head.header.state_root, head.validators.epoch);
+    let (height, hash, state_root, epoch) = (
+        head.height(),
+        head.hash,
+        head.header.state_root,
+        head.validators.epoch,
+    );
     out.print(
         json!({
             "valid": true,
@@ -123,7 +144,11 @@ mod tests {
         let verdict = |signers: [&str; 3], forge: fn(&mut Stored)| {
             let (block, outcomes) = (last.block.clone(), last.outcomes.clone());
             let certificate = chain.certificate(&block.header, []);
-            let mut stored = Stored { block, certificate, outcomes };
+            let mut stored = Stored {
+                block,
+                certificate,
+                outcomes,
+            };
             forge(&mut stored);
             stored.certificate = chain.certificate(&stored.block.header, signers);
             follow(parent, &stored, &Verifier::default())
@@ -132,15 +157,23 @@ mod tests {
         };
         let quorum = ["v0", "v1", "v2"];
         assert_eq!(verdict(quorum, |_| ()), Ok(last.head.hash));
-        assert!(verdict(["v0", "v1", "v4"], |_| ()).unwrap_err().contains("not a validator"));
+        assert!(
+            verdict(["v0", "v1", "v4"], |_| ())
+                .unwrap_err()
+                .contains("not a validator")
+        );
 
         // Not even a quorum can vouch for these.
         let refuses = |cause: &str, forge| {
             let error = verdict(quorum, forge).unwrap_err();
             assert!(error.contains(cause), "{error}");
         };
-        refuses("stored outcomes", |stored| stored.outcomes[0].movements.clear());
-        refuses("other results", |stored| Arc::make_mut(&mut stored.block).header.state_root.0[0] ^= 1);
+        refuses("stored outcomes", |stored| {
+            stored.outcomes[0].movements.clear()
+        });
+        refuses("other results", |stored| {
+            Arc::make_mut(&mut stored.block).header.state_root.0[0] ^= 1
+        });
         refuses("bad_signature", |stored| {
             let block = Arc::make_mut(&mut stored.block);
             let mut bytes = block.transactions[0].to_vec();

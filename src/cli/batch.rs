@@ -25,7 +25,16 @@ impl Spent {
     /// `entry` must be proved to be in a block.
     pub fn by(entry: &Entry, payment: &Operation) -> Self {
         fn gist(operation: &Operation) -> Option<impl PartialEq> {
-            let Operation::Transfer { from, to, asset, units, reference } = operation else { return None };
+            let Operation::Transfer {
+                from,
+                to,
+                asset,
+                units,
+                reference,
+            } = operation
+            else {
+                return None;
+            };
             Some((from, to, asset, units, Nonce::normal_reference(reference)))
         }
         match entry.transaction.as_ref().map(|body| &body.operations[..]) {
@@ -49,7 +58,10 @@ pub(super) async fn standing(
     reference: &str,
 ) -> Result<(Sender, Option<Entry>)> {
     for attempt in 0..=u32::MAX {
-        let sender = Sender { address, nonce: Nonce::for_payment(batch, reference, attempt) };
+        let sender = Sender {
+            address,
+            nonce: Nonce::for_payment(batch, reference, attempt),
+        };
         let spender = client.spent_by(sender).await?;
         if !spender.as_ref().is_some_and(is_void) {
             return Ok((sender, spender));
@@ -59,13 +71,18 @@ pub(super) async fn standing(
 }
 
 pub(super) fn conflict(payment: &Operation, earlier: &Entry, assets: &Assets) -> String {
-    let first = earlier.transaction.as_ref().and_then(|body| body.operations.first());
+    let first = earlier
+        .transaction
+        .as_ref()
+        .and_then(|body| body.operations.first());
     format!(
         "the reference {} was already paid in this batch with other content (transaction {}: {}); a new \
          payment needs a new reference",
         words::quote(payment.reference()),
         earlier.hash.unwrap_or_default(),
-        first.map(|done| words::operation(done, assets)).unwrap_or_default(),
+        first
+            .map(|done| words::operation(done, assets))
+            .unwrap_or_default(),
     )
 }
 
@@ -80,7 +97,14 @@ pub(super) fn name(text: &str) -> Result<String, &'static str> {
 /// The reference as it is paid.
 pub(super) fn reference(text: &str) -> Result<&str> {
     let text = text.trim();
-    ensure!(!text.is_empty(), "the reference is empty, and it is what tells one payment from another");
-    ensure!(text.len() <= 64, "the reference has {} bytes, and the limit is 64", text.len());
+    ensure!(
+        !text.is_empty(),
+        "the reference is empty, and it is what tells one payment from another"
+    );
+    ensure!(
+        text.len() <= 64,
+        "the reference has {} bytes, and the limit is 64",
+        text.len()
+    );
     Ok(text)
 }

@@ -8,7 +8,9 @@ use crate::chain::{Checkpoint, Height};
 
 /// Show a block, who certified it, and its transactions
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  quorate block\n  quorate block 12 --genesis genesis.json --json")]
+#[command(
+    after_help = "Examples:\n  quorate block\n  quorate block 12 --genesis genesis.json --json"
+)]
 pub(super) struct Args {
     /// The block's height; the genesis is 0 [default: the latest]
     height: Option<Height>,
@@ -23,8 +25,16 @@ pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
         format!("no node that answered has block {height}; 'quorate block' shows the latest")
     })?;
     let assets = Assets::fetch(&client).await?;
-    let (header, certificate, verified) = (&block.header, &block.certificate, client.genesis().is_some());
-    let checkpoint = Checkpoint { height: header.height, hash: block.hash }.to_string();
+    let (header, certificate, verified) = (
+        &block.header,
+        &block.certificate,
+        client.genesis().is_some(),
+    );
+    let checkpoint = Checkpoint {
+        height: header.height,
+        hash: block.hash,
+    }
+    .to_string();
     let origin = match header.height.0 {
         0 => "Made from    the genesis file".into(),
         _ => format!(
@@ -36,18 +46,36 @@ pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
         ),
     };
     let mut lines = vec![
-        format!("Block        {checkpoint}{}", if verified { " (verified)" } else { "" }),
+        format!(
+            "Block        {checkpoint}{}",
+            if verified { " (verified)" } else { "" }
+        ),
         format!("Time         {}", times::show(header.time_ms)),
         origin,
         format!("State root   {}", header.state_root),
-        format!("Holds        {}\n", words::count(block.transactions.len(), "transaction")),
+        format!(
+            "Holds        {}\n",
+            words::count(block.transactions.len(), "transaction")
+        ),
     ];
     for entry in &block.transactions {
-        lines.push(format!("{} {}", entry.hash.unwrap_or_default(), words::fate(entry)));
-        lines.extend(entry.transaction.as_ref().map(|body| words::deeds(body, &assets)));
+        lines.push(format!(
+            "{} {}",
+            entry.hash.unwrap_or_default(),
+            words::fate(entry)
+        ));
+        lines.extend(
+            entry
+                .transaction
+                .as_ref()
+                .map(|body| words::deeds(body, &assets)),
+        );
     }
     out.print(
-        merge(json!(block), json!({ "checkpoint": checkpoint, "verified": verified })),
+        merge(
+            json!(block),
+            json!({ "checkpoint": checkpoint, "verified": verified }),
+        ),
         lines.join("\n"),
     )
 }

@@ -25,5 +25,12 @@ pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
     let session = args.signing.start(out).await?;
     let (asset, units) = args.money.read(&session.courier.assets)?;
     let reference = args.reference.text();
-    session.run(vec![Operation::Burn { by: session.from, asset, units, reference }]).await
+    session
+        .run(vec![Operation::Burn {
+            by: session.from,
+            asset,
+            units,
+            reference,
+        }])
+        .await
 }

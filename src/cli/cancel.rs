@@ -35,7 +35,12 @@ pub(super) struct Args {
     #[arg(long, value_name = "NAME", requires = "reference", value_parser = batch::name)]
     batch: Option<String>,
     /// The payment's reference within the batch
-    #[arg(long, value_name = "TEXT", requires = "batch", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        value_name = "TEXT",
+        requires = "batch",
+        allow_hyphen_values = true
+    )]
     reference: Option<String>,
     #[command(flatten)]
     signers: Signers,
@@ -58,24 +63,38 @@ pub(super) async fn run(args: Args, connection: &Connection, out: &Output) -> Re
     };
     let sender = match (&body, args.nonce, args.batch.zip(args.reference)) {
         (Some(body), ..) => own_sender(body, from)?,
-        (_, Some(nonce), _) => Sender { address: from, nonce },
+        (_, Some(nonce), _) => Sender {
+            address: from,
+            nonce,
+        },
         (.., Some((name, reference))) => batch::standing(client, from, &name, &reference).await?.0,
         _ => return Err(Exit::usage("name the payment to cancel")),
     };
 
     let spender = spend(&courier, sender, &keys).await?;
-    let (hash, height) = (spender.hash.unwrap_or_default(), spender.height.unwrap_or_default());
-    let has_happened = !batch::is_void(&spender) && body.is_none_or(|body| spender.did(&body.operations));
+    let (hash, height) = (
+        spender.hash.unwrap_or_default(),
+        spender.height.unwrap_or_default(),
+    );
+    let has_happened =
+        !batch::is_void(&spender) && body.is_none_or(|body| spender.did(&body.operations));
     let verdict = match (has_happened, spender.did(&[])) {
         (true, _) => format!("Too late: transaction {hash} committed in block {height}"),
-        (false, true) => format!("Cancelled in block {height}, by transaction {hash}. It can never happen."),
+        (false, true) => {
+            format!("Cancelled in block {height}, by transaction {hash}. It can never happen.")
+        }
         (false, false) => {
-            format!("It can never happen. Its nonce went to {hash}, which {}", words::fate(&spender))
+            format!(
+                "It can never happen. Its nonce went to {hash}, which {}",
+                words::fate(&spender)
+            )
         }
     };
-    let deeds = spender.transaction.as_ref().map(|body| words::deeds(body, &courier.assets));
-    let value =
-        json!({ "cancelled": !has_happened, "sender": from, "nonce": sender.nonce, "spent_by": spender });
+    let deeds = spender
+        .transaction
+        .as_ref()
+        .map(|body| words::deeds(body, &courier.assets));
+    let value = json!({ "cancelled": !has_happened, "sender": from, "nonce": sender.nonce, "spent_by": spender });
     out.report(value, format!("{verdict}\n{}", deeds.unwrap_or_default()));
     if has_happened {
         bail!("it has already happened, and cannot be cancelled");
@@ -84,10 +103,14 @@ pub(super) async fn run(args: Args, connection: &Connection, out: &Output) -> Re
 }
 
 fn own_sender(body: &Body, from: Address) -> Result<Sender> {
-    body.senders.iter().copied().find(|sender| sender.address == from).with_context(|| {
-        let senders = words::list(body.senders.iter().map(|sender| sender.address));
-        format!("only a sender can cancel it, and those are {senders}; name yours with --from")
-    })
+    body.senders
+        .iter()
+        .copied()
+        .find(|sender| sender.address == from)
+        .with_context(|| {
+            let senders = words::list(body.senders.iter().map(|sender| sender.address));
+            format!("only a sender can cancel it, and those are {senders}; name yours with --from")
+        })
 }
 
 /// The transaction that has the nonce in the end: an empty one of ours, unless another came first.
@@ -96,10 +119,15 @@ async fn spend(courier: &Courier<'_>, sender: Sender, keys: &[SecretKey]) -> Res
     if let Some(spender) = client.spent_by(sender).await? {
         return Ok(spender);
     }
-    let transaction = client.body(sender.address, sender.nonce, Vec::new()).sign(&client.chain_id(), keys)?;
+    let transaction = client
+        .body(sender.address, sender.nonce, Vec::new())
+        .sign(&client.chain_id(), keys)?;
     courier.check(&transaction).await?;
     match courier.send(&transaction).await {
-        Entry { spent_by: Some(other), .. } => Ok(*other),
+        Entry {
+            spent_by: Some(other),
+            ..
+        } => Ok(*other),
         entry if entry.is_in_block() => Ok(entry),
         entry => Err(Exit::unknown(format_args!(
             "the cancellation {}\nThe payment may still happen. Run this command again to settle it.",

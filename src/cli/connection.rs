@@ -72,7 +72,10 @@ impl Connection {
     /// What a suggested command needs in order to ask the same nodes.
     pub fn flags(&self) -> String {
         let rpc = (self.rpc != [DEFAULT_URL]).then(|| format!(" --rpc {}", self.rpc.join(",")));
-        let genesis = self.genesis.as_ref().map(|path| format!(" --genesis {path:?}"));
+        let genesis = self
+            .genesis
+            .as_ref()
+            .map(|path| format!(" --genesis {path:?}"));
         rpc.into_iter().chain(genesis).collect()
     }
 }

@@ -35,7 +35,12 @@ fn phase(evidence: &Evidence) -> &'static str {
 }
 
 pub(super) fn charge(evidence: &Evidence) -> String {
-    let Evidence { validator, first, second, .. } = evidence;
+    let Evidence {
+        validator,
+        first,
+        second,
+        ..
+    } = evidence;
     format!(
         "{validator} voted to {} two blocks at height {} in view {}: {:.12} and {:.12}",
         phase(evidence),
@@ -50,14 +55,20 @@ pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
     let proofs = args.connection.connect(out).await?.evidence().await?;
     let (mut values, mut lines) = (Vec::new(), Vec::new());
     for proof in &proofs {
-        let evidence @ Evidence { validator, first, .. } = &proof.evidence;
+        let evidence @ Evidence {
+            validator, first, ..
+        } = &proof.evidence;
         lines.push(charge(evidence));
         let mut file = None;
         if let Some(folder) = &args.out {
             fs::create_dir_all(folder)
                 .with_context(|| format!("cannot make the folder {}", folder.display()))?;
-            let path =
-                folder.join(format!("{validator}-{}-{}-{}.json", first.height, first.view, phase(evidence)));
+            let path = folder.join(format!(
+                "{validator}-{}-{}-{}.json",
+                first.height,
+                first.view,
+                phase(evidence)
+            ));
             files::write_json(&path, proof)?;
             lines.push(format!("  Wrote {}", path.display()));
             file = Some(path.to_string_lossy().into_owned());

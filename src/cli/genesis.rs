@@ -68,13 +68,21 @@ struct New {
 
 fn three_parts(text: &str) -> Result<[&str; 3]> {
     let parts = <[&str; 3]>::try_from(text.split(':').collect::<Vec<_>>());
-    parts.ok().context("expected three parts with ':' between them")
+    parts
+        .ok()
+        .context("expected three parts with ':' between them")
 }
 
 fn parse_asset(text: &str) -> Result<GenesisAsset> {
     let [code, decimals, issuer] = three_parts(text)?;
-    let decimals = decimals.parse().with_context(|| format!("{decimals:?} is not a number of decimals"))?;
-    Ok(GenesisAsset { code: code.parse()?, decimals, issuer: issuer.parse()? })
+    let decimals = decimals
+        .parse()
+        .with_context(|| format!("{decimals:?} is not a number of decimals"))?;
+    Ok(GenesisAsset {
+        code: code.parse()?,
+        decimals,
+        issuer: issuer.parse()?,
+    })
 }
 
 fn parse_fund(text: &str) -> Result<(Address, AssetCode, String)> {
@@ -92,11 +100,19 @@ pub(super) fn found(
 ) -> Result<Genesis> {
     let mut accounts: Vec<GenesisAccount> = Vec::new();
     for (address, asset, amount) in funds {
-        match accounts.iter_mut().find(|account| account.address == address) {
+        match accounts
+            .iter_mut()
+            .find(|account| account.address == address)
+        {
             Some(account) => account.balances.push((asset, amount)),
             None => {
                 let balances = vec![(asset, amount)];
-                accounts.push(GenesisAccount { address, balances, keys: None, threshold: None });
+                accounts.push(GenesisAccount {
+                    address,
+                    balances,
+                    keys: None,
+                    threshold: None,
+                });
             }
         }
     }
@@ -118,7 +134,8 @@ pub(super) fn found(
 
 fn read_card(path: &Path) -> Result<MemberCard> {
     let card = files::read_json(path, files::SMALL);
-    let card: MemberCard = card.context("--member takes the member.json that 'quorate init' wrote")?;
+    let card: MemberCard =
+        card.context("--member takes the member.json that 'quorate init' wrote")?;
     config::check_hint(&card).map_err(|cause| FileError::new(path, cause))?;
     Ok(card)
 }
@@ -130,7 +147,11 @@ fn new(args: New, out: &Output) -> Result<()> {
         "{} already exists, and is never overwritten; choose another name",
         path.display()
     );
-    let cards = args.members.iter().map(|card| read_card(card)).collect::<Result<_, _>>()?;
+    let cards = args
+        .members
+        .iter()
+        .map(|card| read_card(card))
+        .collect::<Result<_, _>>()?;
     let genesis = found(args.name, args.testing, cards, args.assets, args.funds)?;
     files::write_json(path, genesis.file())?;
     out.note(format_args!(
@@ -163,11 +184,17 @@ fn sign(path: &Path, dir: &Path, out: &Output) -> Result<()> {
     }
     let mut file = genesis.file().clone();
     file.signatures.retain(|signed| signed.key != public);
-    file.signatures.push(Signed { key: public, signature: key.sign(&genesis.endorsement()) });
+    file.signatures.push(Signed {
+        key: public,
+        signature: key.sign(&genesis.endorsement()),
+    });
     let signed = Genesis::new(file)?;
     files::write_json(path, signed.file())?;
     files::write_json(&copy, signed.file())?;
-    out.note(format_args!("Signed as {name}, and copied the file to {}.\n", copy.display()));
+    out.note(format_args!(
+        "Signed as {name}, and copied the file to {}.\n",
+        copy.display()
+    ));
     describe(&signed, out)
 }
 
@@ -176,9 +203,14 @@ fn describe(genesis: &Genesis, out: &Output) -> Result<()> {
     let (count, quorum, faults) = (set.len(), set.quorum(), set.faults_tolerated());
     let mut cards: Vec<_> = file.validators.iter().collect();
     cards.sort_by_key(|card| &card.name);
-    let has_signed = |card: &MemberCard| file.signatures.iter().any(|signed| signed.key == card.key);
+    let has_signed =
+        |card: &MemberCard| file.signatures.iter().any(|signed| signed.key == card.key);
     let names = |signed: bool| -> Vec<&str> {
-        cards.iter().filter(|card| has_signed(card) == signed).map(|card| card.name.as_str()).collect()
+        cards
+            .iter()
+            .filter(|card| has_signed(card) == signed)
+            .map(|card| card.name.as_str())
+            .collect()
     };
     let json = json!({
         "name": file.name,
@@ -194,7 +226,12 @@ fn describe(genesis: &Genesis, out: &Output) -> Result<()> {
 
     let members = cards.iter().map(|card| {
         let signed = if has_signed(card) { "yes" } else { "no" };
-        [card.name.to_string(), signed.into(), card.key.to_string(), card.address.clone()]
+        [
+            card.name.to_string(),
+            signed.into(),
+            card.key.to_string(),
+            card.address.clone(),
+        ]
     });
     let mut parts = vec![
         format!(
@@ -206,7 +243,11 @@ fn describe(genesis: &Genesis, out: &Output) -> Result<()> {
     ];
     if !genesis.assets().is_empty() {
         let assets = genesis.assets().iter().map(|asset| {
-            [asset.code.to_string(), asset.supply.to_amount(asset.decimals), asset.issuer.to_string()]
+            [
+                asset.code.to_string(),
+                asset.supply.to_amount(asset.decimals),
+                asset.issuer.to_string(),
+            ]
         });
         parts.push(table(["asset", ">supply", "issuer"], assets));
     }
@@ -214,7 +255,9 @@ fn describe(genesis: &Genesis, out: &Output) -> Result<()> {
         parts.push("It takes four validators to tolerate one that lies.".into());
     }
     if file.created_at > jiff::Timestamp::now() {
-        parts.push("created_at is in the future: until then, the ledger's time stands still there.".into());
+        parts.push(
+            "created_at is in the future: until then, the ledger's time stands still there.".into(),
+        );
     }
     if file.testing {
         parts.push("This is a test network: its nodes may be told to misbehave.".into());

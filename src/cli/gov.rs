@@ -133,7 +133,9 @@ enum Proposed {
 }
 
 fn setting(text: &str) -> Result<(String, u64), &'static str> {
-    let pair = text.split_once('=').and_then(|(name, value)| Some((name.into(), value.parse().ok()?)));
+    let pair = text
+        .split_once('=')
+        .and_then(|(name, value)| Some((name.into(), value.parse().ok()?)));
     pair.ok_or("write a name and a whole number, such as view_timeout_ms=2000")
 }
 
@@ -146,33 +148,64 @@ impl Proposed {
         };
         Ok(match self {
             Self::AddValidator { card: path } => {
-                let MemberCard { name, key, admin, address } = card(path)?;
-                Change::AddValidator { name, key, admin, address }
+                let MemberCard {
+                    name,
+                    key,
+                    admin,
+                    address,
+                } = card(path)?;
+                Change::AddValidator {
+                    name,
+                    key,
+                    admin,
+                    address,
+                }
             }
             Self::ReplaceKey { card: path } => {
-                let MemberCard { name, key, address, .. } = card(path)?;
+                let MemberCard {
+                    name, key, address, ..
+                } = card(path)?;
                 Change::ReplaceKey { name, key, address }
             }
             Self::Set { mut values } => {
                 values.sort();
                 let mut params = client.governance().await?.governance.params;
-                values.iter().try_for_each(|(name, value)| params.set(name, *value)).map_err(Exit::usage)?;
+                values
+                    .iter()
+                    .try_for_each(|(name, value)| params.set(name, *value))
+                    .map_err(Exit::usage)?;
                 params.check().map_err(|cause| anyhow!(cause))?;
                 Change::SetParams { values }
             }
             Self::RemoveValidator { name } => Change::RemoveValidator { name },
             Self::ReplaceAdmin { name, admin } => Change::ReplaceAdmin { name, admin },
-            Self::AddObserver { name, node_key } => Change::AddObserver { name, key: node_key },
+            Self::AddObserver { name, node_key } => Change::AddObserver {
+                name,
+                key: node_key,
+            },
             Self::RemoveObserver { name } => Change::RemoveObserver { name },
-            Self::RegisterAsset { code, decimals, issuer } => {
-                Change::RegisterAsset { code, decimals, issuer }
-            }
+            Self::RegisterAsset {
+                code,
+                decimals,
+                issuer,
+            } => Change::RegisterAsset {
+                code,
+                decimals,
+                issuer,
+            },
             Self::Freeze { account } => Change::Freeze { account },
             Self::Unfreeze { account } => Change::Unfreeze { account },
             Self::Upgrade { protocol_version } => {
-                let next = client.governance().await?.governance.protocol_version.saturating_add(1);
+                let next = client
+                    .governance()
+                    .await?
+                    .governance
+                    .protocol_version
+                    .saturating_add(1);
                 if protocol_version != next {
-                    return Err(anyhow!("the version rises by one at a time, and the next is {next}"));
+                    return Err(anyhow!(
+                        "the version rises by one at a time, and the next is {next}"
+                    ));
                 }
                 Change::Upgrade { protocol_version }
             }
@@ -185,27 +218,49 @@ pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
         Action::Propose { change, signing } => {
             let session = signing.start(out).await?;
             let change = Box::new(change.change(&session.courier.client).await?);
-            let operation = Operation::Propose { by: session.from, change };
-            let Some(entry) = session.commit(vec![operation]).await? else { return Ok(()) };
+            let operation = Operation::Propose {
+                by: session.from,
+                change,
+            };
+            let Some(entry) = session.commit(vec![operation]).await? else {
+                return Ok(());
+            };
             announce(&session.courier, &entry, None).await
         }
         Action::Approve { id, signing } => {
             let session = signing.start(out).await?;
-            let proposals = session.courier.client.governance().await?.governance.proposals;
+            let proposals = session
+                .courier
+                .client
+                .governance()
+                .await?
+                .governance
+                .proposals;
             let proposal = proposals.iter().find(|proposal| proposal.id == id).with_context(|| {
                 format!("proposal {id} is not open: it may have passed or expired; see 'quorate gov list'")
             })?;
-            out.note(format_args!("Proposal {id} is to {}.", words::change(&proposal.change)));
-            let operation = Operation::Approve { by: session.from, proposal: id };
-            let Some(entry) = session.commit(vec![operation]).await? else { return Ok(()) };
+            out.note(format_args!(
+                "Proposal {id} is to {}.",
+                words::change(&proposal.change)
+            ));
+            let operation = Operation::Approve {
+                by: session.from,
+                proposal: id,
+            };
+            let Some(entry) = session.commit(vec![operation]).await? else {
+                return Ok(());
+            };
             announce(&session.courier, &entry, Some(id)).await
         }
         Action::List { connection } => {
             let reply = connection.connect(out).await?.governance().await?;
             // An idle chain's time stands still, and the next block's will be the present.
             let (mut governance, now) = (reply.governance, reply.time_ms.max(now_ms()));
-            governance.proposals.retain(|proposal| proposal.expires_at_ms > now);
-            let describe = |p: &Proposal| merge(json!(p), json!({ "words": words::change(&p.change) }));
+            governance
+                .proposals
+                .retain(|proposal| proposal.expires_at_ms > now);
+            let describe =
+                |p: &Proposal| merge(json!(p), json!({ "words": words::change(&p.change) }));
             let proposals: Vec<_> = governance.proposals.iter().map(describe).collect();
             let needed = quorum(governance.members.len());
             let more = json!({ "height": reply.height, "quorum": needed, "proposals": proposals });
@@ -217,9 +272,12 @@ pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
 /// Says where the proposal stands after a committed proposal or approval.
 async fn announce(courier: &Courier<'_>, entry: &Entry, id: Option<u64>) -> Result<()> {
     let Ok(reply) = courier.client.governance().await else {
-        return courier.announce(entry, json!({ "proposal": id }), "See 'quorate gov list'.").await;
+        return courier
+            .announce(entry, json!({ "proposal": id }), "See 'quorate gov list'.")
+            .await;
     };
-    let is_it = |proposal: &&Proposal| Some(proposal.id) == id || Some(proposal.transaction) == entry.hash;
+    let is_it =
+        |proposal: &&Proposal| Some(proposal.id) == id || Some(proposal.transaction) == entry.hash;
     let open = reply.governance.proposals.iter().find(is_it);
     let remark = match open {
         Some(proposal) => format!(
@@ -229,13 +287,18 @@ async fn announce(courier: &Courier<'_>, entry: &Entry, id: Option<u64>) -> Resu
         ),
         None => "The proposal has passed.".into(),
     };
-    let more = json!({ "proposal": open.map(|proposal| proposal.id).or(id), "passed": open.is_none() });
+    let more =
+        json!({ "proposal": open.map(|proposal| proposal.id).or(id), "passed": open.is_none() });
     courier.announce(entry, more, &remark).await
 }
 
 fn tally(proposal: &Proposal, governance: &Governance) -> String {
     let (given, needed) = (&proposal.approvals, quorum(governance.members.len()));
-    format!("approved by {} ({} of the {needed} needed)", words::list(given), given.len())
+    format!(
+        "approved by {} ({} of the {needed} needed)",
+        words::list(given),
+        given.len()
+    )
 }
 
 fn list(governance: &Governance) -> String {
@@ -253,17 +316,40 @@ fn list(governance: &Governance) -> String {
     if parts.is_empty() {
         parts.push("No proposal is open.".into());
     }
-    let members = [("validator", &governance.members), ("joining", &governance.joining)];
+    let members = [
+        ("validator", &governance.members),
+        ("joining", &governance.joining),
+    ];
     let members = members.into_iter().flat_map(|(role, members)| {
-        members.iter().map(move |m| [m.name.to_string(), role.into(), m.key.to_string(), m.admin.to_string()])
+        members.iter().map(move |m| {
+            [
+                m.name.to_string(),
+                role.into(),
+                m.key.to_string(),
+                m.admin.to_string(),
+            ]
+        })
     });
     let observers = (governance.observers.iter()).map(|observer| {
-        [observer.name.to_string(), "observer".into(), observer.key.to_string(), String::new()]
+        [
+            observer.name.to_string(),
+            "observer".into(),
+            observer.key.to_string(),
+            String::new(),
+        ]
     });
-    parts.push(table(["name", "role", "node key", "admin"], members.chain(observers)));
-    let settings =
-        merge(json!(governance.params), json!({ "protocol_version": governance.protocol_version }));
+    parts.push(table(
+        ["name", "role", "node key", "admin"],
+        members.chain(observers),
+    ));
+    let settings = merge(
+        json!(governance.params),
+        json!({ "protocol_version": governance.protocol_version }),
+    );
     let settings = settings.as_object().into_iter().flatten();
-    parts.push(table(["setting", ">value"], settings.map(|(name, value)| [name.clone(), value.to_string()])));
+    parts.push(table(
+        ["setting", ">value"],
+        settings.map(|(name, value)| [name.clone(), value.to_string()]),
+    ));
     parts.join("\n\n")
 }

@@ -46,7 +46,9 @@ enum Action {
         deadline: times::Future,
     },
     /// As the payee, take all or part of a hold before its deadline; the rest returns to the payer
-    #[command(after_help = "Example:\n  quorate hold capture 4 --key bob.key --payer qr1... --amount 280")]
+    #[command(
+        after_help = "Example:\n  quorate hold capture 4 --key bob.key --payer qr1... --amount 280"
+    )]
     Capture {
         /// The hold's id
         id: u64,
@@ -72,32 +74,79 @@ pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
     let session = args.signing.start(out).await?;
     let (courier, by, reference) = (&session.courier, session.from, args.reference.text());
     match args.action {
-        Action::Create { to, money, deadline } => {
+        Action::Create {
+            to,
+            money,
+            deadline,
+        } => {
             let deadline_ms = deadline.time_ms(courier.client.time_ms());
             let (asset, units) = money.read(&courier.assets)?;
-            let hold = Operation::Hold { from: by, to, asset, units, deadline_ms, reference };
-            let Some(entry) = session.commit(vec![hold]).await? else { return Ok(()) };
-            let id = entry.outcome.iter().flat_map(|outcome| &outcome.movements).map(|m| m.seq).next();
-            let remark = id.map(|id| format!("The hold's id is {id}.")).unwrap_or_default();
-            courier.announce(&entry, json!({ "hold": id }), &remark).await
+            let hold = Operation::Hold {
+                from: by,
+                to,
+                asset,
+                units,
+                deadline_ms,
+                reference,
+            };
+            let Some(entry) = session.commit(vec![hold]).await? else {
+                return Ok(());
+            };
+            let id = entry
+                .outcome
+                .iter()
+                .flat_map(|outcome| &outcome.movements)
+                .map(|m| m.seq)
+                .next();
+            let remark = id
+                .map(|id| format!("The hold's id is {id}."))
+                .unwrap_or_default();
+            courier
+                .announce(&entry, json!({ "hold": id }), &remark)
+                .await
         }
         Action::Capture { id, payer, amount } => {
             let account = courier.client.account(payer).await?.account;
-            let hold = account.into_iter().flat_map(|account| account.holds).find(|hold| hold.id == id);
+            let hold = account
+                .into_iter()
+                .flat_map(|account| account.holds)
+                .find(|hold| hold.id == id);
             let hold = hold.with_context(|| {
-                format!("{}; 'quorate account show {payer}' lists them", Reason::UnknownHold.message())
+                format!(
+                    "{}; 'quorate account show {payer}' lists them",
+                    Reason::UnknownHold.message()
+                )
             })?;
             let units = match amount {
                 Some(amount) => courier.assets.read(&amount, hold.asset.as_str())?.1,
                 None => hold.units,
             };
-            let capture = Operation::Capture { by, payer, hold: id, units, reference };
-            let Some(entry) = session.commit(vec![capture]).await? else { return Ok(()) };
-            courier.announce(&entry, json!({}), &words::capture(units, &hold, &courier.assets)).await
+            let capture = Operation::Capture {
+                by,
+                payer,
+                hold: id,
+                units,
+                reference,
+            };
+            let Some(entry) = session.commit(vec![capture]).await? else {
+                return Ok(());
+            };
+            courier
+                .announce(
+                    &entry,
+                    json!({}),
+                    &words::capture(units, &hold, &courier.assets),
+                )
+                .await
         }
         Action::Release { id, payer } => {
             session
-                .run(vec![Operation::Release { by, payer: payer.unwrap_or(by), hold: id, reference }])
+                .run(vec![Operation::Release {
+                    by,
+                    payer: payer.unwrap_or(by),
+                    hold: id,
+                    reference,
+                }])
                 .await
         }
     }

@@ -61,9 +61,13 @@ pub(super) fn create_home(
     address: &Multiaddr,
     rpc_listen: Option<SocketAddr>,
 ) -> Result<PublicKey> {
-    fs::create_dir_all(dir).with_context(|| format!("cannot create the folder {}", dir.display()))?;
+    fs::create_dir_all(dir)
+        .with_context(|| format!("cannot create the folder {}", dir.display()))?;
     let _lock = home::lock(dir, "choose another --home")?;
-    if let Some(found) = [home::KEY, home::CONFIG, home::DATA].iter().find(|name| dir.join(name).exists()) {
+    if let Some(found) = [home::KEY, home::CONFIG, home::DATA]
+        .iter()
+        .find(|name| dir.join(name).exists())
+    {
         bail!(
             "{} already holds {found}, and a home is never overwritten; choose another --home",
             dir.display()
@@ -81,20 +85,39 @@ pub(super) fn create_home(
 
 /// The public address may be a name or a gateway's, so only a loopback address is bound as it is.
 fn listeners(address: &Multiaddr) -> (Multiaddr, SocketAddr) {
-    let port = address.iter().find_map(|part| if let Protocol::Tcp(port) = part { Some(port) } else { None });
+    let port = address.iter().find_map(|part| {
+        if let Protocol::Tcp(port) = part {
+            Some(port)
+        } else {
+            None
+        }
+    });
     let port = port.unwrap_or(7500);
     let host = match address.iter().next() {
         Some(Protocol::Ip4(ip)) if ip.is_loopback() => Protocol::Ip4(ip),
         Some(Protocol::Ip6(ip)) if ip.is_loopback() => Protocol::Ip6(ip),
-        Some(Protocol::Ip6(_) | Protocol::Dns6(_)) => Protocol::Ip6(std::net::Ipv6Addr::UNSPECIFIED),
+        Some(Protocol::Ip6(_) | Protocol::Dns6(_)) => {
+            Protocol::Ip6(std::net::Ipv6Addr::UNSPECIFIED)
+        }
         _ => Protocol::Ip4(Ipv4Addr::UNSPECIFIED),
     };
-    let rpc_port = port.checked_sub(PORT_GAP).filter(|port| *port >= 1024).unwrap_or(7400);
-    (Multiaddr::from(host).with(Protocol::Tcp(port)), (Ipv4Addr::LOCALHOST, rpc_port).into())
+    let rpc_port = port
+        .checked_sub(PORT_GAP)
+        .filter(|port| *port >= 1024)
+        .unwrap_or(7400);
+    (
+        Multiaddr::from(host).with(Protocol::Tcp(port)),
+        (Ipv4Addr::LOCALHOST, rpc_port).into(),
+    )
 }
 
 pub(super) fn run(args: Args, out: &Output) -> Result<()> {
-    let Args { home: dir, name, address, .. } = args;
+    let Args {
+        home: dir,
+        name,
+        address,
+        ..
+    } = args;
     let is_wildcard = |part| match part {
         Protocol::Ip4(ip) => ip.is_unspecified(),
         Protocol::Ip6(ip) => ip.is_unspecified(),
@@ -105,7 +128,11 @@ pub(super) fn run(args: Args, out: &Output) -> Result<()> {
             "warning: --address is what the others dial, and a wildcard leads them to their own machines",
         );
     }
-    let genesis = args.genesis.as_deref().map(home::read_dialable_genesis).transpose()?;
+    let genesis = args
+        .genesis
+        .as_deref()
+        .map(home::read_dialable_genesis)
+        .transpose()?;
     let key = create_home(&dir, &name, &address, args.rpc_listen)?;
     if let Some(genesis) = &genesis {
         files::write_json(&dir.join(home::GENESIS), genesis.file())?;
@@ -149,7 +176,11 @@ mod tests {
     #[test]
     fn a_node_listens_where_its_address_can_reach_it() {
         for (address, listen, rpc_port) in [
-            ("/dns4/north.example/tcp/7500", "/ip4/0.0.0.0/tcp/7500", 7400),
+            (
+                "/dns4/north.example/tcp/7500",
+                "/ip4/0.0.0.0/tcp/7500",
+                7400,
+            ),
             ("/ip4/127.0.0.1/tcp/9101", "/ip4/127.0.0.1/tcp/9101", 9001),
             ("/ip6/2001:db8::1/tcp/443", "/ip6/::/tcp/443", 7400),
         ] {

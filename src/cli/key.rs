@@ -35,11 +35,17 @@ pub(super) fn run(args: Args, out: &Output) -> Result<()> {
         Action::New { file } => {
             let key = SecretKey::generate()?;
             files::write_key(&file, &key)?;
-            out.note(format_args!("Wrote {}. Keep it secret, and keep a copy. Its address:", file.display()));
+            out.note(format_args!(
+                "Wrote {}. Keep it secret, and keep a copy. Its address:",
+                file.display()
+            ));
             (key, file)
         }
         Action::Show { file } => (files::read_key(&file)?, file),
     };
     let address = key.public();
-    out.print(json!({ "address": address, "file": file.to_string_lossy() }), address)
+    out.print(
+        json!({ "address": address, "file": file.to_string_lossy() }),
+        address,
+    )
 }

@@ -130,7 +130,9 @@ fn run(command: Command, out: &Output) -> Result<()> {
 
 /// Runs an asynchronous command on this thread.
 fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
     let runtime = runtime.context("cannot start the asynchronous runtime")?;
     let result = runtime.block_on(command);
     // A name lookup that hangs must not keep the process.
@@ -150,9 +152,15 @@ pub fn run_command_line() -> ExitCode {
             if !error.use_stderr() {
                 return ExitCode::SUCCESS;
             }
-            let json = std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
+            let json = std::env::args_os()
+                .take_while(|arg| arg != "--")
+                .any(|arg| arg == "--json");
             let text = error.to_string();
-            let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+            let cause = text
+                .split("\n\n")
+                .next()
+                .unwrap_or_default()
+                .trim_start_matches("error: ");
             Output::new(json).fail_silently(&Exit::usage(cause))
         }
     }
@@ -167,7 +175,11 @@ mod tests {
         fn check(command: &clap::Command) {
             assert!(command.get_about().is_some(), "{command} has no help");
             for arg in command.get_arguments() {
-                assert!(arg.get_help().is_some(), "{} of {command} has no help", arg.get_id());
+                assert!(
+                    arg.get_help().is_some(),
+                    "{} of {command} has no help",
+                    arg.get_id()
+                );
             }
             command.get_subcommands().for_each(check);
         }

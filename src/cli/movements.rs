@@ -27,20 +27,39 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
-    let Args { address, after, limit, connection } = args;
+    let Args {
+        address,
+        after,
+        limit,
+        connection,
+    } = args;
     let client = connection.connect(out).await?;
     let account = client.account(address).await?.account;
-    ensure!(account.is_some(), "{address} has no account, so it has no movements");
-    let after = after.unwrap_or(account.map_or(0, |account| account.movements).saturating_sub(limit));
+    ensure!(
+        account.is_some(),
+        "{address} has no account, so it has no movements"
+    );
+    let after = after.unwrap_or(
+        account
+            .map_or(0, |account| account.movements)
+            .saturating_sub(limit),
+    );
     let page = client.movements(address, after, limit as usize).await?;
     let assets = Assets::fetch(&client).await?;
     let (total, height) = (page.total, page.height);
     let text = match page.movements.last().map(|line| line.seq) {
         None => format!("No movements to show; the account has had {total} up to block {height}."),
         Some(last) => {
-            let more = if last < total { format!(" For more, add --after {last}") } else { String::new() };
+            let more = if last < total {
+                format!(" For more, add --after {last}")
+            } else {
+                String::new()
+            };
             let lines = lines(&page.movements, &assets);
-            format!("{lines}\n\nThese are {} to {last} of {total}, at block {height}.{more}", after + 1)
+            format!(
+                "{lines}\n\nThese are {} to {last} of {total}, at block {height}.{more}",
+                after + 1
+            )
         }
     };
     out.print(&page, text)
@@ -53,9 +72,21 @@ fn lines(lines: &[Line], assets: &Assets) -> String {
             times::show(line.time_ms / 1_000 * 1_000),
             assets.change(line.asset, line.delta),
             assets.money(line.asset, line.balance_after),
-            line.counterparty.map(|other| other.to_string()).unwrap_or_default(),
+            line.counterparty
+                .map(|other| other.to_string())
+                .unwrap_or_default(),
             line.reference.clone(),
         ]
     };
-    table([">seq", "time", ">change", ">balance", "counterparty", "reference"], lines.iter().map(row))
+    table(
+        [
+            ">seq",
+            "time",
+            ">change",
+            ">balance",
+            "counterparty",
+            "reference",
+        ],
+        lines.iter().map(row),
+    )
 }

@@ -23,12 +23,20 @@ pub(super) struct Exit {
 impl Exit {
     /// Status 2: the arguments make no sense together.
     pub fn usage(message: impl Display) -> anyhow::Error {
-        Self { status: 2, message: message.to_string() }.into()
+        Self {
+            status: 2,
+            message: message.to_string(),
+        }
+        .into()
     }
 
     /// Status 3: signed bytes have left and may yet pay. The message gives the command that finds out.
     pub fn unknown(message: impl Display) -> anyhow::Error {
-        Self { status: 3, message: message.to_string() }.into()
+        Self {
+            status: 3,
+            message: message.to_string(),
+        }
+        .into()
     }
 }
 
@@ -40,7 +48,10 @@ pub(super) struct Output {
 
 impl Output {
     pub fn new(json: bool) -> Self {
-        Self { json, printed: AtomicBool::new(false) }
+        Self {
+            json,
+            printed: AtomicBool::new(false),
+        }
     }
 
     pub fn is_json(&self) -> bool {
@@ -49,7 +60,11 @@ impl Output {
 
     /// Prints the command's result, once. If the command then fails, this stays its one JSON value.
     pub fn print(&self, json: impl Serialize, text: impl Display) -> Result<()> {
-        let text = if self.json { serde_json::to_string_pretty(&json)? } else { tame(&text.to_string()) };
+        let text = if self.json {
+            serde_json::to_string_pretty(&json)?
+        } else {
+            tame(&text.to_string())
+        };
         self.printed.store(true, Ordering::Relaxed);
         match writeln!(io::stdout().lock(), "{}", text.trim_end()) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
@@ -71,13 +86,16 @@ impl Output {
 
     /// A bar on standard error, drawn only on a terminal and cleared when dropped.
     pub fn progress(&self, total: u64, what: &'static str) -> ProgressBar {
-        let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} {msg}, {eta} left");
+        let style =
+            ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} {msg}, {eta} left");
         let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
         ProgressBar::new(total).with_style(style).with_message(what)
     }
 
     pub fn finish(&self, result: Result<()>) -> ExitCode {
-        let Err(error) = result else { return ExitCode::SUCCESS };
+        let Err(error) = result else {
+            return ExitCode::SUCCESS;
+        };
         self.note(format_args!("error: {error:#}"));
         self.fail_silently(&error)
     }
@@ -86,7 +104,10 @@ impl Output {
     pub fn fail_silently(&self, error: &anyhow::Error) -> ExitCode {
         let status = error.downcast_ref::<Exit>().map_or(1, |exit| exit.status);
         if self.json && !self.printed.load(Ordering::Relaxed) {
-            let _ = self.print(json!({ "error": format!("{error:#}"), "exit_status": status }), "");
+            let _ = self.print(
+                json!({ "error": format!("{error:#}"), "exit_status": status }),
+                "",
+            );
         }
         ExitCode::from(status)
     }
@@ -100,7 +121,10 @@ fn is_hostile(c: char) -> bool {
 
 /// The last guard for whole messages, which may quote a file or a node.
 fn tame(text: &str) -> String {
-    let lines: Vec<_> = text.split('\n').map(|line| Escaped(line).to_string()).collect();
+    let lines: Vec<_> = text
+        .split('\n')
+        .map(|line| Escaped(line).to_string())
+        .collect();
     lines.join("\n")
 }
 
@@ -109,8 +133,13 @@ pub(super) struct Escaped<'a>(pub &'a str);
 
 impl Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (self.0.chars())
-            .try_for_each(|c| if is_hostile(c) { c.escape_default().fmt(f) } else { f.write_char(c) })
+        (self.0.chars()).try_for_each(|c| {
+            if is_hostile(c) {
+                c.escape_default().fmt(f)
+            } else {
+                f.write_char(c)
+            }
+        })
     }
 }
 
@@ -120,10 +149,16 @@ pub(super) fn table<const N: usize>(
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
     let titles = headings.map(|heading| heading.trim_start_matches('>').to_owned());
-    let cells = rows.into_iter().map(|row| row.map(|cell| Escaped(&cell).to_string()));
+    let cells = rows
+        .into_iter()
+        .map(|row| row.map(|cell| Escaped(&cell).to_string()));
     let rows: Vec<_> = [titles].into_iter().chain(cells).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
     let line = |row: &[String; N]| {
         let cells: [String; N] = std::array::from_fn(|column| {
             let (cell, width) = (&row[column], widths[column]);
@@ -151,6 +186,9 @@ mod tests {
     #[test]
     fn a_table_lines_up_its_columns() {
         let rows = [["USD", "12.50"], ["GOLD", "1000.00"]].map(|row| row.map(String::from));
-        assert_eq!(table(["asset", ">amount"], rows), "asset   amount\nUSD      12.50\nGOLD   1000.00");
+        assert_eq!(
+            table(["asset", ">amount"], rows),
+            "asset   amount\nUSD      12.50\nGOLD   1000.00"
+        );
     }
 }

@@ -27,17 +27,38 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
-    let Args { hash, out: path, checkpoint, connection } = args;
+    let Args {
+        hash,
+        out: path,
+        checkpoint,
+        connection,
+    } = args;
     files::check_writable(&path)?;
-    let receipt = connection.connect(out).await?.receipt(hash, checkpoint).await?.ok_or_else(|| {
-        Exit::unknown(format_args!(
-            "no node that answered has {hash} in a block, so there is no receipt yet\n\
+    let receipt = connection
+        .connect(out)
+        .await?
+        .receipt(hash, checkpoint)
+        .await?
+        .ok_or_else(|| {
+            Exit::unknown(format_args!(
+                "no node that answered has {hash} in a block, so there is no receipt yet\n\
              To find out more:  quorate tx show {hash}{}",
-            connection.flags()
-        ))
-    })?;
+                connection.flags()
+            ))
+        })?;
     files::write_json(&path, &receipt)?;
-    let entry = Entry::in_block(hash, receipt.inclusion.header.height, receipt.inclusion.outcome.failure);
-    let text = format!("Wrote {}, which proves that {hash} {}", path.display(), words::fate(&entry));
-    out.print(merge(json!(entry), json!({ "receipt": path.to_string_lossy() })), text)
+    let entry = Entry::in_block(
+        hash,
+        receipt.inclusion.header.height,
+        receipt.inclusion.outcome.failure,
+    );
+    let text = format!(
+        "Wrote {}, which proves that {hash} {}",
+        path.display(),
+        words::fate(&entry)
+    );
+    out.print(
+        merge(json!(entry), json!({ "receipt": path.to_string_lossy() })),
+        text,
+    )
 }

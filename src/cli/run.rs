@@ -17,12 +17,14 @@ use crate::{
 
 /// Run a node until Ctrl-C or SIGTERM
 #[derive(clap::Args)]
-#[command(after_help = "The log goes to standard error, as JSON lines with --json. The settings are in the \
+#[command(
+    after_help = "The log goes to standard error, as JSON lines with --json. The settings are in the \
 home's config.toml.
 
 Examples:
   quorate run --home north
-  quorate run --home north --restored")]
+  quorate run --home north --restored"
+)]
 pub(super) struct Args {
     /// The node's home, from 'quorate init' or 'quorate devnet'
     #[arg(long, value_name = "DIR", env = "QUORATE_HOME")]
@@ -45,19 +47,22 @@ pub(super) struct Args {
 
 fn start_log(level: Level, json: bool) -> Result<()> {
     let filter = match std::env::var("QUORATE_LOG") {
-        Ok(filter) => {
-            EnvFilter::try_new(filter).context("QUORATE_LOG is not a filter such as 'quorate=debug'")?
-        }
+        Ok(filter) => EnvFilter::try_new(filter)
+            .context("QUORATE_LOG is not a filter such as 'quorate=debug'")?,
         // The libraries' warnings are about single connections, which the node reports in its own words.
         Err(_) => EnvFilter::new(format!("error,quorate={}", tracing::Level::from(level))),
     };
     // Reporting a failed write would panic, on the very stream that failed.
-    let log =
-        tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).log_internal_errors(false);
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(io::stderr)
+        .log_internal_errors(false);
     let started = if json {
         log.json().flatten_event(true).try_init()
     } else {
-        log.with_ansi(io::stderr().is_terminal()).with_target(false).try_init()
+        log.with_ansi(io::stderr().is_terminal())
+            .with_target(false)
+            .try_init()
     };
     started.map_err(|error| anyhow!("cannot start the log: {error}"))
 }
@@ -67,11 +72,20 @@ fn stop_when_input_closes() -> io::Result<()> {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
         let _ = kill_process(getpid(), Signal::TERM);
     };
-    std::thread::Builder::new().name("supervised".into()).spawn(watch).map(drop)
+    std::thread::Builder::new()
+        .name("supervised".into())
+        .spawn(watch)
+        .map(drop)
 }
 
 pub(super) fn run(args: Args, out: &Output) -> Result<()> {
-    let Args { home, restored, vote_without_journal, misbehave, supervised } = args;
+    let Args {
+        home,
+        restored,
+        vote_without_journal,
+        misbehave,
+        supervised,
+    } = args;
     let home = Home::open(&home)?;
     ensure!(
         misbehave.is_none() || home.genesis.file().testing,
@@ -83,7 +97,14 @@ pub(super) fn run(args: Args, out: &Output) -> Result<()> {
     if supervised {
         stop_when_input_closes().context("cannot watch standard input")?;
     }
-    match node::run(home, Options { restored, vote_without_journal, misbehave }) {
+    match node::run(
+        home,
+        Options {
+            restored,
+            vote_without_journal,
+            misbehave,
+        },
+    ) {
         // The last line matters most, so it too must be one that a collector can parse.
         Err(error) if json => {
             tracing::error!("{error:#}");

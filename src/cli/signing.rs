@@ -7,7 +7,9 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Context, Result, anyhow};
 use serde_json::{Value, json};
 
-use super::{Connection, Exit, Output, assets::Assets, times, transaction_file::TransactionFile, words};
+use super::{
+    Connection, Exit, Output, assets::Assets, times, transaction_file::TransactionFile, words,
+};
 use crate::{
     api::{Entry, Standing},
     client::{self, Client},
@@ -35,13 +37,18 @@ impl Signers {
     /// The account, and the keys, of which there is at least one.
     pub fn read(&self) -> Result<(Address, Vec<SecretKey>)> {
         let keys = read_keys(&self.key)?;
-        let first = keys.first().ok_or_else(|| Exit::usage("give the key to sign with: --key FILE"))?;
+        let first = keys
+            .first()
+            .ok_or_else(|| Exit::usage("give the key to sign with: --key FILE"))?;
         Ok((self.from.unwrap_or(first.public().into()), keys))
     }
 }
 
 pub(super) fn read_keys(paths: &[PathBuf]) -> Result<Vec<SecretKey>> {
-    Ok(paths.iter().map(|path| files::read_key(path)).collect::<Result<_, _>>()?)
+    Ok(paths
+        .iter()
+        .map(|path| files::read_key(path))
+        .collect::<Result<_, _>>()?)
 }
 
 /// The options of a command that makes one transaction.
@@ -84,18 +91,34 @@ impl<'a> Courier<'a> {
         receipt: Option<&'a PathBuf>,
         out: &'a Output,
     ) -> Result<Self> {
-        receipt.map(|path| files::check_writable(path)).transpose()?;
+        receipt
+            .map(|path| files::check_writable(path))
+            .transpose()?;
         let client = connection.connect(out).await?;
-        Ok(Self { assets: Assets::fetch(&client).await?, out, client, connection, receipt })
+        Ok(Self {
+            assets: Assets::fetch(&client).await?,
+            out,
+            client,
+            connection,
+            receipt,
+        })
     }
 
     /// Stops with status 1 if the ledger would reject the transaction, while nothing has left.
     pub async fn check(&self, transaction: &Transaction) -> Result<()> {
-        let Err(error) = self.client.check(transaction).await else { return Ok(()) };
+        let Err(error) = self.client.check(transaction).await else {
+            return Ok(());
+        };
         if let (client::Error::Refused { reason, message }, true) = (&error, self.out.is_json()) {
             let entry = Entry::rejected(Some(transaction.hash()), *reason);
-            let entry = Entry { message: Some(message.clone()), ..entry };
-            self.out.report(merge(json!(entry), json!({ "error": message, "exit_status": 1 })), "");
+            let entry = Entry {
+                message: Some(message.clone()),
+                ..entry
+            };
+            self.out.report(
+                merge(json!(entry), json!({ "error": message, "exit_status": 1 })),
+                "",
+            );
         }
         Err(error).context("nothing was sent")
     }
@@ -106,7 +129,8 @@ impl<'a> Courier<'a> {
         let interrupted = async {
             let remind = async {
                 tokio::time::sleep(QUIET).await;
-                self.out.note(format_args!("Waiting for transaction {hash} ..."));
+                self.out
+                    .note(format_args!("Waiting for transaction {hash} ..."));
                 std::future::pending().await
             };
             tokio::select! { () = interrupt() => {}, () = remind => {} }
@@ -115,7 +139,9 @@ impl<'a> Courier<'a> {
             entry = self.client.send(transaction) => entry,
             () = interrupted => Entry::new(Some(hash), Standing::Unknown),
         };
-        entry.transaction.get_or_insert_with(|| transaction.body().clone());
+        entry
+            .transaction
+            .get_or_insert_with(|| transaction.body().clone());
         entry
     }
 
@@ -141,21 +167,40 @@ impl<'a> Courier<'a> {
         }
         if self.out.is_json() {
             let status = if entry.is_final { 1 } else { 3 };
-            self.out.report(merge(json!(entry), json!({ "error": message, "exit_status": status })), "");
+            self.out.report(
+                merge(
+                    json!(entry),
+                    json!({ "error": message, "exit_status": status }),
+                ),
+                "",
+            );
         }
-        Err(if entry.is_final { anyhow!(message) } else { Exit::unknown(message) })
+        Err(if entry.is_final {
+            anyhow!(message)
+        } else {
+            Exit::unknown(message)
+        })
     }
 
     /// Tells of a committed transaction. Nothing that goes wrong here may look like a failure to pay.
     pub async fn announce(&self, entry: &Entry, more: Value, remark: &str) -> Result<()> {
         let hash = entry.hash.unwrap_or_default();
         let mut lines = vec![format!("Transaction {hash} {}", words::fate(entry))];
-        lines.extend(entry.transaction.as_ref().map(|body| words::deeds(body, &self.assets)));
+        lines.extend(
+            entry
+                .transaction
+                .as_ref()
+                .map(|body| words::deeds(body, &self.assets)),
+        );
         lines.extend((!remark.is_empty()).then(|| remark.into()));
         let mut value = merge(json!(entry), more);
         if let Some(path) = self.receipt {
             let saved = async {
-                let receipt = self.client.receipt(hash, None).await?.context("no node has it")?;
+                let receipt = self
+                    .client
+                    .receipt(hash, None)
+                    .await?
+                    .context("no node has it")?;
                 anyhow::Ok(files::write_json(path, &receipt)?)
             };
             match saved.await {
@@ -203,25 +248,37 @@ impl Signing {
         let (from, keys) = match (&self.unsigned, self.signers.from) {
             (None, _) => self.signers.read()?,
             (Some(_), Some(from)) if self.signers.key.is_empty() => (from, Vec::new()),
-            (Some(_), _) => return Err(Exit::usage("--unsigned needs --from ADDRESS, and no --key")),
+            (Some(_), _) => {
+                return Err(Exit::usage("--unsigned needs --from ADDRESS, and no --key"));
+            }
         };
         let courier = Courier::connect(&self.connection, self.receipt.as_ref(), out).await?;
-        Ok(Session { courier, from, keys, options: self })
+        Ok(Session {
+            courier,
+            from,
+            keys,
+            options: self,
+        })
     }
 }
 
 impl Session<'_> {
     /// Does the whole of a command that has nothing to add to the outcome.
     pub async fn run(&self, operations: Vec<Operation>) -> Result<()> {
-        let Some(entry) = self.commit(operations).await? else { return Ok(()) };
+        let Some(entry) = self.commit(operations).await? else {
+            return Ok(());
+        };
         self.courier.announce(&entry, json!({}), "").await
     }
 
     pub fn body(&self, nonce: Nonce, operations: Vec<Operation>) -> Body {
         let mut body = self.courier.client.body(self.from, nonce, operations);
         body.memo = self.options.memo.clone().unwrap_or_default();
-        if let Some(expiry) =
-            self.options.expires.or(self.options.unsigned.as_ref().map(|_| TransactionFile::EXPIRY))
+        if let Some(expiry) = self.options.expires.or(self
+            .options
+            .unsigned
+            .as_ref()
+            .map(|_| TransactionFile::EXPIRY))
         {
             body.expires_at_ms = expiry.time_ms(self.courier.client.time_ms());
         }
@@ -242,16 +299,30 @@ impl Session<'_> {
 
     /// The committed entry, which the caller announces; `None` if a file was written instead.
     pub async fn commit(&self, operations: Vec<Operation>) -> Result<Option<Entry>> {
-        let Courier { client, out, assets, .. } = &self.courier;
+        let Courier {
+            client,
+            out,
+            assets,
+            ..
+        } = &self.courier;
         let nonce = self.options.nonce.unwrap_or_else(|| client.next_nonce());
         let body = self.body(nonce, operations);
         if let Some(path) = &self.options.unsigned {
-            return TransactionFile::create(client, body, path, assets, out).await.map(|()| None);
+            return TransactionFile::create(client, body, path, assets, out)
+                .await
+                .map(|()| None);
         }
         let transaction = body.sign(&client.chain_id(), &self.keys)?;
         // A repeat must learn of the first run even if the account has been frozen since.
         let spender = match self.options.nonce {
-            Some(nonce) => client.spent_by(Sender { address: self.from, nonce }).await?,
+            Some(nonce) => {
+                client
+                    .spent_by(Sender {
+                        address: self.from,
+                        nonce,
+                    })
+                    .await?
+            }
             None => None,
         };
         let mut entry = match spender {
@@ -261,8 +332,13 @@ impl Session<'_> {
                 self.courier.send(&transaction).await
             }
         };
-        if let Some(earlier) = entry.spent_by.take_if(|other| other.did(&transaction.body().operations)) {
-            out.note("note: this was already done with the same nonce, and has not been done again");
+        if let Some(earlier) = entry
+            .spent_by
+            .take_if(|other| other.did(&transaction.body().operations))
+        {
+            out.note(
+                "note: this was already done with the same nonce, and has not been done again",
+            );
             entry = *earlier;
         }
         self.courier.committed(entry).map(Some)

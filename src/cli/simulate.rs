@@ -55,7 +55,12 @@ pub(super) struct Args {
 
 impl Args {
     fn options(&self) -> Result<Options> {
-        let Self { validators, byzantine, misbehave, .. } = *self;
+        let Self {
+            validators,
+            byzantine,
+            misbehave,
+            ..
+        } = *self;
         match (validators, byzantine) {
             (Some(n), Some(faulty)) if faulty >= n => Err(Exit::usage(format!(
                 "--byzantine {faulty} leaves none of {n} validators honest; lower it"
@@ -63,13 +68,17 @@ impl Args {
             (None, Some(faulty)) if faulty > (MAX_VALIDATORS - 1) / 3 => Err(Exit::usage(format!(
                 "no network tolerates --byzantine {faulty}; lower it, or give --validators to watch one fail"
             ))),
-            _ if misbehave == Some(Misbehaviour::LieRpc) => {
-                Err(Exit::usage("the simulator has no RPC; try 'quorate devnet --misbehave 0:lie-rpc'"))
-            }
-            (Some(..=3), None) | (_, Some(0)) if misbehave.is_some() => {
-                Err(Exit::usage("--misbehave needs a faulty validator; give --byzantine 1 or more"))
-            }
-            _ => Ok(Options { validators, byzantine, misbehave }),
+            _ if misbehave == Some(Misbehaviour::LieRpc) => Err(Exit::usage(
+                "the simulator has no RPC; try 'quorate devnet --misbehave 0:lie-rpc'",
+            )),
+            (Some(..=3), None) | (_, Some(0)) if misbehave.is_some() => Err(Exit::usage(
+                "--misbehave needs a faulty validator; give --byzantine 1 or more",
+            )),
+            _ => Ok(Options {
+                validators,
+                byzantine,
+                misbehave,
+            }),
         }
     }
 
@@ -96,8 +105,16 @@ pub(super) fn run(args: Args, out: &Output) -> Result<()> {
 
     let last_seed = args.seed.wrapping_add(summary.runs - 1);
     let is_shown = args.timeline || summary.violation.is_some();
-    let timeline = if is_shown { sim::run(last_seed, &options, true).timeline } else { Vec::new() };
-    let skipped = if args.timeline { 0 } else { timeline.len().saturating_sub(LAST_EVENTS) };
+    let timeline = if is_shown {
+        sim::run(last_seed, &options, true).timeline
+    } else {
+        Vec::new()
+    };
+    let skipped = if args.timeline {
+        0
+    } else {
+        timeline.len().saturating_sub(LAST_EVENTS)
+    };
     let mut text = String::new();
     if is_shown {
         writeln!(text, "Seed {last_seed}, in simulated seconds:")?;
@@ -106,15 +123,39 @@ pub(super) fn run(args: Args, out: &Output) -> Result<()> {
         }
         writeln!(text, "{}\n", timeline[skipped..].join("\n"))?;
     } else {
-        let rows = summary.marks.iter().map(|(path, runs)| [path.replace('_', " "), runs.to_string()]);
+        let rows = summary
+            .marks
+            .iter()
+            .map(|(path, runs)| [path.replace('_', " "), runs.to_string()]);
         writeln!(text, "{}\n", table(["path reached", ">runs"], rows))?;
     }
-    let Summary { runs, blocks, view_changes, trace_hash, violation, sizes, marks } = &summary;
-    let (changed, violations) = (summary.runs_with_membership_changes(), u8::from(violation.is_some()));
-    writeln!(text, "Seeds {} to {last_seed}, in {seconds:.1} s", args.seed)?;
-    writeln!(text, "runs          {runs} ({changed} with membership changes)")?;
+    let Summary {
+        runs,
+        blocks,
+        view_changes,
+        trace_hash,
+        violation,
+        sizes,
+        marks,
+    } = &summary;
+    let (changed, violations) = (
+        summary.runs_with_membership_changes(),
+        u8::from(violation.is_some()),
+    );
+    writeln!(
+        text,
+        "Seeds {} to {last_seed}, in {seconds:.1} s",
+        args.seed
+    )?;
+    writeln!(
+        text,
+        "runs          {runs} ({changed} with membership changes)"
+    )?;
     writeln!(text, "blocks        {blocks}\nview changes  {view_changes}")?;
-    writeln!(text, "trace hash    {trace_hash}\nviolations    {violations}")?;
+    writeln!(
+        text,
+        "trace hash    {trace_hash}\nviolations    {violations}"
+    )?;
 
     let replay = args.replay_command(last_seed);
     let json = json!({
@@ -144,11 +185,28 @@ fn latency(validators: Option<usize>, out: &Output) -> Result<()> {
     bar.finish_and_clear();
     let measured = measured.map_err(|what| anyhow!("the simulated network failed: {what}"))?;
     let rows = measured.iter().map(|row| {
-        [row.validators as u64, row.min_ms, row.p50_ms, row.max_ms, row.messages_per_block]
-            .map(|n| n.to_string())
+        [
+            row.validators as u64,
+            row.min_ms,
+            row.p50_ms,
+            row.max_ms,
+            row.messages_per_block,
+        ]
+        .map(|n| n.to_string())
     });
-    let table = table([">validators", ">least ms", ">median ms", ">most ms", ">messages a block"], rows);
-    let method =
-        "One-way delays of 35 to 165 ms between five regions; no time to compute, write or transmit.";
-    out.print(json!({ "latency": measured }), format_args!("{table}\n{method}"))
+    let table = table(
+        [
+            ">validators",
+            ">least ms",
+            ">median ms",
+            ">most ms",
+            ">messages a block",
+        ],
+        rows,
+    );
+    let method = "One-way delays of 35 to 165 ms between five regions; no time to compute, write or transmit.";
+    out.print(
+        json!({ "latency": measured }),
+        format_args!("{table}\n{method}"),
+    )
 }

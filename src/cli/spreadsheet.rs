@@ -15,9 +15,21 @@ pub(super) const FORMULA_MARKS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '
 fn inert(text: &str) -> String {
     let guard = |part: &str| {
         let start = part.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
-        format!("{}{part}", if start.starts_with(FORMULA_MARKS) { "'" } else { "" })
+        format!(
+            "{}{part}",
+            if start.starts_with(FORMULA_MARKS) {
+                "'"
+            } else {
+                ""
+            }
+        )
     };
-    Escaped(text).to_string().split(';').map(guard).collect::<Vec<_>>().join(";")
+    Escaped(text)
+        .to_string()
+        .split(';')
+        .map(guard)
+        .collect::<Vec<_>>()
+        .join(";")
 }
 
 pub(super) fn write<const N: usize>(

@@ -6,7 +6,8 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{
-    Connection, Exit, Output, assets::Assets, output::table, signing::merge, spreadsheet, times, words,
+    Connection, Exit, Output, assets::Assets, output::table, signing::merge, spreadsheet, times,
+    words,
 };
 use crate::{
     chain::{Checkpoint, Line, Period, PeriodBalance},
@@ -50,7 +51,10 @@ pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
     if times_ms.is_empty() {
         return Err(Exit::usage("--to is before --from"));
     }
-    let is_csv = |path: &PathBuf| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("csv"));
+    let is_csv = |path: &PathBuf| {
+        path.extension()
+            .is_some_and(|end| end.eq_ignore_ascii_case("csv"))
+    };
     if args.out.as_ref().is_some_and(is_csv) || args.out == args.csv {
         return Err(Exit::usage(
             "--out is for the proof, which is JSON; give the CSV its own file with --csv",
@@ -59,7 +63,9 @@ pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
     let paths = || args.out.iter().chain(&args.csv);
     paths().try_for_each(|path| files::check_writable(path))?;
     let client = args.connection.connect(out).await?;
-    let (statement, period) = client.statement(args.address, times_ms, args.checkpoint).await?;
+    let (statement, period) = client
+        .statement(args.address, times_ms, args.checkpoint)
+        .await?;
     let assets = Assets::fetch(&client).await?;
     if let Some(path) = &args.out {
         files::write_json(path, &statement)?;
@@ -68,24 +74,47 @@ pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
         write_csv(path, &period, &assets)?;
     }
     let (value, text) = summary(&period, &assets);
-    out.print(value, format!("{text}\n\nWrote {}", words::list(paths().map(|path| path.display()))))
+    out.print(
+        value,
+        format!(
+            "{text}\n\nWrote {}",
+            words::list(paths().map(|path| path.display()))
+        ),
+    )
 }
 
 /// What a statement proves, for programs and for people.
 pub(super) fn summary(period: &Period, assets: &Assets) -> (Value, String) {
-    let start = period.after_ms.map_or("after the genesis".into(), |ms| format!("after {}", times::show(ms)));
+    let start = period.after_ms.map_or("after the genesis".into(), |ms| {
+        format!("after {}", times::show(ms))
+    });
     let end = match period.before_ms {
         Some(ms) => format!("and before {}", times::show(ms)),
-        None => format!("and up to block {} ({})", period.height, times::show(period.time_ms)),
+        None => format!(
+            "and up to block {} ({})",
+            period.height,
+            times::show(period.time_ms)
+        ),
     };
-    let row = |&PeriodBalance { asset, opening, closing }| {
-        [asset.to_string(), assets.amount(asset, opening), assets.amount(asset, closing)]
+    let row = |&PeriodBalance {
+                   asset,
+                   opening,
+                   closing,
+               }| {
+        [
+            asset.to_string(),
+            assets.amount(asset, opening),
+            assets.amount(asset, closing),
+        ]
     };
     let text = format!(
         "Statement of {}\n{}, which is all that moved {start} {end}\n\n{}",
         period.address,
         words::count(period.movements.len(), "movement"),
-        table(["asset", ">opening", ">closing"], period.balances.iter().map(row))
+        table(
+            ["asset", ">opening", ">closing"],
+            period.balances.iter().map(row)
+        )
     );
     (merge(json!(period), json!({ "kind": "statement" })), text)
 }
@@ -94,8 +123,11 @@ pub(super) fn summary(period: &Period, assets: &Assets) -> (Value, String) {
 pub(super) fn write_csv(path: &Path, period: &Period, assets: &Assets) -> Result<()> {
     let row = |line: &Line| {
         let size = assets.amount(line.asset, line.delta.units());
-        let (debit, credit) =
-            if line.delta.is_debit() { (size, String::new()) } else { (String::new(), size) };
+        let (debit, credit) = if line.delta.is_debit() {
+            (size, String::new())
+        } else {
+            (String::new(), size)
+        };
         [
             line.seq.to_string(),
             times::show(line.time_ms),
@@ -103,13 +135,25 @@ pub(super) fn write_csv(path: &Path, period: &Period, assets: &Assets) -> Result
             debit,
             credit,
             assets.amount(line.asset, line.balance_after),
-            line.counterparty.map(|other| other.to_string()).unwrap_or_default(),
+            line.counterparty
+                .map(|other| other.to_string())
+                .unwrap_or_default(),
             line.reference.clone(),
             line.height.to_string(),
             line.hash.to_string(),
         ]
     };
-    let headings =
-        ["seq", "time", "asset", "debit", "credit", "balance", "counterparty", "reference", "height", "hash"];
+    let headings = [
+        "seq",
+        "time",
+        "asset",
+        "debit",
+        "credit",
+        "balance",
+        "counterparty",
+        "reference",
+        "height",
+        "hash",
+    ];
     spreadsheet::write(path, headings, period.movements.iter().map(row))
 }

@@ -37,7 +37,11 @@ fn verdict(status: &Status) -> String {
         names => format!(" Waiting for {}.", words::list(names)),
     };
     let able = (status.quorum as i64).saturating_add(status.spare);
-    let remedy = if status.validators.iter().any(|validator| validator.connected && !validator.voting) {
+    let remedy = if status
+        .validators
+        .iter()
+        .any(|validator| validator.connected && !validator.voting)
+    {
         "Some are running, but may not vote until they hear from a quorum; restarting them will not help.\n\
          Start any that are unreachable, then see \"A stalled chain\" in docs/runbooks.md."
     } else {
@@ -116,7 +120,10 @@ fn row(status: &Status, validator: &ValidatorStatus) -> [String; 11] {
         (status.slow_links.contains(&validator.name), "SLOW LINK"),
         (status.slow_disks.contains(&validator.name), "SLOW DISK"),
     ];
-    let marks: Vec<_> = marks.into_iter().filter_map(|(holds, mark)| holds.then_some(mark)).collect();
+    let marks: Vec<_> = marks
+        .into_iter()
+        .filter_map(|(holds, mark)| holds.then_some(mark))
+        .collect();
     [
         validator.name.to_string(),
         state.into(),
@@ -124,14 +131,23 @@ fn row(status: &Status, validator: &ValidatorStatus) -> [String; 11] {
         known(validator.view),
         known(validator.version.as_ref()),
         known(validator.clock_skew_ms.map(|ms| format!("{ms:+} ms"))),
-        known(validator.link.and_then(|link| link.round_trip_ms).map(|ms| format!("{ms} ms"))),
+        known(
+            validator
+                .link
+                .and_then(|link| link.round_trip_ms)
+                .map(|ms| format!("{ms} ms")),
+        ),
         known(
             validator
                 .link
                 .and_then(|link| link.bytes_per_s)
                 .map(|rate| format!("{:.2} Mbit/s", rate as f64 * 8e-6)),
         ),
-        known(validator.link.map(|link| format!("{} KiB", link.backlog_bytes >> 10))),
+        known(
+            validator
+                .link
+                .map(|link| format!("{} KiB", link.backlog_bytes >> 10)),
+        ),
         known(validator.sync_ms.map(|ms| format!("{ms} ms"))),
         marks.join(", "),
     ]
@@ -141,11 +157,17 @@ fn describe(status: &Status, now_ms: u64) -> String {
     let name = Escaped(&status.name);
     let age = match status.time_ahead_ms {
         Some(ms) => format!("dated {} AHEAD", times::length(ms)),
-        None => format!("{} ago", times::length(now_ms.saturating_sub(status.time_ms))),
+        None => format!(
+            "{} ago",
+            times::length(now_ms.saturating_sub(status.time_ms))
+        ),
     };
     let pool = match status.pending {
         0 => "empty".into(),
-        pending => format!("{pending} waiting, the oldest for {}", times::length(status.oldest_pending_ms)),
+        pending => format!(
+            "{pending} waiting, the oldest for {}",
+            times::length(status.oldest_pending_ms)
+        ),
     };
     let margin = match status.spare {
         ..0 => format!("{} short", status.spare.unsigned_abs()),
@@ -159,7 +181,11 @@ fn describe(status: &Status, now_ms: u64) -> String {
     };
     let mut lines = vec![
         format!("{}{}\n", verdict(status), causes(status)),
-        format!("Node          {name}, {}, version {}", role(status), Escaped(&status.version)),
+        format!(
+            "Node          {name}, {}, version {}",
+            role(status),
+            Escaped(&status.version)
+        ),
         format!(
             "Network       {}, epoch {}, protocol {}",
             Escaped(&status.network),
@@ -167,15 +193,27 @@ fn describe(status: &Status, now_ms: u64) -> String {
             status.protocol_version
         ),
         format!("Chain id      {}", status.chain_id),
-        format!("Last block    {}:{}, {age}", status.height, status.block_hash),
-        format!("Next block    view {}, primary {}", status.view, status.primary),
+        format!(
+            "Last block    {}:{}, {age}",
+            status.height, status.block_hash
+        ),
+        format!(
+            "Next block    view {}, primary {}",
+            status.view, status.primary
+        ),
         format!("Pool          {pool}"),
-        format!("Quorum        {} of {}; {margin}", status.quorum, status.validators.len()),
+        format!(
+            "Quorum        {} of {}; {margin}",
+            status.quorum,
+            status.validators.len()
+        ),
         format!("Safe to stop  {stop}"),
     ];
     if !status.evidence.is_empty() {
         let culprits = words::list(&status.evidence);
-        lines.push(format!("Evidence      {culprits} voted twice; 'quorate evidence' exports the proof"));
+        lines.push(format!(
+            "Evidence      {culprits} voted twice; 'quorate evidence' exports the proof"
+        ));
     }
     let headings = [
         "validator",
@@ -190,6 +228,12 @@ fn describe(status: &Status, now_ms: u64) -> String {
         ">sync",
         "",
     ];
-    lines.push(format!("\n{}", table(headings, status.validators.iter().map(|each| row(status, each)))));
+    lines.push(format!(
+        "\n{}",
+        table(
+            headings,
+            status.validators.iter().map(|each| row(status, each))
+        )
+    ));
     lines.join("\n")
 }

@@ -8,8 +8,13 @@ const DAY_MS: u64 = 86_400_000;
 
 /// RFC 3339, with milliseconds only if there are any.
 pub(super) fn show(time_ms: u64) -> String {
-    let time = i64::try_from(time_ms).ok().and_then(|ms| Timestamp::from_millisecond(ms).ok());
-    time.map_or_else(|| "a time after the year 9999".into(), |time| time.to_string())
+    let time = i64::try_from(time_ms)
+        .ok()
+        .and_then(|ms| Timestamp::from_millisecond(ms).ok());
+    time.map_or_else(
+        || "a time after the year 9999".into(),
+        |time| time.to_string(),
+    )
 }
 
 /// A length of time in its one fitting unit.
@@ -65,8 +70,14 @@ impl Future {
 
 pub(super) fn future(text: &str) -> Result<Future, &'static str> {
     let length = || {
-        let length = text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
-        Some(Future::After(u64::try_from(length.as_millis()).unwrap_or(0)))
+        let length = text
+            .parse::<Span>()
+            .ok()?
+            .to_duration(SpanRelativeTo::days_are_24_hours())
+            .ok()?;
+        Some(Future::After(
+            u64::try_from(length.as_millis()).unwrap_or(0),
+        ))
     };
     let now = now_ms();
     match end(text).ok().map(Future::At).or_else(length) {
@@ -84,18 +95,30 @@ mod tests {
     fn a_period_holds_the_whole_of_its_last_date() {
         assert_eq!(show(start("2026-01-31").unwrap()), "2026-01-31T00:00:00Z");
         assert_eq!(show(end("2026-01-31").unwrap()), "2026-02-01T00:00:00Z");
-        assert_eq!(show(end("2026-01-31T17:00:00+01:00").unwrap()), "2026-01-31T16:00:00Z");
+        assert_eq!(
+            show(end("2026-01-31T17:00:00+01:00").unwrap()),
+            "2026-01-31T16:00:00Z"
+        );
     }
 
     #[test]
     fn a_time_that_could_mean_two_things_is_refused() {
-        for text in ["01/02/2026", "2026-01-31T17:00:00", "2026-02-30", "1969-12-31", ""] {
+        for text in [
+            "01/02/2026",
+            "2026-01-31T17:00:00",
+            "2026-02-30",
+            "1969-12-31",
+            "",
+        ] {
             assert!(start(text).is_err(), "{text}");
         }
         for text in ["90", "1 month", "-2h", "2001-01-01"] {
             assert!(future(text).is_err(), "{text}");
         }
         assert_eq!(future("7d").unwrap().time_ms(5), 5 + 7 * DAY_MS);
-        assert_eq!(show(future("2999-01-31T17:00:00Z").unwrap().time_ms(5)), "2999-01-31T17:00:00Z");
+        assert_eq!(
+            show(future("2999-01-31T17:00:00Z").unwrap().time_ms(5)),
+            "2999-01-31T17:00:00Z"
+        );
     }
 }

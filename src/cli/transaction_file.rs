@@ -34,7 +34,10 @@ impl Label {
             format!("it is not a receipt, statement, evidence or transaction file: {cause}")
         })?;
         if label.format != FILE_FORMAT {
-            return Err(format!("its format is {}; this version reads {FILE_FORMAT}", label.format));
+            return Err(format!(
+                "its format is {}; this version reads {FILE_FORMAT}",
+                label.format
+            ));
         }
         Ok(label)
     }
@@ -79,7 +82,9 @@ impl Background {
 
     /// Whether a key that has signed is one of a sender's.
     pub fn accepts(&self, key: &PublicKey) -> bool {
-        self.consents.iter().any(|consent| consent.signed.contains(key))
+        self.consents
+            .iter()
+            .any(|consent| consent.signed.contains(key))
     }
 }
 
@@ -88,13 +93,30 @@ async fn gloss(operation: &Operation, client: &Client, assets: &Assets) -> Resul
         Operation::Approve { proposal: id, .. } => {
             let proposals = client.governance().await?.governance.proposals;
             Some(match proposals.iter().find(|proposal| proposal.id == id) {
-                Some(proposal) => format!("Proposal {id} is to {}.", words::change(&proposal.change)),
-                None => format!("Proposal {id} is NOT OPEN, so nobody can say what this would approve."),
+                Some(proposal) => {
+                    format!("Proposal {id} is to {}.", words::change(&proposal.change))
+                }
+                None => {
+                    format!("Proposal {id} is NOT OPEN, so nobody can say what this would approve.")
+                }
             })
         }
-        Operation::Capture { payer, hold: id, units, .. } => {
-            let holds = client.account(payer).await?.account.map(|account| account.holds).unwrap_or_default();
-            holds.iter().find(|hold| hold.id == id).map(|hold| words::capture(units, hold, assets))
+        Operation::Capture {
+            payer,
+            hold: id,
+            units,
+            ..
+        } => {
+            let holds = client
+                .account(payer)
+                .await?
+                .account
+                .map(|account| account.holds)
+                .unwrap_or_default();
+            holds
+                .iter()
+                .find(|hold| hold.id == id)
+                .map(|hold| words::capture(units, hold, assets))
         }
         _ => None,
     })
@@ -118,35 +140,53 @@ impl TransactionFile {
             "--expires must be within 30 days"
         );
         ensure!(
-            Self::read(path).ok().is_none_or(|old| old.signatures.is_empty()),
+            Self::read(path)
+                .ok()
+                .is_none_or(|old| old.signatures.is_empty()),
             "{} holds a signed transaction, and you would need it to cancel that; choose another name",
             path.display()
         );
         let chain_id = client.chain_id();
-        let file = Self { kind: KIND.into(), format: FILE_FORMAT, chain_id, body, signatures: Vec::new() };
+        let file = Self {
+            kind: KIND.into(),
+            format: FILE_FORMAT,
+            chain_id,
+            body,
+            signatures: Vec::new(),
+        };
         let background = file.background(client, assets).await?;
         files::write_json(path, &file)?;
-        let next = format!("Wrote {0}. Each signer runs:  quorate tx sign {0} --key FILE", path.display());
+        let next = format!(
+            "Wrote {0}. Each signer runs:  quorate tx sign {0} --key FILE",
+            path.display()
+        );
         file.print(Some(&background), assets, &next, out)
     }
 
     /// Reads a file whose signatures all hold.
     pub fn read(path: &Path) -> Result<Self, FileError> {
-        Self::parse(&files::read_text(path, MAX_BYTES)?).map_err(|cause| FileError::new(path, cause))
+        Self::parse(&files::read_text(path, MAX_BYTES)?)
+            .map_err(|cause| FileError::new(path, cause))
     }
 
     fn parse(text: &str) -> Result<Self, String> {
         let kind = Label::of(text)?.kind;
         if kind != KIND {
-            return Err(format!("its kind is {kind:.20?}, and 'quorate tx build' writes {KIND:?}"));
+            return Err(format!(
+                "its kind is {kind:.20?}, and 'quorate tx build' writes {KIND:?}"
+            ));
         }
         let file: Self = from_json(text)?;
         file.body.check().map_err(|error| error.to_string())?;
         let hash = file.hash();
-        match file.signatures.iter().find(|s| !Claim::new(&s.key, &hash, &s.signature).holds()) {
-            Some(Signed { key, .. }) => {
-                Err(format!("{key} signed something else, so the file has changed since; build it again"))
-            }
+        match file
+            .signatures
+            .iter()
+            .find(|s| !Claim::new(&s.key, &hash, &s.signature).holds())
+        {
+            Some(Signed { key, .. }) => Err(format!(
+                "{key} signed something else, so the file has changed since; build it again"
+            )),
             None => Ok(file),
         }
     }
@@ -174,18 +214,32 @@ impl TransactionFile {
         let (mut consents, mut notes) = (Vec::new(), Vec::new());
         for address in self.body.senders.iter().map(|sender| sender.address) {
             let account = client.account(address).await?.account;
-            let account = account.with_context(|| format!("the sender {address} has no account"))?;
-            let (signed, unsigned) =
-                account.keys.iter().partition(|key| self.signatures.iter().any(|s| s.key == **key));
-            consents.push(Consent { address, threshold: account.threshold, signed, unsigned });
+            let account =
+                account.with_context(|| format!("the sender {address} has no account"))?;
+            let (signed, unsigned) = account
+                .keys
+                .iter()
+                .partition(|key| self.signatures.iter().any(|s| s.key == **key));
+            consents.push(Consent {
+                address,
+                threshold: account.threshold,
+                signed,
+                unsigned,
+            });
         }
         for operation in &self.body.operations {
             notes.extend(gloss(operation, client, assets).await?);
         }
         for sender in &self.body.senders {
-            let Some(spender) = client.spent_by(*sender).await? else { continue };
+            let Some(spender) = client.spent_by(*sender).await? else {
+                continue;
+            };
             let is_this = spender.hash == Some(self.hash());
-            let entry = if is_this { spender } else { Entry::superseded(self.hash(), spender) };
+            let entry = if is_this {
+                spender
+            } else {
+                Entry::superseded(self.hash(), spender)
+            };
             notes.push(format!("It is settled: it {}.", words::fate(&entry)));
             break;
         }
@@ -203,26 +257,48 @@ impl TransactionFile {
         let (hash, body) = (self.hash(), &self.body);
         let consents = background.map(|background| &background.consents);
         let notes = background.map_or(&[][..], |background| &background.notes);
-        let tense = if body.expires_at_ms > now_ms() { "expires" } else { "expired" };
+        let tense = if body.expires_at_ms > now_ms() {
+            "expires"
+        } else {
+            "expired"
+        };
         let mut lines = vec![
             format!("Transaction {hash} on chain {:.12}", self.chain_id),
             words::deeds(body, assets),
             format!("It {tense} at {}.", times::show(body.expires_at_ms)),
         ];
         for (index, sender) in body.senders.iter().enumerate() {
-            let state = match consents.and_then(|all| all.get(index)).map(|c| (c.missing(), c)) {
+            let state = match consents
+                .and_then(|all| all.get(index))
+                .map(|c| (c.missing(), c))
+            {
                 None => String::new(),
                 Some((0, _)) => " has signed".into(),
-                Some((_, consent)) if consent.unsigned == [sender.address.0] => " has not signed".into(),
+                Some((_, consent)) if consent.unsigned == [sender.address.0] => {
+                    " has not signed".into()
+                }
                 Some((missing, consent)) => {
-                    let keys: String = consent.unsigned.iter().map(|key| format!("\n  {key}")).collect();
-                    format!(" needs {} from:{keys}", words::count(missing, "more signature"))
+                    let keys: String = consent
+                        .unsigned
+                        .iter()
+                        .map(|key| format!("\n  {key}"))
+                        .collect();
+                    format!(
+                        " needs {} from:{keys}",
+                        words::count(missing, "more signature")
+                    )
                 }
             };
-            lines.push(format!("Sender {} (nonce {}){state}", sender.address, sender.nonce));
+            lines.push(format!(
+                "Sender {} (nonce {}){state}",
+                sender.address, sender.nonce
+            ));
         }
         if consents.is_none() {
-            lines.push(format!("Signed by {}.", words::list(self.signatures.iter().map(|s| s.key))));
+            lines.push(format!(
+                "Signed by {}.",
+                words::list(self.signatures.iter().map(|s| s.key))
+            ));
         }
         lines.extend(notes.iter().cloned().chain([remark.into()]));
         let value = json!({

@@ -41,9 +41,18 @@ pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
     let session = args.signing.start(out).await?;
     let (asset, units) = args.money.read(&session.courier.assets)?;
     let reference = &args.reference.text();
-    let reference = if args.batch.is_some() { batch::reference(reference)? } else { reference };
-    let payment =
-        Operation::Transfer { from: session.from, to: args.to, asset, units, reference: reference.into() };
+    let reference = if args.batch.is_some() {
+        batch::reference(reference)?
+    } else {
+        reference
+    };
+    let payment = Operation::Transfer {
+        from: session.from,
+        to: args.to,
+        asset,
+        units,
+        reference: reference.into(),
+    };
     match &args.batch {
         Some(batch) => pay_once(&session, batch, payment).await,
         None => session.run(vec![payment]).await,
@@ -57,10 +66,15 @@ async fn pay_once(session: &Session<'_>, batch: &str, payment: Operation) -> Res
             batch::standing(&courier.client, session.from, batch, payment.reference()).await?;
         if let Some(earlier) = earlier {
             if Spent::by(&earlier, &payment) != Spent::Paid {
-                bail!("{}; nothing was sent", batch::conflict(&payment, &earlier, &courier.assets));
+                bail!(
+                    "{}; nothing was sent",
+                    batch::conflict(&payment, &earlier, &courier.assets)
+                );
             }
             let remark = "It was already paid, and has not been paid again.";
-            return courier.announce(&earlier, json!({ "already_paid": true }), remark).await;
+            return courier
+                .announce(&earlier, json!({ "already_paid": true }), remark)
+                .await;
         }
         let body = session.body(sender.nonce, vec![payment.clone()]);
         let transaction = body.sign(&courier.client.chain_id(), &session.keys)?;
@@ -68,13 +82,17 @@ async fn pay_once(session: &Session<'_>, batch: &str, payment: Operation) -> Res
         let entry = courier.send(&transaction).await;
         match entry.spent_by.as_deref() {
             Some(other) if Spent::by(other, &payment) == Spent::Paid => {
-                return courier.announce(other, json!({ "already_paid": true }), "").await;
+                return courier
+                    .announce(other, json!({ "already_paid": true }), "")
+                    .await;
             }
             // Another run took this attempt, so these bytes can never pay.
             Some(_) => {}
             None => {
                 let entry = courier.committed(entry)?;
-                return courier.announce(&entry, json!({ "already_paid": false }), "").await;
+                return courier
+                    .announce(&entry, json!({ "already_paid": false }), "")
+                    .await;
             }
         }
     }

@@ -25,7 +25,8 @@ use crate::{
 
 /// Look up or cancel a transaction, or build one that several parties sign
 #[derive(clap::Args)]
-#[command(after_help = "An atomic swap, with the file passed from party to party:
+#[command(
+    after_help = "An atomic swap, with the file passed from party to party:
   quorate tx build --transfer ALICE BOB 110.00 USD \\
       --transfer BOB ALICE 100.00 EUR --out swap.json
   quorate tx show swap.json
@@ -33,7 +34,8 @@ use crate::{
   quorate tx sign swap.json --key bob.key
   quorate tx submit swap.json
 
-Every signing command writes such a file when given --unsigned FILE.")]
+Every signing command writes such a file when given --unsigned FILE."
+)]
 pub(super) struct Args {
     #[command(subcommand)]
     action: Action,
@@ -44,9 +46,11 @@ pub(super) struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Say what became of a transaction, or what signing a file would agree to
-    #[command(after_help = "Examples:\n  quorate tx show 5f2c...\n  quorate tx show swap.json
+    #[command(
+        after_help = "Examples:\n  quorate tx show 5f2c...\n  quorate tx show swap.json
 
-Exit status for a hash: 0 committed, 1 failed, 3 in no block yet.")]
+Exit status for a hash: 0 committed, 1 failed, 3 in no block yet."
+    )]
     Show {
         /// A transaction's hash, or a file from 'quorate tx build'
         #[arg(value_name = "HASH|FILE")]
@@ -70,8 +74,10 @@ Exit status for a hash: 0 committed, 1 failed, 3 in no block yet.")]
         out: Option<PathBuf>,
     },
     /// Send a signed file; anybody may, and doing it again is safe
-    #[command(after_help = "Examples:\n  quorate tx submit swap.json --receipt receipt.json
-  quorate tx submit signed-by-alice.json signed-by-bob.json")]
+    #[command(
+        after_help = "Examples:\n  quorate tx submit swap.json --receipt receipt.json
+  quorate tx submit signed-by-alice.json signed-by-bob.json"
+    )]
     Submit {
         /// The file, or several copies of it whose signatures are to be joined
         #[arg(required = true, value_name = "FILE")]
@@ -112,8 +118,14 @@ pub(super) async fn run(args: Args, out: &Output) -> Result<()> {
             }
         },
         Action::Build(args) => build(args, connection, out).await,
-        Action::Sign { file, key, out: copy } => sign(&file, &key, copy.as_deref(), connection, out).await,
-        Action::Submit { files, receipt } => submit(&files, receipt.as_ref(), connection, out).await,
+        Action::Sign {
+            file,
+            key,
+            out: copy,
+        } => sign(&file, &key, copy.as_deref(), connection, out).await,
+        Action::Submit { files, receipt } => {
+            submit(&files, receipt.as_ref(), connection, out).await
+        }
         Action::Cancel(args) => cancel::run(args, connection, out).await,
     }
 }
@@ -122,7 +134,9 @@ pub(super) fn hash_or_file(target: &str) -> Result<Result<Hash, TransactionFile>
     match target.parse() {
         Ok(hash) => Ok(Ok(hash)),
         Err(_) if Path::new(target).exists() => Ok(Err(TransactionFile::read(target.as_ref())?)),
-        Err(_) => Err(Exit::usage(format_args!("{target:?} is neither a file nor a hash of 64 hex digits"))),
+        Err(_) => Err(Exit::usage(format_args!(
+            "{target:?} is neither a file nor a hash of 64 hex digits"
+        ))),
     }
 }
 
@@ -134,17 +148,30 @@ async fn look_up(hash: Hash, connection: &Connection, out: &Output) -> Result<()
     };
     let asked = async {
         let client = connection.connect(out).await?;
-        Ok((client.transaction(hash).await?, Assets::fetch(&client).await?))
+        Ok((
+            client.transaction(hash).await?,
+            Assets::fetch(&client).await?,
+        ))
     };
     let (entry, assets) = asked.await.map_err(still_unknown)?;
     let mut lines = vec![format!("Transaction {hash} {}", words::fate(&entry))];
-    lines.extend(entry.transaction.as_ref().map(|body| words::deeds(body, &assets)));
+    lines.extend(
+        entry
+            .transaction
+            .as_ref()
+            .map(|body| words::deeds(body, &assets)),
+    );
     let verified = entry.is_final && connection.genesis.is_some();
-    out.report(merge(json!(entry), json!({ "verified": verified })), lines.join("\n"));
+    out.report(
+        merge(json!(entry), json!({ "verified": verified })),
+        lines.join("\n"),
+    );
     match entry.status {
         Standing::Committed => Ok(()),
         Standing::Failed => bail!("the transaction failed"),
-        _ => Err(Exit::unknown("it is in no block yet, and may still be; 'quorate tx cancel' settles that")),
+        _ => Err(Exit::unknown(
+            "it is in no block yet, and may still be; 'quorate tx cancel' settles that",
+        )),
     }
 }
 
@@ -155,14 +182,29 @@ async fn build(args: Build, connection: &Connection, out: &Output) -> Result<()>
     for [from, to, amount, asset] in args.transfer.as_chunks().0 {
         let (from, to): (Address, Address) = (from.parse()?, to.parse()?);
         let (asset, units) = assets.read(amount, asset)?;
-        ensure!(client.account(to).await?.exists, "the recipient {to} has no account");
+        ensure!(
+            client.account(to).await?.exists,
+            "the recipient {to} has no account"
+        );
         if !senders.iter().any(|sender| sender.address == from) {
-            senders.push(Sender { address: from, nonce: client.next_nonce() });
+            senders.push(Sender {
+                address: from,
+                nonce: client.next_nonce(),
+            });
         }
         let reference = args.reference.text();
-        operations.push(Operation::Transfer { from, to, asset, units, reference });
+        operations.push(Operation::Transfer {
+            from,
+            to,
+            asset,
+            units,
+            reference,
+        });
     }
-    let expires_at_ms = args.expires.unwrap_or(TransactionFile::EXPIRY).time_ms(client.time_ms());
+    let expires_at_ms = args
+        .expires
+        .unwrap_or(TransactionFile::EXPIRY)
+        .time_ms(client.time_ms());
     let mut body = Body::new(senders, expires_at_ms, operations);
     body.memo = args.memo.unwrap_or_default();
     TransactionFile::create(&client, body, &args.out, &assets, out).await
@@ -174,12 +216,15 @@ async fn context(
     connection: &Connection,
     out: &Output,
 ) -> Result<(Assets, Option<Background>)> {
-    let client = connection.connect(out).await.map_err(|error| match error.downcast_ref() {
-        Some(client::Error::Unanswered(_)) => {
-            error.context("no node answers, and offline this needs --genesis")
-        }
-        _ => error,
-    })?;
+    let client = connection
+        .connect(out)
+        .await
+        .map_err(|error| match error.downcast_ref() {
+            Some(client::Error::Unanswered(_)) => {
+                error.context("no node answers, and offline this needs --genesis")
+            }
+            _ => error,
+        })?;
     file.check_chain(&client)?;
     match (client.assets().await, client.genesis()) {
         (Ok(reply), _) => {
@@ -188,7 +233,9 @@ async fn context(
             Ok((assets, Some(background)))
         }
         (Err(error), Some(genesis)) => {
-            out.note(format_args!("note: working offline, so the senders' keys are not checked ({error})"));
+            out.note(format_args!(
+                "note: working offline, so the senders' keys are not checked ({error})"
+            ));
             Ok((Assets(genesis.assets().into()), None))
         }
         (Err(error), None) => Err(error.into()),
@@ -204,12 +251,24 @@ async fn sign(
 ) -> Result<()> {
     let (mut file, keys) = (TransactionFile::read(path)?, read_keys(keys)?);
     let (hash, expires_at_ms) = (file.hash(), file.body.expires_at_ms);
-    ensure!(expires_at_ms > client::now_ms(), "it expired at {}; build it again", times::show(expires_at_ms));
-    file.add(keys.iter().map(|key| Signed { key: key.public(), signature: key.sign(&hash) }));
+    ensure!(
+        expires_at_ms > client::now_ms(),
+        "it expired at {}; build it again",
+        times::show(expires_at_ms)
+    );
+    file.add(keys.iter().map(|key| Signed {
+        key: key.public(),
+        signature: key.sign(&hash),
+    }));
     let (assets, background) = context(&file, connection, out).await?;
     for key in keys.iter().map(|key| key.public()) {
-        let belongs = background.as_ref().is_none_or(|background| background.accepts(&key));
-        ensure!(belongs, "the key {key} belongs to no sender of this transaction; nothing was signed");
+        let belongs = background
+            .as_ref()
+            .is_none_or(|background| background.accepts(&key));
+        ensure!(
+            belongs,
+            "the key {key} belongs to no sender of this transaction; nothing was signed"
+        );
     }
     let path = copy.unwrap_or(path);
     files::write_json(path, &file)?;
@@ -218,7 +277,12 @@ async fn sign(
         Some(false) => "Pass it to the next signer.".into(),
         None => "Pass it to the next signer, or to 'quorate tx submit'.".into(),
     };
-    file.print(background.as_ref(), &assets, &format!("Signed {}. {next}", path.display()), out)
+    file.print(
+        background.as_ref(),
+        &assets,
+        &format!("Signed {}. {next}", path.display()),
+        out,
+    )
 }
 
 async fn submit(
@@ -246,21 +310,33 @@ async fn submit(
     // Another party may have sent it, and by now it may have expired or its keys have changed.
     let mut entry = client.transaction(file.hash()).await?;
     if !entry.is_final {
-        ensure!(!file.signatures.is_empty(), "nobody has signed it; each signer runs 'quorate tx sign'");
+        ensure!(
+            !file.signatures.is_empty(),
+            "nobody has signed it; each signer runs 'quorate tx sign'"
+        );
         // One signature too many, such as one made offline with the wrong key, would spoil the rest.
         let background = file.background(client, &courier.assets).await?;
-        let (own, stray): (Vec<Signed>, Vec<Signed>) =
-            file.signatures.iter().partition(|signed| background.accepts(&signed.key));
+        let (own, stray): (Vec<Signed>, Vec<Signed>) = file
+            .signatures
+            .iter()
+            .partition(|signed| background.accepts(&signed.key));
         for Signed { key, .. } in &stray {
-            out.note(format_args!("warning: {key} has signed, and belongs to no sender"));
+            out.note(format_args!(
+                "warning: {key} has signed, and belongs to no sender"
+            ));
         }
         let signatures = if own.is_empty() { stray } else { own };
-        let signatures = signatures.into_iter().map(|signed| (signed.key, signed.signature)).collect();
+        let signatures = signatures
+            .into_iter()
+            .map(|signed| (signed.key, signed.signature))
+            .collect();
         let transaction = Transaction::new(&file.chain_id, file.body, signatures)?;
         if entry.status != Standing::Pending {
             courier.check(&transaction).await?;
         }
         entry = courier.send(&transaction).await;
     }
-    courier.announce(&courier.committed(entry)?, json!({}), "").await
+    courier
+        .announce(&courier.committed(entry)?, json!({}), "")
+        .await
 }

@@ -7,7 +7,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{
-    Exit, Output, assets::Assets, evidence, signing::merge, statement, times, transaction_file::Label, words,
+    Exit, Output, assets::Assets, evidence, signing::merge, statement, times,
+    transaction_file::Label, words,
 };
 use crate::{
     api::Entry,
@@ -48,31 +49,51 @@ pub(super) fn run(args: Args, out: &Output) -> Result<()> {
     let genesis = files::read_genesis(&args.genesis)?;
     let text = files::read_text(&args.file, files::LARGE)?;
     let invalid = || format!("{} proves nothing", args.file.display());
-    let kind = Label::of(&text).map_err(|cause| anyhow!(cause)).with_context(invalid)?.kind;
+    let kind = Label::of(&text)
+        .map_err(|cause| anyhow!(cause))
+        .with_context(invalid)?
+        .kind;
     if args.csv.is_some() && (kind != "statement" || args.csv.as_ref() == Some(&args.file)) {
-        return Err(Exit::usage("--csv is for a statement, and needs a file of its own"));
+        return Err(Exit::usage(
+            "--csv is for a statement, and needs a file of its own",
+        ));
     }
     if args.checkpoint.is_some() && kind == "evidence" {
-        return Err(Exit::usage("--checkpoint is for receipts and statements; evidence is in no block"));
+        return Err(Exit::usage(
+            "--checkpoint is for receipts and statements; evidence is in no block",
+        ));
     }
     let assets = Assets(genesis.assets().into());
     let print = |(value, text): (Value, String)| {
-        let checkpoint = args.checkpoint.map(|checkpoint| format!(" and checkpoint {checkpoint}"));
+        let checkpoint = args
+            .checkpoint
+            .map(|checkpoint| format!(" and checkpoint {checkpoint}"));
         let basis = format!("{}{}", network(&genesis), checkpoint.unwrap_or_default());
         let label = json!({ "valid": true, "kind": kind, "chain_id": genesis.chain_id() });
-        out.print(merge(value, label), format!("{text}\n\nVerified against {basis}."))
+        out.print(
+            merge(value, label),
+            format!("{text}\n\nVerified against {basis}."),
+        )
     };
     match kind.as_str() {
         "receipt" => {
             let receipt: Receipt = parse(&text).with_context(invalid)?;
-            let failure = receipt.verify(&genesis, args.checkpoint).with_context(invalid)?.failure;
+            let failure = receipt
+                .verify(&genesis, args.checkpoint)
+                .with_context(invalid)?
+                .failure;
             print(describe(receipt.inclusion, &assets))?;
-            ensure!(failure.is_none(), "the receipt is genuine, and it proves that the transaction FAILED");
+            ensure!(
+                failure.is_none(),
+                "the receipt is genuine, and it proves that the transaction FAILED"
+            );
             Ok(())
         }
         "statement" => {
             let statement: Statement = parse(&text).with_context(invalid)?;
-            let period = statement.verify(&genesis, args.checkpoint).with_context(invalid)?;
+            let period = statement
+                .verify(&genesis, args.checkpoint)
+                .with_context(invalid)?;
             if let Some(path) = &args.csv {
                 statement::write_csv(path, &period, &assets)?;
             }
@@ -83,26 +104,58 @@ pub(super) fn run(args: Args, out: &Output) -> Result<()> {
             file.verify(&genesis).with_context(invalid)?;
             print((json!(file.evidence), evidence::charge(&file.evidence)))
         }
-        "transaction" => bail!("{}: it is a transaction to sign; 'quorate tx show' reads it", invalid()),
-        other => bail!("{}: its kind is {other:.20?}, not receipt, statement or evidence", invalid()),
+        "transaction" => bail!(
+            "{}: it is a transaction to sign; 'quorate tx show' reads it",
+            invalid()
+        ),
+        other => bail!(
+            "{}: its kind is {other:.20?}, not receipt, statement or evidence",
+            invalid()
+        ),
     }
 }
 
 fn network(genesis: &Genesis) -> String {
-    format!("the genesis of {} (chain {:.12})", words::quote(genesis.name()), genesis.chain_id())
+    format!(
+        "the genesis of {} (chain {:.12})",
+        words::quote(genesis.name()),
+        genesis.chain_id()
+    )
 }
 
 fn describe(
-    Inclusion { hash, transaction, outcome, header, .. }: Inclusion,
+    Inclusion {
+        hash,
+        transaction,
+        outcome,
+        header,
+        ..
+    }: Inclusion,
     assets: &Assets,
 ) -> (Value, String) {
     let mut lines = vec![words::deeds(&transaction, assets)];
     // A capture names neither its asset nor the rest, so the movements say what was paid.
     lines.extend(outcome.movements.iter().map(|movement| {
-        format!("  {} {} {}", movement.account, assets.change(movement.asset, movement.delta), movement.asset)
+        format!(
+            "  {} {} {}",
+            movement.account,
+            assets.change(movement.asset, movement.delta),
+            movement.asset
+        )
     }));
     let entry = Entry::in_block(hash, header.height, outcome.failure);
-    let entry = Entry { transaction: Some(transaction), outcome: Some(outcome), ..entry };
-    let title = format!("Transaction {hash}, at {}, {}", times::show(header.time_ms), words::fate(&entry));
-    (merge(json!(entry), json!({ "time_ms": header.time_ms })), format!("{title}\n{}", lines.join("\n")))
+    let entry = Entry {
+        transaction: Some(transaction),
+        outcome: Some(outcome),
+        ..entry
+    };
+    let title = format!(
+        "Transaction {hash}, at {}, {}",
+        times::show(header.time_ms),
+        words::fate(&entry)
+    );
+    (
+        merge(json!(entry), json!({ "time_ms": header.time_ms })),
+        format!("{title}\n{}", lines.join("\n")),
+    )
 }

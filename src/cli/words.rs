@@ -26,24 +26,46 @@ pub(super) fn count(number: usize, thing: &str) -> String {
 
 /// Somebody's text, which cannot close its own quotes.
 pub(super) fn quote(text: &str) -> String {
-    format!("\"{}\"", Escaped(&text.replace('\\', "\\\\").replace('"', "\\\"")))
+    format!(
+        "\"{}\"",
+        Escaped(&text.replace('\\', "\\\\").replace('"', "\\\""))
+    )
 }
 
 pub(super) fn change(change: &Change) -> String {
-    let at =
-        |address: &str| if address.is_empty() { String::new() } else { format!(" at {}", quote(address)) };
+    let at = |address: &str| {
+        if address.is_empty() {
+            String::new()
+        } else {
+            format!(" at {}", quote(address))
+        }
+    };
     match change {
-        Change::AddValidator { name, key, admin, address } => {
-            format!("add the validator {name}, with admin {admin} and node key {key}{}", at(address))
+        Change::AddValidator {
+            name,
+            key,
+            admin,
+            address,
+        } => {
+            format!(
+                "add the validator {name}, with admin {admin} and node key {key}{}",
+                at(address)
+            )
         }
         Change::RemoveValidator { name } => format!("remove the validator {name}"),
         Change::ReplaceKey { name, key, address } => {
             format!("replace the node key of {name} with {key}{}", at(address))
         }
         Change::ReplaceAdmin { name, admin } => format!("make {admin} the admin of {name}"),
-        Change::AddObserver { name, key } => format!("admit the observer {name}, with node key {key}"),
+        Change::AddObserver { name, key } => {
+            format!("admit the observer {name}, with node key {key}")
+        }
         Change::RemoveObserver { name } => format!("remove the observer {name}"),
-        Change::RegisterAsset { code, decimals, issuer } => {
+        Change::RegisterAsset {
+            code,
+            decimals,
+            issuer,
+        } => {
             format!("register the asset {code}, with {decimals} decimals, issued by {issuer}")
         }
         Change::Freeze { account } => format!("freeze the account {account}"),
@@ -51,43 +73,84 @@ pub(super) fn change(change: &Change) -> String {
         Change::SetParams { values } => {
             format!(
                 "set {}",
-                list(values.iter().map(|(name, value)| format!("{} to {value}", Escaped(name))))
+                list(
+                    values
+                        .iter()
+                        .map(|(name, value)| format!("{} to {value}", Escaped(name)))
+                )
             )
         }
         Change::Upgrade { protocol_version } => {
-            format!("raise the protocol version to {protocol_version}, which stops every node that lacks it")
+            format!(
+                "raise the protocol version to {protocol_version}, which stops every node that lacks it"
+            )
         }
     }
 }
 
 pub(super) fn operation(operation: &Operation, assets: &Assets) -> String {
     let deed = match operation {
-        Operation::Transfer { to, asset, units, .. } => {
+        Operation::Transfer {
+            to, asset, units, ..
+        } => {
             format!("pays {} to {to}", assets.money(*asset, *units))
         }
-        Operation::Open { address, registrar: false, .. } => format!("opens the account {address}"),
-        Operation::Open { address, .. } => format!("opens the account {address}, which may open others"),
-        Operation::Mint { to, asset, units, .. } => {
+        Operation::Open {
+            address,
+            registrar: false,
+            ..
+        } => format!("opens the account {address}"),
+        Operation::Open { address, .. } => {
+            format!("opens the account {address}, which may open others")
+        }
+        Operation::Mint {
+            to, asset, units, ..
+        } => {
             format!("mints {} for {to}", assets.money(*asset, *units))
         }
         Operation::Burn { asset, units, .. } => format!("burns {}", assets.money(*asset, *units)),
-        Operation::SetKeys { keys, threshold, .. } => {
-            format!("hands control of itself to any {threshold} of {}", list(keys))
+        Operation::SetKeys {
+            keys, threshold, ..
+        } => {
+            format!(
+                "hands control of itself to any {threshold} of {}",
+                list(keys)
+            )
         }
-        Operation::Hold { to, asset, units, deadline_ms, .. } => {
-            format!("reserves {} for {to} until {}", assets.money(*asset, *units), times::show(*deadline_ms))
+        Operation::Hold {
+            to,
+            asset,
+            units,
+            deadline_ms,
+            ..
+        } => {
+            format!(
+                "reserves {} for {to} until {}",
+                assets.money(*asset, *units),
+                times::show(*deadline_ms)
+            )
         }
-        Operation::Capture { payer, hold, units, .. } => {
-            format!("captures {units} smallest units from hold {hold} of {payer}, and returns any rest")
+        Operation::Capture {
+            payer, hold, units, ..
+        } => {
+            format!(
+                "captures {units} smallest units from hold {hold} of {payer}, and returns any rest"
+            )
         }
         Operation::Release { payer, hold, .. } => format!("releases hold {hold} back to {payer}"),
-        Operation::Propose { change: proposed, .. } => format!("proposes to {}", change(proposed)),
+        Operation::Propose {
+            change: proposed, ..
+        } => format!("proposes to {}", change(proposed)),
         Operation::Approve { proposal, .. } => format!("approves proposal {proposal}"),
         Operation::Ready { .. } => "says that its node has caught up".into(),
     };
     match operation.reference() {
         "" => format!("{} {deed}", operation.actor()),
-        reference => format!("{} {deed}, reference {}", operation.actor(), quote(reference)),
+        reference => format!(
+            "{} {deed}, reference {}",
+            operation.actor(),
+            quote(reference)
+        ),
     }
 }
 
@@ -99,14 +162,22 @@ pub(super) fn capture(units: Units, hold: &Hold, assets: &Assets) -> String {
 
 /// What a body does, one indented line for each thing.
 pub(super) fn deeds(body: &Body, assets: &Assets) -> String {
-    let mut lines: Vec<_> = body.operations.iter().map(|each| operation(each, assets)).collect();
+    let mut lines: Vec<_> = body
+        .operations
+        .iter()
+        .map(|each| operation(each, assets))
+        .collect();
     match lines.len() {
         0 => lines.extend(
-            (body.senders.iter()).map(|s| format!("{} spends nonce {} on nothing", s.address, s.nonce)),
+            (body.senders.iter())
+                .map(|s| format!("{} spends nonce {} on nothing", s.address, s.nonce)),
         ),
         1 => {}
         _ => {
-            lines.iter_mut().zip(1..).for_each(|(line, number)| *line = format!("{number}. {line}"));
+            lines
+                .iter_mut()
+                .zip(1..)
+                .for_each(|(line, number)| *line = format!("{number}. {line}"));
             lines.push("All of these happen, or none does.".into());
         }
     }
@@ -124,16 +195,31 @@ pub(super) fn fate(entry: &Entry) -> String {
         (Some(reason), None) => reason.to_string(),
         (None, message) => Escaped(message.as_deref().unwrap_or_default()).to_string(),
     };
-    let aside = if cause.is_empty() { String::new() } else { format!(": {cause}") };
+    let aside = if cause.is_empty() {
+        String::new()
+    } else {
+        format!(": {cause}")
+    };
     match entry.status {
         Standing::Committed => format!("committed in block {height}"),
         Standing::Failed => {
-            let has_several = entry.transaction.as_ref().is_some_and(|body| body.operations.len() > 1);
-            let step = entry.operation.filter(|_| has_several).map(|index| format!(" at step {}", index + 1));
-            format!("failed in block {height}{}, and changed nothing{aside}", step.unwrap_or_default())
+            let has_several = entry
+                .transaction
+                .as_ref()
+                .is_some_and(|body| body.operations.len() > 1);
+            let step = entry
+                .operation
+                .filter(|_| has_several)
+                .map(|index| format!(" at step {}", index + 1));
+            format!(
+                "failed in block {height}{}, and changed nothing{aside}",
+                step.unwrap_or_default()
+            )
         }
         Standing::Rejected => match entry.spent_by.as_ref().and_then(|other| other.hash) {
-            Some(other) => format!("can never commit: transaction {other} has spent its nonce (nonce_used)"),
+            Some(other) => {
+                format!("can never commit: transaction {other} has spent its nonce (nonce_used)")
+            }
             None if entry.is_final => format!("can never commit{aside}"),
             None => format!("is rejected for now{aside}"),
         },
@@ -154,8 +240,19 @@ mod tests {
     fn a_reference_cannot_pass_for_part_of_the_sentence() {
         let [from, to] = [1, 2].map(|seed| Address(SecretKey::from_seed([seed; 32]).public()));
         let (asset, units) = ("USD".parse().unwrap(), Units(1250));
-        let pay = Operation::Transfer { from, to, asset, units, reference: "a\"\n2. refund".into() };
-        let assets = Assets(vec![Asset { code: asset, decimals: 2, issuer: from, supply: units }]);
+        let pay = Operation::Transfer {
+            from,
+            to,
+            asset,
+            units,
+            reference: "a\"\n2. refund".into(),
+        };
+        let assets = Assets(vec![Asset {
+            code: asset,
+            decimals: 2,
+            issuer: from,
+            supply: units,
+        }]);
         let expected = format!(r#"{from} pays 12.50 USD to {to}, reference "a\"\n2. refund""#);
         assert_eq!(operation(&pay, &assets), expected);
         assert!(operation(&pay, &Assets(Vec::new())).contains("pays 1250 units of USD"));

@@ -84,5 +84,9 @@ pub(super) fn lie(cause: &str) -> Problem {
 
 /// For what no honest node gets wrong.
 pub(super) fn expect(condition: bool, otherwise: &str) -> Answer<()> {
-    if condition { Ok(()) } else { Err(lie(otherwise)) }
+    if condition {
+        Ok(())
+    } else {
+        Err(lie(otherwise))
+    }
 }

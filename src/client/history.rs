@@ -7,12 +7,12 @@ use serde::Serialize;
 use super::{Answer, Client, Error, Node, Problem, error::lie, expect};
 use crate::{
     api::{
-        AnchorReply, EpochsReply, EvidenceReply, InclusionsReply, MAX_INCLUSIONS, MAX_PAGE, MovementReply,
-        MovementsReply, requests,
+        AnchorReply, EpochsReply, EvidenceReply, InclusionsReply, MAX_INCLUSIONS, MAX_PAGE,
+        MovementReply, MovementsReply, requests,
     },
     chain::{
-        Checkpoint, EvidenceFile, Header, Height, Inclusion, Line, Link, Period, ProofError, Receipt,
-        Statement,
+        Checkpoint, EvidenceFile, Header, Height, Inclusion, Line, Link, Period, ProofError,
+        Receipt, Statement,
     },
     crypto::Hash,
     ledger::{Address, AssetCode},
@@ -50,18 +50,38 @@ impl Client {
         self.ask(|node| async move {
             let reply = self.account_at(node, address).await?;
             let total = reply.account.map_or(0, |account| account.movements);
-            let header = reply.proof.ok_or_else(|| lie("it withheld a proof"))?.block.header;
-            let last = after_seq.saturating_add(limit.min(MAX_PAGE) as u64).min(total);
-            let history = History { node, address, header: &header };
+            let header = reply
+                .proof
+                .ok_or_else(|| lie("it withheld a proof"))?
+                .block
+                .header;
+            let last = after_seq
+                .saturating_add(limit.min(MAX_PAGE) as u64)
+                .min(total);
+            let history = History {
+                node,
+                address,
+                header: &header,
+            };
             let mut movements = Vec::new();
-            for inclusion in history.inclusions(&history.hashes(after_seq..last).await?).await? {
+            for inclusion in history
+                .inclusions(&history.hashes(after_seq..last).await?)
+                .await?
+            {
                 inclusion.verify(&self.chain_id(), &header)?;
-                movements
-                    .extend(inclusion.lines(address).filter(|line| after_seq < line.seq && line.seq <= last));
+                movements.extend(
+                    inclusion
+                        .lines(address)
+                        .filter(|line| after_seq < line.seq && line.seq <= last),
+                );
             }
             let seqs = movements.iter().map(|line| line.seq - 1);
             expect(seqs.eq(after_seq..last), "it left out a movement")?;
-            Ok(Movements { height: header.height, total, movements })
+            Ok(Movements {
+                height: header.height,
+                total,
+                movements,
+            })
         })
         .await
     }
@@ -74,16 +94,25 @@ impl Client {
         checkpoint: Option<Checkpoint>,
     ) -> Result<Option<Receipt>, Error> {
         let receipt = self.find(|node| async move {
-            node.reach(checkpoint.map(|checkpoint| checkpoint.height)).await?;
-            let receipt = self.receipt_at(node, hash, checkpoint.map(|checkpoint| checkpoint.height)).await?;
-            self.genesis().map(|genesis| receipt.verify(genesis, None)).transpose()?;
+            node.reach(checkpoint.map(|checkpoint| checkpoint.height))
+                .await?;
+            let receipt = self
+                .receipt_at(node, hash, checkpoint.map(|checkpoint| checkpoint.height))
+                .await?;
+            self.genesis()
+                .map(|genesis| receipt.verify(genesis, None))
+                .transpose()?;
             Ok(receipt)
         });
         let receipt = receipt.await?;
-        if let Some((receipt, genesis)) =
-            receipt.as_ref().zip(self.genesis()).filter(|_| checkpoint.is_some())
+        if let Some((receipt, genesis)) = receipt
+            .as_ref()
+            .zip(self.genesis())
+            .filter(|_| checkpoint.is_some())
         {
-            receipt.verify(genesis, checkpoint).map_err(off_checkpoint)?;
+            receipt
+                .verify(genesis, checkpoint)
+                .map_err(off_checkpoint)?;
         }
         Ok(receipt)
     }
@@ -99,10 +128,14 @@ impl Client {
         if times_ms.is_empty() {
             return Err(Error::Invalid("the period ends before it starts".into()));
         }
-        let (statement, period) =
-            self.ask(|node| self.statement_at(node, address, &times_ms, checkpoint)).await??;
+        let (statement, period) = self
+            .ask(|node| self.statement_at(node, address, &times_ms, checkpoint))
+            .await??;
         if let Some(genesis) = self.genesis() {
-            statement.anchor.verify(genesis, checkpoint).map_err(off_checkpoint)?;
+            statement
+                .anchor
+                .verify(genesis, checkpoint)
+                .map_err(off_checkpoint)?;
         }
         Ok((statement, period))
     }
@@ -114,13 +147,20 @@ impl Client {
         times_ms: &Range<u64>,
         checkpoint: Option<Checkpoint>,
     ) -> Answer<Result<(Statement, Period), Error>> {
-        node.reach(checkpoint.map(|checkpoint| checkpoint.height)).await?;
+        node.reach(checkpoint.map(|checkpoint| checkpoint.height))
+            .await?;
         let reply = self.account_at(node, address).await?;
         let Some((account, proof)) = reply.account.zip(reply.proof) else {
-            return Ok(Err(Error::Invalid(format!("{address} has no account, so it has no statement"))));
+            return Ok(Err(Error::Invalid(format!(
+                "{address} has no account, so it has no statement"
+            ))));
         };
         let (header, total) = (&proof.block.header, account.movements);
-        let history = History { node, address, header };
+        let history = History {
+            node,
+            address,
+            header,
+        };
         let start = history.count_before(times_ms.start, 0..total).await?;
         let end = history.count_before(times_ms.end, start..total).await?;
         if end - start > MAX_STATEMENT_MOVEMENTS {
@@ -129,8 +169,12 @@ impl Client {
                 end - start
             ))));
         }
-        let mut unsettled: Vec<_> =
-            account.balances.iter().filter(|b| b.last_seq > end).map(|b| b.asset).collect();
+        let mut unsettled: Vec<_> = account
+            .balances
+            .iter()
+            .filter(|b| b.last_seq > end)
+            .map(|b| b.asset)
+            .collect();
         let mut hashes = Vec::new();
         let mut note = |movement: MovementReply| {
             if movement.seq > start {
@@ -139,12 +183,18 @@ impl Client {
             hashes.push(movement.hash);
             true
         };
-        history.walk(start.saturating_sub(1)..total.min(end + 1), &mut note).await?;
+        history
+            .walk(start.saturating_sub(1)..total.min(end + 1), &mut note)
+            .await?;
         hashes.dedup();
-        let witnesses = history.witnesses(end + 1..total, unsettled, hashes.last()).await?;
+        let witnesses = history
+            .witnesses(end + 1..total, unsettled, hashes.last())
+            .await?;
 
-        let request =
-            requests::GetAnchor { height: header.height, checkpoint_height: checkpoint.map(|c| c.height) };
+        let request = requests::GetAnchor {
+            height: header.height,
+            checkpoint_height: checkpoint.map(|c| c.height),
+        };
         let AnchorReply { anchor } = node.call("get_anchor", request).await?;
         expect(anchor.block.header == *header, "it gave another block")?;
         let mut statement = Statement::new(self.chain_id(), address, account, proof.state, anchor);
@@ -154,11 +204,16 @@ impl Client {
         statement.movements = run.collect();
         statement.witnesses = history.inclusions(&witnesses).await?;
 
-        let period =
-            self.genesis().map_or_else(|| statement.period(), |genesis| statement.verify(genesis, None))?;
+        let period = self.genesis().map_or_else(
+            || statement.period(),
+            |genesis| statement.verify(genesis, None),
+        )?;
         let is_as_asked = period.after_ms.is_none_or(|time| time < times_ms.start)
             && period.before_ms.is_none_or(|time| time >= times_ms.end)
-            && period.movements.iter().all(|line| times_ms.contains(&line.time_ms));
+            && period
+                .movements
+                .iter()
+                .all(|line| times_ms.contains(&line.time_ms));
         expect(is_as_asked, "it gave a statement of another period")?;
         Ok(Ok((statement, period)))
     }
@@ -167,7 +222,11 @@ impl Client {
     pub async fn evidence(&self) -> Result<Vec<EvidenceFile>, Error> {
         let mut all = self.ask(|node| self.evidence_at(node)).await?;
         for node in self.candidates().into_iter().skip(1) {
-            for file in self.ask_node(node, self.evidence_at(node)).await.unwrap_or_default() {
+            for file in self
+                .ask_node(node, self.evidence_at(node))
+                .await
+                .unwrap_or_default()
+            {
                 if !all.iter().any(|known| known.evidence == file.evidence) {
                     all.push(file);
                 }
@@ -182,14 +241,25 @@ impl Client {
         for evidence in evidence {
             while (links.len() as u64) < evidence.epoch {
                 let from_epoch = links.len() as u64;
-                let page: EpochsReply = node.call("get_epochs", requests::GetEpochs { from_epoch }).await?;
-                let last = page.links.last().filter(|last| last.block.header.epoch >= from_epoch);
-                self.accept(node, &last.ok_or_else(|| lie("it cannot prove an epoch"))?.block).await?;
+                let page: EpochsReply = node
+                    .call("get_epochs", requests::GetEpochs { from_epoch })
+                    .await?;
+                let last = page
+                    .links
+                    .last()
+                    .filter(|last| last.block.header.epoch >= from_epoch);
+                self.accept(
+                    node,
+                    &last.ok_or_else(|| lie("it cannot prove an epoch"))?.block,
+                )
+                .await?;
                 links.extend(page.links);
             }
             let way = links[..evidence.epoch as usize].to_vec();
             let file = EvidenceFile::new(self.chain_id(), evidence, way);
-            self.genesis().map(|genesis| file.verify(genesis)).transpose()?;
+            self.genesis()
+                .map(|genesis| file.verify(genesis))
+                .transpose()?;
             files.push(file);
         }
         Ok(files)
@@ -206,14 +276,25 @@ struct History<'a> {
 
 impl History<'_> {
     /// Visits each movement, for as long as `visit` says to go on.
-    async fn walk(&self, mut range: Range<u64>, mut visit: impl FnMut(MovementReply) -> bool) -> Answer<()> {
+    async fn walk(
+        &self,
+        mut range: Range<u64>,
+        mut visit: impl FnMut(MovementReply) -> bool,
+    ) -> Answer<()> {
         while !range.is_empty() {
             let limit = (range.end - range.start).min(MAX_PAGE as u64) as usize;
             let (address, min_height) = (self.address, Some(self.header.height));
-            let request =
-                requests::GetMovements { address, after_seq: range.start, limit: Some(limit), min_height };
+            let request = requests::GetMovements {
+                address,
+                after_seq: range.start,
+                limit: Some(limit),
+                min_height,
+            };
             let page: MovementsReply = self.node.call("get_movements", request).await?;
-            expect((1..=limit).contains(&page.movements.len()), "it left out a movement")?;
+            expect(
+                (1..=limit).contains(&page.movements.len()),
+                "it left out a movement",
+            )?;
             for movement in page.movements {
                 range.start += 1;
                 expect(movement.seq == range.start, "it left out a movement")?;
@@ -244,7 +325,11 @@ impl History<'_> {
         while time_ms > 0 && !range.is_empty() {
             let middle = range.start.midpoint(range.end);
             let narrow = |movement: MovementReply| {
-                range = if movement.time_ms < time_ms { middle + 1..range.end } else { range.start..middle };
+                range = if movement.time_ms < time_ms {
+                    middle + 1..range.end
+                } else {
+                    range.start..middle
+                };
                 false
             };
             self.walk(middle..middle + 1, narrow).await?;
@@ -277,12 +362,25 @@ impl History<'_> {
     async fn inclusions(&self, hashes: &[Hash]) -> Answer<Vec<Inclusion>> {
         let (mut all, mut size_kb) = (Vec::new(), 0);
         while all.len() < hashes.len() {
-            let hashes: Vec<_> = hashes[all.len()..].iter().copied().take(MAX_INCLUSIONS).collect();
+            let hashes: Vec<_> = hashes[all.len()..]
+                .iter()
+                .copied()
+                .take(MAX_INCLUSIONS)
+                .collect();
             let asked = hashes.len();
-            let request = requests::GetInclusions { hashes, anchor_height: self.header.height };
+            let request = requests::GetInclusions {
+                hashes,
+                anchor_height: self.header.height,
+            };
             let InclusionsReply { inclusions } = self.node.call("get_inclusions", request).await?;
-            expect((1..=asked).contains(&inclusions.len()), "it cannot prove a movement")?;
-            size_kb += inclusions.iter().map(|each| 5 + each.transaction.operations.len()).sum::<usize>();
+            expect(
+                (1..=asked).contains(&inclusions.len()),
+                "it cannot prove a movement",
+            )?;
+            size_kb += inclusions
+                .iter()
+                .map(|each| 5 + each.transaction.operations.len())
+                .sum::<usize>();
             if size_kb > MAX_PROOFS_KB {
                 let cause = format!(
                     "has over {} MB of proofs for that; ask for less at a time",

@@ -71,17 +71,26 @@ pub struct Builder {
 impl Builder {
     /// Verifies every answer against this genesis. Without one, the client trusts the nodes' headers.
     pub fn genesis(self, genesis: Genesis) -> Self {
-        Self { genesis: Some(genesis), ..self }
+        Self {
+            genesis: Some(genesis),
+            ..self
+        }
     }
 
     /// The bearer token to give every node.
     pub fn token(self, token: impl Into<String>) -> Self {
-        Self { token: Some(token.into()), ..self }
+        Self {
+            token: Some(token.into()),
+            ..self
+        }
     }
 
     /// How long to wait for an outcome, or for a busy node: 30 seconds by default, a day at most.
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout: timeout.min(Duration::from_secs(86_400)), ..self }
+        Self {
+            timeout: timeout.min(Duration::from_secs(86_400)),
+            ..self
+        }
     }
 
     /// Refuses state from before this height, such as that of a payment made by another process.
@@ -91,7 +100,10 @@ impl Builder {
 
     /// Calls `listener` when a node lies, and when it stops answering.
     pub fn on_fault(self, listener: impl Fn(&Fault) + Send + Sync + 'static) -> Self {
-        Self { listener: Box::new(listener), ..self }
+        Self {
+            listener: Box::new(listener),
+            ..self
+        }
     }
 
     /// Makes the client. It asks for the chain's time and, without a genesis, must be told the chain id.
@@ -99,15 +111,24 @@ impl Builder {
         if self.urls.is_empty() {
             return Err(Error::Invalid("give the URL of at least one node".into()));
         }
-        let nodes = self.urls.iter().map(|url| Node::new(url, self.token.as_deref()));
+        let nodes = self
+            .urls
+            .iter()
+            .map(|url| Node::new(url, self.token.as_deref()));
         let mut start = [0; 8];
         getrandom::fill(&mut start[1..])
             .map_err(|error| Error::Invalid(format!("the system has no randomness: {error}")))?;
         let client = Client(Arc::new(Inner {
             nodes: nodes.collect::<Result<_, _>>()?,
             current: AtomicUsize::new(0),
-            chain_id: self.genesis.as_ref().map_or_else(OnceLock::new, |genesis| genesis.chain_id().into()),
-            trust: self.genesis.as_ref().map(|genesis| Mutex::new(Trust::new(genesis))),
+            chain_id: self
+                .genesis
+                .as_ref()
+                .map_or_else(OnceLock::new, |genesis| genesis.chain_id().into()),
+            trust: self
+                .genesis
+                .as_ref()
+                .map(|genesis| Mutex::new(Trust::new(genesis))),
             genesis: self.genesis,
             seen_height: AtomicU64::new(self.min_height.0),
             seen_time_ms: AtomicU64::new(0),
@@ -120,7 +141,11 @@ impl Builder {
             client.ask(|_| async { Ok(()) }).await?;
         } else {
             // Whatever is wrong with a node comes out at the first question.
-            let heads = client.0.nodes.iter().map(|node| Box::pin(client.block_at(node, None, false)));
+            let heads = client
+                .0
+                .nodes
+                .iter()
+                .map(|node| Box::pin(client.block_at(node, None, false)));
             let _ = timeout(FIRST_LOOK, select_ok(heads)).await;
         }
         Ok(client)
@@ -185,7 +210,11 @@ impl Client {
 
     /// The nodes that have been caught lying.
     pub fn liars(&self) -> Vec<Fault> {
-        self.0.nodes.iter().filter_map(|node| node.lie.get().cloned()).collect()
+        self.0
+            .nodes
+            .iter()
+            .filter_map(|node| node.lie.get().cloned())
+            .collect()
     }
 
     fn min_height(&self) -> Option<Height> {
@@ -195,21 +224,36 @@ impl Client {
     /// The nodes not known to lie, starting with the one that answered last.
     fn candidates(&self) -> Vec<&Node> {
         let (earlier, later) = self.0.nodes.split_at(self.0.current.load(Relaxed));
-        later.iter().chain(earlier).filter(|node| node.lie.get().is_none()).collect()
+        later
+            .iter()
+            .chain(earlier)
+            .filter(|node| node.lie.get().is_none())
+            .collect()
     }
 
     /// Makes the next node the first to be asked, if this one was.
     fn pass_over(&self, node: &Node) {
         let (nodes, current) = (&self.0.nodes, self.0.current.load(Relaxed));
-        if self.candidates().first().is_some_and(|first| std::ptr::eq(*first, node)) {
-            let index = nodes.iter().position(|other| std::ptr::eq(other, node)).unwrap_or(current);
+        if self
+            .candidates()
+            .first()
+            .is_some_and(|first| std::ptr::eq(*first, node))
+        {
+            let index = nodes
+                .iter()
+                .position(|other| std::ptr::eq(other, node))
+                .unwrap_or(current);
             self.0.current.store((index + 1) % nodes.len(), Relaxed);
         }
     }
 
     /// Records what went wrong with a node, and tells the listener if it is news.
     fn blame(&self, node: &Node, problem: Problem) -> Fault {
-        let fault = Fault { url: node.url.clone(), name: node.name.get().cloned(), problem };
+        let fault = Fault {
+            url: node.url.clone(),
+            name: node.name.get().cloned(),
+            problem,
+        };
         let is_news = match fault.problem {
             Problem::Lie(_) => node.lie.set(fault.clone()).is_ok(),
             Problem::Unavailable(_) => !node.is_away.swap(true, Relaxed),
@@ -223,11 +267,18 @@ impl Client {
     }
 
     /// Puts a question to one node, having made sure once that it is on this chain.
-    async fn ask_node<T>(&self, node: &Node, question: impl Future<Output = Answer<T>>) -> Result<T, Fault> {
+    async fn ask_node<T>(
+        &self,
+        node: &Node,
+        question: impl Future<Output = Answer<T>>,
+    ) -> Result<T, Fault> {
         let answer = async {
             if node.name.get().is_none() {
                 let status: Status = node.call("status", requests::Nothing {}).await?;
-                let (theirs, ours) = (status.chain_id, *self.0.chain_id.get_or_init(|| status.chain_id));
+                let (theirs, ours) = (
+                    status.chain_id,
+                    *self.0.chain_id.get_or_init(|| status.chain_id),
+                );
                 if theirs != ours {
                     return Err(Problem::Unavailable(format!(
                         "is on chain {theirs:.12}, not {ours:.12}: check the URL, and compare the genesis \
@@ -237,7 +288,14 @@ impl Client {
                 if self.0.trust.is_none() {
                     self.0.seen_time_ms.fetch_max(status.time_ms, Relaxed);
                 }
-                let _ = node.name.set(status.name.chars().take(32).flat_map(char::escape_default).collect());
+                let _ = node.name.set(
+                    status
+                        .name
+                        .chars()
+                        .take(32)
+                        .flat_map(char::escape_default)
+                        .collect(),
+                );
             }
             question.await
         };
@@ -260,7 +318,9 @@ impl Client {
                     Err(fault) => faults.push(fault),
                 }
             }
-            let is_busy = faults.iter().any(|fault| matches!(fault.problem, Problem::Busy(_)));
+            let is_busy = faults
+                .iter()
+                .any(|fault| matches!(fault.problem, Problem::Busy(_)));
             if !is_busy || Instant::now() >= deadline {
                 return Err(Error::Unanswered(faults));
             }
@@ -287,7 +347,9 @@ impl Client {
             let known_epoch = || lock(trust).latest().epoch;
             while known_epoch() < block.header.epoch {
                 let from_epoch = known_epoch();
-                let reply: EpochsReply = node.call("get_epochs", requests::GetEpochs { from_epoch }).await?;
+                let reply: EpochsReply = node
+                    .call("get_epochs", requests::GetEpochs { from_epoch })
+                    .await?;
                 let mut trust = lock(trust);
                 for link in &reply.links {
                     // Another task may have followed some meanwhile.
@@ -295,7 +357,10 @@ impl Client {
                         trust.follow(link)?;
                     }
                 }
-                expect(trust.latest().epoch > from_epoch, "it cannot prove the epoch of a header")?;
+                expect(
+                    trust.latest().epoch > from_epoch,
+                    "it cannot prove the epoch of a header",
+                )?;
             }
             lock(trust).check(block)?;
         }
@@ -307,6 +372,8 @@ impl Client {
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.nodes.iter().map(|node| &node.url)).finish()
+        f.debug_list()
+            .entries(self.0.nodes.iter().map(|node| &node.url))
+            .finish()
     }
 }

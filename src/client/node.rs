@@ -63,8 +63,10 @@ impl Node {
     pub fn new(url: &str, token: Option<&str>) -> Result<Self, Error> {
         let mut headers = HeaderMap::new();
         if let Some(token) = token {
-            let mut value = HeaderValue::from_str(&format!("Bearer {}", token.trim()))
-                .map_err(|_| Error::Invalid("the token holds characters that HTTP cannot carry".into()))?;
+            let mut value =
+                HeaderValue::from_str(&format!("Bearer {}", token.trim())).map_err(|_| {
+                    Error::Invalid("the token holds characters that HTTP cannot carry".into())
+                })?;
             value.set_sensitive(true);
             headers.insert("authorization", value);
         }
@@ -74,13 +76,30 @@ impl Node {
             .connect_timeout(PATIENCE / 2)
             .set_headers(headers.clone())
             .build(url.trim())
-            .map_err(|_| Error::Invalid(format!("{url:?} is not a URL such as http://127.0.0.1:7400")))?;
+            .map_err(|_| {
+                Error::Invalid(format!(
+                    "{url:?} is not a URL such as http://127.0.0.1:7400"
+                ))
+            })?;
         let (name, lie, is_away) = Default::default();
-        Ok(Self { url: url.trim().into(), name, lie, is_away, http, headers })
+        Ok(Self {
+            url: url.trim().into(),
+            name,
+            lie,
+            is_away,
+            http,
+            headers,
+        })
     }
 
-    pub async fn call<T: DeserializeOwned>(&self, method: &str, params: impl Serialize + Send) -> Answer<T> {
-        self.call_within(PATIENCE, method, params).await?.ok_or_else(|| problem(ClientError::RequestTimeout))
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: impl Serialize + Send,
+    ) -> Answer<T> {
+        self.call_within(PATIENCE, method, params)
+            .await?
+            .ok_or_else(|| problem(ClientError::RequestTimeout))
     }
 
     /// `None` if the time runs out.
@@ -90,13 +109,24 @@ impl Node {
         method: &str,
         params: impl Serialize + Send,
     ) -> Answer<Option<T>> {
-        timeout(limit, self.http.request(method, Named(params))).await.ok().transpose().map_err(problem)
+        timeout(limit, self.http.request(method, Named(params)))
+            .await
+            .ok()
+            .transpose()
+            .map_err(problem)
     }
 
     /// Has the node wait briefly for a height, or say that it is behind.
     pub async fn reach(&self, min_height: Option<Height>) -> Answer<()> {
         if min_height > Some(Height(0)) {
-            self.call::<IgnoredAny>("get_assets", GetState { min_height, proof: false }).await?;
+            self.call::<IgnoredAny>(
+                "get_assets",
+                GetState {
+                    min_height,
+                    proof: false,
+                },
+            )
+            .await?;
         }
         Ok(())
     }
@@ -109,16 +139,26 @@ impl Node {
     ) -> Answer<Vec<T>> {
         let (mut batch, count) = (BatchRequestBuilder::new(), each.len());
         for params in each {
-            batch.insert(method, Named(params)).map_err(|error| problem(error.into()))?;
+            batch
+                .insert(method, Named(params))
+                .map_err(|error| problem(error.into()))?;
         }
         let replies = timeout(PATIENCE, self.http.batch_request::<T>(batch)).await;
-        let replies = replies.unwrap_or(Err(ClientError::RequestTimeout)).map_err(problem)?;
+        let replies = replies
+            .unwrap_or(Err(ClientError::RequestTimeout))
+            .map_err(problem)?;
         expect(replies.len() == count, "it left calls unanswered")?;
-        replies.into_iter().map(|reply| reply.map_err(|error| refusal(&error))).collect()
+        replies
+            .into_iter()
+            .map(|reply| reply.map_err(|error| refusal(&error)))
+            .collect()
     }
 
     /// The subscription lasts as long as the socket that comes with it.
-    pub async fn subscribe(&self, params: SubscribeBlocks) -> Answer<(WsClient, Subscription<BlockReply>)> {
+    pub async fn subscribe(
+        &self,
+        params: SubscribeBlocks,
+    ) -> Answer<(WsClient, Subscription<BlockReply>)> {
         let socket = WsClientBuilder::new()
             .max_response_size(MAX_REPLY_BYTES as u32)
             .max_buffer_capacity_per_subscription(BUFFERED_BLOCKS)
@@ -127,17 +167,27 @@ impl Node {
             .connection_timeout(PATIENCE)
             .request_timeout(PATIENCE)
             .set_headers(self.headers.clone())
-            .build(format!("ws{}", self.url.get("http".len()..).unwrap_or_default()));
-        let socket =
-            timeout(PATIENCE, socket).await.unwrap_or(Err(ClientError::RequestTimeout)).map_err(problem)?;
-        let blocks = socket.subscribe("subscribe_blocks", Named(params), "unsubscribe_blocks").await;
+            .build(format!(
+                "ws{}",
+                self.url.get("http".len()..).unwrap_or_default()
+            ));
+        let socket = timeout(PATIENCE, socket)
+            .await
+            .unwrap_or(Err(ClientError::RequestTimeout))
+            .map_err(problem)?;
+        let blocks = socket
+            .subscribe("subscribe_blocks", Named(params), "unsubscribe_blocks")
+            .await;
         Ok((socket, blocks.map_err(problem)?))
     }
 }
 
 /// A node's words, cut to a length and kept on one line.
 pub(super) fn quoted(text: &str) -> String {
-    text.chars().take(300).map(|c| if c.is_control() { ' ' } else { c }).collect()
+    text.chars()
+        .take(300)
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .collect()
 }
 
 fn refusal(error: &ErrorObject) -> Problem {
@@ -155,13 +205,18 @@ pub(super) fn problem(error: ClientError) -> Problem {
         ClientError::Call(error) => return refusal(&error),
         ClientError::RequestTimeout => format!("did not answer in {} s", PATIENCE.as_secs()),
         ClientError::ParseError(error) => {
-            format!("sent what this version cannot read: {}", quoted(&error.to_string()))
+            format!(
+                "sent what this version cannot read: {}",
+                quoted(&error.to_string())
+            )
         }
         ClientError::Transport(error) => match error.downcast_ref() {
             Some(&transport::Error::Rejected { status_code }) => match status_code {
                 429 | 503 => return Problem::Busy(format!("HTTP status {status_code}")),
                 401 => "wants a bearer token, or another one (--token or QUORATE_TOKEN)".into(),
-                _ => format!("answered with HTTP status {status_code}; is that a node's RPC address?"),
+                _ => format!(
+                    "answered with HTTP status {status_code}; is that a node's RPC address?"
+                ),
             },
             _ => {
                 let first: &dyn std::error::Error = &*error;

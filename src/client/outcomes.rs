@@ -43,12 +43,20 @@ impl BlockCache {
 /// The entry of a transaction that is proved to be in a block.
 pub(super) fn settled(hash: Hash, height: Height, body: Body, outcome: Outcome) -> Entry {
     let entry = Entry::in_block(hash, height, outcome.failure);
-    Entry { transaction: Some(body), outcome: Some(outcome), ..entry }
+    Entry {
+        transaction: Some(body),
+        outcome: Some(outcome),
+        ..entry
+    }
 }
 
 /// A node's word, with nothing left in it that would need a proof.
 pub(super) fn hearsay(hash: Hash, told: &Entry) -> Entry {
-    let status = if told.is_in_block() { Standing::Unknown } else { told.status };
+    let status = if told.is_in_block() {
+        Standing::Unknown
+    } else {
+        told.status
+    };
     Entry {
         reason: told.reason,
         message: told.message.as_deref().map(quoted),
@@ -60,12 +68,19 @@ impl Entry {
     /// The entry of a transaction whose nonce `other` is proved to have spent.
     pub(crate) fn superseded(hash: Hash, other: Self) -> Self {
         let spent_by = Some(Box::new(other));
-        Self { is_final: true, spent_by, ..Self::rejected(Some(hash), Reason::NonceUsed) }
+        Self {
+            is_final: true,
+            spent_by,
+            ..Self::rejected(Some(hash), Reason::NonceUsed)
+        }
     }
 
     /// Whether it committed exactly these operations.
     pub(crate) fn did(&self, operations: &[Operation]) -> bool {
-        let is_same = self.transaction.as_ref().is_some_and(|body| body.operations == operations);
+        let is_same = self
+            .transaction
+            .as_ref()
+            .is_some_and(|body| body.operations == operations);
         is_same && self.status == Standing::Committed
     }
 
@@ -74,12 +89,22 @@ impl Entry {
     }
 
     pub(super) fn agrees_with(&self, told: &Self) -> bool {
-        let gist = |entry: &Self| (entry.hash, entry.status, entry.height, entry.reason, entry.operation);
+        let gist = |entry: &Self| {
+            (
+                entry.hash,
+                entry.status,
+                entry.height,
+                entry.reason,
+                entry.operation,
+            )
+        };
         gist(self) == gist(told)
     }
 
     pub(super) fn spends(&self, sender: &Sender) -> bool {
-        self.transaction.as_ref().is_some_and(|body| body.senders.contains(sender))
+        self.transaction
+            .as_ref()
+            .is_some_and(|body| body.senders.contains(sender))
     }
 }
 
@@ -89,15 +114,28 @@ impl Client {
     pub async fn transaction(&self, hash: Hash) -> Result<Entry, Error> {
         let heard = &Mutex::new(Entry::new(Some(hash), Standing::Unknown));
         let proved = self.find(|node| async move {
-            let request = requests::GetTransaction { hash: Some(hash), sender: None, nonce: None };
+            let request = requests::GetTransaction {
+                hash: Some(hash),
+                sender: None,
+                nonce: None,
+            };
             let told: Entry = node.call("get_transaction", request).await?;
-            let is_it = told.transaction.as_ref().is_none_or(|body| body.hash(&self.chain_id()) == hash);
-            expect(is_it && told.hash.is_none_or(|other| other == hash), "it gave another transaction")?;
+            let is_it = told
+                .transaction
+                .as_ref()
+                .is_none_or(|body| body.hash(&self.chain_id()) == hash);
+            expect(
+                is_it && told.hash.is_none_or(|other| other == hash),
+                "it gave another transaction",
+            )?;
             if told.is_in_block() {
                 return self.prove_one(node, &told).await;
             }
             if told.status != Standing::Unknown {
-                *lock(heard) = Entry { transaction: told.transaction.clone(), ..hearsay(hash, &told) };
+                *lock(heard) = Entry {
+                    transaction: told.transaction.clone(),
+                    ..hearsay(hash, &told)
+                };
             }
             Err(Problem::NotFound("the transaction is in no block".into()))
         });
@@ -111,7 +149,9 @@ impl Client {
                 return Ok(None);
             }
             let spender = self.spenders_at(node, &[sender]).await?.pop().flatten();
-            spender.ok_or_else(|| lie("it hides the transaction that spent a nonce")).map(Some)
+            spender
+                .ok_or_else(|| lie("it hides the transaction that spent a nonce"))
+                .map(Some)
         })
         .await
     }
@@ -130,26 +170,46 @@ impl Client {
         };
         let mut told: Vec<Entry> = Vec::new();
         for page in senders.chunks(MAX_BATCH) {
-            told.extend(node.call_each("get_transaction", page.iter().map(request).collect()).await?);
+            told.extend(
+                node.call_each("get_transaction", page.iter().map(request).collect())
+                    .await?,
+            );
         }
-        let claims: Vec<_> = told.iter().map(|entry| entry.is_in_block().then_some(entry)).collect();
+        let claims: Vec<_> = told
+            .iter()
+            .map(|entry| entry.is_in_block().then_some(entry))
+            .collect();
         let proved = self.prove(node, &claims).await?;
-        let fit =
-            proved.iter().zip(senders).all(|(entry, sender)| entry.as_ref().is_none_or(|e| e.spends(sender)));
-        expect(fit, "it blamed a nonce on a transaction that did not spend it")?;
+        let fit = proved
+            .iter()
+            .zip(senders)
+            .all(|(entry, sender)| entry.as_ref().is_none_or(|e| e.spends(sender)));
+        expect(
+            fit,
+            "it blamed a nonce on a transaction that did not spend it",
+        )?;
         Ok(proved)
     }
 
     /// Has a node prove each claim that a transaction is in a block. The results keep their places.
-    pub(super) async fn prove(&self, node: &Node, claims: &[Option<&Entry>]) -> Answer<Vec<Option<Entry>>> {
+    pub(super) async fn prove(
+        &self,
+        node: &Node,
+        claims: &[Option<&Entry>],
+    ) -> Answer<Vec<Option<Entry>>> {
         let mut by_height = BTreeMap::<_, Vec<_>>::new();
         for (index, claim) in claims.iter().enumerate() {
             if let Some(claim) = claim {
-                by_height.entry(claim.height).or_default().push((index, *claim));
+                by_height
+                    .entry(claim.height)
+                    .or_default()
+                    .push((index, *claim));
             }
         }
-        let jobs: Vec<_> =
-            by_height.into_iter().map(|(height, claims)| self.prove_at(node, height, claims)).collect();
+        let jobs: Vec<_> = by_height
+            .into_iter()
+            .map(|(height, claims)| self.prove_at(node, height, claims))
+            .collect();
         let mut proved = vec![None; claims.len()];
         for (index, entry) in stream::iter(jobs).buffer_unordered(4).try_concat().await? {
             proved[index] = Some(entry);
@@ -172,13 +232,28 @@ impl Client {
         };
         let slot = self.0.blocks.slot(height);
         let block = slot.get_or_try_init(|| async {
-            let entries = self.block_at(node, Some(height), true).await.map_err(unproved)?.transactions;
-            let keyed = |entry: Entry| Some((entry.hash?, Entry { signatures: None, ..entry }));
+            let entries = self
+                .block_at(node, Some(height), true)
+                .await
+                .map_err(unproved)?
+                .transactions;
+            let keyed = |entry: Entry| {
+                Some((
+                    entry.hash?,
+                    Entry {
+                        signatures: None,
+                        ..entry
+                    },
+                ))
+            };
             Ok::<_, Problem>(entries.into_iter().filter_map(keyed).collect())
         });
         let block = block.await?;
         for (index, claim) in claims {
-            let entry = claim.hash.and_then(|hash| block.get(&hash)).filter(|entry| entry.agrees_with(claim));
+            let entry = claim
+                .hash
+                .and_then(|hash| block.get(&hash))
+                .filter(|entry| entry.agrees_with(claim));
             proved.push((index, entry.ok_or_else(misreported)?.clone()));
         }
         Ok(proved)
@@ -186,9 +261,22 @@ impl Client {
 
     async fn prove_one(&self, node: &Node, claim: &Entry) -> Answer<Entry> {
         let hash = claim.hash.ok_or_else(misreported)?;
-        let inclusion = self.receipt_at(node, hash, None).await.map_err(unproved)?.inclusion;
-        let entry = settled(hash, inclusion.header.height, inclusion.transaction, inclusion.outcome);
-        if entry.agrees_with(claim) { Ok(entry) } else { Err(misreported()) }
+        let inclusion = self
+            .receipt_at(node, hash, None)
+            .await
+            .map_err(unproved)?
+            .inclusion;
+        let entry = settled(
+            hash,
+            inclusion.header.height,
+            inclusion.transaction,
+            inclusion.outcome,
+        );
+        if entry.agrees_with(claim) {
+            Ok(entry)
+        } else {
+            Err(misreported())
+        }
     }
 
     /// Checks the inclusion, and leaves the file's label and links to whoever keeps the receipt.
@@ -198,10 +286,22 @@ impl Client {
         hash: Hash,
         checkpoint_height: Option<Height>,
     ) -> Answer<Receipt> {
-        let ReceiptReply { receipt } =
-            node.call("get_receipt", requests::GetReceipt { hash, checkpoint_height }).await?;
-        expect(receipt.inclusion.hash == hash, "it gave the receipt of another transaction")?;
-        receipt.inclusion.verify(&self.chain_id(), &receipt.anchor.block.header)?;
+        let ReceiptReply { receipt } = node
+            .call(
+                "get_receipt",
+                requests::GetReceipt {
+                    hash,
+                    checkpoint_height,
+                },
+            )
+            .await?;
+        expect(
+            receipt.inclusion.hash == hash,
+            "it gave the receipt of another transaction",
+        )?;
+        receipt
+            .inclusion
+            .verify(&self.chain_id(), &receipt.anchor.block.header)?;
         self.accept(node, &receipt.anchor.block).await?;
         Ok(receipt)
     }
@@ -213,7 +313,9 @@ fn misreported() -> Problem {
 
 fn unproved(problem: Problem) -> Problem {
     match problem {
-        Problem::NotFound(_) => lie("it says that a transaction is in a block, and cannot prove it"),
+        Problem::NotFound(_) => {
+            lie("it says that a transaction is in a block, and cannot prove it")
+        }
         other => other,
     }
 }

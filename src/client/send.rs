@@ -10,12 +10,15 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Answer, Client, Error, Node, PAUSE, Problem, error::lie, expect, node::PATIENCE, outcomes::hearsay,
+    Answer, Client, Error, Node, PAUSE, Problem, error::lie, expect, node::PATIENCE,
+    outcomes::hearsay,
 };
 use crate::{
     api::{Entry, MAX_REQUEST_BYTES, MAX_SUBMIT, Standing, Submitted, requests},
     crypto::{Claim, PublicKey, SecretKey},
-    ledger::{Account, Address, Body, MAX_LIFETIME_MS, Nonce, Operation, Reason, Sender, Transaction},
+    ledger::{
+        Account, Address, Body, MAX_LIFETIME_MS, Nonce, Operation, Reason, Sender, Transaction,
+    },
 };
 
 /// How long a body from [`Client::body`] stays valid, and so how long its outcome can be in doubt.
@@ -24,7 +27,9 @@ const LIFETIME_MS: u64 = 10 * 60_000;
 const MAX_SUBMIT_BYTES: usize = MAX_REQUEST_BYTES * 2 / 3;
 
 pub(crate) fn now_ms() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .map_or(0, |since| since.as_millis() as u64)
 }
 
 fn refuse(reason: Reason, message: String) -> Result<(), Error> {
@@ -33,7 +38,8 @@ fn refuse(reason: Reason, message: String) -> Result<(), Error> {
 
 /// Whether asking the same node again could help.
 fn is_passing(entry: &Entry) -> bool {
-    entry.status != Standing::Rejected || matches!(entry.reason, Some(Reason::PoolFull | Reason::NonceUsed))
+    entry.status != Standing::Rejected
+        || matches!(entry.reason, Some(Reason::PoolFull | Reason::NonceUsed))
 }
 
 impl Client {
@@ -46,7 +52,10 @@ impl Client {
     /// derive its nonce from the payment, as [`Nonce::for_payment`] does.
     pub fn body(&self, from: Address, nonce: Nonce, operations: Vec<Operation>) -> Body {
         Body::new(
-            vec![Sender { address: from, nonce }],
+            vec![Sender {
+                address: from,
+                nonce,
+            }],
             self.time_ms().saturating_add(LIFETIME_MS),
             operations,
         )
@@ -65,20 +74,34 @@ impl Client {
         let (body, hash) = (transaction.body(), transaction.hash());
         for (key, signature) in transaction.signatures() {
             if !Claim::new(key, &hash, signature).holds() {
-                refuse(Reason::BadSignature, format!("the signature of {key} is not for this transaction"))?;
+                refuse(
+                    Reason::BadSignature,
+                    format!("the signature of {key} is not for this transaction"),
+                )?;
             }
         }
         match body.expires_at_ms.saturating_sub(self.time_ms()) {
             0 if body.expires_at_ms > now_ms() => {
-                let cause = "the last block is dated after its expiry, and ahead of this machine's clock";
-                refuse(Reason::Expired, format!("{}: {cause}", Reason::Expired.message()))?
+                let cause =
+                    "the last block is dated after its expiry, and ahead of this machine's clock";
+                refuse(
+                    Reason::Expired,
+                    format!("{}: {cause}", Reason::Expired.message()),
+                )?
             }
             0 => refuse(Reason::Expired, Reason::Expired.message().into())?,
             1..=MAX_LIFETIME_MS => {}
-            _ => refuse(Reason::ExpiresTooLate, Reason::ExpiresTooLate.message().into())?,
+            _ => refuse(
+                Reason::ExpiresTooLate,
+                Reason::ExpiresTooLate.message().into(),
+            )?,
         }
         let senders: Vec<_> = body.senders.iter().map(|sender| sender.address).collect();
-        let keys: Vec<_> = transaction.signatures().iter().map(|(key, _)| *key).collect();
+        let keys: Vec<_> = transaction
+            .signatures()
+            .iter()
+            .map(|(key, _)| *key)
+            .collect();
         self.authorize(&senders, &keys).await.map(drop)
     }
 
@@ -92,7 +115,10 @@ impl Client {
         for address in senders {
             let Some(account) = self.account(*address).await?.account else {
                 let message = format!("{address} has no account; a registrar must open it first");
-                return Err(Error::Refused { reason: Reason::UnknownSender, message });
+                return Err(Error::Refused {
+                    reason: Reason::UnknownSender,
+                    message,
+                });
             };
             if account.frozen {
                 refuse(Reason::Frozen, format!("the account {address} is frozen"))?;
@@ -100,15 +126,20 @@ impl Client {
             let (needed, all) = (account.threshold, account.keys.len());
             let given = account.keys.iter().filter(|key| keys.contains(key)).count();
             if given < needed.into() {
-                let message = format!("{address} needs {needed} of its {all} keys to sign, and {given} did");
+                let message =
+                    format!("{address} needs {needed} of its {all} keys to sign, and {given} did");
                 refuse(Reason::Unauthorized, message)?;
             }
             accounts.push(account);
         }
-        if let Some(stray) =
-            keys.iter().find(|key| !accounts.iter().any(|account| account.keys.contains(key)))
+        if let Some(stray) = keys
+            .iter()
+            .find(|key| !accounts.iter().any(|account| account.keys.contains(key)))
         {
-            refuse(Reason::Unauthorized, format!("the key {stray} belongs to no sender"))?;
+            refuse(
+                Reason::Unauthorized,
+                format!("the key {stray} belongs to no sender"),
+            )?;
         }
         Ok(accounts)
     }
@@ -119,31 +150,40 @@ impl Client {
     /// `spent_by` took its nonce. **Otherwise it may still pay**: send the same bytes again, or spend
     /// the nonce on a body with no operations.
     pub async fn send(&self, transaction: &Transaction) -> Entry {
-        self.send_all(std::slice::from_ref(transaction)).await.swap_remove(0)
+        self.send_all(std::slice::from_ref(transaction))
+            .await
+            .swap_remove(0)
     }
 
     /// As [`Self::send`] for any number, with one entry each, in order. The timeout starts again
     /// whenever one of them is settled.
     pub async fn send_all(&self, transactions: &[Transaction]) -> Vec<Entry> {
-        let mut entries: Vec<_> =
-            transactions.iter().map(|t| Entry::new(Some(t.hash()), Standing::Unknown)).collect();
+        let mut entries: Vec<_> = transactions
+            .iter()
+            .map(|t| Entry::new(Some(t.hash()), Standing::Unknown))
+            .collect();
         // How many nodes in a row have refused each for a lasting reason.
         let mut refusals = vec![0; transactions.len()];
         let mut deadline = Instant::now() + self.0.timeout;
         loop {
             let nodes = self.candidates();
             let mut bytes = 0;
-            let mut open: Vec<_> =
-                (0..entries.len()).filter(|&i| !entries[i].is_final && refusals[i] < nodes.len()).collect();
+            let mut open: Vec<_> = (0..entries.len())
+                .filter(|&i| !entries[i].is_final && refusals[i] < nodes.len())
+                .collect();
             open.truncate(MAX_SUBMIT);
             open.retain(|&index| {
                 bytes += transactions[index].as_bytes().len();
                 bytes <= MAX_SUBMIT_BYTES
             });
-            let Some(&node) = nodes.first().filter(|_| !open.is_empty()) else { return entries };
+            let Some(&node) = nodes.first().filter(|_| !open.is_empty()) else {
+                return entries;
+            };
 
             // The last round does not wait, so that it learns where things stand.
-            let wait = deadline.checked_duration_since(Instant::now()).map(|left| left.min(PATIENCE));
+            let wait = deadline
+                .checked_duration_since(Instant::now())
+                .map(|left| left.min(PATIENCE));
             let batch: Vec<_> = open.iter().map(|&index| &transactions[index]).collect();
             let mut progress = 0;
             match self.ask_node(node, self.submit(node, &batch, wait)).await {
@@ -151,7 +191,11 @@ impl Client {
                 Ok(Some(results)) => {
                     for (&index, entry) in open.iter().zip(results) {
                         progress += usize::from(entry.is_final);
-                        refusals[index] = if is_passing(&entry) { 0 } else { refusals[index] + 1 };
+                        refusals[index] = if is_passing(&entry) {
+                            0
+                        } else {
+                            refusals[index] + 1
+                        };
                         entries[index] = entry;
                     }
                 }
@@ -184,19 +228,32 @@ impl Client {
         batch: &[&Transaction],
         wait: Option<Duration>,
     ) -> Answer<Option<Vec<Entry>>> {
-        let encoded =
-            batch.iter().map(|t| requests::Base64(Cow::Owned(BASE64_STANDARD.encode(t.as_bytes()))));
-        let request = requests::Submit { transactions: encoded.collect(), wait: wait.is_some() };
-        let Some(Submitted { results }) =
-            node.call_within(wait.unwrap_or(PATIENCE / 5), "submit", request).await?
+        let encoded = batch
+            .iter()
+            .map(|t| requests::Base64(Cow::Owned(BASE64_STANDARD.encode(t.as_bytes()))));
+        let request = requests::Submit {
+            transactions: encoded.collect(),
+            wait: wait.is_some(),
+        };
+        let Some(Submitted { results }) = node
+            .call_within(wait.unwrap_or(PATIENCE / 5), "submit", request)
+            .await?
         else {
             return Ok(None);
         };
         let hashes = results.iter().map(|entry| entry.hash);
-        expect(hashes.eq(batch.iter().map(|t| Some(t.hash()))), "it answered for other transactions")?;
+        expect(
+            hashes.eq(batch.iter().map(|t| Some(t.hash()))),
+            "it answered for other transactions",
+        )?;
 
-        let claims =
-            results.iter().map(|told| if told.is_in_block() { Some(told) } else { told.spent_by.as_deref() });
+        let claims = results.iter().map(|told| {
+            if told.is_in_block() {
+                Some(told)
+            } else {
+                told.spent_by.as_deref()
+            }
+        });
         let proved = self.prove(node, &claims.collect::<Vec<_>>()).await?;
         let mut entries = Vec::new();
         for ((transaction, told), proved) in batch.iter().zip(&results).zip(proved) {
@@ -218,9 +275,13 @@ impl Client {
             Some(other) if body.senders.iter().any(|sender| other.spends(sender)) => {
                 Ok(Entry::superseded(hash, other))
             }
-            Some(_) => Err(lie("it blamed a nonce on a transaction that did not spend it")),
+            Some(_) => Err(lie(
+                "it blamed a nonce on a transaction that did not spend it",
+            )),
             None if !told.is_final => Ok(hearsay(hash, told)),
-            None if told.reason == Some(Reason::Expired) => self.prove_expired(node, transaction).await,
+            None if told.reason == Some(Reason::Expired) => {
+                self.prove_expired(node, transaction).await
+            }
             None if told.reason == Some(Reason::NonceUsed) => {
                 Err(lie("it says that a nonce is spent, and not by what"))
             }
@@ -239,6 +300,9 @@ impl Client {
         if nonce.spent {
             return Err(Problem::Busy("the nonce was spent meanwhile".into()));
         }
-        Ok(Entry { is_final: true, ..Entry::rejected(Some(transaction.hash()), Reason::Expired) })
+        Ok(Entry {
+            is_final: true,
+            ..Entry::rejected(Some(transaction.hash()), Reason::Expired)
+        })
     }
 }

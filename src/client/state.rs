@@ -22,11 +22,22 @@ impl Client {
     /// The registered assets.
     pub async fn assets(&self) -> Result<AssetsReply, Error> {
         self.ask(|node| async move {
-            let request = requests::GetState { min_height: self.min_height(), proof: true };
+            let request = requests::GetState {
+                min_height: self.min_height(),
+                proof: true,
+            };
             let floor = request.min_height;
             let reply: AssetsReply = node.call("get_assets", request).await?;
             let entry = (Key::Assets, Some(encode(&reply.assets)));
-            self.check_entry(node, "list of assets", entry, &reply.proof, floor, reply.height).await?;
+            self.check_entry(
+                node,
+                "list of assets",
+                entry,
+                &reply.proof,
+                floor,
+                reply.height,
+            )
+            .await?;
             Ok(reply)
         })
         .await
@@ -35,13 +46,27 @@ impl Client {
     /// The members, the settings and the proposals.
     pub async fn governance(&self) -> Result<GovernanceReply, Error> {
         self.ask(|node| async move {
-            let request = requests::GetState { min_height: self.min_height(), proof: true };
+            let request = requests::GetState {
+                min_height: self.min_height(),
+                proof: true,
+            };
             let floor = request.min_height;
             let reply: GovernanceReply = node.call("get_governance", request).await?;
             let entry = (Key::Governance, Some(encode(&reply.governance)));
-            let header =
-                self.check_entry(node, "governance record", entry, &reply.proof, floor, reply.height).await?;
-            expect(header.time_ms == reply.time_ms, "it gave a time that is not its header's")?;
+            let header = self
+                .check_entry(
+                    node,
+                    "governance record",
+                    entry,
+                    &reply.proof,
+                    floor,
+                    reply.height,
+                )
+                .await?;
+            expect(
+                header.time_ms == reply.time_ms,
+                "it gave a time that is not its header's",
+            )?;
             Ok(reply)
         })
         .await
@@ -55,21 +80,36 @@ impl Client {
     /// Those of many addresses that have no account. Only absence is proved: a false "exists" costs
     /// no more than a failed payment.
     pub(crate) async fn unopened(&self, addresses: &[Address]) -> Result<Vec<Address>, Error> {
-        let pages =
-            addresses.chunks(MAX_BATCH).map(|page| self.ask(move |node| self.unopened_at(node, page)));
+        let pages = addresses
+            .chunks(MAX_BATCH)
+            .map(|page| self.ask(move |node| self.unopened_at(node, page)));
         stream::iter(pages).buffered(2).try_concat().await
     }
 
     async fn unopened_at(&self, node: &Node, addresses: &[Address]) -> Answer<Vec<Address>> {
         let floor = self.min_height();
-        let request = |proof| move |&address| requests::GetAccount { address, min_height: floor, proof };
-        let replies = node.call_each("get_account", addresses.iter().map(request(false)).collect()).await?;
-        let absent = |(address, reply): (&Address, AccountReply)| (!reply.exists).then_some(*address);
+        let request = |proof| {
+            move |&address| requests::GetAccount {
+                address,
+                min_height: floor,
+                proof,
+            }
+        };
+        let replies = node
+            .call_each(
+                "get_account",
+                addresses.iter().map(request(false)).collect(),
+            )
+            .await?;
+        let absent =
+            |(address, reply): (&Address, AccountReply)| (!reply.exists).then_some(*address);
         let doubted: Vec<Address> = addresses.iter().zip(replies).filter_map(absent).collect();
         if doubted.is_empty() {
             return Ok(doubted);
         }
-        let replies = node.call_each("get_account", doubted.iter().map(request(true)).collect()).await?;
+        let replies = node
+            .call_each("get_account", doubted.iter().map(request(true)).collect())
+            .await?;
         for (address, reply) in doubted.iter().zip(&replies) {
             self.check_account(node, *address, reply, floor).await?;
         }
@@ -78,9 +118,18 @@ impl Client {
 
     pub(super) async fn account_at(&self, node: &Node, address: Address) -> Answer<AccountReply> {
         let min_height = self.min_height();
-        let reply =
-            node.call("get_account", requests::GetAccount { address, min_height, proof: true }).await?;
-        self.check_account(node, address, &reply, min_height).await?;
+        let reply = node
+            .call(
+                "get_account",
+                requests::GetAccount {
+                    address,
+                    min_height,
+                    proof: true,
+                },
+            )
+            .await?;
+        self.check_account(node, address, &reply, min_height)
+            .await?;
         Ok(reply)
     }
 
@@ -92,22 +141,45 @@ impl Client {
         floor: Option<Height>,
     ) -> Answer<()> {
         let entry = (Key::Account(address), reply.account.as_ref().map(encode));
-        self.check_entry(node, "account", entry, &reply.proof, floor, reply.height).await?;
-        let proved = reply.account.iter().flat_map(|account| &account.balances).map(|b| (b.asset, b.units));
+        self.check_entry(node, "account", entry, &reply.proof, floor, reply.height)
+            .await?;
+        let proved = reply
+            .account
+            .iter()
+            .flat_map(|account| &account.balances)
+            .map(|b| (b.asset, b.units));
         let told = reply.balances.iter().map(|(asset, units)| (*asset, *units));
         let agrees = reply.address == address
             && reply.exists == reply.account.is_some()
-            && told.filter(|(_, units)| units.0 > 0).eq(proved.filter(|(_, units)| units.0 > 0));
-        expect(agrees, "the balances that it gave are not those that it proved")
+            && told
+                .filter(|(_, units)| units.0 > 0)
+                .eq(proved.filter(|(_, units)| units.0 > 0));
+        expect(
+            agrees,
+            "the balances that it gave are not those that it proved",
+        )
     }
 
     pub(super) async fn nonce_at(&self, node: &Node, sender: Sender) -> Answer<NonceReply> {
         let (Sender { address, nonce }, min_height) = (sender, self.min_height());
-        let request = requests::GetNonce { sender: address, nonce, min_height, proof: true };
+        let request = requests::GetNonce {
+            sender: address,
+            nonce,
+            min_height,
+            proof: true,
+        };
         let reply: NonceReply = node.call("get_nonce", request).await?;
         let entry = (Key::nonces(&sender), reply.page.map(|page| page.0.to_vec()));
-        let header =
-            self.check_entry(node, "record of nonces", entry, &reply.proof, min_height, reply.height).await?;
+        let header = self
+            .check_entry(
+                node,
+                "record of nonces",
+                entry,
+                &reply.proof,
+                min_height,
+                reply.height,
+            )
+            .await?;
         let spent = reply.page.is_some_and(|page| NoncePage(page.0).has(nonce));
         expect(
             (spent, header.time_ms) == (reply.spent, reply.time_ms),
@@ -127,9 +199,17 @@ impl Client {
     ) -> Answer<&'a Header> {
         let proof = proof.as_ref().ok_or_else(|| lie("it withheld a proof"))?;
         let header = &proof.block.header;
-        expect(header.height == height && Some(height) >= floor, "it passed off old state as newer")?;
-        let holds = proof.state.proves(&header.state_root, &key.path(), value.as_deref());
-        expect(holds, &format!("the {what} that it gave is not in the state of block {height}"))?;
+        expect(
+            header.height == height && Some(height) >= floor,
+            "it passed off old state as newer",
+        )?;
+        let holds = proof
+            .state
+            .proves(&header.state_root, &key.path(), value.as_deref());
+        expect(
+            holds,
+            &format!("the {what} that it gave is not in the state of block {height}"),
+        )?;
         self.accept(node, &proof.block).await?;
         Ok(header)
     }

@@ -39,7 +39,9 @@ impl Message {
 const SIGNED_BYTES: usize = 256;
 
 fn certificate_size(prepared: &Option<Prepared>) -> usize {
-    prepared.as_ref().map_or(0, |prepared| 64 + 96 * prepared.certificate.signatures.len())
+    prepared.as_ref().map_or(0, |prepared| {
+        64 + 96 * prepared.certificate.signatures.len()
+    })
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,7 +55,8 @@ pub(crate) struct Proposal {
 impl Proposal {
     /// At least its encoded size.
     pub fn size(&self) -> usize {
-        let justification = |j: &Justification| 160 * j.claims.len() + certificate_size(&j.prepared);
+        let justification =
+            |j: &Justification| 160 * j.claims.len() + certificate_size(&j.prepared);
         SIGNED_BYTES + self.justification.as_ref().map_or(0, justification)
     }
 }
@@ -111,7 +114,13 @@ impl SignedClaim {
         claim: Option<(View, BlockHash)>,
     ) -> Self {
         let signature = key.sign(&digest(chain_id, height, view, claim));
-        Self { height, view, claim, key: key.public(), signature }
+        Self {
+            height,
+            view,
+            claim,
+            key: key.public(),
+            signature,
+        }
     }
 
     pub fn is_signed(&self, chain_id: &Hash, verifier: &Verifier) -> bool {

@@ -35,7 +35,9 @@ mod view_change;
 
 use std::{collections::BTreeMap, mem, sync::Arc};
 
-pub(crate) use messages::{Justification, Message, Prepared, Proposal, Refusal, SignedClaim, ViewChange};
+pub(crate) use messages::{
+    Justification, Message, Prepared, Proposal, Refusal, SignedClaim, ViewChange,
+};
 pub(crate) use promises::Promises;
 pub(crate) use schedule::{Schedule, Timeouts};
 use tally::Tally;
@@ -63,7 +65,12 @@ impl Context {
     }
 
     /// Nobody relays another's message, so its sender answers for it.
-    fn check_sender(&self, from: &PublicKey, signer: &PublicKey, height: Height) -> Result<(), Refusal> {
+    fn check_sender(
+        &self,
+        from: &PublicKey,
+        signer: &PublicKey,
+        height: Height,
+    ) -> Result<(), Refusal> {
         if height != self.height {
             return Err(Refusal::Stale);
         }
@@ -74,7 +81,9 @@ impl Context {
     }
 
     fn check_vote(&self, vote: &Vote) -> Result<(), Refusal> {
-        vote.is_signed(&self.chain_id, &self.verifier).then_some(()).ok_or(Refusal::BadSignature)
+        vote.is_signed(&self.chain_id, &self.verifier)
+            .then_some(())
+            .ok_or(Refusal::BadSignature)
     }
 }
 
@@ -104,8 +113,16 @@ impl Pbft {
         let mut pbft = Self {
             prepares: Tally::new(context.quorum()),
             commits: Tally::new(context.quorum()),
-            view_changes: promises.view_change.iter().map(|own| (own.signed.key, own.clone())).collect(),
-            blocks: promises.blocks.iter().map(|block| (block.hash(), block.clone())).collect(),
+            view_changes: promises
+                .view_change
+                .iter()
+                .map(|own| (own.signed.key, own.clone()))
+                .collect(),
+            blocks: promises
+                .blocks
+                .iter()
+                .map(|block| (block.hash(), block.clone()))
+                .collect(),
             // V3: a vote shows that the view had begun.
             timer_started_ms: promises.prepare.map(|_| now_ms),
             outbox: Vec::new(),
@@ -115,9 +132,19 @@ impl Pbft {
             context,
             promises,
         };
-        let primarys = pbft.promises.proposal.as_ref().map(|proposal| proposal.vote);
-        primarys.into_iter().chain(pbft.promises.prepare).for_each(|vote| pbft.prepares.insert(vote));
-        pbft.promises.commit.into_iter().for_each(|vote| pbft.commits.insert(vote));
+        let primarys = pbft
+            .promises
+            .proposal
+            .as_ref()
+            .map(|proposal| proposal.vote);
+        primarys
+            .into_iter()
+            .chain(pbft.promises.prepare)
+            .for_each(|vote| pbft.prepares.insert(vote));
+        pbft.promises
+            .commit
+            .into_iter()
+            .for_each(|vote| pbft.commits.insert(vote));
         pbft
     }
 
@@ -133,7 +160,10 @@ impl Pbft {
     pub fn take_output(&mut self) -> (Option<Promises>, Vec<Message>) {
         let promises = mem::take(&mut self.promised).then(|| {
             let mut promises = self.promises.clone();
-            promises.blocks = promises.named_blocks().filter_map(|hash| self.block(&hash).cloned()).collect();
+            promises.blocks = promises
+                .named_blocks()
+                .filter_map(|hash| self.block(&hash).cloned())
+                .collect();
             promises
         });
         (promises, mem::take(&mut self.outbox))
@@ -141,13 +171,30 @@ impl Pbft {
 
     /// What it has said in this view, to say again; a primary's block is in [`Self::own_proposal`].
     pub fn repeats(&self) -> Vec<Message> {
-        let Promises { view_change, prepare, commit, .. } = &self.promises;
-        let votes = [prepare, commit].into_iter().flatten().map(|vote| Message::Vote(*vote));
-        view_change.iter().cloned().map(Message::ViewChange).chain(votes).collect()
+        let Promises {
+            view_change,
+            prepare,
+            commit,
+            ..
+        } = &self.promises;
+        let votes = [prepare, commit]
+            .into_iter()
+            .flatten()
+            .map(|vote| Message::Vote(*vote));
+        view_change
+            .iter()
+            .cloned()
+            .map(Message::ViewChange)
+            .chain(votes)
+            .collect()
     }
 
     pub fn own_proposal(&self) -> Option<(Proposal, Arc<Block>)> {
-        let proposal = self.promises.proposal.as_ref().filter(|p| p.vote.key == self.context.key.public())?;
+        let proposal = self
+            .promises
+            .proposal
+            .as_ref()
+            .filter(|p| p.vote.key == self.context.key.public())?;
         Some((proposal.clone(), self.block(&proposal.vote.block)?.clone()))
     }
 
@@ -171,12 +218,27 @@ impl Pbft {
 
     /// The blocks that it needs and lacks, each with validators that should hold it.
     pub fn missing(&self) -> Vec<(BlockHash, Vec<PublicKey>)> {
-        let signers = |c: &Certificate| c.signatures.iter().map(|signed| signed.key).collect::<Vec<_>>();
-        let mut needed: Vec<_> = self.decision().iter().map(|(hash, c)| (*hash, signers(c))).collect();
+        let signers = |c: &Certificate| {
+            c.signatures
+                .iter()
+                .map(|signed| signed.key)
+                .collect::<Vec<_>>()
+        };
+        let mut needed: Vec<_> = self
+            .decision()
+            .iter()
+            .map(|(hash, c)| (*hash, signers(c)))
+            .collect();
         if self.must_propose() {
             for change in self.view_changes_for(self.view()) {
-                let holders = |p: &Prepared| [signers(&p.certificate), vec![change.signed.key]].concat();
-                needed.extend(change.prepared.iter().map(|prepared| (prepared.block, holders(prepared))));
+                let holders =
+                    |p: &Prepared| [signers(&p.certificate), vec![change.signed.key]].concat();
+                needed.extend(
+                    change
+                        .prepared
+                        .iter()
+                        .map(|prepared| (prepared.block, holders(prepared))),
+                );
             }
         }
         needed.retain(|(hash, _)| !self.blocks.contains_key(hash));
@@ -194,16 +256,27 @@ impl Pbft {
         let lacks = |key: &PublicKey| match (&self.promises.prepare, &self.promises.commit) {
             (Some(_), Some(_)) => !self.commits.has(key, view),
             (Some(_), None) => !self.prepares.has(key, view),
-            _ if view > View(0) && self.timer_started_ms.is_none() => {
-                self.view_changes.get(key).is_none_or(|change| change.signed.view < view)
-            }
+            _ if view > View(0) && self.timer_started_ms.is_none() => self
+                .view_changes
+                .get(key)
+                .is_none_or(|change| change.signed.view < view),
             _ => *key == self.primary(),
         };
-        self.context.schedule.validators.keys().filter(lacks).collect()
+        self.context
+            .schedule
+            .validators
+            .keys()
+            .filter(lacks)
+            .collect()
     }
 
     fn sign(&mut self, phase: Phase, block: BlockHash) -> Vote {
-        let Context { key, chain_id, height, .. } = &self.context;
+        let Context {
+            key,
+            chain_id,
+            height,
+            ..
+        } = &self.context;
         self.promised = true;
         Vote::sign(key, chain_id, phase, *height, self.promises.view, block)
     }

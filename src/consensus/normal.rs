@@ -36,18 +36,32 @@ impl Pbft {
             return None;
         }
         if self.view() == View(0) {
-            return Some(Plan { carried: None, justification: None });
+            return Some(Plan {
+                carried: None,
+                justification: None,
+            });
         }
         let justification = self.justify()?;
-        let carried = justification.prepared.as_ref().and_then(|p| self.block(&p.block)).cloned();
-        Some(Plan { carried, justification: Some(justification) })
+        let carried = justification
+            .prepared
+            .as_ref()
+            .and_then(|p| self.block(&p.block))
+            .cloned();
+        Some(Plan {
+            carried,
+            justification: Some(justification),
+        })
     }
 
     /// N1.
     pub fn propose(&mut self, plan: Plan, block: Arc<Block>, now_ms: u64) {
         let vote = self.sign(Phase::Prepare, block.hash());
-        let proposal = Proposal { vote, justification: plan.justification };
-        self.outbox.push(Message::Proposal(proposal.clone(), block.clone()));
+        let proposal = Proposal {
+            vote,
+            justification: plan.justification,
+        };
+        self.outbox
+            .push(Message::Proposal(proposal.clone(), block.clone()));
         self.stand_by(proposal, block, vote, now_ms);
     }
 
@@ -77,7 +91,9 @@ impl Pbft {
 
         let carried = match (&proposal.justification, vote.view) {
             (None, View(0)) => None,
-            (Some(justification), View(1..)) => self.check_justification(justification, vote.view)?,
+            (Some(justification), View(1..)) => {
+                self.check_justification(justification, vote.view)?
+            }
             _ => return Err(Refusal::Unjustified),
         };
         match carried {
@@ -150,7 +166,9 @@ impl Pbft {
         self.context.check_sender(from, &vote.key, vote.height)?;
         let is_prepared = vote.view == self.view() && self.promises.commit.is_some();
         let tally = match vote.phase {
-            Phase::Prepare if vote.view < self.promises.view || is_prepared => return Err(Refusal::Stale),
+            Phase::Prepare if vote.view < self.promises.view || is_prepared => {
+                return Err(Refusal::Stale);
+            }
             Phase::Prepare => &mut self.prepares,
             Phase::Commit => &mut self.commits,
         };
@@ -165,8 +183,12 @@ impl Pbft {
 
     /// N3.
     fn commit_if_prepared(&mut self) {
-        let (Some(Vote { block, .. }), None) = (self.promises.prepare, self.promises.commit) else { return };
-        let Some(certificate) = self.prepares.certificate(self.view(), block) else { return };
+        let (Some(Vote { block, .. }), None) = (self.promises.prepare, self.promises.commit) else {
+            return;
+        };
+        let Some(certificate) = self.prepares.certificate(self.view(), block) else {
+            return;
+        };
         let vote = self.sign(Phase::Commit, block);
         self.promises.prepared = Some(Prepared { block, certificate });
         self.promises.commit = Some(vote);

@@ -29,13 +29,18 @@ pub(crate) struct Promises {
 impl Promises {
     /// Nothing signed at `height`, and nothing to be signed below it.
     pub fn none_at(height: Height) -> Self {
-        Self { height, ..Self::default() }
+        Self {
+            height,
+            ..Self::default()
+        }
     }
 
     /// The block voted for and the block prepared, each once.
     pub fn named_blocks(&self) -> impl Iterator<Item = BlockHash> + use<> {
         let voted = self.prepare.map(|vote| vote.block);
         let prepared = self.prepared.as_ref().map(|prepared| prepared.block);
-        voted.into_iter().chain(prepared.filter(|block| Some(*block) != voted))
+        voted
+            .into_iter()
+            .chain(prepared.filter(|block| Some(*block) != voted))
     }
 }

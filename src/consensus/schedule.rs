@@ -23,7 +23,10 @@ impl Schedule {
         validators: Arc<ValidatorSet>,
         term_ms: u64,
     ) -> Self {
-        let proposer = validators.validators.iter().position(|v| v.name == parent.proposer);
+        let proposer = validators
+            .validators
+            .iter()
+            .position(|v| v.name == parent.proposer);
         let term_ended = grandparent_time_ms / term_ms != parent.time_ms / term_ms;
         let first = match proposer {
             Some(index) if parent.epoch == validators.epoch => index as u64 + u64::from(term_ended),
@@ -56,6 +59,8 @@ impl Timeouts {
         while views > 0 && timeout_ms < cap_ms {
             (timeout_ms, views) = ((timeout_ms + timeout_ms / 2).min(cap_ms), views - 1);
         }
-        timeout_ms.saturating_add(views.saturating_mul(cap_ms / 8)).saturating_add(self.slack_ms)
+        timeout_ms
+            .saturating_add(views.saturating_mul(cap_ms / 8))
+            .saturating_add(self.slack_ms)
     }
 }

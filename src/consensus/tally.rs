@@ -18,15 +18,23 @@ pub(super) struct Tally {
 
 impl Tally {
     pub fn new(quorum: usize) -> Self {
-        Self { quorum, votes: BTreeMap::new(), reached: None }
+        Self {
+            quorum,
+            votes: BTreeMap::new(),
+            reached: None,
+        }
     }
 
     pub fn is_new(&self, vote: &Vote) -> bool {
-        self.votes.get(&vote.key).is_none_or(|held| held.view < vote.view)
+        self.votes
+            .get(&vote.key)
+            .is_none_or(|held| held.view < vote.view)
     }
 
     pub fn has(&self, validator: &PublicKey, view: View) -> bool {
-        self.votes.get(validator).is_some_and(|vote| vote.view == view)
+        self.votes
+            .get(validator)
+            .is_some_and(|vote| vote.view == view)
     }
 
     /// Takes a vote whose signer and signature have been checked.
@@ -40,8 +48,14 @@ impl Tally {
     }
 
     pub fn certificate(&self, view: View, block: BlockHash) -> Option<Certificate> {
-        let matching = self.votes.values().filter(|vote| vote.view == view && vote.block == block);
-        let signed = |vote: &Vote| Signed { key: vote.key, signature: vote.signature };
+        let matching = self
+            .votes
+            .values()
+            .filter(|vote| vote.view == view && vote.block == block);
+        let signed = |vote: &Vote| Signed {
+            key: vote.key,
+            signature: vote.signature,
+        };
         let signatures: Vec<Signed> = matching.map(signed).take(self.quorum).collect();
         (signatures.len() == self.quorum).then_some(Certificate { view, signatures })
     }

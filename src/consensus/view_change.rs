@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::{Context, Justification, Message, Pbft, Prepared, Refusal, SignedClaim, Timeouts, ViewChange};
+use super::{
+    Context, Justification, Message, Pbft, Prepared, Refusal, SignedClaim, Timeouts, ViewChange,
+};
 use crate::{
     chain::{BlockHash, Phase, View},
     crypto::PublicKey,
@@ -36,9 +38,11 @@ impl Pbft {
             return None;
         }
         match self.timer_since_ms(watched_since_ms) {
-            Some(since_ms) => {
-                Some(since_ms.saturating_add(self.timeout_ms(self.view())).min(primary_gone_ms))
-            }
+            Some(since_ms) => Some(
+                since_ms
+                    .saturating_add(self.timeout_ms(self.view()))
+                    .min(primary_gone_ms),
+            ),
             None if has_work && self.view() == View(0) => Some(primary_gone_ms),
             None => None,
         }
@@ -54,20 +58,41 @@ impl Pbft {
 
     /// V1. The only place where the view changes, and it only rises.
     pub(super) fn enter(&mut self, view: View) {
-        let Context { key, chain_id, height, .. } = &self.context;
+        let Context {
+            key,
+            chain_id,
+            height,
+            ..
+        } = &self.context;
         let prepared = self.promises.prepared.clone();
-        let signed = SignedClaim::sign(key, chain_id, *height, view, prepared.as_ref().map(Prepared::claim));
+        let signed = SignedClaim::sign(
+            key,
+            chain_id,
+            *height,
+            view,
+            prepared.as_ref().map(Prepared::claim),
+        );
         let change = ViewChange { signed, prepared };
         self.view_changes.insert(signed.key, change.clone());
         self.outbox.push(Message::ViewChange(change.clone()));
         self.promises.view = view;
         self.promises.view_change = Some(change);
-        (self.promises.proposal, self.promises.prepare, self.promises.commit) = (None, None, None);
+        (
+            self.promises.proposal,
+            self.promises.prepare,
+            self.promises.commit,
+        ) = (None, None, None);
         self.promised = true;
         self.timer_started_ms = None;
 
-        let claimed = self.view_changes.values().filter_map(|change| change.prepared.as_ref());
-        let named: Vec<_> = claimed.map(|p| p.block).chain(self.decision().map(|d| d.0)).collect();
+        let claimed = self
+            .view_changes
+            .values()
+            .filter_map(|change| change.prepared.as_ref());
+        let named: Vec<_> = claimed
+            .map(|p| p.block)
+            .chain(self.decision().map(|d| d.0))
+            .collect();
         self.blocks.retain(|hash, _| named.contains(hash));
     }
 
@@ -78,15 +103,24 @@ impl Pbft {
         now_ms: u64,
     ) -> Result<(), Refusal> {
         let signed = change.signed;
-        self.context.check_sender(from, &signed.key, signed.height)?;
-        if signed.view <= self.view_changes.get(from).map_or(View(0), |held| held.signed.view) {
+        self.context
+            .check_sender(from, &signed.key, signed.height)?;
+        if signed.view
+            <= self
+                .view_changes
+                .get(from)
+                .map_or(View(0), |held| held.signed.view)
+        {
             return Err(Refusal::Stale);
         }
         self.check_claim(&signed)?;
         if signed.claim != change.prepared.as_ref().map(Prepared::claim) {
             return Err(Refusal::BadClaim);
         }
-        change.prepared.iter().try_for_each(|prepared| self.check_prepared(prepared))?;
+        change
+            .prepared
+            .iter()
+            .try_for_each(|prepared| self.check_prepared(prepared))?;
         self.view_changes.insert(signed.key, change);
         self.follow(now_ms);
         Ok(())
@@ -105,26 +139,42 @@ impl Pbft {
 
     /// The highest view that `count` validators have asked for or passed.
     fn asked_by(&self, count: usize) -> Option<View> {
-        let mut views: Vec<View> = self.view_changes.values().map(|change| change.signed.view).collect();
+        let mut views: Vec<View> = self
+            .view_changes
+            .values()
+            .map(|change| change.signed.view)
+            .collect();
         views.sort_unstable_by_key(|view| Reverse(*view));
         views.get(count - 1).copied()
     }
 
     pub(super) fn view_changes_for(&self, view: View) -> impl Iterator<Item = &ViewChange> {
-        self.view_changes.values().filter(move |change| change.signed.view == view)
+        self.view_changes
+            .values()
+            .filter(move |change| change.signed.view == view)
     }
 
     /// V4, for the primary. It uses a VIEW-CHANGE only once it holds the block claimed, so a claim
     /// whose block never comes cannot stop it.
     pub(super) fn justify(&self) -> Option<Justification> {
-        let is_usable =
-            |change: &&ViewChange| change.prepared.iter().all(|p| self.blocks.contains_key(&p.block));
+        let is_usable = |change: &&ViewChange| {
+            change
+                .prepared
+                .iter()
+                .all(|p| self.blocks.contains_key(&p.block))
+        };
         let quorum = self.context.quorum();
-        let chosen: Vec<_> = self.view_changes_for(self.view()).filter(is_usable).take(quorum).collect();
+        let chosen: Vec<_> = self
+            .view_changes_for(self.view())
+            .filter(is_usable)
+            .take(quorum)
+            .collect();
         let claimed = chosen.iter().filter_map(|change| change.prepared.as_ref());
         (chosen.len() == quorum).then(|| Justification {
             claims: chosen.iter().map(|change| change.signed).collect(),
-            prepared: claimed.max_by_key(|prepared| prepared.certificate.view).cloned(),
+            prepared: claimed
+                .max_by_key(|prepared| prepared.certificate.view)
+                .cloned(),
         })
     }
 
@@ -143,14 +193,22 @@ impl Pbft {
         if claims.len() != self.context.quorum() || !distinct || !claims.iter().all(belongs) {
             return Err(Refusal::Unjustified);
         }
-        claims.iter().try_for_each(|signed| self.check_claim(signed))?;
+        claims
+            .iter()
+            .try_for_each(|signed| self.check_claim(signed))?;
 
         // One view has at most one prepared block, so the view alone picks the certificate.
-        let highest = claims.iter().filter_map(|signed| signed.claim).map(|(view, _)| view).max();
+        let highest = claims
+            .iter()
+            .filter_map(|signed| signed.claim)
+            .map(|(view, _)| view)
+            .max();
         if highest != prepared.as_ref().map(|prepared| prepared.certificate.view) {
             return Err(Refusal::BadClaim);
         }
-        prepared.iter().try_for_each(|prepared| self.check_prepared(prepared))?;
+        prepared
+            .iter()
+            .try_for_each(|prepared| self.check_prepared(prepared))?;
         Ok(prepared.as_ref().map(|prepared| prepared.block))
     }
 
@@ -163,8 +221,16 @@ impl Pbft {
     }
 
     fn check_prepared(&self, prepared: &Prepared) -> Result<(), Refusal> {
-        let Context { chain_id, height, schedule, verifier, .. } = &self.context;
+        let Context {
+            chain_id,
+            height,
+            schedule,
+            verifier,
+            ..
+        } = &self.context;
         let subject = (Phase::Prepare, *height, prepared.block);
-        Ok(prepared.certificate.check(chain_id, &schedule.validators, verifier, subject)?)
+        Ok(prepared
+            .certificate
+            .check(chain_id, &schedule.validators, verifier, subject)?)
     }
 }

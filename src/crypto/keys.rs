@@ -36,7 +36,9 @@ impl FromStr for PublicKey {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let refuse = |cause| ParseError::new(text, "an address or public key", cause);
         if !text.starts_with("qr1") && !text.starts_with("QR1") {
-            return Err(refuse("it must start with qr1; 'quorate key show FILE' prints that of a key file"));
+            return Err(refuse(
+                "it must start with qr1; 'quorate key show FILE' prints that of a key file",
+            ));
         }
         let mistyped = || refuse("the checksum fails, so a character is mistyped or missing");
         let checked = CheckedHrpstring::new::<Bech32m>(text).map_err(|_| mistyped())?;
@@ -85,7 +87,11 @@ impl FromStr for Signature {
     }
 }
 
-text_in_json!(Signature, |halves: [_; 2]| halves.map(to_words), |halves: [_; 2]| halves.map(from_words));
+text_in_json!(
+    Signature,
+    |halves: [_; 2]| halves.map(to_words),
+    |halves: [_; 2]| halves.map(from_words)
+);
 
 /// A key that could not be made, read or written.
 #[derive(Debug, thiserror::Error)]
@@ -120,12 +126,19 @@ impl SecretKey {
         let lines: Vec<_> = (text.lines().map(str::trim).filter(|line| !line.is_empty())).collect();
         SigningKey::from_pkcs8_pem(&lines.join("\n"))
             .map(Self)
-            .map_err(|error| KeyError(format!("not an Ed25519 private key in PKCS#8 PEM ({error})")))
+            .map_err(|error| {
+                KeyError(format!(
+                    "not an Ed25519 private key in PKCS#8 PEM ({error})"
+                ))
+            })
     }
 
     /// Writes PKCS#8 PEM without the optional public half, which OpenSSL does not read.
     pub fn to_pem(&self) -> Result<String, KeyError> {
-        let pair = KeypairBytes { secret_key: self.seed(), public_key: None };
+        let pair = KeypairBytes {
+            secret_key: self.seed(),
+            public_key: None,
+        };
         (pair.to_pkcs8_pem(LineEnding::LF))
             .map(|pem| pem.to_string())
             .map_err(|error| KeyError(error.to_string()))

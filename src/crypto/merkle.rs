@@ -46,7 +46,11 @@ fn siblings(index: u64, size: u64) -> Vec<Range<u64>> {
         let middle = range.start + left_size(range.end - range.start);
         let (left, right) = (range.start..middle, middle..range.end);
         let sibling;
-        (range, sibling) = if index < middle { (left, right) } else { (right, left) };
+        (range, sibling) = if index < middle {
+            (left, right)
+        } else {
+            (right, left)
+        };
         siblings.push(sibling);
     }
     siblings.reverse();
@@ -59,15 +63,22 @@ pub(crate) struct Levels(Vec<Vec<Hash>>);
 impl Levels {
     pub fn new(leaves: Vec<Hash>) -> Self {
         let above = |level: &Vec<Hash>| {
-            (level.len() > 1)
-                .then(|| level.as_chunks().0.iter().map(|[left, right]| inner(left, right)).collect())
+            (level.len() > 1).then(|| {
+                level
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|[left, right]| inner(left, right))
+                    .collect()
+            })
         };
         Self(std::iter::successors(Some(leaves), above).collect())
     }
 
     pub fn path(&self, index: u64) -> Vec<Hash> {
-        let subtree =
-            |last: u64, level: u32| Ok::<_, Infallible>(self.0[level as usize][(last >> level) as usize]);
+        let subtree = |last: u64, level: u32| {
+            Ok::<_, Infallible>(self.0[level as usize][(last >> level) as usize])
+        };
         let Ok(path) = path_with(index, self.0[0].len() as u64, subtree);
         path
     }
@@ -88,9 +99,16 @@ pub(crate) fn path_with<E>(
 pub(crate) fn root_from_path(leaf: Hash, index: u64, size: u64, path: &[Hash]) -> Option<Hash> {
     let siblings = siblings(index, size);
     (index < size && siblings.len() == path.len()).then(|| {
-        siblings.iter().zip(path).fold(leaf, |hash, (range, sibling)| {
-            if range.start > index { inner(&hash, sibling) } else { inner(sibling, &hash) }
-        })
+        siblings
+            .iter()
+            .zip(path)
+            .fold(leaf, |hash, (range, sibling)| {
+                if range.start > index {
+                    inner(&hash, sibling)
+                } else {
+                    inner(sibling, &hash)
+                }
+            })
     })
 }
 
@@ -103,7 +121,10 @@ pub(crate) struct Frontier {
 
 impl Frontier {
     /// Rebuilds the frontier of a subtree's leaves; `subtree` is as in [`path_with`].
-    pub fn of_range<E>(range: Range<u64>, subtree: impl Fn(u64, u32) -> Result<Hash, E>) -> Result<Self, E> {
+    pub fn of_range<E>(
+        range: Range<u64>,
+        subtree: impl Fn(u64, u32) -> Result<Hash, E>,
+    ) -> Result<Self, E> {
         let size = range.end - range.start;
         let (mut end, mut peaks) = (range.start, Vec::new());
         for level in (0..u64::BITS).rev().filter(|level| size >> level & 1 == 1) {

@@ -19,14 +19,24 @@ struct Case {
 
 impl Case {
     fn claim(&self) -> Claim<'_> {
-        Claim { key: &self.key, message: &self.message, signature: &self.signature }
+        Claim {
+            key: &self.key,
+            message: &self.message,
+            signature: &self.signature,
+        }
     }
 
     fn honest(number: u8) -> Self {
         // Few keys, so that a batch folds several signatures into one key's term.
         let (key, digest) = (SecretKey::from_seed([number % 7; 32]), Hash([number; 32]));
         let (name, message) = ("honest".into(), digest.0.to_vec());
-        Self { name, key: key.public(), message, signature: key.sign(&digest), valid: true }
+        Self {
+            name,
+            key: key.public(),
+            message,
+            signature: key.sign(&digest),
+            valid: true,
+        }
     }
 }
 
@@ -39,9 +49,16 @@ fn vectors() -> Vec<Case> {
         signature: Signature,
         valid: bool,
     }
-    let rows: Vec<Row> = serde_json::from_str(include_str!("../../tests/vectors/signatures.json")).unwrap();
+    let rows: Vec<Row> =
+        serde_json::from_str(include_str!("../../tests/vectors/signatures.json")).unwrap();
     assert_eq!(rows.len(), 12);
-    let case = |Row { name, key, message, signature, valid }| Case {
+    let case = |Row {
+                    name,
+                    key,
+                    message,
+                    signature,
+                    valid,
+                }| Case {
         name,
         key: PublicKey(key.0),
         message: hex::decode(message).unwrap(),
@@ -62,7 +79,12 @@ fn assert_batch(cases: &[&Case], what: &str) {
 fn each_signature_vector_has_its_verdict_alone() {
     for case in vectors() {
         assert_eq!(case.claim().holds(), case.valid, "{}", case.name);
-        assert_eq!(Verifier::default().check(case.claim()), case.valid, "{}", case.name);
+        assert_eq!(
+            Verifier::default().check(case.claim()),
+            case.valid,
+            "{}",
+            case.name
+        );
     }
 }
 
@@ -86,7 +108,10 @@ fn no_signature_vector_changes_the_verdict_of_another() {
     let cases = vectors();
     for first in &cases {
         for second in &cases {
-            assert_batch(&[first, second], &format!("{} with {}", first.name, second.name));
+            assert_batch(
+                &[first, second],
+                &format!("{} with {}", first.name, second.name),
+            );
         }
     }
     assert_batch(&cases.iter().collect::<Vec<_>>(), "all together");
@@ -95,13 +120,28 @@ fn no_signature_vector_changes_the_verdict_of_another() {
 #[test]
 fn a_valid_signature_is_checked_once_and_vouches_for_nothing_else() {
     let (verifier, good, other) = (Verifier::default(), Case::honest(1), Case::honest(2));
-    assert_eq!(verifier.check_all(&[good.claim(), other.claim()]), [true, true]);
-    assert_eq!(verifier.check_all(&[other.claim(), good.claim()]), [true, true]);
+    assert_eq!(
+        verifier.check_all(&[good.claim(), other.claim()]),
+        [true, true]
+    );
+    assert_eq!(
+        verifier.check_all(&[other.claim(), good.claim()]),
+        [true, true]
+    );
     assert_eq!(verifier.batch_checks(), 2);
     for forged in [
-        Claim { key: &other.key, ..good.claim() },
-        Claim { message: &other.message, ..good.claim() },
-        Claim { signature: &other.signature, ..good.claim() },
+        Claim {
+            key: &other.key,
+            ..good.claim()
+        },
+        Claim {
+            message: &other.message,
+            ..good.claim()
+        },
+        Claim {
+            signature: &other.signature,
+            ..good.claim()
+        },
     ] {
         assert_eq!(verifier.check_all(&[good.claim(), forged]), [true, false]);
         assert!(!verifier.check(forged));
@@ -132,14 +172,18 @@ fn the_merkle_list_agrees_with_an_independent_rfc_6962() {
         assert_eq!(root.0[..], theirs.root().as_bytes()[..]);
         assert_eq!(frontier.root(), root);
 
-        let stored = |last: u64, level: u32| Ok::<_, Infallible>(completed[last as usize][level as usize]);
+        let stored =
+            |last: u64, level: u32| Ok::<_, Infallible>(completed[last as usize][level as usize]);
         assert_eq!(Frontier::of_range(0..size, stored).unwrap().root(), root);
         for index in 0..size {
             let path = merkle::Levels::new(leaves.clone()).path(index);
             let bytes: Vec<u8> = path.iter().flat_map(|hash| hash.0).collect();
             assert_eq!(bytes, theirs.prove_inclusion(index as usize).as_bytes());
             assert_eq!(merkle::path_with(index, size, stored).unwrap(), path);
-            assert_eq!(merkle::root_from_path(leaves[index as usize], index, size, &path), Some(root));
+            assert_eq!(
+                merkle::root_from_path(leaves[index as usize], index, size, &path),
+                Some(root)
+            );
         }
     }
 }
@@ -154,7 +198,10 @@ fn a_merkle_path_proves_one_place_only() {
             assert_ne!(merkle::root_from_path(leaf, other, 13, &path), root);
         }
         assert_eq!(merkle::root_from_path(leaf, index, 13, &path[1..]), None);
-        assert_eq!(merkle::root_from_path(leaf, index, 13, &[&path[..], &[leaf]].concat()), None);
+        assert_eq!(
+            merkle::root_from_path(leaf, index, 13, &[&path[..], &[leaf]].concat()),
+            None
+        );
         assert_eq!(merkle::root_from_path(leaf, index, 0, &[]), None);
         assert_eq!(merkle::root_from_path(leaf, index, u64::MAX, &path), None);
     }
@@ -167,9 +214,17 @@ fn a_key_reads_in_either_case_and_no_single_typo_passes() {
     assert_eq!(text.parse(), Ok(key));
     assert_eq!(text.to_uppercase().parse(), Ok(key));
     for index in 0..text.len() {
-        for typo in ('a'..='z').chain('0'..='9').map(String::from).chain(["".into(), "é".into()]) {
+        for typo in ('a'..='z')
+            .chain('0'..='9')
+            .map(String::from)
+            .chain(["".into(), "é".into()])
+        {
             let mistyped = [&text[..index], &typo, &text[index + 1..]].concat();
-            assert_eq!(mistyped.parse::<PublicKey>().is_ok(), mistyped == text, "{mistyped}");
+            assert_eq!(
+                mistyped.parse::<PublicKey>().is_ok(),
+                mistyped == text,
+                "{mistyped}"
+            );
         }
     }
 }
@@ -179,10 +234,22 @@ fn a_wrong_key_text_is_refused_with_its_cause() {
     let prefix = |text| Hrp::parse(text).unwrap();
     for (text, cause) in [
         (String::new(), "start with qr1"),
-        (bech32::encode::<Bech32m>(prefix("bc"), &[1; 32]).unwrap(), "start with qr1"),
-        (bech32::encode::<Bech32>(prefix("qr"), &[1; 32]).unwrap(), "checksum"),
-        (bech32::encode::<Bech32m>(prefix("qr"), &[1; 31]).unwrap(), "32 bytes"),
-        (bech32::encode::<Bech32m>(prefix("qr1x"), &[1; 32]).unwrap(), "32 bytes"),
+        (
+            bech32::encode::<Bech32m>(prefix("bc"), &[1; 32]).unwrap(),
+            "start with qr1",
+        ),
+        (
+            bech32::encode::<Bech32>(prefix("qr"), &[1; 32]).unwrap(),
+            "checksum",
+        ),
+        (
+            bech32::encode::<Bech32m>(prefix("qr"), &[1; 31]).unwrap(),
+            "32 bytes",
+        ),
+        (
+            bech32::encode::<Bech32m>(prefix("qr1x"), &[1; 32]).unwrap(),
+            "32 bytes",
+        ),
         (format!("qr1{}", "q".repeat(100_000)), "checksum"),
     ] {
         let error = text.parse::<PublicKey>().unwrap_err().to_string();
@@ -197,7 +264,12 @@ fn a_key_file_has_the_form_of_rfc_8410_and_survives_editors() {
     let pem = format!("-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----\n");
     let public = "19bf44096984cdfe8541bac167dc3b96c85086aa30b6b6cb0c5c38ad703166e1";
     assert_eq!(SecretKey::from_pem(&pem).unwrap().to_pem().unwrap(), pem);
-    for saved in [pem.clone(), pem.replace('\n', "\r\n"), pem.replace('\n', " \n\n  "), pem.trim().into()] {
+    for saved in [
+        pem.clone(),
+        pem.replace('\n', "\r\n"),
+        pem.replace('\n', " \n\n  "),
+        pem.trim().into(),
+    ] {
         let key = SecretKey::from_pem(&saved).unwrap();
         assert_eq!(hex::encode(key.public().0), public);
         assert_eq!(format!("{key:?}"), format!("SecretKey({})", key.public()));

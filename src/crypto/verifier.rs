@@ -26,7 +26,11 @@ pub(crate) struct Recent<K, V> {
 
 impl<K: std::hash::Hash + Eq, V> Recent<K, V> {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, new: HashMap::default(), old: HashMap::default() }
+        Self {
+            capacity,
+            new: HashMap::default(),
+            old: HashMap::default(),
+        }
     }
 
     pub fn get(&self, key: &K) -> Option<&V> {

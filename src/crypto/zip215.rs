@@ -28,7 +28,11 @@ pub(crate) struct Claim<'a> {
 
 impl<'a> Claim<'a> {
     pub fn new(key: &'a PublicKey, digest: &'a Hash, signature: &'a Signature) -> Self {
-        Self { key, message: &digest.0, signature }
+        Self {
+            key,
+            message: &digest.0,
+            signature,
+        }
     }
 
     /// Checks this claim alone, remembering nothing.
@@ -52,7 +56,10 @@ struct Equation {
 impl Equation {
     fn new(claim: &Claim, a: Option<EdwardsPoint>) -> Option<Self> {
         let [r, s] = claim.signature.0;
-        let challenge = Sha512::new().chain_update(r).chain_update(claim.key.0).chain_update(claim.message);
+        let challenge = Sha512::new()
+            .chain_update(r)
+            .chain_update(claim.key.0)
+            .chain_update(claim.message);
         Some(Self {
             key: *claim.key,
             a: a?,
@@ -105,7 +112,9 @@ fn judge(equations: &[(usize, Equation)], verdicts: &mut [bool]) {
         _ if all_hold(equations) => equations.iter().for_each(|(i, _)| verdicts[*i] = true),
         _ => {
             let size = if equations.len() > GROUP { GROUP } else { 1 };
-            equations.chunks(size).for_each(|part| judge(part, verdicts));
+            equations
+                .chunks(size)
+                .for_each(|part| judge(part, verdicts));
         }
     }
 }

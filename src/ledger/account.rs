@@ -92,7 +92,14 @@ impl Account {
         let found = self.balances.binary_search_by_key(&asset, |b| b.asset);
         let index = found.unwrap_or_else(|index| {
             let (units, last_seq) = (Units(0), 0);
-            self.balances.insert(index, Balance { asset, units, last_seq });
+            self.balances.insert(
+                index,
+                Balance {
+                    asset,
+                    units,
+                    last_seq,
+                },
+            );
             index
         });
         &mut self.balances[index]
@@ -102,13 +109,19 @@ impl Account {
 /// Checks the shape of an m-of-n key list.
 pub(crate) fn check_keys(keys: &[PublicKey], threshold: u8) -> Result<(), String> {
     if !(1..=MAX_KEYS).contains(&keys.len()) {
-        return Err(format!("an account has 1 to {MAX_KEYS} keys, not {}", keys.len()));
+        return Err(format!(
+            "an account has 1 to {MAX_KEYS} keys, not {}",
+            keys.len()
+        ));
     }
     if !keys.is_sorted_by(|a, b| a < b) {
         return Err("an account's keys must be distinct and in ascending order".into());
     }
     if !(1..=keys.len()).contains(&usize::from(threshold)) {
-        return Err(format!("the threshold must be 1 to {}, not {threshold}", keys.len()));
+        return Err(format!(
+            "the threshold must be 1 to {}, not {threshold}",
+            keys.len()
+        ));
     }
     Ok(())
 }

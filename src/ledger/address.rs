@@ -53,7 +53,8 @@ impl TryFrom<String> for Name {
         if starts_well && text.len() <= 32 && text.chars().all(allowed) {
             return Ok(Self(text));
         }
-        let rule = "use 1 to 32 of A-Z, a-z, 0-9, '-', '_' and '.', starting with a letter or digit";
+        let rule =
+            "use 1 to 32 of A-Z, a-z, 0-9, '-', '_' and '.', starting with a letter or digit";
         Err(ParseError::new(&text, "a name", rule))
     }
 }

@@ -30,14 +30,17 @@ impl Units {
         let refuse = |cause: &str| ParseError::new(text, "a valid amount", cause);
         let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
         if !is_digits(whole) || (text.contains('.') && !is_digits(fraction)) {
-            return Err(refuse("write digits with an optional decimal point, such as 12.50"));
+            return Err(refuse(
+                "write digits with an optional decimal point, such as 12.50",
+            ));
         }
         let width = usize::from(decimals);
         if fraction.len() > width {
             let cause = format!("the asset has {decimals} decimals, and nothing is rounded");
             return Err(refuse(&cause));
         }
-        (format!("{whole}{fraction:0<width$}").parse().map(Self)).map_err(|_| refuse("it is too large"))
+        (format!("{whole}{fraction:0<width$}").parse().map(Self))
+            .map_err(|_| refuse("it is too large"))
     }
 
     /// Writes the amount with all of the asset's decimals.
@@ -99,14 +102,23 @@ impl Delta {
 
     /// The balance after this change, unless it would leave the range of [`Units`].
     pub fn apply(self, balance: Units) -> Option<Units> {
-        let apply = if self.is_debit() { u128::checked_sub } else { u128::checked_add };
+        let apply = if self.is_debit() {
+            u128::checked_sub
+        } else {
+            u128::checked_add
+        };
         apply(balance.0, self.units().0).map(Units)
     }
 }
 
 impl fmt::Display for Delta {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", if self.is_debit() { "-" } else { "" }, self.units())
+        write!(
+            f,
+            "{}{}",
+            if self.is_debit() { "-" } else { "" },
+            self.units()
+        )
     }
 }
 
@@ -180,7 +192,11 @@ impl FromStr for AssetCode {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let allowed = |byte: u8| byte.is_ascii_uppercase() || byte.is_ascii_digit();
         if !(1..=12).contains(&text.len()) || !text.bytes().all(allowed) {
-            return Err(ParseError::new(text, "an asset code", "use 1 to 12 of A-Z and 0-9"));
+            return Err(ParseError::new(
+                text,
+                "an asset code",
+                "use 1 to 12 of A-Z and 0-9",
+            ));
         }
         let mut code = [0; 12];
         code[..text.len()].copy_from_slice(text.as_bytes());

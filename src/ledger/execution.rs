@@ -10,8 +10,8 @@ use foldhash::HashMap;
 use serde::de::DeserializeOwned;
 
 use super::{
-    Account, Address, Asset, AssetCode, Failure, Governance, MAX_LIFETIME_MS, Movement, Operation, Outcome,
-    ReadError, Reason, Sender, State, Transaction,
+    Account, Address, Asset, AssetCode, Failure, Governance, MAX_LIFETIME_MS, Movement, Operation,
+    Outcome, ReadError, Reason, Sender, State, Transaction,
     state::{Key, NoncePage},
     tree::Leaf,
 };
@@ -37,7 +37,11 @@ impl From<ReadError> for Stop {
 }
 
 pub(super) fn require(condition: bool, otherwise: Reason) -> Result<(), Stop> {
-    if condition { Ok(()) } else { Err(otherwise.into()) }
+    if condition {
+        Ok(())
+    } else {
+        Err(otherwise.into())
+    }
 }
 
 /// The outer error is fatal to the node; the inner one is about the transaction.
@@ -103,7 +107,9 @@ impl Execution {
         payees: impl Iterator<Item = Address>,
     ) -> Result<(), ReadError> {
         let senders: Vec<_> = transactions.flat_map(|t| &t.body().senders).collect();
-        let pages = senders.iter().map(|sender| (sender.address, NoncePage::number(sender.nonce)));
+        let pages = senders
+            .iter()
+            .map(|sender| (sender.address, NoncePage::number(sender.nonce)));
         fill(
             &mut self.nonces,
             &self.base,
@@ -112,7 +118,13 @@ impl Execution {
             Option::unwrap_or_default,
         )?;
         let addresses = senders.iter().map(|sender| sender.address).chain(payees);
-        fill(&mut self.accounts, &self.base, addresses.collect(), Key::Account, |account| account)
+        fill(
+            &mut self.accounts,
+            &self.base,
+            addresses.collect(),
+            Key::Account,
+            |account| account,
+        )
     }
 
     /// Whether the transaction may be in a block here, its signatures aside.
@@ -124,15 +136,23 @@ impl Execution {
         let body = transaction.body();
         // First, since it is the one refusal that tells a client its transaction's fate.
         for sender in &body.senders {
-            require(!self.nonce_page(sender)?.value.has(sender.nonce), Reason::NonceUsed)?;
+            require(
+                !self.nonce_page(sender)?.value.has(sender.nonce),
+                Reason::NonceUsed,
+            )?;
         }
         require(self.time_ms < body.expires_at_ms, Reason::Expired)?;
-        require(body.expires_at_ms - self.time_ms <= MAX_LIFETIME_MS, Reason::ExpiresTooLate)?;
+        require(
+            body.expires_at_ms - self.time_ms <= MAX_LIFETIME_MS,
+            Reason::ExpiresTooLate,
+        )?;
 
         // Bit i stands for signature i.
         let signed_by = |keys: &[_]| {
             let signers = transaction.signatures().iter().enumerate();
-            signers.fold(0u32, |bits, (i, (key, _))| bits | u32::from(keys.contains(key)) << i)
+            signers.fold(0u32, |bits, (i, (key, _))| {
+                bits | u32::from(keys.contains(key)) << i
+            })
         };
         let mut used = 0;
         for Sender { address, .. } in &body.senders {
@@ -147,10 +167,16 @@ impl Execution {
                     (signed_by(&[address.0]), 1)
                 }
             };
-            require(signers.count_ones() >= threshold.into(), Reason::Unauthorized)?;
+            require(
+                signers.count_ones() >= threshold.into(),
+                Reason::Unauthorized,
+            )?;
             used |= signers;
         }
-        require(used.count_ones() as usize == transaction.signatures().len(), Reason::Unauthorized)
+        require(
+            used.count_ones() as usize == transaction.signatures().len(),
+            Reason::Unauthorized,
+        )
     }
 
     /// Runs a transaction whose signatures the caller vouches for. A rejected one changes nothing.
@@ -176,18 +202,30 @@ impl Execution {
                 for (address, account) in mem::take(&mut self.undo) {
                     account_slot(&mut self.accounts, &self.base, &address)?.value = account;
                 }
-                let failure = Some(Failure { operation: index, reason });
-                return Ok(Ok(Outcome { failure, movements: Vec::new() }));
+                let failure = Some(Failure {
+                    operation: index,
+                    reason,
+                });
+                return Ok(Ok(Outcome {
+                    failure,
+                    movements: Vec::new(),
+                }));
             }
         }
-        Ok(Ok(Outcome { failure: None, movements: mem::take(&mut self.movements) }))
+        Ok(Ok(Outcome {
+            failure: None,
+            movements: mem::take(&mut self.movements),
+        }))
     }
 
     /// The state after block `height`, and the senders whose pooled transactions need admitting again.
     pub fn finish(mut self, height: u64) -> Result<(State, BTreeSet<Address>), ReadError> {
         let before = self.base.governance.clone();
         let seats = |g: &Governance| -> Vec<_> {
-            g.members.iter().map(|member| (member.name.clone(), member.key)).collect()
+            g.members
+                .iter()
+                .map(|member| (member.name.clone(), member.key))
+                .collect()
         };
         let mut leaves = Vec::with_capacity(self.accounts.len() + self.nonces.len() + 2);
         if !Arc::ptr_eq(&self.governance, &before) {
@@ -196,7 +234,8 @@ impl Execution {
                 governance.epoch += 1;
                 governance.previous_members = before.members.clone();
             }
-            self.authority_changed.extend(before.nodes().map(|node| Address(node.key)));
+            self.authority_changed
+                .extend(before.nodes().map(|node| Address(node.key)));
             leaves.push(Leaf::new(Key::Governance.path(), encode(&self.governance)));
         }
         if !Arc::ptr_eq(&self.assets, &self.base.assets) {
@@ -204,32 +243,54 @@ impl Execution {
         }
         // The maps' order does not matter: the tree sorts by path.
         for slot in self.accounts.values().filter(|slot| slot.changed_by > 0) {
-            leaves.extend(slot.value.as_ref().map(|account| Leaf::new(slot.path, encode(account))));
+            leaves.extend(
+                slot.value
+                    .as_ref()
+                    .map(|account| Leaf::new(slot.path, encode(account))),
+            );
         }
         for slot in self.nonces.values().filter(|slot| slot.changed_by > 0) {
             leaves.push(Leaf::new(slot.path, slot.value.0));
         }
         let tree = self.base.tree.update(leaves, height)?;
-        let state = State { tree, assets: self.assets, governance: self.governance };
+        let state = State {
+            tree,
+            assets: self.assets,
+            governance: self.governance,
+        };
         Ok((state, self.authority_changed))
     }
 
     fn nonce_page(&mut self, sender: &Sender) -> Result<&mut Slot<NoncePage>, ReadError> {
-        Ok(match self.nonces.entry((sender.address, NoncePage::number(sender.nonce))) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                let path = Key::nonces(sender).path();
-                let value = self.base.read(&path)?.unwrap_or_default();
-                entry.insert(Slot { path, value, changed_by: 0 })
-            }
-        })
+        Ok(
+            match self
+                .nonces
+                .entry((sender.address, NoncePage::number(sender.nonce)))
+            {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => {
+                    let path = Key::nonces(sender).path();
+                    let value = self.base.read(&path)?.unwrap_or_default();
+                    entry.insert(Slot {
+                        path,
+                        value,
+                        changed_by: 0,
+                    })
+                }
+            },
+        )
     }
 
     pub(super) fn account(&mut self, address: &Address) -> Result<Option<&Account>, ReadError> {
-        Ok(account_slot(&mut self.accounts, &self.base, address)?.value.as_ref())
+        Ok(account_slot(&mut self.accounts, &self.base, address)?
+            .value
+            .as_ref())
     }
 
-    pub(super) fn account_mut(&mut self, address: &Address) -> Result<&mut Option<Account>, ReadError> {
+    pub(super) fn account_mut(
+        &mut self,
+        address: &Address,
+    ) -> Result<&mut Option<Account>, ReadError> {
         let slot = account_slot(&mut self.accounts, &self.base, address)?;
         if mem::replace(&mut slot.changed_by, self.transactions) != self.transactions {
             self.undo.push((*address, slot.value.clone()));
@@ -239,7 +300,8 @@ impl Execution {
 
     /// The asset's index.
     pub(super) fn asset(&self, code: AssetCode) -> Result<usize, Reason> {
-        (self.assets.binary_search_by_key(&code, |asset| asset.code)).map_err(|_| Reason::UnknownAsset)
+        (self.assets.binary_search_by_key(&code, |asset| asset.code))
+            .map_err(|_| Reason::UnknownAsset)
     }
 
     pub(super) fn assets_mut(&mut self) -> &mut Vec<Asset> {
@@ -262,8 +324,18 @@ fn fill<K: Copy + Eq + std::hash::Hash, S: DeserializeOwned, T>(
     let mut paths = Vec::with_capacity(keys.len());
     slots.reserve(keys.len());
     keys.retain(|&key| {
-        let Entry::Vacant(entry) = slots.entry(key) else { return false };
-        paths.push(entry.insert(Slot { path: name(key).path(), value: value(None), changed_by: 0 }).path);
+        let Entry::Vacant(entry) = slots.entry(key) else {
+            return false;
+        };
+        paths.push(
+            entry
+                .insert(Slot {
+                    path: name(key).path(),
+                    value: value(None),
+                    changed_by: 0,
+                })
+                .path,
+        );
         true
     });
     let mut keys = keys.iter();
@@ -283,7 +355,11 @@ fn account_slot<'a>(
         Entry::Occupied(entry) => entry.into_mut(),
         Entry::Vacant(entry) => {
             let path = Key::Account(*address).path();
-            entry.insert(Slot { path, value: base.read(&path)?, changed_by: 0 })
+            entry.insert(Slot {
+                path,
+                value: base.read(&path)?,
+                changed_by: 0,
+            })
         }
     })
 }

@@ -75,9 +75,9 @@ tagged_in_json! {
 impl Change {
     fn node_key(&self) -> Option<&PublicKey> {
         match self {
-            Self::AddValidator { key, .. } | Self::ReplaceKey { key, .. } | Self::AddObserver { key, .. } => {
-                Some(key)
-            }
+            Self::AddValidator { key, .. }
+            | Self::ReplaceKey { key, .. }
+            | Self::AddObserver { key, .. } => Some(key),
             _ => None,
         }
     }
@@ -86,9 +86,12 @@ impl Change {
     pub(super) fn check(&self) -> Result<(), String> {
         match self {
             Self::AddValidator { address, .. } | Self::ReplaceKey { address, .. }
-                if address.len() > MAX_HINT_BYTES || !address.bytes().all(|byte| byte.is_ascii_graphic()) =>
+                if address.len() > MAX_HINT_BYTES
+                    || !address.bytes().all(|byte| byte.is_ascii_graphic()) =>
             {
-                Err(format!("a node's address is at most {MAX_HINT_BYTES} visible ASCII characters"))
+                Err(format!(
+                    "a node's address is at most {MAX_HINT_BYTES} visible ASCII characters"
+                ))
             }
             Self::RegisterAsset { decimals, .. } if *decimals > MAX_DECIMALS => {
                 Err(format!("an asset has at most {MAX_DECIMALS} decimals"))
@@ -169,7 +172,10 @@ impl Governance {
 
     /// Whether an open proposal would give this key to a node.
     pub(super) fn is_proposed_key(&self, key: &PublicKey, time_ms: u64) -> bool {
-        let mut open = self.proposals.iter().filter(|proposal| proposal.expires_at_ms > time_ms);
+        let mut open = self
+            .proposals
+            .iter()
+            .filter(|proposal| proposal.expires_at_ms > time_ms);
         open.any(|proposal| proposal.change.node_key() == Some(key))
     }
 

@@ -51,12 +51,28 @@ impl Params {
         let longest_view = self.view_timeout_ms.max(2_000)..=600_000;
         [
             ("view_timeout_ms", &mut self.view_timeout_ms, 100..=60_000),
-            ("max_view_timeout_ms", &mut self.max_view_timeout_ms, longest_view),
+            (
+                "max_view_timeout_ms",
+                &mut self.max_view_timeout_ms,
+                longest_view,
+            ),
             ("term_ms", &mut self.term_ms, 1_000..=86_400_000),
-            ("max_clock_drift_ms", &mut self.max_clock_drift_ms, 1_000..=600_000),
+            (
+                "max_clock_drift_ms",
+                &mut self.max_clock_drift_ms,
+                1_000..=600_000,
+            ),
             ("max_block_bytes", &mut self.max_block_bytes, block_bytes),
-            ("max_block_signatures", &mut self.max_block_signatures, 32..=MAX_BLOCK_SIGNATURES as u64),
-            ("max_block_operations", &mut self.max_block_operations, 1_024..=16_384),
+            (
+                "max_block_signatures",
+                &mut self.max_block_signatures,
+                32..=MAX_BLOCK_SIGNATURES as u64,
+            ),
+            (
+                "max_block_operations",
+                &mut self.max_block_operations,
+                1_024..=16_384,
+            ),
         ]
     }
 
@@ -65,7 +81,9 @@ impl Params {
         let names = self.fields().map(|field| field.0).join(", ");
         let shown: String = name.chars().take(64).collect();
         let field = self.fields().into_iter().find(|field| field.0 == name);
-        *field.ok_or(format!("{shown:?} is not a setting; there are {names}"))?.1 = value;
+        *field
+            .ok_or(format!("{shown:?} is not a setting; there are {names}"))?
+            .1 = value;
         Ok(())
     }
 

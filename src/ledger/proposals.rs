@@ -1,8 +1,8 @@
 //! How a proposal is made, approved and carried out.
 
 use super::{
-    Account, Address, Asset, Change, MAX_ASSETS, MAX_OBSERVERS, MAX_VALIDATORS, Member, Name, Observer,
-    Params, Proposal, Reason, Units,
+    Account, Address, Asset, Change, MAX_ASSETS, MAX_OBSERVERS, MAX_VALIDATORS, Member, Name,
+    Observer, Params, Proposal, Reason, Units,
     execution::{Execution, Stop, require},
     quorum,
 };
@@ -13,16 +13,31 @@ const PROPOSAL_LIFETIME_MS: u64 = 7 * 24 * 3_600_000;
 
 impl Execution {
     fn member_of(&mut self, admin: &Address) -> Result<Name, Stop> {
-        let member = self.governance.members.iter().find(|member| member.admin == *admin);
+        let member = self
+            .governance
+            .members
+            .iter()
+            .find(|member| member.admin == *admin);
         let name = member.ok_or(Reason::NotAdmin)?.name.clone();
         let now = self.time_ms;
-        self.governance_mut().proposals.retain(|proposal| proposal.expires_at_ms > now);
+        self.governance_mut()
+            .proposals
+            .retain(|proposal| proposal.expires_at_ms > now);
         Ok(name)
     }
 
-    pub(super) fn propose(&mut self, by: &Address, change: &Change, hash: Hash) -> Result<(), Stop> {
+    pub(super) fn propose(
+        &mut self,
+        by: &Address,
+        change: &Change,
+        hash: Hash,
+    ) -> Result<(), Stop> {
         let proposer = self.member_of(by)?;
-        let open = self.governance.proposals.iter().filter(|p| p.proposer == proposer);
+        let open = self
+            .governance
+            .proposals
+            .iter()
+            .filter(|p| p.proposer == proposer);
         require(open.count() < MAX_OPEN_PROPOSALS, Reason::TooManyProposals)?;
         // Refused now, and not only after everybody has gone to the trouble of approving it.
         self.check_change(change)?;
@@ -44,7 +59,10 @@ impl Execution {
     pub(super) fn approve(&mut self, by: &Address, id: u64) -> Result<(), Stop> {
         let name = self.member_of(by)?;
         let governance = self.governance_mut();
-        let index = governance.proposals.iter().position(|proposal| proposal.id == id);
+        let index = governance
+            .proposals
+            .iter()
+            .position(|proposal| proposal.id == id);
         let index = index.ok_or(Reason::UnknownProposal)?;
         let approvals = &mut governance.proposals[index].approvals;
         let is_new = !approvals.contains(&name);
@@ -60,7 +78,11 @@ impl Execution {
 
     pub(super) fn ready(&mut self, node: &Address) -> Result<(), Stop> {
         // Any account may send this, so it is refused before the entry is copied.
-        let index = self.governance.joining.iter().position(|member| member.key == node.0);
+        let index = self
+            .governance
+            .joining
+            .iter()
+            .position(|member| member.key == node.0);
         let index = index.ok_or(Reason::NotJoining)?;
         let governance = self.governance_mut();
         let member = governance.joining.remove(index);
@@ -89,7 +111,9 @@ impl Execution {
         let governance = self.governance.clone();
         let is_member = |name: &Name| governance.members.iter().any(|m| m.name == *name);
         match change {
-            Change::AddValidator { name, key, admin, .. } => {
+            Change::AddValidator {
+                name, key, admin, ..
+            } => {
                 require(!governance.has_name(name), Reason::NameInUse)?;
                 let newcomers = governance.joining.iter().filter(|m| !is_member(&m.name));
                 let count = governance.members.len() + newcomers.count();
@@ -99,8 +123,14 @@ impl Execution {
                 self.check_admin(admin)
             }
             Change::RemoveValidator { name } => {
-                require(governance.nodes().any(|m| m.name == *name), Reason::UnknownMember)?;
-                require(governance.members.iter().any(|m| m.name != *name), Reason::Unworkable)
+                require(
+                    governance.nodes().any(|m| m.name == *name),
+                    Reason::UnknownMember,
+                )?;
+                require(
+                    governance.members.iter().any(|m| m.name != *name),
+                    Reason::Unworkable,
+                )
             }
             Change::ReplaceKey { name, key, .. } => {
                 require(is_member(name), Reason::UnknownMember)?;
@@ -112,12 +142,16 @@ impl Execution {
             }
             Change::AddObserver { name, key } => {
                 require(!governance.has_name(name), Reason::NameInUse)?;
-                require(governance.observers.len() < MAX_OBSERVERS, Reason::LimitReached)?;
+                require(
+                    governance.observers.len() < MAX_OBSERVERS,
+                    Reason::LimitReached,
+                )?;
                 self.check_node_key(key)
             }
-            Change::RemoveObserver { name } => {
-                require(governance.observers.iter().any(|o| o.name == *name), Reason::UnknownMember)
-            }
+            Change::RemoveObserver { name } => require(
+                governance.observers.iter().any(|o| o.name == *name),
+                Reason::UnknownMember,
+            ),
             Change::RegisterAsset { code, issuer, .. } => {
                 require(self.asset(*code).is_err(), Reason::NameInUse)?;
                 require(self.assets.len() < MAX_ASSETS, Reason::LimitReached)?;
@@ -128,7 +162,9 @@ impl Execution {
                 require(!governance.is_admin(account), Reason::AdminInUse)?;
                 require(self.account(account)?.is_some(), Reason::UnknownAccount)
             }
-            Change::Unfreeze { account } => require(self.account(account)?.is_some(), Reason::UnknownAccount),
+            Change::Unfreeze { account } => {
+                require(self.account(account)?.is_some(), Reason::UnknownAccount)
+            }
             Change::SetParams { values } => self.params_with(values).map(drop),
             Change::Upgrade { protocol_version } => {
                 let next = governance.protocol_version.checked_add(1);
@@ -139,7 +175,9 @@ impl Execution {
 
     fn params_with(&self, values: &[(String, u64)]) -> Result<Params, Stop> {
         let mut params = self.governance.params;
-        let set = values.iter().try_for_each(|(name, value)| params.set(name, *value));
+        let set = values
+            .iter()
+            .try_for_each(|(name, value)| params.set(name, *value));
         require(set.is_ok() && params.check().is_ok(), Reason::Unworkable)?;
         Ok(params)
     }
@@ -147,21 +185,36 @@ impl Execution {
     /// An admin exists as a registrar, as the founders' do.
     fn open_admin(&mut self, admin: &Address) -> Result<(), Stop> {
         let account = self.account_mut(admin)?;
-        account.get_or_insert_with(|| Account::new(*admin, true)).registrar = true;
+        account
+            .get_or_insert_with(|| Account::new(*admin, true))
+            .registrar = true;
         Ok(())
     }
 
     fn set_frozen(&mut self, address: &Address, frozen: bool) -> Result<(), Stop> {
-        self.account_mut(address)?.as_mut().ok_or(Reason::UnknownAccount)?.frozen = frozen;
+        self.account_mut(address)?
+            .as_mut()
+            .ok_or(Reason::UnknownAccount)?
+            .frozen = frozen;
         self.authority_changed.insert(*address);
         Ok(())
     }
 
     fn apply_change(&mut self, change: Change) -> Result<(), Stop> {
         match change {
-            Change::AddValidator { name, key, admin, address } => {
+            Change::AddValidator {
+                name,
+                key,
+                admin,
+                address,
+            } => {
                 self.open_admin(&admin)?;
-                self.governance_mut().joining.push(Member { name, key, admin, address });
+                self.governance_mut().joining.push(Member {
+                    name,
+                    key,
+                    admin,
+                    address,
+                });
             }
             Change::RemoveValidator { name } => {
                 let governance = self.governance_mut();
@@ -174,24 +227,42 @@ impl Execution {
                 let member = governance.members.iter().find(|member| member.name == name);
                 let admin = member.ok_or(Reason::UnknownMember)?.admin;
                 governance.joining.retain(|member| member.name != name);
-                governance.joining.push(Member { name, key, admin, address });
+                governance.joining.push(Member {
+                    name,
+                    key,
+                    admin,
+                    address,
+                });
             }
             Change::ReplaceAdmin { name, admin } => {
                 self.open_admin(&admin)?;
                 let governance = self.governance_mut();
                 let nodes = governance.members.iter_mut().chain(&mut governance.joining);
-                nodes.filter(|member| member.name == name).for_each(|member| member.admin = admin);
+                nodes
+                    .filter(|member| member.name == name)
+                    .for_each(|member| member.admin = admin);
                 governance.forget_approvals(&name);
             }
             Change::AddObserver { name, key } => {
                 self.governance_mut().observers.push(Observer { name, key });
             }
             Change::RemoveObserver { name } => {
-                self.governance_mut().observers.retain(|observer| observer.name != name);
+                self.governance_mut()
+                    .observers
+                    .retain(|observer| observer.name != name);
             }
-            Change::RegisterAsset { code, decimals, issuer } => {
+            Change::RegisterAsset {
+                code,
+                decimals,
+                issuer,
+            } => {
                 let assets = self.assets_mut();
-                assets.push(Asset { code, decimals, issuer, supply: Units(0) });
+                assets.push(Asset {
+                    code,
+                    decimals,
+                    issuer,
+                    supply: Units(0),
+                });
                 assets.sort_by_key(|asset| asset.code);
             }
             Change::Freeze { account } => self.set_frozen(&account, true)?,

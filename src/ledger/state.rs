@@ -108,7 +108,13 @@ impl State {
         mut take: impl FnMut(Option<T>),
     ) -> Result<(), ReadError> {
         let damaged = |error| ReadError(format!("a state entry is damaged: {error}"));
-        self.tree.get_each(paths, |value| value.map(decode).transpose().map(&mut take).map_err(damaged))
+        self.tree.get_each(paths, |value| {
+            value
+                .map(decode)
+                .transpose()
+                .map(&mut take)
+                .map_err(damaged)
+        })
     }
 
     pub fn account(&self, address: &Address) -> Result<Option<Account>, ReadError> {

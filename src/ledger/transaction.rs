@@ -90,11 +90,21 @@ impl Operation {
 
     fn check(&self, senders: &[Sender]) -> Result<(), String> {
         if !senders.iter().any(|sender| sender.address == self.actor()) {
-            return Err(format!("it acts for {}, which is not a sender", self.actor()));
+            return Err(format!(
+                "it acts for {}, which is not a sender",
+                self.actor()
+            ));
         }
-        within("bytes of reference", self.reference().len(), 0, MAX_REFERENCE_BYTES)?;
+        within(
+            "bytes of reference",
+            self.reference().len(),
+            0,
+            MAX_REFERENCE_BYTES,
+        )?;
         match self {
-            Self::SetKeys { keys, threshold, .. } => check_keys(keys, *threshold),
+            Self::SetKeys {
+                keys, threshold, ..
+            } => check_keys(keys, *threshold),
             Self::Propose { change, .. } => change.check(),
             _ => Ok(()),
         }
@@ -114,7 +124,9 @@ fn within(what: &str, count: usize, least: usize, most: usize) -> Result<(), Str
     if (least..=most).contains(&count) {
         return Ok(());
     }
-    Err(format!("{count} {what}, where {least} to {most} are allowed"))
+    Err(format!(
+        "{count} {what}, where {least} to {most} are allowed"
+    ))
 }
 
 /// Why bytes are not a transaction.
@@ -139,7 +151,13 @@ pub struct Body {
 impl Body {
     /// A body with no memo.
     pub fn new(senders: Vec<Sender>, expires_at_ms: u64, operations: Vec<Operation>) -> Self {
-        Self { version: VERSION, senders, expires_at_ms, memo: String::new(), operations }
+        Self {
+            version: VERSION,
+            senders,
+            expires_at_ms,
+            memo: String::new(),
+            operations,
+        }
     }
 
     /// The transaction's hash, which each signer signs.
@@ -154,18 +172,25 @@ impl Body {
 
     fn check_limits(&self) -> Result<(), String> {
         if self.version != VERSION {
-            return Err(format!("version {}, where {VERSION} is expected", self.version));
+            return Err(format!(
+                "version {}, where {VERSION} is expected",
+                self.version
+            ));
         }
         within("senders", self.senders.len(), 1, MAX_SENDERS)?;
         within("bytes of memo", self.memo.len(), 0, MAX_MEMO_BYTES)?;
         within("operations", self.weight() as usize, 0, MAX_OPERATIONS)?;
         for (index, sender) in self.senders.iter().enumerate() {
-            if self.senders[..index].iter().any(|other| other.address == sender.address) {
+            if self.senders[..index]
+                .iter()
+                .any(|other| other.address == sender.address)
+            {
                 return Err(format!("the sender {} is repeated", sender.address));
             }
         }
         for (index, operation) in self.operations.iter().enumerate() {
-            (operation.check(&self.senders)).map_err(|cause| format!("operation {index}: {cause}"))?;
+            (operation.check(&self.senders))
+                .map_err(|cause| format!("operation {index}: {cause}"))?;
         }
         Ok(())
     }
@@ -234,11 +259,18 @@ impl Transaction {
         within("bytes", bytes.len(), 0, MAX_TRANSACTION_BYTES).map_err(Malformed)?;
         within("signatures", signatures.len(), 1, MAX_KEYS).map_err(Malformed)?;
         if !signatures.is_sorted_by(|a, b| a.0 < b.0) {
-            return Err(Malformed("the signing keys are not strictly ascending".into()));
+            return Err(Malformed(
+                "the signing keys are not strictly ascending".into(),
+            ));
         }
         // The signatures end the bytes: one byte for their count, then 96 each.
         let hash = hash_of(chain_id, &bytes[..bytes.len() - 1 - 96 * signatures.len()]);
-        Ok(Self { body, signatures, hash, bytes })
+        Ok(Self {
+            body,
+            signatures,
+            hash,
+            bytes,
+        })
     }
 
     /// What was signed.

@@ -42,9 +42,19 @@ pub(super) async fn resolve(address: Multiaddr) -> Vec<Multiaddr> {
         [Protocol::Dns(host), Protocol::Tcp(port), ..] => (host, *port, |_| true),
         _ => return vec![address.clone()],
     };
-    let found = tokio::time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((host.as_ref(), port))).await;
-    let ips = found.into_iter().flatten().flatten().map(|socket| socket.ip()).filter(fits);
-    ips.map(|ip| Multiaddr::from(ip).with(Protocol::Tcp(port))).collect()
+    let found = tokio::time::timeout(
+        LOOKUP_TIMEOUT,
+        tokio::net::lookup_host((host.as_ref(), port)),
+    )
+    .await;
+    let ips = found
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|socket| socket.ip())
+        .filter(fits);
+    ips.map(|ip| Multiaddr::from(ip).with(Protocol::Tcp(port)))
+        .collect()
 }
 
 /// A short, capped back-off.
@@ -56,7 +66,10 @@ pub(super) struct Redial {
 
 impl Redial {
     pub fn now() -> Self {
-        Self { due: Some(Instant::now()), pause: FIRST_PAUSE }
+        Self {
+            due: Some(Instant::now()),
+            pause: FIRST_PAUSE,
+        }
     }
 
     /// For a peer that answers, and keeps refusing this node.

@@ -57,7 +57,10 @@ struct Least {
 
 impl Least {
     fn new(now: Instant) -> Self {
-        Self { samples: [None; 2], period: now }
+        Self {
+            samples: [None; 2],
+            period: now,
+        }
     }
 
     fn get(&self) -> Option<i128> {
@@ -82,7 +85,12 @@ impl Flow {
             sent_bytes: 0,
             taken_bytes: 0,
             window_bytes: FIRST_WINDOW_BYTES,
-            round: Round { started: now, taken_bytes: 0, was_held_up: false, has_run_dry: true },
+            round: Round {
+                started: now,
+                taken_bytes: 0,
+                was_held_up: false,
+                has_run_dry: true,
+            },
             bytes_per_s: None,
             pinged: None,
             round_trip: None,
@@ -104,12 +112,17 @@ impl Flow {
 
     /// A ping that is overdue counts already.
     pub fn round_trip(&self, now: Instant) -> Option<Duration> {
-        Some(self.round_trip?.max(self.pinged.map_or(Duration::ZERO, |pinged| now - pinged)))
+        Some(
+            self.round_trip?
+                .max(self.pinged.map_or(Duration::ZERO, |pinged| now - pinged)),
+        )
     }
 
     /// How many of these bytes may be written now. They count as written.
     pub fn spend(&mut self, bytes: usize) -> Option<usize> {
-        let credit = self.window_bytes.saturating_sub(self.unacknowledged_bytes());
+        let credit = self
+            .window_bytes
+            .saturating_sub(self.unacknowledged_bytes());
         let piece = credit.min(bytes as u64);
         self.round.was_held_up |= piece < bytes as u64;
         if piece < LEAST_PIECE_BYTES.min(bytes as u64) {
@@ -132,7 +145,10 @@ impl Flow {
 
     pub fn on_pong(&mut self, now: Instant) -> Result<(), Unsent> {
         let sample = now - self.pinged.take().ok_or(Unsent)?;
-        self.round_trip = Some(self.round_trip.map_or(sample, |smoothed| (smoothed + sample) / 2));
+        self.round_trip = Some(
+            self.round_trip
+                .map_or(sample, |smoothed| (smoothed + sample) / 2),
+        );
         self.shortest_us.note(sample.as_micros() as i128, now);
         Ok(())
     }
@@ -157,13 +173,23 @@ impl Flow {
             return Err(Unsent);
         }
         self.taken_bytes = bytes;
-        let Some(shortest) = self.shortest_us.get().map(micros) else { return Ok(()) };
+        let Some(shortest) = self.shortest_us.get().map(micros) else {
+            return Ok(());
+        };
         let elapsed = now - self.round.started;
         if bytes > self.round.taken_bytes
             && elapsed >= SHORTEST_ROUND.max(self.round_trip.unwrap_or(shortest))
         {
-            self.adjust((bytes - self.round.taken_bytes) as f64 / elapsed.as_secs_f64(), shortest);
-            self.round = Round { started: now, taken_bytes: bytes, was_held_up: false, has_run_dry: is_idle };
+            self.adjust(
+                (bytes - self.round.taken_bytes) as f64 / elapsed.as_secs_f64(),
+                shortest,
+            );
+            self.round = Round {
+                started: now,
+                taken_bytes: bytes,
+                was_held_up: false,
+                has_run_dry: is_idle,
+            };
         }
         Ok(())
     }
@@ -171,11 +197,13 @@ impl Flow {
     fn adjust(&mut self, bytes_per_s: f64, shortest: Duration) {
         let queueing = QUEUEING.max(shortest / 4);
         let shortest = shortest + self.returning;
-        let fitting =
-            ((bytes_per_s * (shortest + queueing).as_secs_f64()) as u64).saturating_add(QUEUED_BYTES);
+        let fitting = ((bytes_per_s * (shortest + queueing).as_secs_f64()) as u64)
+            .saturating_add(QUEUED_BYTES);
         // A sender with little to send shows a low rate, which says nothing of the link.
         let is_full = self.round.was_held_up && !self.round.has_run_dry;
-        let is_queueing = self.round_trip.is_some_and(|round_trip| round_trip > shortest + 4 * queueing);
+        let is_queueing = self
+            .round_trip
+            .is_some_and(|round_trip| round_trip > shortest + 4 * queueing);
         if fitting > self.window_bytes {
             self.window_bytes = fitting.min(MOST_WINDOW_BYTES);
         } else if is_full || is_queueing {
@@ -209,7 +237,13 @@ mod tests {
     impl Path {
         fn new() -> Self {
             let start = Instant::now();
-            Self { flow: Flow::new(start), start, now_us: 0, line_free_us: 0, answers: VecDeque::new() }
+            Self {
+                flow: Flow::new(start),
+                start,
+                now_us: 0,
+                line_free_us: 0,
+                answers: VecDeque::new(),
+            }
         }
 
         /// The share of the line that was used in the last ten seconds, and the longest wait for it in them.
@@ -219,19 +253,25 @@ mod tests {
                 self.now_us += 1_000;
                 self.line_free_us = self.line_free_us.max(self.now_us);
                 let now = self.start + Duration::from_micros(self.now_us);
-                while let Some((_, answer)) = self.answers.pop_front_if(|(at_us, _)| *at_us <= self.now_us) {
+                while let Some((_, answer)) = self
+                    .answers
+                    .pop_front_if(|(at_us, _)| *at_us <= self.now_us)
+                {
                     match answer {
                         Some(bytes) => self.flow.on_taken(bytes, false, now).unwrap(),
                         None => self.flow.on_pong(now).unwrap(),
                     }
                 }
                 if (ms_left + 1) % 500 == 0 && self.flow.ping(now) {
-                    self.answers.push_back((self.line_free_us + round_trip_ms * 1_000, None));
+                    self.answers
+                        .push_back((self.line_free_us + round_trip_ms * 1_000, None));
                 }
                 while let Some(piece) = self.flow.spend(16 << 10) {
                     self.line_free_us += piece as u64 * 1_000_000 / bytes_per_s;
-                    self.answers
-                        .push_back((self.line_free_us + round_trip_ms * 1_000, Some(self.flow.sent_bytes)));
+                    self.answers.push_back((
+                        self.line_free_us + round_trip_ms * 1_000,
+                        Some(self.flow.sent_bytes),
+                    ));
                 }
                 longest_wait_us = longest_wait_us.max(self.line_free_us - self.now_us);
                 if ms_left == 10_000 {
@@ -247,13 +287,19 @@ mod tests {
 
     #[test]
     fn bulk_nearly_fills_any_link_and_leaves_a_short_queue_before_a_vote() {
-        for (bytes_per_s, round_trip_ms, most_wait_ms) in
-            [(30_000, 100, 600), (400_000, 100, 80), (6_000_000, 50, 30), (6_000_000, 600, 200)]
-        {
+        for (bytes_per_s, round_trip_ms, most_wait_ms) in [
+            (30_000, 100, 600),
+            (400_000, 100, 80),
+            (6_000_000, 50, 30),
+            (6_000_000, 600, 200),
+        ] {
             let mut path = Path::new();
             let (used, wait_ms) = path.run(40, bytes_per_s, round_trip_ms);
             // Credit returns a piece at a time, so a link on which a piece outlasts the queue is idle at times.
-            assert!(used > 0.85 && wait_ms <= most_wait_ms, "{bytes_per_s} B/s: {used} used, {wait_ms} ms");
+            assert!(
+                used > 0.85 && wait_ms <= most_wait_ms,
+                "{bytes_per_s} B/s: {used} used, {wait_ms} ms"
+            );
             assert!(path.flow.bytes_per_s().unwrap().abs_diff(bytes_per_s) < bytes_per_s / 5);
         }
     }

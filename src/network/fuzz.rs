@@ -16,5 +16,8 @@ pub(crate) fn message(bytes: &[u8]) -> Option<Message> {
 }
 
 pub(crate) fn frame(message: Message) -> Vec<u8> {
-    encode(&Frame { sequence: 0, payload: Payload::Message(message) })
+    encode(&Frame {
+        sequence: 0,
+        payload: Payload::Message(message),
+    })
 }

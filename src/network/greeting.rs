@@ -24,7 +24,11 @@ pub(super) struct Greeted {
 }
 
 pub(super) async fn as_dialler(streams: &Streams, chain_id: Hash) -> Result<Greeted, Ended> {
-    match join_all(PROTOCOLS.map(|protocol| streams.open(protocol))).await.into_iter().collect() {
+    match join_all(PROTOCOLS.map(|protocol| streams.open(protocol)))
+        .await
+        .into_iter()
+        .collect()
+    {
         Ok(opened) => greet(opened, chain_id).await,
         Err(NotOpened::Closed) => Err(Ended::NoGreeting),
         Err(NotOpened::UnknownProtocol) => {
@@ -32,7 +36,11 @@ pub(super) async fn as_dialler(streams: &Streams, chain_id: Hash) -> Result<Gree
             for protocol in FIRST_PROTOCOLS {
                 lanes.push(open_first(streams, protocol, chain_id).await?);
             }
-            Ok(Greeted { dialect: Dialect::First, lanes, control: None })
+            Ok(Greeted {
+                dialect: Dialect::First,
+                lanes,
+                control: None,
+            })
         }
     }
 }
@@ -47,7 +55,11 @@ pub(super) async fn as_listener(streams: &mut Streams, chain_id: Hash) -> Result
                 greet_first(&mut stream, chain_id).await?;
                 first.push(stream);
                 if first.len() == FIRST_PROTOCOLS.len() {
-                    return Ok(Greeted { dialect: Dialect::First, lanes: first, control: None });
+                    return Ok(Greeted {
+                        dialect: Dialect::First,
+                        lanes: first,
+                        control: None,
+                    });
                 }
             }
             None => return Err(Ended::Malformed),
@@ -59,18 +71,34 @@ pub(super) async fn as_listener(streams: &mut Streams, chain_id: Hash) -> Result
 /// `streams` are in the order of [`PROTOCOLS`].
 async fn greet(mut streams: Vec<Stream>, ours: Hash) -> Result<Greeted, Ended> {
     let mut control = streams.pop().ok_or(Ended::NoGreeting)?;
-    control.write_all(&wire::framed(&Greeting::new(ours), 0)).await.map_err(|_| Ended::NoGreeting)?;
-    let greeting: Greeting = wire::read_small(&mut control).await.map_err(|ended| match ended {
-        Ended::Lost => Ended::NoGreeting,
-        other => other,
-    })?;
+    control
+        .write_all(&wire::framed(&Greeting::new(ours), 0))
+        .await
+        .map_err(|_| Ended::NoGreeting)?;
+    let greeting: Greeting = wire::read_small(&mut control)
+        .await
+        .map_err(|ended| match ended {
+            Ended::Lost => Ended::NoGreeting,
+            other => other,
+        })?;
     check_chain(greeting.chain_id, ours)?;
-    Ok(Greeted { dialect: greeting.dialect(), lanes: streams, control: Some(control) })
+    Ok(Greeted {
+        dialect: greeting.dialect(),
+        lanes: streams,
+        control: Some(control),
+    })
 }
 
-async fn open_first(streams: &Streams, protocol: StreamProtocol, chain_id: Hash) -> Result<Stream, Ended> {
+async fn open_first(
+    streams: &Streams,
+    protocol: StreamProtocol,
+    chain_id: Hash,
+) -> Result<Stream, Ended> {
     for attempt in 0..OPEN_ATTEMPTS {
-        let mut stream = streams.open(protocol.clone()).await.map_err(|_| Ended::NoGreeting)?;
+        let mut stream = streams
+            .open(protocol.clone())
+            .await
+            .map_err(|_| Ended::NoGreeting)?;
         match greet_first(&mut stream, chain_id).await {
             Err(Ended::NoGreeting) => tokio::time::sleep(Duration::from_millis(5 << attempt)).await,
             other => return other.map(|()| stream),
@@ -92,5 +120,9 @@ async fn greet_first(stream: &mut Stream, ours: Hash) -> Result<(), Ended> {
 }
 
 fn check_chain(theirs: Hash, ours: Hash) -> Result<(), Ended> {
-    if theirs == ours { Ok(()) } else { Err(Ended::OtherChain { theirs, ours }) }
+    if theirs == ours {
+        Ok(())
+    } else {
+        Err(Ended::OtherChain { theirs, ours })
+    }
 }

@@ -8,7 +8,8 @@ use std::{
 };
 
 use futures::{
-    AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, FutureExt, StreamExt, stream::FuturesUnordered,
+    AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, FutureExt, StreamExt,
+    stream::FuturesUnordered,
 };
 use tokio::{
     sync::{Notify, Semaphore},
@@ -68,12 +69,33 @@ impl Drop for Up<'_> {
 }
 
 /// Runs a link to its end, and says whether it was ever up.
-pub(super) async fn run(setup: &Setup, peer: &Peer, mut streams: Streams, is_dialler: bool) -> (bool, Ended) {
+pub(super) async fn run(
+    setup: &Setup,
+    peer: &Peer,
+    mut streams: Streams,
+    is_dialler: bool,
+) -> (bool, Ended) {
     let greeting = match is_dialler {
-        true => timeout(HANDSHAKE_TIMEOUT, greeting::as_dialler(&streams, setup.chain_id)).await,
-        false => timeout(HANDSHAKE_TIMEOUT, greeting::as_listener(&mut streams, setup.chain_id)).await,
+        true => {
+            timeout(
+                HANDSHAKE_TIMEOUT,
+                greeting::as_dialler(&streams, setup.chain_id),
+            )
+            .await
+        }
+        false => {
+            timeout(
+                HANDSHAKE_TIMEOUT,
+                greeting::as_listener(&mut streams, setup.chain_id),
+            )
+            .await
+        }
     };
-    let Greeted { dialect, lanes, control } = match greeting.unwrap_or(Err(Ended::Lost)) {
+    let Greeted {
+        dialect,
+        lanes,
+        control,
+    } = match greeting.unwrap_or(Err(Ended::Lost)) {
         Ok(greeted) => greeted,
         Err(ended) => return (false, ended),
     };
@@ -86,11 +108,17 @@ pub(super) async fn run(setup: &Setup, peer: &Peer, mut streams: Streams, is_dia
     up.announce(Some(dialect));
 
     let mut jobs = FuturesUnordered::new();
-    if let Some(((reader, writer), flow)) = control.map(AsyncReadExt::split).zip(link.outbox.flow.as_ref()) {
+    if let Some(((reader, writer), flow)) = control
+        .map(AsyncReadExt::split)
+        .zip(link.outbox.flow.as_ref())
+    {
         jobs.push(link.read_signals(peer, flow, reader).boxed_local());
         jobs.push(link.write_signals(flow, writer).boxed_local());
     }
-    for (lane, (reader, writer)) in Lane::ALL.into_iter().zip(lanes.into_iter().map(AsyncReadExt::split)) {
+    for (lane, (reader, writer)) in Lane::ALL
+        .into_iter()
+        .zip(lanes.into_iter().map(AsyncReadExt::split))
+    {
         jobs.push(link.read(setup, peer, lane, reader).boxed_local());
         jobs.push(link.outbox.write(lane, writer).boxed_local());
     }
@@ -104,7 +132,10 @@ pub(super) async fn run(setup: &Setup, peer: &Peer, mut streams: Streams, is_dia
 impl Link {
     fn new(dialect: Dialect, has_control: bool) -> Self {
         let (taken_bytes, told_bytes, is_pinged, signal_due) = Default::default();
-        let (outbox, progress) = (Outbox::new(dialect, has_control), Arc::new(Semaphore::new(1)));
+        let (outbox, progress) = (
+            Outbox::new(dialect, has_control),
+            Arc::new(Semaphore::new(1)),
+        );
         Self {
             outbox,
             heard: Instant::now().into(),
@@ -138,10 +169,16 @@ impl Link {
             }
             let permit = peer.allowance(lane, length).await.ok_or(Ended::Malformed)?;
             if length > 0 {
-                let bytes = self.read_frame(setup, from, lane, length, &mut stream).await?;
-                let is_in_place =
-                    |frame: &Frame| frame.payload.dialect() <= dialect && frame.payload.lane(dialect) == lane;
-                let frame = decode(&bytes).ok().filter(is_in_place).ok_or(Ended::Malformed)?;
+                let bytes = self
+                    .read_frame(setup, from, lane, length, &mut stream)
+                    .await?;
+                let is_in_place = |frame: &Frame| {
+                    frame.payload.dialect() <= dialect && frame.payload.lane(dialect) == lane
+                };
+                let frame = decode(&bytes)
+                    .ok()
+                    .filter(is_in_place)
+                    .ok_or(Ended::Malformed)?;
                 peer.hear(&frame);
                 (setup.deliver)(frame.payload.arrival(from, permit));
             }
@@ -169,7 +206,10 @@ impl Link {
                 _ => {
                     if let Ok(permit) = self.progress.clone().try_acquire_owned() {
                         report_due = Instant::now() + PROGRESS_INTERVAL;
-                        (setup.deliver)(Arrival::Input(Input::Receiving { from, bytes }, Some(permit)));
+                        (setup.deliver)(Arrival::Input(
+                            Input::Receiving { from, bytes },
+                            Some(permit),
+                        ));
                     }
                 }
             }
@@ -194,12 +234,19 @@ impl Link {
     ) -> Result<(), Ended> {
         loop {
             peer.signal_allowance().await;
-            let Signal { taken_bytes, sent_us, ping, pong } = wire::read_small(&mut stream).await?;
+            let Signal {
+                taken_bytes,
+                sent_us,
+                ping,
+                pong,
+            } = wire::read_small(&mut stream).await?;
             let now = Instant::now();
             self.heard.set(now);
             flow.borrow_mut().on_signal(sent_us, now);
             if pong {
-                flow.borrow_mut().on_pong(now).map_err(|_| Ended::Malformed)?;
+                flow.borrow_mut()
+                    .on_pong(now)
+                    .map_err(|_| Ended::Malformed)?;
             }
             flow.borrow_mut()
                 .on_taken(taken_bytes, !self.outbox.has_bulk(), now)
@@ -226,8 +273,12 @@ impl Link {
             };
             self.told_bytes.set(self.taken_bytes.get());
             let sent_us = flow.borrow().clock_us(Instant::now());
-            let signal =
-                Signal { taken_bytes: self.taken_bytes.get(), sent_us, ping, pong: self.is_pinged.take() };
+            let signal = Signal {
+                taken_bytes: self.taken_bytes.get(),
+                sent_us,
+                ping,
+                pong: self.is_pinged.take(),
+            };
             stream.write_all(&wire::framed(&signal, 0)).await?;
         }
     }

@@ -61,19 +61,29 @@ impl Outbox {
     }
 
     pub fn wake_bulk(&self) {
-        for lane in [Lane::Sync, Lane::Transactions].into_iter().filter(|lane| self.waiting_bytes(*lane) > 0)
+        for lane in [Lane::Sync, Lane::Transactions]
+            .into_iter()
+            .filter(|lane| self.waiting_bytes(*lane) > 0)
         {
             self.changed[lane as usize].notify_one();
         }
     }
 
     pub fn gauge(&self) -> Gauge {
-        let waiting_bytes = Lane::ALL.iter().map(|lane| self.waiting_bytes(*lane) as u64).sum();
+        let waiting_bytes = Lane::ALL
+            .iter()
+            .map(|lane| self.waiting_bytes(*lane) as u64)
+            .sum();
         let Some(flow) = self.flow.as_ref().map(RefCell::borrow) else {
-            return Gauge { backlog_bytes: waiting_bytes, ..Gauge::default() };
+            return Gauge {
+                backlog_bytes: waiting_bytes,
+                ..Gauge::default()
+            };
         };
         Gauge {
-            round_trip_ms: flow.round_trip(Instant::now()).map(|time| time.as_millis() as u64),
+            round_trip_ms: flow
+                .round_trip(Instant::now())
+                .map(|time| time.as_millis() as u64),
             bytes_per_s: flow.bytes_per_s(),
             backlog_bytes: waiting_bytes + flow.unacknowledged_bytes(),
         }
@@ -88,7 +98,11 @@ impl Outbox {
         }
     }
 
-    pub async fn write(&self, lane: Lane, mut stream: impl AsyncWrite + Unpin) -> Result<(), Ended> {
+    pub async fn write(
+        &self,
+        lane: Lane,
+        mut stream: impl AsyncWrite + Unpin,
+    ) -> Result<(), Ended> {
         let changed = &self.changed[lane as usize];
         loop {
             let next = self.queue.borrow_mut().pop(lane);

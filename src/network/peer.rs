@@ -27,12 +27,15 @@ const OTHER_MIB: u32 = 8;
 const GOSSIP_MIB: u32 = 16;
 const SIGNALS: NonZeroU32 = NonZeroU32::new(16_384).unwrap();
 
-const _: () =
-    assert!(MAX_FRAME_BYTES + FRAME_BYTES <= WINDOW_BYTES && WINDOW_BYTES <= (OTHER_MIB as usize) << 20);
+const _: () = assert!(
+    MAX_FRAME_BYTES + FRAME_BYTES <= WINDOW_BYTES && WINDOW_BYTES <= (OTHER_MIB as usize) << 20
+);
 
 /// Counts in KiB.
 fn limiter(mib_per_second: u32) -> DefaultDirectRateLimiter {
-    RateLimiter::direct(Quota::per_second(NonZeroU32::new(mib_per_second << 10).unwrap_or(NonZeroU32::MIN)))
+    RateLimiter::direct(Quota::per_second(
+        NonZeroU32::new(mib_per_second << 10).unwrap_or(NonZeroU32::MIN),
+    ))
 }
 
 fn kib(bytes: usize) -> NonZeroU32 {
@@ -72,18 +75,30 @@ impl Peer {
     pub async fn allowance(&self, lane: Lane, bytes: usize) -> Option<Permit> {
         let rate = &self.rates[usize::from(self.contact.borrow().is_trusted)];
         rate.until_n_ready(kib(bytes)).await.ok()?;
-        self.windows[lane as usize].clone().acquire_many_owned((bytes + FRAME_BYTES) as u32).await.ok()
+        self.windows[lane as usize]
+            .clone()
+            .acquire_many_owned((bytes + FRAME_BYTES) as u32)
+            .await
+            .ok()
     }
 
     /// Gossip cannot be paused, so what is over the limits is dropped.
     pub fn may_gossip(&self, bytes: usize) -> bool {
         let is_trusted = self.contact.borrow().is_trusted;
-        let rate = if is_trusted { &self.gossip_rate } else { &self.rates[0] };
-        (is_trusted || bytes <= BATCH_BYTES + FRAME_BYTES) && matches!(rate.check_n(kib(bytes)), Ok(Ok(())))
+        let rate = if is_trusted {
+            &self.gossip_rate
+        } else {
+            &self.rates[0]
+        };
+        (is_trusted || bytes <= BATCH_BYTES + FRAME_BYTES)
+            && matches!(rate.check_n(kib(bytes)), Ok(Ok(())))
     }
 
     pub fn gossip_allowance(&self, lane: Lane, bytes: usize) -> Option<Permit> {
-        self.windows[lane as usize].clone().try_acquire_many_owned((bytes + FRAME_BYTES) as u32).ok()
+        self.windows[lane as usize]
+            .clone()
+            .try_acquire_many_owned((bytes + FRAME_BYTES) as u32)
+            .ok()
     }
 
     /// For a new link: the peer numbers its frames from its clock, which may have gone back.

@@ -35,7 +35,9 @@ pub(super) struct Streams {
 impl Streams {
     pub async fn open(&self, protocol: StreamProtocol) -> Result<Stream, NotOpened> {
         let (reply, opened) = oneshot::channel();
-        self.requests.send((protocol, reply)).map_err(|_| NotOpened::Closed)?;
+        self.requests
+            .send((protocol, reply))
+            .map_err(|_| NotOpened::Closed)?;
         opened.await.unwrap_or(Err(NotOpened::Closed))
     }
 
@@ -134,10 +136,15 @@ impl ConnectionHandler for Handler {
 
     fn on_behaviour_event(&mut self, _: Infallible) {}
 
-    fn on_connection_event(&mut self, event: ConnectionEvent<AnyOfOurs, Self::OutboundProtocol, (), Reply>) {
+    fn on_connection_event(
+        &mut self,
+        event: ConnectionEvent<AnyOfOurs, Self::OutboundProtocol, (), Reply>,
+    ) {
         match event {
             // More streams than a link has are dropped.
-            ConnectionEvent::FullyNegotiatedInbound(inbound) => drop(self.accept.try_send(inbound.protocol)),
+            ConnectionEvent::FullyNegotiatedInbound(inbound) => {
+                drop(self.accept.try_send(inbound.protocol))
+            }
             ConnectionEvent::FullyNegotiatedOutbound(outbound) => {
                 drop(outbound.info.send(Ok(outbound.protocol)))
             }

@@ -25,11 +25,18 @@ const SILENCE: Duration = Duration::from_secs(5);
 /// For the several round trips of Noise and yamux, and again for those of the greeting.
 pub(super) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 
-pub(super) fn transport(keypair: &Keypair) -> Result<Boxed<(PeerId, StreamMuxerBox)>, noise::Error> {
+pub(super) fn transport(
+    keypair: &Keypair,
+) -> Result<Boxed<(PeerId, StreamMuxerBox)>, noise::Error> {
     let tcp = tcp::tokio::Transport::new(tcp::Config::new().nodelay(true));
     let sockets = TransportTimeout::new(tcp, SILENCE).map(|socket, _| Watched::new(socket));
-    let secured = sockets.upgrade(Version::V1Lazy).authenticate(noise::Config::new(keypair)?);
-    Ok(secured.multiplex(yamux::Config::default()).timeout(HANDSHAKE_TIMEOUT).boxed())
+    let secured = sockets
+        .upgrade(Version::V1Lazy)
+        .authenticate(noise::Config::new(keypair)?);
+    Ok(secured
+        .multiplex(yamux::Config::default())
+        .timeout(HANDSHAKE_TIMEOUT)
+        .boxed())
 }
 
 /// Fails whatever waits on a silent socket. That includes the flush with which yamux closes, which on a black
@@ -42,7 +49,11 @@ struct Watched<S> {
 
 impl<S: Unpin> Watched<S> {
     fn new(socket: S) -> Self {
-        Self { socket, heard: Instant::now(), alarm: Box::pin(sleep(SILENCE)) }
+        Self {
+            socket,
+            heard: Instant::now(),
+            alarm: Box::pin(sleep(SILENCE)),
+        }
     }
 
     fn watch<T>(
@@ -69,14 +80,19 @@ impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
         context: &mut Context,
         buffer: &mut [u8],
     ) -> Poll<io::Result<usize>> {
-        let count = ready!(self.watch(context, |socket, context| socket.poll_read(context, buffer)))?;
+        let count =
+            ready!(self.watch(context, |socket, context| socket.poll_read(context, buffer)))?;
         self.heard = Instant::now();
         Poll::Ready(Ok(count))
     }
 }
 
 impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.watch(context, |socket, context| socket.poll_write(context, bytes))
     }
 

@@ -48,7 +48,10 @@ pub(super) struct Greeting {
 
 impl Greeting {
     pub fn new(chain_id: Hash) -> Self {
-        Self { chain_id, capabilities: vec![SECOND_DIALECT.into()] }
+        Self {
+            chain_id,
+            capabilities: vec![SECOND_DIALECT.into()],
+        }
     }
 
     pub fn dialect(&self) -> Dialect {
@@ -75,7 +78,10 @@ pub(super) struct Signal {
 pub(super) enum Payload {
     Message(Message),
     Transactions(#[serde(deserialize_with = "at_most::<BATCH_COUNT, _, _>")] Vec<Bytes>),
-    Batch(BatchNumber, #[serde(deserialize_with = "at_most::<BATCH_COUNT, _, _>")] Vec<Bytes>),
+    Batch(
+        BatchNumber,
+        #[serde(deserialize_with = "at_most::<BATCH_COUNT, _, _>")] Vec<Bytes>,
+    ),
 }
 
 impl Payload {
@@ -91,7 +97,10 @@ impl Payload {
     /// Gossip passes through nodes of every release. Sync is between two nodes, and no business of the others.
     pub fn may_be_gossiped(&self) -> bool {
         self.dialect() == Dialect::First
-            && !matches!(self, Self::Message(Message::Fetch { .. } | Message::Page(_) | Message::Block(_)))
+            && !matches!(
+                self,
+                Self::Message(Message::Fetch { .. } | Message::Page(_) | Message::Block(_))
+            )
     }
 
     pub fn lane(&self, dialect: Dialect) -> Lane {
@@ -107,11 +116,19 @@ impl Payload {
 
     pub fn arrival(self, from: PublicKey, permit: Permit) -> Arrival {
         let (number, transactions) = match self {
-            Self::Message(message) => return Arrival::Input(Input::Message { from, message }, Some(permit)),
+            Self::Message(message) => {
+                return Arrival::Input(Input::Message { from, message }, Some(permit));
+            }
             Self::Transactions(transactions) => (None, transactions),
             Self::Batch(number, transactions) => (Some(number), transactions),
         };
-        Arrival::Transactions(Batch { from, number, transactions, permit, is_sound: None })
+        Arrival::Transactions(Batch {
+            from,
+            number,
+            transactions,
+            permit,
+            is_sound: None,
+        })
     }
 }
 
@@ -152,7 +169,9 @@ pub(super) async fn read_small<T: DeserializeOwned>(
 ) -> Result<T, Ended> {
     let (mut length, mut buffer) = ([0; PREFIX], [0; MAX_SMALL_BYTES]);
     stream.read_exact(&mut length).await?;
-    let frame = buffer.get_mut(..u32::from_le_bytes(length) as usize).ok_or(Ended::Malformed)?;
+    let frame = buffer
+        .get_mut(..u32::from_le_bytes(length) as usize)
+        .ok_or(Ended::Malformed)?;
     stream.read_exact(frame).await?;
     decode(frame).map_err(|_| Ended::Malformed)
 }
@@ -163,7 +182,9 @@ pub(super) fn batches(transactions: Vec<Bytes>) -> Vec<Vec<Bytes>> {
     for transaction in transactions {
         bytes += transaction.len();
         match batches.last_mut() {
-            Some(batch) if bytes <= BATCH_BYTES && batch.len() < BATCH_COUNT => batch.push(transaction),
+            Some(batch) if bytes <= BATCH_BYTES && batch.len() < BATCH_COUNT => {
+                batch.push(transaction)
+            }
             _ => {
                 bytes = transaction.len();
                 batches.push(vec![transaction]);

@@ -101,8 +101,11 @@ pub(crate) fn parse_address(text: &str) -> Result<Multiaddr, ParseError> {
         )
     };
     let form = "write it as /dns4/north.example/tcp/7500 or /ip4/10.0.0.5/tcp/7500";
-    (text.parse().ok().filter(|address| is_tcp(address) && !text.contains(char::is_whitespace)))
-        .ok_or_else(|| ParseError::new(text, "a node's address", form))
+    (text
+        .parse()
+        .ok()
+        .filter(|address| is_tcp(address) && !text.contains(char::is_whitespace)))
+    .ok_or_else(|| ParseError::new(text, "a node's address", form))
 }
 
 /// A member may give no address, and then has to do the dialling itself.
@@ -110,20 +113,27 @@ pub(crate) fn check_hint(card: &MemberCard) -> Result<(), String> {
     if card.address.is_empty() {
         return Ok(());
     }
-    parse_address(&card.address).map(drop).map_err(|error| format!("address: {error}"))
+    parse_address(&card.address)
+        .map(drop)
+        .map_err(|error| format!("address: {error}"))
 }
 
 /// Parses TOML, naming the line and the field at fault.
 fn from_toml<T: de::DeserializeOwned>(text: &str) -> Result<T, String> {
     let describe = |field: &str, error: &toml::de::Error| {
-        let before = error.span().filter(|span| span.end > 0).and_then(|span| text.get(..span.start));
+        let before = error
+            .span()
+            .filter(|span| span.end > 0)
+            .and_then(|span| text.get(..span.start));
         let line = before.map(|before| format!("line {}: ", 1 + before.matches('\n').count()));
         format!("{}{field}{}", line.unwrap_or_default(), error.message())
     };
     let document = toml::Deserializer::parse(text).map_err(|error| describe("", &error))?;
-    serde_path_to_error::deserialize(document).map_err(|error| match error.path().to_string().as_str() {
-        "." => error.inner().message().into(),
-        path => describe(&format!("{path}: "), error.inner()),
+    serde_path_to_error::deserialize(document).map_err(|error| {
+        match error.path().to_string().as_str() {
+            "." => error.inner().message().into(),
+            path => describe(&format!("{path}: "), error.inner()),
+        }
     })
 }
 
@@ -131,12 +141,17 @@ fn within(field: &str, value: usize, range: RangeInclusive<usize>) -> Result<(),
     if range.contains(&value) {
         return Ok(());
     }
-    Err(format!("{field} must be {} to {}, not {value}", range.start(), range.end()))
+    Err(format!(
+        "{field} must be {} to {}, not {value}",
+        range.start(),
+        range.end()
+    ))
 }
 
 impl Config {
     pub fn read(path: &Path) -> Result<Self, FileError> {
-        Self::parse(&files::read_text(path, files::SMALL)?).map_err(|cause| FileError::new(path, cause))
+        Self::parse(&files::read_text(path, files::SMALL)?)
+            .map_err(|cause| FileError::new(path, cause))
     }
 
     fn parse(text: &str) -> Result<Self, String> {
@@ -147,18 +162,35 @@ impl Config {
         }
         let Version { format } = from_toml(text)?;
         if format != FORMAT {
-            return Err(format!("format: this version reads format {FORMAT}, not {format}"));
+            return Err(format!(
+                "format: this version reads format {FORMAT}, not {format}"
+            ));
         }
         let config: Self = from_toml(text)?;
-        if !matches!(config.listen.iter().next(), Some(Protocol::Ip4(_) | Protocol::Ip6(_))) {
-            return Err("listen: give an IP address and not a name, such as /ip4/0.0.0.0/tcp/7500".into());
+        if !matches!(
+            config.listen.iter().next(),
+            Some(Protocol::Ip4(_) | Protocol::Ip6(_))
+        ) {
+            return Err(
+                "listen: give an IP address and not a name, such as /ip4/0.0.0.0/tcp/7500".into(),
+            );
         }
         within("pool_mb", config.pool_mb, 1..=4_096)?;
         within("state_cache_mb", config.state_cache_mb, 1..=1_048_576)?;
-        within("the number of peers", config.peers.len(), 0..=MAX_VALIDATORS + MAX_OBSERVERS)?;
+        within(
+            "the number of peers",
+            config.peers.len(),
+            0..=MAX_VALIDATORS + MAX_OBSERVERS,
+        )?;
         for (index, peer) in config.peers.iter().enumerate() {
-            if config.peers[..index].iter().any(|other| other.key == peer.key) {
-                return Err(format!("peers[{index}]: the key {} is a duplicate", peer.key));
+            if config.peers[..index]
+                .iter()
+                .any(|other| other.key == peer.key)
+            {
+                return Err(format!(
+                    "peers[{index}]: the key {} is a duplicate",
+                    peer.key
+                ));
             }
         }
         Ok(config)
@@ -240,38 +272,92 @@ mod tests {
 
     fn written() -> String {
         let listen = parse_address("/ip4/0.0.0.0/tcp/7500").unwrap();
-        template(&"north".parse().unwrap(), &listen, rpc::Settings::default().listen)
+        template(
+            &"north".parse().unwrap(),
+            &listen,
+            rpc::Settings::default().listen,
+        )
     }
 
     #[test]
     fn the_template_shows_every_setting_with_its_true_default() {
         let key = SecretKey::from_seed([1; 32]).public().to_string();
-        let text = written().replace("\n# ", "\n## ").replace("\n#", "\n").replace("qr1...", &key);
-        let (mut shown, default) = (Config::parse(&text).unwrap(), Config::parse(&written()).unwrap());
-        for field in serde_json::to_value(&default.rpc).unwrap().as_object().unwrap().keys() {
-            assert!(text.contains(&format!("\n{field} = ")), "the template lacks rpc.{field}");
+        let text = written()
+            .replace("\n# ", "\n## ")
+            .replace("\n#", "\n")
+            .replace("qr1...", &key);
+        let (mut shown, default) = (
+            Config::parse(&text).unwrap(),
+            Config::parse(&written()).unwrap(),
+        );
+        for field in serde_json::to_value(&default.rpc)
+            .unwrap()
+            .as_object()
+            .unwrap()
+            .keys()
+        {
+            assert!(
+                text.contains(&format!("\n{field} = ")),
+                "the template lacks rpc.{field}"
+            );
         }
         // The rest are examples.
         assert_eq!(shown.peers.drain(..).count(), 1);
         shown.rpc.hosts.clear();
-        (shown.rpc.token_file, shown.rpc.tls_certificate_file, shown.rpc.tls_key_file) = (None, None, None);
+        (
+            shown.rpc.token_file,
+            shown.rpc.tls_certificate_file,
+            shown.rpc.tls_key_file,
+        ) = (None, None, None);
         assert_eq!(shown, default);
     }
 
     #[test]
     fn a_wrong_setting_is_named() {
         for (old, new, expected) in [
-            ("#pool_mb = 32\n", "pool_mib = 32\n", "line 13: pool_mib: unknown field"),
-            ("#pool_mb = 32\n", "pool_mb = 0\n", "pool_mb must be 1 to 4096, not 0"),
-            ("#pool_mb = 32\n", "pool_mb = \"32\"\n", "pool_mb: invalid type"),
+            (
+                "#pool_mb = 32\n",
+                "pool_mib = 32\n",
+                "line 13: pool_mib: unknown field",
+            ),
+            (
+                "#pool_mb = 32\n",
+                "pool_mb = 0\n",
+                "pool_mb must be 1 to 4096, not 0",
+            ),
+            (
+                "#pool_mb = 32\n",
+                "pool_mb = \"32\"\n",
+                "pool_mb: invalid type",
+            ),
             ("#json = false", "json = no", "line 22: "),
-            ("#level = \"info\"", "level = \"loud\"", "log.level: unknown variant"),
+            (
+                "#level = \"info\"",
+                "level = \"loud\"",
+                "log.level: unknown variant",
+            ),
             ("#public", "publik", "rpc.publik: unknown field"),
-            ("/ip4/0.0.0.0/tcp/7500", "0.0.0.0:7500", "listen: \"0.0.0.0:7500\" is not a node's address"),
-            ("/ip4/0.0.0.0/tcp/7500", "/ip4/0.0.0.0/udp/7500", "is not a node's address"),
-            ("/ip4/0.0.0.0", "/dns4/north.example", "listen: give an IP address"),
+            (
+                "/ip4/0.0.0.0/tcp/7500",
+                "0.0.0.0:7500",
+                "listen: \"0.0.0.0:7500\" is not a node's address",
+            ),
+            (
+                "/ip4/0.0.0.0/tcp/7500",
+                "/ip4/0.0.0.0/udp/7500",
+                "is not a node's address",
+            ),
+            (
+                "/ip4/0.0.0.0",
+                "/dns4/north.example",
+                "listen: give an IP address",
+            ),
             ("name = \"north\"", "", "missing field `name`"),
-            ("format = 1", "format = 2\nfuture = true", "reads format 1, not 2"),
+            (
+                "format = 1",
+                "format = 2\nfuture = true",
+                "reads format 1, not 2",
+            ),
         ] {
             let error = Config::parse(&written().replace(old, new)).unwrap_err();
             assert!(error.contains(expected), "{new:?} gave {error:?}");

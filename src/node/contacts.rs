@@ -21,32 +21,61 @@ pub(super) struct Contacts {
 
 impl Contacts {
     pub fn new(me: PublicKey, genesis: Genesis, configured: Vec<Peer>) -> Self {
-        Self { me, genesis, configured, seen: None }
+        Self {
+            me,
+            genesis,
+            configured,
+            seen: None,
+        }
     }
 
     pub fn update(&mut self, head: &Head, network: &Network) {
         let (governance, epoch) = (&head.state.governance, head.header.epoch);
-        if !self.seen.as_ref().is_some_and(|seen| Arc::ptr_eq(&seen.0, governance) && seen.1 == epoch) {
+        if !self
+            .seen
+            .as_ref()
+            .is_some_and(|seen| Arc::ptr_eq(&seen.0, governance) && seen.1 == epoch)
+        {
             self.seen = Some((governance.clone(), epoch));
             network.admit(self.list(head));
         }
     }
 
     fn list(&self, head: &Head) -> Vec<Contact> {
-        let contact = |Admitted { name, key, address, is_validator }| {
-            let founder = self.genesis.file().validators.iter().find(|card| card.name == name);
-            let hint = founder.filter(|_| address.is_empty()).map_or(&address, |card| &card.address);
+        let contact = |Admitted {
+                           name,
+                           key,
+                           address,
+                           is_validator,
+                       }| {
+            let founder = self
+                .genesis
+                .file()
+                .validators
+                .iter()
+                .find(|card| card.name == name);
+            let hint = founder
+                .filter(|_| address.is_empty())
+                .map_or(&address, |card| &card.address);
             let addresses = parse_address(hint).into_iter().collect();
-            Contact { key, name: name.to_string(), addresses, is_trusted: is_validator }
+            Contact {
+                key,
+                name: name.to_string(),
+                addresses,
+                is_trusted: is_validator,
+            }
         };
         let mut contacts: Vec<Contact> = admitted(head).into_iter().map(contact).collect();
         for Peer { key, address } in &self.configured {
             let addresses = vec![address.clone()];
             match contacts.iter_mut().find(|contact| contact.key == *key) {
                 Some(contact) => (contact.addresses, contact.is_trusted) = (addresses, true),
-                None => {
-                    contacts.push(Contact { key: *key, name: key.to_string(), addresses, is_trusted: true })
-                }
+                None => contacts.push(Contact {
+                    key: *key,
+                    name: key.to_string(),
+                    addresses,
+                    is_trusted: true,
+                }),
             }
         }
         contacts.retain(|contact| contact.key != self.me);

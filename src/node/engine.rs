@@ -40,7 +40,9 @@ pub(super) enum Event {
 }
 
 pub(super) fn clock_ms() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .map_or(0, |since| since.as_millis() as u64)
 }
 
 #[derive(Clone, Copy)]
@@ -48,7 +50,10 @@ pub(super) struct Clock(pub Instant);
 
 impl Clock {
     pub fn now(self) -> Now {
-        Now { steady_ms: self.0.elapsed().as_millis() as u64, clock_ms: clock_ms() }
+        Now {
+            steady_ms: self.0.elapsed().as_millis() as u64,
+            clock_ms: clock_ms(),
+        }
     }
 }
 
@@ -86,9 +91,15 @@ impl Gathered {
             }
             Event::Submit(screened, submission) => {
                 let ticket = self.submissions.len() as u64;
-                let passed = screened.iter().filter(|s| matches!(s, Screening::Passed(_))).cloned();
+                let passed = screened
+                    .iter()
+                    .filter(|s| matches!(s, Screening::Passed(_)))
+                    .cloned();
                 let transactions = passed.filter_map(Screening::passed).collect();
-                self.inputs.push(Input::Transactions { source: Source::Client(ticket), transactions });
+                self.inputs.push(Input::Transactions {
+                    source: Source::Client(ticket),
+                    transactions,
+                });
                 self.submissions.insert(ticket, (screened, submission));
             }
             Event::Question(question) => self.questions.push(question),
@@ -102,8 +113,12 @@ impl Engine {
         let (mut diagnosed_ms, mut outdated_ms) = (None, None);
         loop {
             self.contacts.update(self.replica.head(), &self.network);
-            let noise_ms = self.adversary.as_ref().map_or(u64::MAX, Adversary::deadline_ms);
-            let deadline = self.clock.0 + Duration::from_millis(self.replica.deadline_ms().min(noise_ms));
+            let noise_ms = self
+                .adversary
+                .as_ref()
+                .map_or(u64::MAX, Adversary::deadline_ms);
+            let deadline =
+                self.clock.0 + Duration::from_millis(self.replica.deadline_ms().min(noise_ms));
             let mut gathered = Gathered::default();
             match events.recv_deadline(deadline) {
                 Ok(first) => [first]
@@ -139,8 +154,13 @@ impl Engine {
 
     fn step(&mut self, mut gathered: Gathered, now: Now) -> Result<()> {
         self.store.poll()?;
-        self.adversary.iter_mut().for_each(|adversary| adversary.filter(&mut gathered.inputs, &self.replica));
-        let mut released = self.replica.step(gathered.inputs, now, &self.store)?.persist(&mut self.store)?;
+        self.adversary
+            .iter_mut()
+            .for_each(|adversary| adversary.filter(&mut gathered.inputs, &self.replica));
+        let mut released = self
+            .replica
+            .step(gathered.inputs, now, &self.store)?
+            .persist(&mut self.store)?;
         if let Some(adversary) = &mut self.adversary {
             released = adversary.distort(released, &self.replica, now);
         }
@@ -159,12 +179,19 @@ impl Engine {
                 let _ = submission.reply.send(self.judged(screened, verdicts));
             }
         }
-        gathered.questions.into_iter().for_each(|question| question(&self.replica));
+        gathered
+            .questions
+            .into_iter()
+            .for_each(|question| question(&self.replica));
         Ok(())
     }
 
     /// Joins the intake's verdicts and the pool's.
-    fn judged(&self, screened: Vec<Screening>, verdicts: Vec<Result<(), Reason>>) -> Vec<Screening> {
+    fn judged(
+        &self,
+        screened: Vec<Screening>,
+        verdicts: Vec<Result<(), Reason>>,
+    ) -> Vec<Screening> {
         let mut verdicts = verdicts.into_iter();
         let judge = |screening| match screening {
             Screening::Passed(transaction) => match verdicts.next() {

@@ -31,7 +31,10 @@ impl Home {
     /// Writes nothing, so a home that is refused for any reason stays as it was.
     pub fn open(dir: &Path) -> Result<Self, FileError> {
         expect_any(dir, &[CONFIG, KEY])?;
-        let lock = lock(dir, "stop that node first, since one key must never run twice")?;
+        let lock = lock(
+            dir,
+            "stop that node first, since one key must never run twice",
+        )?;
         Ok(Self {
             dir: dir.into(),
             config: Config::read(&dir.join(CONFIG))?,
@@ -48,14 +51,17 @@ impl Home {
 
 /// Locks the folder itself: there is no file to go stale, and the lock ends with the process.
 pub(crate) fn lock(dir: &Path, advice: &str) -> Result<File, FileError> {
-    let folder =
-        File::open(dir).map_err(|error| FileError::new(dir, format_args!("cannot open it: {error}")))?;
+    let folder = File::open(dir)
+        .map_err(|error| FileError::new(dir, format_args!("cannot open it: {error}")))?;
     match folder.try_lock() {
         Ok(()) => Ok(folder),
-        Err(TryLockError::WouldBlock) => {
-            Err(FileError::new(dir, format_args!("the folder is in use by another process; {advice}")))
+        Err(TryLockError::WouldBlock) => Err(FileError::new(
+            dir,
+            format_args!("the folder is in use by another process; {advice}"),
+        )),
+        Err(TryLockError::Error(error)) => {
+            Err(FileError::new(dir, format_args!("cannot lock it: {error}")))
         }
-        Err(TryLockError::Error(error)) => Err(FileError::new(dir, format_args!("cannot lock it: {error}"))),
     }
 }
 
@@ -79,7 +85,10 @@ pub(crate) fn read_genesis(dir: &Path) -> Result<Genesis, FileError> {
     expect_any(dir, &[CONFIG, KEY, GENESIS])?;
     let path = dir.join(GENESIS);
     if is_missing(&path) {
-        return Err(FileError::new(&path, "it is missing; copy the network's genesis file there"));
+        return Err(FileError::new(
+            &path,
+            "it is missing; copy the network's genesis file there",
+        ));
     }
     read_dialable_genesis(&path)
 }
@@ -98,7 +107,10 @@ pub(crate) fn read_dialable_genesis(path: &Path) -> Result<Genesis, FileError> {
 pub(crate) fn existing_data(dir: &Path) -> Result<PathBuf, FileError> {
     let data = dir.join(DATA);
     if is_missing(&data) {
-        return Err(FileError::new(dir, "it has no data folder, and so no chain; check --home"));
+        return Err(FileError::new(
+            dir,
+            "it has no data folder, and so no chain; check --home",
+        ));
     }
     Ok(data)
 }
@@ -123,7 +135,12 @@ mod tests {
     fn a_folder_has_one_holder_at_a_time() {
         let folder = tempfile::tempdir().unwrap();
         let held = lock(folder.path(), "wait").unwrap();
-        assert!(lock(folder.path(), "wait").unwrap_err().to_string().contains("in use"));
+        assert!(
+            lock(folder.path(), "wait")
+                .unwrap_err()
+                .to_string()
+                .contains("in use")
+        );
         held.unlock().unwrap();
         lock(folder.path(), "wait").unwrap();
     }

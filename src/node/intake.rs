@@ -52,12 +52,18 @@ impl Job {
 }
 
 /// Spreads a large batch over the cores.
-pub(super) fn spread(claims: &[Claim], check: &(dyn Fn(&[Claim]) -> Vec<bool> + Sync)) -> Vec<bool> {
+pub(super) fn spread(
+    claims: &[Claim],
+    check: &(dyn Fn(&[Claim]) -> Vec<bool> + Sync),
+) -> Vec<bool> {
     match claims.len() / LEAST_PART {
         0 | 1 => check(claims),
         most => {
             let parts = most.min(rayon::current_num_threads());
-            claims.par_chunks(claims.len().div_ceil(parts)).flat_map_iter(check).collect()
+            claims
+                .par_chunks(claims.len().div_ceil(parts))
+                .flat_map_iter(check)
+                .collect()
         }
     }
 }
@@ -101,8 +107,10 @@ impl Intake {
                             Event::Submit(screened, submission)
                         }
                         Job::Peer(batch) => {
-                            let is_sound =
-                                !is_spoiled && !screened.iter().any(|s| matches!(s, Screening::Malformed(_)));
+                            let is_sound = !is_spoiled
+                                && !screened
+                                    .iter()
+                                    .any(|s| matches!(s, Screening::Malformed(_)));
                             if !is_sound && muted.insert(batch.from, Instant::now()).is_none() {
                                 tracing::warn!(
                                     "peer {} passed on a transaction that is malformed or badly signed",
@@ -110,7 +118,8 @@ impl Intake {
                                 );
                             }
                             batch.is_sound.map(|verdict| verdict.send(is_sound));
-                            let transactions = screened.into_iter().filter_map(Screening::passed).collect();
+                            let transactions =
+                                screened.into_iter().filter_map(Screening::passed).collect();
                             Event::Input(
                                 Input::Transactions {
                                     source: Source::Peer(batch.from, batch.number),
@@ -137,10 +146,16 @@ impl Intake {
             .collect();
         loop {
             let head = self.head.borrow().clone();
-            let all = batches
-                .iter()
-                .flat_map(|(is_client, batch)| batch.iter().map(|bytes| (bytes.clone(), *is_client)));
-            match screen_mixed(&head, &self.verifier, clock_ms(), all, self.room.load(Relaxed)) {
+            let all = batches.iter().flat_map(|(is_client, batch)| {
+                batch.iter().map(|bytes| (bytes.clone(), *is_client))
+            });
+            match screen_mixed(
+                &head,
+                &self.verifier,
+                clock_ms(),
+                all,
+                self.room.load(Relaxed),
+            ) {
                 Ok(screened) => {
                     let mut screened = screened.into_iter();
                     return Ok(batches

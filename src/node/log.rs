@@ -41,7 +41,11 @@ pub(super) struct Log {
 }
 
 fn list(names: &[Name]) -> String {
-    names.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+    names
+        .iter()
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 impl Log {
@@ -53,8 +57,10 @@ impl Log {
     pub fn on_report(&mut self, report: &Report, head: &Head) {
         match report {
             Report::Refused { from, refusal } if self.is_due(Topic::Refusal(*from)) => {
-                let name =
-                    head.validators.name_of(from).map_or_else(|| from.to_string(), ToString::to_string);
+                let name = head
+                    .validators
+                    .name_of(from)
+                    .map_or_else(|| from.to_string(), ToString::to_string);
                 warn!("refused a message from {name}: {refusal}");
             }
             Report::EnteredView { height, view } if self.is_due(Topic::View) => {
@@ -64,7 +70,9 @@ impl Log {
                 "{} voted twice at height {}; the proof is in get_evidence",
                 evidence.validator, evidence.first.height
             ),
-            Report::Recovered { votes_from } => info!("safe to vote again from height {votes_from}"),
+            Report::Recovered { votes_from } => {
+                info!("safe to vote again from height {votes_from}")
+            }
             Report::UpgradeNeeded { protocol_version } => {
                 error!("the chain now needs protocol version {protocol_version}: upgrade quorate");
             }
@@ -77,10 +85,16 @@ impl Log {
             && self.is_due(Topic::Slowness)
         {
             self.slow = [status.slow_links.clone(), status.slow_disks.clone()];
-            for (what, names) in
-                ["link to", "disk at"].iter().zip(&self.slow).filter(|(_, names)| !names.is_empty())
+            for (what, names) in ["link to", "disk at"]
+                .iter()
+                .zip(&self.slow)
+                .filter(|(_, names)| !names.is_empty())
             {
-                warn!("slow {what} {}; view 0 now lasts {} ms", list(names), status.timeout_ms);
+                warn!(
+                    "slow {what} {}; view 0 now lasts {} ms",
+                    list(names),
+                    status.timeout_ms
+                );
             }
             if self.slow.iter().all(Vec::is_empty) {
                 info!("no link or disk is slow any more");
@@ -88,23 +102,38 @@ impl Log {
         }
         let was_ahead = std::mem::replace(&mut self.is_time_ahead, status.time_ahead_ms.is_some());
         if let Some(ms) = status.time_ahead_ms.filter(|_| !was_ahead) {
-            warn!("block {} is dated {} s ahead of this node's clock", status.height, ms / 1_000);
+            warn!(
+                "block {} is dated {} s ahead of this node's clock",
+                status.height,
+                ms / 1_000
+            );
         }
     }
 
     pub fn on_status(&mut self, status: &Status) {
         self.note_causes(status);
-        let Status { height, epoch, quorum, role, activity, .. } = *status;
+        let Status {
+            height,
+            epoch,
+            quorum,
+            role,
+            activity,
+            ..
+        } = *status;
         if self.standing.replace((role, epoch)) != Some((role, epoch)) {
             let role = match role {
                 Role::Validator => "a voting validator",
-                Role::Recovering => "a validator that does not vote until it is sure never to vote twice",
+                Role::Recovering => {
+                    "a validator that does not vote until it is sure never to vote twice"
+                }
                 Role::Joining => "a newcomer, to be a validator once it has caught up",
                 Role::Observer => "an observer",
                 Role::Outsider => "not admitted, as far as it has synced",
             };
             let count = status.validators.len();
-            info!("epoch {epoch} has {count} validators and a quorum of {quorum}; this node is {role}");
+            info!(
+                "epoch {epoch} has {count} validators and a quorum of {quorum}; this node is {role}"
+            );
         }
         if *self.height.get_or_insert(height) != height && self.is_due(Topic::Progress) {
             self.height = Some(height);
@@ -115,7 +144,10 @@ impl Log {
                 if since.elapsed() >= PATIENCE && !std::mem::replace(is_logged, true) {
                     match activity {
                         Activity::Stalled => {
-                            warn!("stalled at height {height}, waiting for: {}", list(&status.waiting_for))
+                            warn!(
+                                "stalled at height {height}, waiting for: {}",
+                                list(&status.waiting_for)
+                            )
                         }
                         _ => info!("behind the others, and syncing from height {height}"),
                     }

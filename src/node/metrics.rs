@@ -43,18 +43,39 @@ pub(super) struct Metrics {
 }
 
 impl Metrics {
-    pub fn new(network: Arc<network::Counters>, verifier: Arc<Verifier>, chain: Arc<Chain>) -> Self {
+    pub fn new(
+        network: Arc<network::Counters>,
+        verifier: Arc<Verifier>,
+        chain: Arc<Chain>,
+    ) -> Self {
         let (view_changes, refused_messages) = Default::default();
-        Self { diagnosis: Mutex::default(), view_changes, refused_messages, network, verifier, chain }
+        Self {
+            diagnosis: Mutex::default(),
+            view_changes,
+            refused_messages,
+            network,
+            verifier,
+            chain,
+        }
     }
 
     pub fn publish(&self, status: Status, pool_bytes: usize) {
-        let diagnosis = Arc::new(Diagnosis { status, pool_bytes, made: Instant::now() });
-        *self.diagnosis.lock().unwrap_or_else(PoisonError::into_inner) = Some(diagnosis);
+        let diagnosis = Arc::new(Diagnosis {
+            status,
+            pool_bytes,
+            made: Instant::now(),
+        });
+        *self
+            .diagnosis
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) = Some(diagnosis);
     }
 
     fn diagnosis(&self) -> Option<Arc<Diagnosis>> {
-        self.diagnosis.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.diagnosis
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
     pub fn last_status(&self) -> Option<Status> {
@@ -78,10 +99,17 @@ impl Metrics {
         Err(match status.role {
             _ if diagnosis.made.elapsed() > HUNG => "not responding; its disk may be stuck".into(),
             _ if status.ready => return Ok(()),
-            _ if status.activity == Activity::Syncing => format!("syncing, at height {}", status.height),
-            Role::Recovering => "recovering: it does not vote until it is sure never to vote twice".into(),
+            _ if status.activity == Activity::Syncing => {
+                format!("syncing, at height {}", status.height)
+            }
+            Role::Recovering => {
+                "recovering: it does not vote until it is sure never to vote twice".into()
+            }
             Role::Outsider => "not admitted, as far as it has synced".into(),
-            _ => format!("no quorum in reach: {} more validators are needed", -status.spare),
+            _ => format!(
+                "no quorum in reach: {} more validators are needed",
+                -status.spare
+            ),
         })
     }
 
@@ -113,76 +141,171 @@ impl fmt::Debug for Scrape {
 
 impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let (metrics, Some(diagnosis)) = (&self.0, self.0.diagnosis()) else { return Ok(()) };
+        let (metrics, Some(diagnosis)) = (&self.0, self.0.diagnosis()) else {
+            return Ok(());
+        };
         let status = &diagnosis.status;
         for (name, help, value) in [
             ("height", "The last committed block", status.height.0 as f64),
             ("view", "The view at the next height", status.view.0 as f64),
-            ("epoch", "The number of changes to the validator set", status.epoch as f64),
+            (
+                "epoch",
+                "The number of changes to the validator set",
+                status.epoch as f64,
+            ),
             ("voting", "Whether this node votes", flag(status.voting)),
             ("ready", "What /ready says", flag(metrics.ready().is_ok())),
-            ("stalled", "Whether the chain is stalled", flag(status.activity == Activity::Stalled)),
-            ("spare_validators", "How many more validators may stop", status.spare as f64),
-            ("peers_connected", "Direct links", metrics.network.links.load(Relaxed) as f64),
-            ("pool_transactions", "Transactions that wait for a block", status.pending as f64),
-            ("pool_bytes", "What they are charged against the pool", diagnosis.pool_bytes as f64),
-            ("oldest_pending_seconds", "How long the oldest has waited", seconds(status.oldest_pending_ms)),
-            ("evidence_validators", "Validators caught voting twice", status.evidence.len() as f64),
-            ("timeout_seconds", "How long view 0 lasts at present", seconds(status.timeout_ms)),
+            (
+                "stalled",
+                "Whether the chain is stalled",
+                flag(status.activity == Activity::Stalled),
+            ),
+            (
+                "spare_validators",
+                "How many more validators may stop",
+                status.spare as f64,
+            ),
+            (
+                "peers_connected",
+                "Direct links",
+                metrics.network.links.load(Relaxed) as f64,
+            ),
+            (
+                "pool_transactions",
+                "Transactions that wait for a block",
+                status.pending as f64,
+            ),
+            (
+                "pool_bytes",
+                "What they are charged against the pool",
+                diagnosis.pool_bytes as f64,
+            ),
+            (
+                "oldest_pending_seconds",
+                "How long the oldest has waited",
+                seconds(status.oldest_pending_ms),
+            ),
+            (
+                "evidence_validators",
+                "Validators caught voting twice",
+                status.evidence.len() as f64,
+            ),
+            (
+                "timeout_seconds",
+                "How long view 0 lasts at present",
+                seconds(status.timeout_ms),
+            ),
             (
                 "time_ahead_seconds",
                 "How far the last block is dated ahead, if by more than clocks may differ",
                 seconds(status.time_ahead_ms.unwrap_or(0)),
             ),
         ] {
-            encoder.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&value)?;
+            encoder
+                .encode_descriptor(name, help, None, MetricType::Gauge)?
+                .encode_gauge(&value)?;
         }
         let (blocks, transactions) = metrics.chain.committed_since_start();
         for (name, help, value) in [
             ("blocks", "Blocks committed", blocks),
-            ("transactions", "Transactions committed or failed", transactions),
-            ("view_changes", "Views entered above view 0", metrics.view_changes.load(Relaxed)),
-            ("refused_messages", "Invalid messages from peers", metrics.refused_messages.load(Relaxed)),
-            ("signature_checks", "Signatures checked in batches", metrics.verifier.batch_checks()),
+            (
+                "transactions",
+                "Transactions committed or failed",
+                transactions,
+            ),
+            (
+                "view_changes",
+                "Views entered above view 0",
+                metrics.view_changes.load(Relaxed),
+            ),
+            (
+                "refused_messages",
+                "Invalid messages from peers",
+                metrics.refused_messages.load(Relaxed),
+            ),
+            (
+                "signature_checks",
+                "Signatures checked in batches",
+                metrics.verifier.batch_checks(),
+            ),
         ] {
             let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
             metric.encode_counter::<NoLabelSet, _, u64>(&value, None)?;
         }
         let by_validator: [(_, _, Reading); 9] = [
-            ("validator_connected", "Whether a validator is heard", |_, v| Some(flag(v.connected))),
-            ("validator_height", "The height that a validator claims", |_, v| v.height.map(|h| h.0 as f64)),
-            ("clock_skew_seconds", "Its clock less this node's", |_, v| Some(v.clock_skew_ms? as f64 / 1e3)),
-            ("link_round_trip_seconds", "A vote's way to it and back", |_, v| {
-                v.link?.round_trip_ms.map(seconds)
-            }),
-            ("link_bytes_per_second", "What the link carried when last full", |_, v| {
-                Some(v.link?.bytes_per_s? as f64)
-            }),
-            ("link_backlog_bytes", "What waits for the link, or is on it", |_, v| {
-                Some(v.link?.backlog_bytes as f64)
-            }),
+            (
+                "validator_connected",
+                "Whether a validator is heard",
+                |_, v| Some(flag(v.connected)),
+            ),
+            (
+                "validator_height",
+                "The height that a validator claims",
+                |_, v| v.height.map(|h| h.0 as f64),
+            ),
+            (
+                "clock_skew_seconds",
+                "Its clock less this node's",
+                |_, v| Some(v.clock_skew_ms? as f64 / 1e3),
+            ),
+            (
+                "link_round_trip_seconds",
+                "A vote's way to it and back",
+                |_, v| v.link?.round_trip_ms.map(seconds),
+            ),
+            (
+                "link_bytes_per_second",
+                "What the link carried when last full",
+                |_, v| Some(v.link?.bytes_per_s? as f64),
+            ),
+            (
+                "link_backlog_bytes",
+                "What waits for the link, or is on it",
+                |_, v| Some(v.link?.backlog_bytes as f64),
+            ),
             ("link_slow", "Whether the link holds up blocks", |all, v| {
                 Some(flag(all.slow_links.contains(&v.name)))
             }),
-            ("disk_sync_seconds", "How long its disk takes to sync", |_, v| v.sync_ms.map(seconds)),
+            (
+                "disk_sync_seconds",
+                "How long its disk takes to sync",
+                |_, v| v.sync_ms.map(seconds),
+            ),
             ("disk_slow", "Whether its disk holds up blocks", |all, v| {
                 Some(flag(all.slow_disks.contains(&v.name)))
             }),
         ];
         for (name, help, read) in by_validator {
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
-            for (validator, value) in status.validators.iter().filter_map(|v| Some((v, read(status, v)?))) {
-                family.encode_family(&[("validator", validator.name.to_string())])?.encode_gauge(&value)?;
+            for (validator, value) in status
+                .validators
+                .iter()
+                .filter_map(|v| Some((v, read(status, v)?)))
+            {
+                family
+                    .encode_family(&[("validator", validator.name.to_string())])?
+                    .encode_gauge(&value)?;
             }
         }
         let by_lane: [(_, _, Count); 3] = [
-            ("sent_messages", "Messages sent to peers", |traffic| &traffic.messages),
-            ("sent_bytes", "Their size before encryption", |traffic| &traffic.bytes),
-            ("dropped_messages", "Messages dropped from a full queue", |traffic| &traffic.dropped),
+            ("sent_messages", "Messages sent to peers", |traffic| {
+                &traffic.messages
+            }),
+            ("sent_bytes", "Their size before encryption", |traffic| {
+                &traffic.bytes
+            }),
+            (
+                "dropped_messages",
+                "Messages dropped from a full queue",
+                |traffic| &traffic.dropped,
+            ),
         ];
         for (name, help, read) in by_lane {
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
-            let lanes = Lane::ALL.map(Lane::name).into_iter().zip(&metrics.network.lanes);
+            let lanes = Lane::ALL
+                .map(Lane::name)
+                .into_iter()
+                .zip(&metrics.network.lanes);
             for (lane, traffic) in lanes.chain([("gossip", &metrics.network.gossip)]) {
                 family
                     .encode_family(&[("lane", lane)])?

@@ -10,5 +10,6 @@ const NICER_BY: i32 = 10;
 pub(super) fn give_way() {
     // On Linux a priority belongs to a thread, and the process id names the main one. A refusal costs
     // only speed under overload.
-    let _ = getpriority_process(Some(getpid())).and_then(|main| setpriority_process(None, main + NICER_BY));
+    let _ = getpriority_process(Some(getpid()))
+        .and_then(|main| setpriority_process(None, main + NICER_BY));
 }

@@ -29,15 +29,24 @@ impl Supervisor {
         let sender = self.sender.clone();
         let run = move || {
             let result = catch_unwind(AssertUnwindSafe(work));
-            let _ =
-                sender.send((name, result.unwrap_or_else(|_| Err(anyhow!("the {name} thread panicked")))));
+            let _ = sender.send((
+                name,
+                result.unwrap_or_else(|_| Err(anyhow!("the {name} thread panicked"))),
+            ));
         };
-        thread::Builder::new().name(name.into()).spawn(run).map(drop).context("cannot start a thread")
+        thread::Builder::new()
+            .name(name.into())
+            .spawn(run)
+            .map(drop)
+            .context("cannot start a thread")
     }
 
     /// The next thread to end, and how.
     pub async fn ended(&mut self) -> Ending {
-        self.endings.recv().await.expect("the supervisor holds a sender")
+        self.endings
+            .recv()
+            .await
+            .expect("the supervisor holds a sender")
     }
 
     /// Waits until the thread `last` has ended, which `stop` asks of it as soon as any other ends or `signal`
@@ -64,7 +73,9 @@ impl Supervisor {
             if let (name, result) = self.ended().await
                 && name == last
             {
-                return failure.map_or(result, Err).and_then(|()| is_unasked.map_or(Ok(()), unasked));
+                return failure
+                    .map_or(result, Err)
+                    .and_then(|()| is_unasked.map_or(Ok(()), unasked));
             }
         }
     }
@@ -80,9 +91,13 @@ mod tests {
 
     async fn outcome(other: Work, signal: impl Future<Output = Result<()>>) -> Result<()> {
         let (supervisor, (stop, stopped)) = (Supervisor::new(), channel());
-        supervisor.spawn("replica", move || Ok(stopped.recv()?)).unwrap();
+        supervisor
+            .spawn("replica", move || Ok(stopped.recv()?))
+            .unwrap();
         supervisor.spawn("network", other).unwrap();
-        supervisor.run("replica", signal, || stop.send(()).unwrap()).await
+        supervisor
+            .run("replica", signal, || stop.send(()).unwrap())
+            .await
     }
 
     #[tokio::test]
@@ -93,7 +108,10 @@ mod tests {
             (|| Ok(()), "the network thread ended unasked"),
         ];
         for (other, cause) in cases {
-            assert_eq!(outcome(other, pending()).await.unwrap_err().to_string(), cause);
+            assert_eq!(
+                outcome(other, pending()).await.unwrap_err().to_string(),
+                cause
+            );
         }
     }
 

@@ -42,7 +42,9 @@ pub(crate) struct Options {
 pub(crate) fn run(home: Home, options: Options) -> Result<()> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     // Started from here, so that they keep the priority of the replica, which waits for them.
-    rayon::ThreadPoolBuilder::new().thread_name(|_| "signatures".into()).build_global()?;
+    rayon::ThreadPoolBuilder::new()
+        .thread_name(|_| "signatures".into())
+        .build_global()?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads((cores / 2).clamp(1, 8))
         .thread_name("rpc")
@@ -55,11 +57,18 @@ pub(crate) fn run(home: Home, options: Options) -> Result<()> {
 }
 
 async fn serve(home: &Home, options: Options) -> Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let Home { config, genesis, .. } = home;
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
+    let Home {
+        config, genesis, ..
+    } = home;
     let key = Arc::new(SecretKey::from_seed(home.key.seed()));
-    let ((events, event_queue), (jobs, job_queue)) =
-        (crossbeam_channel::unbounded(), crossbeam_channel::unbounded());
+    let ((events, event_queue), (jobs, job_queue)) = (
+        crossbeam_channel::unbounded(),
+        crossbeam_channel::unbounded(),
+    );
 
     // Ports before data, so that a node which cannot start has changed nothing. A closed queue means
     // that the node is stopping.
@@ -83,8 +92,17 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
     if options.restored {
         storage::discard_journal(&home.data())?;
     }
-    let Opened { store, head, promises, evidence } =
-        Store::open(&home.data(), genesis, key.public(), config.state_cache_mb << 20)?;
+    let Opened {
+        store,
+        head,
+        promises,
+        evidence,
+    } = Store::open(
+        &home.data(),
+        genesis,
+        key.public(),
+        config.state_cache_mb << 20,
+    )?;
     tracing::info!(
         "{} is at height {} of chain {chain_id:.16}; RPC on {}, peers on {}",
         config.name,
@@ -93,8 +111,11 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         config.listen
     );
 
-    let (verifier, chain, clock) =
-        (Arc::new(Verifier::new(intake::spread)), store.chain(), Clock(Instant::now()));
+    let (verifier, chain, clock) = (
+        Arc::new(Verifier::new(intake::spread)),
+        store.chain(),
+        Clock(Instant::now()),
+    );
     // Never closed: a thread that closed it as the process exits would meet RocksDB's destroyed statics
     // and abort. Every write is synced, and the store stops the background work.
     std::mem::forget(chain.clone());
@@ -114,13 +135,20 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
     };
     let replica = Replica::new(setup, clock.now());
     let room = Arc::new(AtomicUsize::new(replica.room_for_clients()));
-    let intake = Intake { verifier, head: published.clone(), room: room.clone(), events: events.clone() };
+    let intake = Intake {
+        verifier,
+        head: published.clone(),
+        room: room.clone(),
+        events: events.clone(),
+    };
     let engine = Engine {
         name: config.name.clone(),
         network_name: genesis.name().into(),
         clock,
         replica,
-        adversary: options.misbehave.map(|kind| adversary(home, kind, key.clone())),
+        adversary: options
+            .misbehave
+            .map(|kind| adversary(home, kind, key.clone())),
         store,
         network,
         contacts: Contacts::new(key.public(), genesis.clone(), config.peers.clone()),
@@ -150,8 +178,10 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
     })?;
     supervisor.spawn("replica", move || engine.run(event_queue))?;
     let readiness = metrics.clone();
-    let probes =
-        Probes { ready: Box::new(move || readiness.ready()), metrics: Box::new(move || metrics.text()) };
+    let probes = Probes {
+        ready: Box::new(move || readiness.ready()),
+        metrics: Box::new(move || metrics.text()),
+    };
     let server = tokio::spawn(server.serve(methods, probes));
     let signal = async {
         tokio::select! {
@@ -160,11 +190,19 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
             ended = server => Err(ended.unwrap_or_else(Into::into)).context("the RPC server failed"),
         }
     };
-    supervisor.run("replica", signal, || drop(events.send(Event::Stop))).await
+    supervisor
+        .run("replica", signal, || drop(events.send(Event::Stop)))
+        .await
 }
 
 fn adversary(home: &Home, kind: Misbehaviour, key: Arc<SecretKey>) -> Adversary {
     tracing::warn!("misbehaving on purpose, as {kind}: {}", kind.summary());
     let alice = files::read_key(&home.dir.join("../accounts/alice.key")).ok();
-    Adversary::new(kind, key, Vec::new(), 0, alice.map(|key| Address(key.public())))
+    Adversary::new(
+        kind,
+        key,
+        Vec::new(),
+        0,
+        alice.map(|key| Address(key.public())),
+    )
 }

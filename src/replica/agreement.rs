@@ -28,7 +28,11 @@ impl Replica {
             return Err(Refusal::Stale.into());
         }
         self.witness_message(&from, &message);
-        self.route(Arrival { from, message, clock_ms: self.now.clock_ms })
+        self.route(Arrival {
+            from,
+            message,
+            clock_ms: self.now.clock_ms,
+        })
     }
 
     fn route(&mut self, arrival: Arrival) -> Result<(), Halt> {
@@ -39,7 +43,14 @@ impl Replica {
         }
     }
 
-    fn deliver(&mut self, Arrival { from, message, clock_ms }: Arrival) -> Result<(), Halt> {
+    fn deliver(
+        &mut self,
+        Arrival {
+            from,
+            message,
+            clock_ms,
+        }: Arrival,
+    ) -> Result<(), Halt> {
         let pbft = self.pbft.as_mut().ok_or(Refusal::Stale)?;
         match message {
             Addressed::Whole(consensus::Message::Vote(vote)) => Ok(pbft.on_vote(&from, vote)?),
@@ -79,7 +90,11 @@ impl Replica {
         let hash = block.hash();
         if let Some(executed) = self.candidates.get(&hash) {
             // The hash covers only the header, so this copy's transactions are still unchecked.
-            return Ok(if executed.block == *block { Ok(()) } else { Err(Invalid::Body) });
+            return Ok(if executed.block == *block {
+                Ok(())
+            } else {
+                Err(Invalid::Body)
+            });
         }
         let verdict = self.head.execute(block, &self.verifier)?;
         Ok(verdict.map(|executed| drop(self.candidates.insert(hash, executed))))
@@ -112,7 +127,8 @@ impl Replica {
 
     /// A height that an honest validator has ended needs no other primary, however long its block takes to come.
     pub(super) fn view_deadline_ms(&self) -> Option<u64> {
-        self.view_end_ms().filter(|end_ms| *end_ms > self.now.steady_ms || !self.is_behind())
+        self.view_end_ms()
+            .filter(|end_ms| *end_ms > self.now.steady_ms || !self.is_behind())
     }
 
     fn view_end_ms(&self) -> Option<u64> {
@@ -128,19 +144,30 @@ impl Replica {
     /// Notes how long the primary has kept this node waiting so far.
     fn observe_timer(&mut self) {
         let Some(pbft) = &self.pbft else { return };
-        let Some(since_ms) = pbft.timer_since_ms(self.watched_since_ms()) else { return };
+        let Some(since_ms) = pbft.timer_since_ms(self.watched_since_ms()) else {
+            return;
+        };
         if self.is_behind() {
             return self.pace.forget_wait();
         }
         let (view, primary) = (pbft.view(), pbft.primary());
-        self.pace
-            .observe(Wait { view, primary, since_ms, timeout_ms: pbft.timeout_ms(view) }, self.now.steady_ms);
+        self.pace.observe(
+            Wait {
+                view,
+                primary,
+                since_ms,
+                timeout_ms: pbft.timeout_ms(view),
+            },
+            self.now.steady_ms,
+        );
     }
 
     fn check_timer(&mut self) {
         self.refresh_watch();
         self.observe_timer();
-        if self.view_deadline_ms().is_some_and(|deadline| deadline <= self.now.steady_ms)
+        if self
+            .view_deadline_ms()
+            .is_some_and(|deadline| deadline <= self.now.steady_ms)
             && let Some(pbft) = &mut self.pbft
         {
             pbft.time_out(self.now.steady_ms);
@@ -148,11 +175,15 @@ impl Replica {
     }
 
     fn propose(&mut self) -> Result<(), Fatal> {
-        let Some(plan) = self.pbft.as_ref().and_then(Pbft::plan) else { return Ok(()) };
+        let Some(plan) = self.pbft.as_ref().and_then(Pbft::plan) else {
+            return Ok(());
+        };
         let block = match plan.carried.clone() {
             Some(block) => block,
             None => {
-                let Some(executed) = self.build(plan.allows_empty())? else { return Ok(()) };
+                let Some(executed) = self.build(plan.allows_empty())? else {
+                    return Ok(());
+                };
                 let block = executed.block.clone();
                 self.candidates.insert(executed.head.hash, executed);
                 block
@@ -174,7 +205,10 @@ impl Replica {
         }
         for message in messages {
             if let consensus::Message::ViewChange(change) = &message {
-                self.report(Report::EnteredView { height: change.signed.height, view: change.signed.view });
+                self.report(Report::EnteredView {
+                    height: change.signed.height,
+                    view: change.signed.view,
+                });
                 self.give_up_proposal(change.signed.view);
             }
             self.publish(message);
@@ -198,7 +232,11 @@ impl Replica {
 
     /// The one way onto the chain, for live blocks and fetched ones. The caller has checked the
     /// certificate, and that the transactions are those that the header names.
-    pub(super) fn commit(&mut self, block: &Arc<Block>, certificate: Certificate) -> Result<(), Fatal> {
+    pub(super) fn commit(
+        &mut self,
+        block: &Arc<Block>,
+        certificate: Certificate,
+    ) -> Result<(), Fatal> {
         let height = block.header.height;
         let mut executed = match self.candidates.remove(&block.hash()) {
             Some(executed) => executed,
@@ -208,13 +246,19 @@ impl Replica {
         self.drain_pbft();
         self.candidates.clear();
         self.observe_timer();
-        self.pace.on_commit(certificate.view, &executed.head.validators, self.now.steady_ms);
+        self.pace.on_commit(
+            certificate.view,
+            &executed.head.validators,
+            self.now.steady_ms,
+        );
         self.close_proposal(executed.head.hash);
         if self.written_back > self.shed_at {
             self.shed_at = self.written_back;
             executed.head.state.tree = executed.head.state.tree.shed(self.written_back.0);
         }
-        certificate.votes(Phase::Commit, height, executed.head.hash).for_each(|vote| self.witness_vote(vote));
+        certificate
+            .votes(Phase::Commit, height, executed.head.hash)
+            .for_each(|vote| self.witness_vote(vote));
 
         let first = self.schedule.primary(View(0)).key;
         self.head = executed.head.clone();
@@ -225,7 +269,10 @@ impl Replica {
         self.committed_ms = Some(self.now.steady_ms);
         self.clean_pool(&executed)?;
         self.catch_up.on_progress();
-        self.effects.commits.push(Committed { executed, certificate });
+        self.effects.commits.push(Committed {
+            executed,
+            certificate,
+        });
         self.open_height();
         self.tell_followers();
         self.replay_early()
@@ -238,7 +285,9 @@ impl Replica {
         if protocol_version > PROTOCOL_VERSION {
             return self.report(Report::UpgradeNeeded { protocol_version });
         }
-        let Some(promises) = self.promises_for_next_height() else { return };
+        let Some(promises) = self.promises_for_next_height() else {
+            return;
+        };
         if self.head.validators.contains(&self.me) {
             let context = Context {
                 chain_id: self.head.chain_id,
@@ -249,7 +298,12 @@ impl Replica {
                 key: self.key.clone(),
                 verifier: self.verifier.clone(),
             };
-            self.pbft = Some(Pbft::new(context, promises, self.pace.timeouts, self.now.steady_ms));
+            self.pbft = Some(Pbft::new(
+                context,
+                promises,
+                self.pace.timeouts,
+                self.now.steady_ms,
+            ));
         }
     }
 

@@ -28,7 +28,10 @@ impl BlockSize {
 
     pub fn limit(self, params: &Params) -> Load {
         let limit = params.block_limit().share(1 << self.0);
-        Load { signatures: limit.signatures.max(LEAST_SIGNATURES), ..limit }
+        Load {
+            signatures: limit.signatures.max(LEAST_SIGNATURES),
+            ..limit
+        }
     }
 }
 
@@ -36,12 +39,20 @@ impl Replica {
     /// Builds and executes a block: the overdue transactions, and then those of each origin in turn.
     pub(super) fn build(&mut self, allow_empty: bool) -> Result<Option<Executed>, Fatal> {
         // Backups hold the primary to these, so they go in however small the block should be.
-        let mut chosen: Vec<_> = self.overdue.in_turn(self.head.height().0 as usize).collect();
+        let mut chosen: Vec<_> = self
+            .overdue
+            .in_turn(self.head.height().0 as usize)
+            .collect();
         if chosen.is_empty() && self.pool.is_empty() && !allow_empty {
             return Ok(None);
         }
-        let overdue: foldhash::HashSet<_> = chosen.iter().map(|transaction| transaction.hash()).collect();
-        let mut load = chosen.iter().fold(Load::default(), |load, transaction| load + transaction.load());
+        let overdue: foldhash::HashSet<_> = chosen
+            .iter()
+            .map(|transaction| transaction.hash())
+            .collect();
+        let mut load = chosen.iter().fold(Load::default(), |load, transaction| {
+            load + transaction.load()
+        });
         let (limit, mut readiness) = (self.block_size.limit(self.head.params()), self.readiness());
         for pooled in self.pool.in_turn(|pooled| readiness.is_ready(pooled)) {
             if overdue.contains(&pooled.transaction.hash()) {
@@ -55,15 +66,21 @@ impl Replica {
         }
         let findings = readiness.findings;
         // Small blocks cost more for each transaction, and take the processor from those that are being checked.
-        let filled_ms = self.committed_ms.map_or(0, |ms| ms + self.duration_ms(Timer::Filling));
-        let is_filling =
-            load.fits(limit) && 2 * chosen.len() < self.pool.len() && self.now.steady_ms < filled_ms;
+        let filled_ms = self
+            .committed_ms
+            .map_or(0, |ms| ms + self.duration_ms(Timer::Filling));
+        let is_filling = load.fits(limit)
+            && 2 * chosen.len() < self.pool.len()
+            && self.now.steady_ms < filled_ms;
         if !allow_empty && (chosen.is_empty() || is_filling) {
             is_filling.then(|| self.wake.at(filled_ms));
             return Ok(None);
         }
 
-        let mut draft = self.head.draft(self.schedule.primary(self.view()).name.clone(), self.now.clock_ms);
+        let mut draft = self.head.draft(
+            self.schedule.primary(self.view()).name.clone(),
+            self.now.clock_ms,
+        );
         draft.read_ahead(chosen.iter().map(|transaction| &***transaction))?;
         for transaction in chosen {
             if !draft.has_room_for(transaction) {

@@ -93,22 +93,32 @@ impl CatchUp {
 
     /// Whether an answer that has taken long is likely to come sooner from another peer.
     fn is_outpaced(&self, peer: &PublicKey, request: &Request) -> bool {
-        self.rates.iter().any(|(other, rate)| other != peer && request.bytes_per_s * SLOWER < *rate)
+        self.rates
+            .iter()
+            .any(|(other, rate)| other != peer && request.bytes_per_s * SLOWER < *rate)
     }
 
     fn page_bytes(&self) -> usize {
-        let bytes =
-            self.rates.values().max().map_or(FIRST_PAGE_BYTES, |rate| (rate * RANGE_SECONDS) as usize);
+        let bytes = self
+            .rates
+            .values()
+            .max()
+            .map_or(FIRST_PAGE_BYTES, |rate| (rate * RANGE_SECONDS) as usize);
         bytes.clamp(TELLING_BYTES, PAGE_BYTES)
     }
 
     /// The first heights from `next` on that are neither here nor in any of `coming`, up to a page.
     fn first_gap(&self, next: u64, coming: &[Range<u64>]) -> Range<u64> {
-        let held =
-            self.pages.iter().map(|(first, page)| *first..first.saturating_add(page.blocks.len() as u64));
+        let held = self
+            .pages
+            .iter()
+            .map(|(first, page)| *first..first.saturating_add(page.blocks.len() as u64));
         let mut covered: Vec<Range<u64>> = held.chain(coming.iter().cloned()).collect();
         covered.sort_by_key(|range| range.start);
-        let count = self.page_bytes().div_ceil(self.block_bytes.max(1)).min(PAGE_BLOCKS) as u64;
+        let count = self
+            .page_bytes()
+            .div_ceil(self.block_bytes.max(1))
+            .min(PAGE_BLOCKS) as u64;
         let mut start = next;
         for range in covered {
             if range.start > start {
@@ -126,11 +136,16 @@ impl Replica {
     }
 
     fn is_decided(&self) -> bool {
-        self.pbft.as_ref().is_some_and(|pbft| pbft.decision().is_some())
+        self.pbft
+            .as_ref()
+            .is_some_and(|pbft| pbft.decision().is_some())
     }
 
     pub(super) fn is_missing(&self, block: &BlockHash) -> bool {
-        self.pbft.iter().flat_map(|pbft| pbft.missing()).any(|(missing, _)| missing == *block)
+        self.pbft
+            .iter()
+            .flat_map(|pbft| pbft.missing())
+            .any(|(missing, _)| missing == *block)
     }
 
     fn silent_since_ms(&self, peer: &PublicKey, request: &Request) -> u64 {
@@ -145,18 +160,26 @@ impl Replica {
             Wanted::Block(_) => true,
             Wanted::Range(range) => self.is_decided() && range.contains(&self.next_height().0),
         };
-        let is_slow =
-            is_urgent || !self.head.validators.contains(peer) || self.catch_up.is_outpaced(peer, request);
+        let is_slow = is_urgent
+            || !self.head.validators.contains(peer)
+            || self.catch_up.is_outpaced(peer, request);
         silent_ms.min(
             request.asked_ms
-                + self.duration_ms(if is_slow { Timer::SlowAnswer } else { Timer::SlowestAnswer }),
+                + self.duration_ms(if is_slow {
+                    Timer::SlowAnswer
+                } else {
+                    Timer::SlowestAnswer
+                }),
         )
     }
 
     /// The requests that are still counted on.
     fn awaited(&self) -> impl Iterator<Item = (&Wanted, u64)> {
-        let all =
-            self.catch_up.asked.iter().map(|(peer, request)| (&request.wanted, self.late_ms(peer, request)));
+        let all = self
+            .catch_up
+            .asked
+            .iter()
+            .map(|(peer, request)| (&request.wanted, self.late_ms(peer, request)));
         all.filter(|(_, late_ms)| *late_ms > self.now.steady_ms)
     }
 
@@ -174,26 +197,54 @@ impl Replica {
         let is_given_up = |request| self.silent_since_ms(peer, request) + rest_ms <= now_ms;
         self.peers.is_linked(peer)
             && self.catch_up.asked.get(peer).is_none_or(is_given_up)
-            && self.catch_up.resting.get(peer).is_none_or(|until_ms| *until_ms <= now_ms)
+            && self
+                .catch_up
+                .resting
+                .get(peer)
+                .is_none_or(|until_ms| *until_ms <= now_ms)
     }
 
     /// Asks the next of these peers in turn, and returns whether any could be asked.
     fn ask(&mut self, mut peers: Vec<PublicKey>, wanted: Wanted) -> bool {
         peers.retain(|peer| self.may_ask(peer));
         peers.sort_unstable();
-        let later = peers.iter().find(|peer| self.catch_up.last_asked.is_none_or(|last| **peer > last));
-        let Some(&peer) = later.or(peers.first()) else { return false };
+        let later = peers
+            .iter()
+            .find(|peer| self.catch_up.last_asked.is_none_or(|last| **peer > last));
+        let Some(&peer) = later.or(peers.first()) else {
+            return false;
+        };
         let message = match &wanted {
-            Wanted::Block(hash) => Message::Fetch { height: self.next_height(), block: Some(*hash) },
+            Wanted::Block(hash) => Message::Fetch {
+                height: self.next_height(),
+                block: Some(*hash),
+            },
             Wanted::Range(range) if self.peers.dialect(&peer) == Some(Dialect::Second) => {
-                let (count, bytes) = ((range.end - range.start) as u16, self.catch_up.page_bytes() as u32);
-                Message::FetchRange { first: Height(range.start), count, bytes }
+                let (count, bytes) = (
+                    (range.end - range.start) as u16,
+                    self.catch_up.page_bytes() as u32,
+                );
+                Message::FetchRange {
+                    first: Height(range.start),
+                    count,
+                    bytes,
+                }
             }
-            Wanted::Range(range) => Message::Fetch { height: Height(range.start), block: None },
+            Wanted::Range(range) => Message::Fetch {
+                height: Height(range.start),
+                block: None,
+            },
         };
         self.send_direct(peer, message);
         self.catch_up.last_asked = Some(peer);
-        self.catch_up.asked.insert(peer, Request { wanted, asked_ms: self.now.steady_ms, bytes_per_s: 0 });
+        self.catch_up.asked.insert(
+            peer,
+            Request {
+                wanted,
+                asked_ms: self.now.steady_ms,
+                bytes_per_s: 0,
+            },
+        );
         true
     }
 
@@ -226,7 +277,9 @@ impl Replica {
             answering_ms => answering_ms + self.patience_ms(&primary),
         };
         let latest_ms = since_ms + self.duration_ms(Timer::SlowAnswer);
-        arriving_ms.min(latest_ms).max(since_ms + self.round_trip_ms(&primary))
+        arriving_ms
+            .min(latest_ms)
+            .max(since_ms + self.round_trip_ms(&primary))
     }
 
     /// Asks for the blocks that consensus needs, and returns whether the decided one is on its way.
@@ -235,7 +288,10 @@ impl Replica {
         let (missing, is_decided) = (pbft.missing(), pbft.decision().is_some());
         let mut is_coming = false;
         for (hash, holders) in missing {
-            let since_ms = *self.catch_up.missing_since_ms.get_or_insert(self.now.steady_ms);
+            let since_ms = *self
+                .catch_up
+                .missing_since_ms
+                .get_or_insert(self.now.steady_ms);
             let due_ms = match self.rebuilding_until_ms() {
                 // It is this node's to propose, and others that hold it are waiting.
                 _ if !is_decided => 0,
@@ -247,7 +303,8 @@ impl Replica {
                 Wanted::Block(asked) => *asked == hash,
                 Wanted::Range(range) => is_decided && range.contains(&next),
             });
-            is_coming |= is_asked || self.waits_until(due_ms) || self.ask(holders, Wanted::Block(hash));
+            is_coming |=
+                is_asked || self.waits_until(due_ms) || self.ask(holders, Wanted::Block(hash));
         }
         is_coming && is_decided && !self.is_behind()
     }
@@ -255,15 +312,19 @@ impl Replica {
     fn fetch_ranges(&mut self) {
         let (now_ms, next) = (self.now.steady_ms, self.next_height().0);
         let claims = self.peers.linked().map(|(key, peer)| (*key, peer.height.0));
-        let mut ahead: Vec<(PublicKey, u64)> = claims.filter(|(_, height)| *height >= next).collect();
+        let mut ahead: Vec<(PublicKey, u64)> =
+            claims.filter(|(_, height)| *height >= next).collect();
         if ahead.is_empty() {
             return;
         }
         // A voter that is only just behind is probably about to commit by itself.
         let since_ms = *self.catch_up.behind_since_ms.get_or_insert(now_ms);
-        let rebuilt_ms = self.rebuilding_until_ms().map_or(0, |(_, until_ms)| until_ms);
-        let due_ms =
-            (since_ms + self.duration_ms(Timer::Answer)).max(self.proposal_due_ms(since_ms)).max(rebuilt_ms);
+        let rebuilt_ms = self
+            .rebuilding_until_ms()
+            .map_or(0, |(_, until_ms)| until_ms);
+        let due_ms = (since_ms + self.duration_ms(Timer::Answer))
+            .max(self.proposal_due_ms(since_ms))
+            .max(rebuilt_ms);
         if self.is_voting() && self.waits_until(due_ms) {
             ahead.retain(|(_, height)| *height > next + 1);
         }
@@ -281,8 +342,11 @@ impl Replica {
             let has_room = coming.len() < REQUESTS
                 && waiting_bytes < WAITING_BYTES
                 && self.catch_up.pages.len() < WAITING_PAGES;
-            let holders =
-                ahead.iter().filter(|(_, height)| *height >= gap.start).map(|(key, _)| *key).collect();
+            let holders = ahead
+                .iter()
+                .filter(|(_, height)| *height >= gap.start)
+                .map(|(key, _)| *key)
+                .collect();
             if !(has_room || gap.start == next) || !self.ask(holders, Wanted::Range(gap)) {
                 return;
             }
@@ -300,17 +364,29 @@ impl Replica {
             }
         };
         self.catch_up.rates.remove(&from);
-        self.catch_up.resting.insert(from, self.now.steady_ms + rest_ms);
+        self.catch_up
+            .resting
+            .insert(from, self.now.steady_ms + rest_ms);
     }
 
-    pub(super) fn on_page(&mut self, from: PublicKey, blocks: Vec<CertifiedBlock>) -> Result<(), Halt> {
+    pub(super) fn on_page(
+        &mut self,
+        from: PublicKey,
+        blocks: Vec<CertifiedBlock>,
+    ) -> Result<(), Halt> {
         let bytes: usize = blocks.iter().map(CertifiedBlock::size).sum();
         let request = self.catch_up.asked.remove(&from).ok_or(Refusal::Stale)?;
         if bytes >= TELLING_BYTES {
-            self.catch_up.rates.insert(from, request.rate(bytes, self.now.steady_ms));
+            self.catch_up
+                .rates
+                .insert(from, request.rate(bytes, self.now.steady_ms));
         }
         let next = self.next_height().0;
-        let heights = || blocks.iter().map(|certified| certified.block.header.height.0);
+        let heights = || {
+            blocks
+                .iter()
+                .map(|certified| certified.block.header.height.0)
+        };
         let first = heights().next().unwrap_or(0);
         let is_asked =
             first <= next || matches!(request.wanted, Wanted::Range(range) if range.start == first);
@@ -321,7 +397,11 @@ impl Replica {
             return result;
         }
         self.catch_up.block_bytes = bytes / blocks.len();
-        let page = Page { from, blocks, bytes };
+        let page = Page {
+            from,
+            blocks,
+            bytes,
+        };
         if first > next {
             self.catch_up.pages.insert(first, page);
             return Ok(());
@@ -332,7 +412,12 @@ impl Replica {
     /// Commits one page that was waiting for earlier blocks. The next is left for the next step.
     pub(super) fn commit_waiting_page(&mut self) -> Result<(), Fatal> {
         let next = self.next_height().0;
-        let Some(entry) = self.catch_up.pages.first_entry().filter(|entry| *entry.key() <= next) else {
+        let Some(entry) = self
+            .catch_up
+            .pages
+            .first_entry()
+            .filter(|entry| *entry.key() <= next)
+        else {
             return Ok(());
         };
         let page = entry.remove();
@@ -343,7 +428,9 @@ impl Replica {
     }
 
     fn commit_page(&mut self, Page { from, blocks, .. }: Page) -> Result<(), Halt> {
-        let result = blocks.into_iter().try_for_each(|certified| self.commit_certified(certified));
+        let result = blocks
+            .into_iter()
+            .try_for_each(|certified| self.commit_certified(certified));
         self.judge_answer(from, &result);
         result
     }
@@ -355,7 +442,10 @@ impl Replica {
         if block.header.height != self.next_height() || self.needs_upgrade() {
             return Ok(());
         }
-        let (head, subject) = (&self.head, (Phase::Commit, block.header.height, block.hash()));
+        let (head, subject) = (
+            &self.head,
+            (Phase::Commit, block.header.height, block.hash()),
+        );
         certificate
             .check(&head.chain_id, &head.validators, &self.verifier, subject)
             .map_err(Refusal::from)?;
@@ -380,10 +470,17 @@ impl Replica {
             return Err(Refusal::Stale.into());
         }
         match self.validate(&block)? {
-            Ok(()) => self.pbft.iter_mut().for_each(|pbft| pbft.on_fetched(block.clone())),
+            Ok(()) => self
+                .pbft
+                .iter_mut()
+                .for_each(|pbft| pbft.on_fetched(block.clone())),
             // A quorum voted for this header, so any fault but a swapped body is this node's.
             Err(cause) if block.is_whole() => {
-                return Err(Fatal::Diverged { height: block.header.height, cause }.into());
+                return Err(Fatal::Diverged {
+                    height: block.header.height,
+                    cause,
+                }
+                .into());
             }
             Err(_) => return Err(Refusal::from(Invalid::Body).into()),
         }

@@ -68,6 +68,8 @@ impl Early {
     }
 
     pub fn take(&mut self) -> impl Iterator<Item = Arrival> + use<> {
-        mem::take(&mut self.0).into_values().flat_map(|(_, arrivals)| arrivals)
+        mem::take(&mut self.0)
+            .into_values()
+            .flat_map(|(_, arrivals)| arrivals)
     }
 }

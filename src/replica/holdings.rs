@@ -102,16 +102,25 @@ pub(super) struct Findings {
 
 impl Readiness<'_> {
     pub fn is_ready(&mut self, pooled: &Pooled) -> bool {
-        let Some(batch) = pooled.batch else { return true };
+        let Some(batch) = pooled.batch else {
+            return true;
+        };
         let replica = self.replica;
         let (number, lacking) = self.lacking.entry(batch.spreader).or_default();
         if *number != batch.number {
             let lacks = |peer: &&PublicKey| replica.holds(peer, batch) == Some(false);
-            (*number, *lacking) = (batch.number, self.awaited.iter().filter(lacks).copied().collect());
+            (*number, *lacking) = (
+                batch.number,
+                self.awaited.iter().filter(lacks).copied().collect(),
+            );
         }
         let bytes = pooled.transaction.as_bytes().len();
         if lacking.is_empty() {
-            self.findings.delivered.entry(batch.spreader).or_insert((pooled.arrived_ms, 0)).1 += bytes;
+            self.findings
+                .delivered
+                .entry(batch.spreader)
+                .or_insert((pooled.arrived_ms, 0))
+                .1 += bytes;
             return true;
         }
         // Another node sent it to everybody at once. This node's own count from when a quorum had them.
@@ -119,8 +128,15 @@ impl Readiness<'_> {
             true => batch.number <= replica.holdings.own_aged,
             false => pooled.arrived_ms + self.aged_ms <= replica.now.steady_ms,
         };
-        let paced_ms = replica.holdings.paced_ms.get(&batch.spreader).copied().unwrap_or(0);
-        if is_aged && paced_ms.max(replica.watch.took_over_ms) + self.aged_ms <= replica.now.steady_ms {
+        let paced_ms = replica
+            .holdings
+            .paced_ms
+            .get(&batch.spreader)
+            .copied()
+            .unwrap_or(0);
+        if is_aged
+            && paced_ms.max(replica.watch.took_over_ms) + self.aged_ms <= replica.now.steady_ms
+        {
             self.findings.stragglers.extend(lacking.iter());
             return true;
         }
@@ -140,7 +156,9 @@ impl Replica {
             return Some(batch.number <= self.spreader.delivered_to(peer));
         }
         // A new primary has yet to be told.
-        let Some(claim) = self.holdings.claimed.get(peer) else { return Some(false) };
+        let Some(claim) = self.holdings.claimed.get(peer) else {
+            return Some(false);
+        };
         Some(batch.number <= *claim.get(&batch.spreader)?)
     }
 
@@ -155,8 +173,12 @@ impl Replica {
                 .bytes_per_s
                 .filter(|_| self.head.validators.contains(spreader));
         }
-        let mut rates: Vec<u64> =
-            self.head.validators.keys().filter_map(|key| self.peers.gauge(&key).bytes_per_s).collect();
+        let mut rates: Vec<u64> = self
+            .head
+            .validators
+            .keys()
+            .filter_map(|key| self.peers.gauge(&key).bytes_per_s)
+            .collect();
         rates.sort_unstable();
         rates.get(self.spare_validators()).copied()
     }
@@ -165,8 +187,10 @@ impl Replica {
     fn outlined_validators(&self) -> Vec<PublicKey> {
         let mut validators = self.other_validators();
         validators.retain(|key| {
-            let is_voting =
-                self.live_peer(key).and_then(|peer| peer.status.as_ref()).is_some_and(|s| s.voting);
+            let is_voting = self
+                .live_peer(key)
+                .and_then(|peer| peer.status.as_ref())
+                .is_some_and(|s| s.voting);
             is_voting && self.peers.dialect(key) == Some(Dialect::Second)
         });
         validators
@@ -181,16 +205,33 @@ impl Replica {
     pub(super) fn age_own_batches(&mut self) {
         let (now_ms, aged_ms) = (self.now.steady_ms, self.duration_ms(Timer::Straggler));
         let outlined = self.outlined_validators();
-        let absent = self.other_validators().iter().filter(|key| self.live_peer(key).is_none()).count();
-        let mut delivered: Vec<_> = outlined.iter().map(|key| self.spreader.delivered_to(key)).collect();
+        let absent = self
+            .other_validators()
+            .iter()
+            .filter(|key| self.live_peer(key).is_none())
+            .count();
+        let mut delivered: Vec<_> = outlined
+            .iter()
+            .map(|key| self.spreader.delivered_to(key))
+            .collect();
         delivered.sort_unstable();
-        let at_quorum = delivered.get(self.spare_validators().saturating_sub(absent)).or(delivered.last());
+        let at_quorum = delivered
+            .get(self.spare_validators().saturating_sub(absent))
+            .or(delivered.last());
         let holdings = &mut self.holdings;
-        let newest = holdings.own_at_quorum.back().map_or(holdings.own_aged, |(number, _)| *number);
-        holdings
+        let newest = holdings
             .own_at_quorum
-            .extend(at_quorum.filter(|number| **number > newest).map(|number| (*number, now_ms)));
-        while let Some((number, _)) = holdings.own_at_quorum.pop_front_if(|(_, ms)| *ms + aged_ms <= now_ms) {
+            .back()
+            .map_or(holdings.own_aged, |(number, _)| *number);
+        holdings.own_at_quorum.extend(
+            at_quorum
+                .filter(|number| **number > newest)
+                .map(|number| (*number, now_ms)),
+        );
+        while let Some((number, _)) = holdings
+            .own_at_quorum
+            .pop_front_if(|(_, ms)| *ms + aged_ms <= now_ms)
+        {
             holdings.own_aged = number;
         }
         holdings.stragglers.retain(|_, until_ms| *until_ms > now_ms);
@@ -199,26 +240,47 @@ impl Replica {
     pub(super) fn readiness(&self) -> Readiness<'_> {
         let mut awaited = self.outlined_validators();
         // Where a quorum needs one of the late, it is the links that are slow, and waiting saves bytes.
-        let absent = self.other_validators().iter().filter(|key| self.live_peer(key).is_none()).count();
+        let absent = self
+            .other_validators()
+            .iter()
+            .filter(|key| self.live_peer(key).is_none())
+            .count();
         if self.holdings.stragglers.len() + absent <= self.spare_validators() {
             awaited.retain(|key| !self.holdings.stragglers.contains_key(key));
         }
         let (whole_bytes, lacking, findings) = Default::default();
         let aged_ms = self.duration_ms(Timer::Straggler);
-        Readiness { replica: self, awaited, aged_ms, whole_bytes, lacking, findings }
+        Readiness {
+            replica: self,
+            awaited,
+            aged_ms,
+            whole_bytes,
+            lacking,
+            findings,
+        }
     }
 
-    pub(super) fn note_findings(&mut self, Findings { stragglers, delivered }: Findings) {
+    pub(super) fn note_findings(
+        &mut self,
+        Findings {
+            stragglers,
+            delivered,
+        }: Findings,
+    ) {
         // No validator earns more than a timeout of patience by having been quick.
         let latest_ms = self.now.steady_ms + self.timeout_ms();
         for (spreader, (arrived_ms, bytes)) in delivered {
-            let Some(rate) = self.spreading_rate(&spreader) else { continue };
+            let Some(rate) = self.spreading_rate(&spreader) else {
+                continue;
+            };
             let paced_ms = self.holdings.paced_ms.entry(spreader).or_default();
-            *paced_ms =
-                latest_ms.min(arrived_ms.max(*paced_ms) + SLOWER * bytes as u64 * 1_000 / rate.max(1));
+            *paced_ms = latest_ms
+                .min(arrived_ms.max(*paced_ms) + SLOWER * bytes as u64 * 1_000 / rate.max(1));
         }
         let until_ms = self.now.steady_ms + self.duration_ms(Timer::StragglerIgnored);
-        self.holdings.stragglers.extend(stragglers.into_iter().map(|key| (key, until_ms)));
+        self.holdings
+            .stragglers
+            .extend(stragglers.into_iter().map(|key| (key, until_ms)));
     }
 
     /// Tells the spreaders, whose windows it opens, and the primary what this node has taken.
@@ -233,12 +295,16 @@ impl Replica {
             }
         }
         let primary = self.primary();
-        let is_listening = self.is_voting() && self.peers.dialect(&primary) == Some(Dialect::Second);
+        let is_listening =
+            self.is_voting() && self.peers.dialect(&primary) == Some(Dialect::Second);
         if is_listening && self.holdings.told != Some(primary) {
             self.holdings.told = Some(primary);
             let spreaders = super::admitted(&self.head).into_iter().map(|node| node.key);
             let linked = spreaders.filter(|key| self.peers.dialect(key) == Some(Dialect::Second));
-            let claim = linked.map(|key| (key, self.holdings.taken_from(&key))).take(MAX_HOLDINGS).collect();
+            let claim = linked
+                .map(|key| (key, self.holdings.taken_from(&key)))
+                .take(MAX_HOLDINGS)
+                .collect();
             self.send_direct(primary, Message::Holdings(claim));
         }
     }

@@ -42,7 +42,13 @@ pub(crate) fn screen(
     batch: impl IntoIterator<Item = Bytes>,
     room: usize,
 ) -> Result<Vec<Screening>, ReadError> {
-    screen_mixed(head, verifier, clock_ms, batch.into_iter().map(|bytes| (bytes, true)), room)
+    screen_mixed(
+        head,
+        verifier,
+        clock_ms,
+        batch.into_iter().map(|bytes| (bytes, true)),
+        room,
+    )
 }
 
 /// As [`screen`], where only the transactions marked `true` count against `room`.
@@ -57,10 +63,18 @@ pub(crate) fn screen_mixed(
     let (mut results, mut unchecked, mut places) = (Vec::new(), Vec::new(), Vec::new());
     let decode = |(bytes, counts): (Bytes, bool)| {
         let needed = if counts { charge(bytes.len()) } else { 0 };
-        (Transaction::from_bytes(&head.chain_id, bytes).map(Arc::new), needed)
+        (
+            Transaction::from_bytes(&head.chain_id, bytes).map(Arc::new),
+            needed,
+        )
     };
     let batch: Vec<_> = batch.into_iter().map(decode).collect();
-    ledger.read_ahead(batch.iter().filter_map(|(decoded, _)| decoded.as_deref().ok()), [].into_iter())?;
+    ledger.read_ahead(
+        batch
+            .iter()
+            .filter_map(|(decoded, _)| decoded.as_deref().ok()),
+        [].into_iter(),
+    )?;
     for (decoded, needed) in batch {
         results.push(match decoded {
             Err(malformed) => Screening::Malformed(malformed),

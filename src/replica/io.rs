@@ -74,9 +74,17 @@ pub(crate) enum Source {
 )]
 pub(crate) enum Outgoing {
     /// Straight to each of `to`; and with `gossip`, also to everyone by any way that is open.
-    Message { to: Vec<PublicKey>, gossip: bool, message: Message },
+    Message {
+        to: Vec<PublicKey>,
+        gossip: bool,
+        message: Message,
+    },
     /// For the receivers' intake. They acknowledge a batch that has a number.
-    Transactions { to: Vec<PublicKey>, batch: Option<BatchNumber>, transactions: Vec<Bytes> },
+    Transactions {
+        to: Vec<PublicKey>,
+        batch: Option<BatchNumber>,
+        transactions: Vec<Bytes>,
+    },
     /// For everyone's intake, by any way that is open.
     GossipedTransactions(Vec<Bytes>),
     /// This block's proposal has failed, so whatever of it has not left yet need not.
@@ -172,7 +180,9 @@ impl Effects {
         if let Some(promises) = &self.promises {
             disk.journal(promises)?;
         }
-        self.evidence.iter().try_for_each(|evidence| disk.keep_evidence(evidence))?;
+        self.evidence
+            .iter()
+            .try_for_each(|evidence| disk.keep_evidence(evidence))?;
         Ok(self.released)
     }
 }

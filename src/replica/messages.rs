@@ -51,7 +51,9 @@ pub(crate) enum Message {
     // The second dialect.
     Progress(Progress),
     /// For the primary: the last batch that the sender has taken from each peer that it is linked to.
-    Holdings(#[serde(deserialize_with = "at_most::<MAX_HOLDINGS, _, _>")] Vec<(PublicKey, BatchNumber)>),
+    Holdings(
+        #[serde(deserialize_with = "at_most::<MAX_HOLDINGS, _, _>")] Vec<(PublicKey, BatchNumber)>,
+    ),
     Outline(Outline),
     /// Asks for the transactions at these positions of an outlined block.
     FetchParts {
@@ -151,7 +153,12 @@ impl Message {
             Self::Parts { block, .. } => Some(*block),
             _ => None,
         };
-        Postage { lane: self.lane(dialect), topic: self.topic(), block, bytes }
+        Postage {
+            lane: self.lane(dialect),
+            topic: self.topic(),
+            block,
+            bytes,
+        }
     }
 
     fn topic(&self) -> Option<Topic> {
@@ -173,7 +180,10 @@ impl Message {
             Self::Block(_) => Topic::Block,
             Self::Page(page) => Topic::Page(page.first()?.block.header.height),
             Self::Parts { block, .. } => Topic::Parts(*block),
-            Self::Fetch { .. } | Self::FetchRange { .. } | Self::FetchParts { .. } | Self::Evidence(_) => {
+            Self::Fetch { .. }
+            | Self::FetchRange { .. }
+            | Self::FetchParts { .. }
+            | Self::Evidence(_) => {
                 return None;
             }
         })

@@ -30,7 +30,9 @@ mod witness;
 use std::{collections::BTreeMap, mem, sync::Arc};
 
 use early::Addressed;
-pub(crate) use io::{Committed, Disk, Effects, Fatal, Gauge, Input, Now, Outgoing, Released, Report, Source};
+pub(crate) use io::{
+    Committed, Disk, Effects, Fatal, Gauge, Input, Now, Outgoing, Released, Report, Source,
+};
 pub(crate) use messages::{BatchNumber, Dialect, Message, PeerStatus, Progress};
 use pace::Timer;
 pub(crate) use peers::{Admitted, admitted};
@@ -154,7 +156,11 @@ impl Replica {
             peers: peers::Peers::new(now.steady_ms),
             catch_up: catch_up::CatchUp::default(),
             server: serving::Server::default(),
-            recovery: recovery::Recovery::new(setup.seed, setup.vote_without_journal, now.steady_ms),
+            recovery: recovery::Recovery::new(
+                setup.seed,
+                setup.vote_without_journal,
+                now.steady_ms,
+            ),
             witness: witness::Witness::new(setup.evidence),
             committed_ms: None,
             next_heartbeat_ms: now.steady_ms,
@@ -185,10 +191,15 @@ impl Replica {
                     self.note(from, result)?;
                     self.commit_decided()?;
                 }
-                Input::Transactions { source, transactions } => self.on_transactions(source, transactions)?,
+                Input::Transactions {
+                    source,
+                    transactions,
+                } => self.on_transactions(source, transactions)?,
                 Input::Link { peer, dialect } => self.on_link(peer, dialect),
                 Input::Gauges(gauges) => {
-                    gauges.into_iter().for_each(|(peer, gauge)| self.peers.on_gauge(&peer, gauge));
+                    gauges
+                        .into_iter()
+                        .for_each(|(peer, gauge)| self.peers.on_gauge(&peer, gauge));
                     self.measure();
                 }
                 Input::Receiving { from, bytes } => {
@@ -216,8 +227,15 @@ impl Replica {
 
     /// When the next step is due if nothing arrives, on the steady clock.
     pub fn deadline_ms(&self) -> u64 {
-        let timers = [self.view_deadline_ms(), self.forward_deadline_ms(), self.wake.0];
-        timers.into_iter().flatten().fold(self.next_heartbeat_ms, u64::min)
+        let timers = [
+            self.view_deadline_ms(),
+            self.forward_deadline_ms(),
+            self.wake.0,
+        ];
+        timers
+            .into_iter()
+            .flatten()
+            .fold(self.next_heartbeat_ms, u64::min)
     }
 
     pub fn head(&self) -> &Head {
@@ -243,30 +261,58 @@ impl Replica {
     fn on_message(&mut self, from: PublicKey, message: Message) -> Result<(), Halt> {
         self.peers.hear(from, self.now);
         let mut serve = |height, wanted| {
-            self.server.on_request(Request { peer: from, height, wanted });
+            self.server.on_request(Request {
+                peer: from,
+                height,
+                wanted,
+            });
             Ok(())
         };
         match message {
-            Message::Fetch { height, block: None } => {
-                serve(height, Wanted::Page { count: PAGE_BLOCKS, bytes: PAGE_BYTES })
-            }
-            Message::Fetch { height, block: Some(block) } => serve(height, Wanted::Block(block)),
-            Message::FetchRange { first, count, bytes } => {
-                serve(first, Wanted::Page { count: count.into(), bytes: bytes as usize })
-            }
-            Message::FetchParts { height, block, positions } => {
-                serve(height, Wanted::Parts(block, positions))
-            }
+            Message::Fetch {
+                height,
+                block: None,
+            } => serve(
+                height,
+                Wanted::Page {
+                    count: PAGE_BLOCKS,
+                    bytes: PAGE_BYTES,
+                },
+            ),
+            Message::Fetch {
+                height,
+                block: Some(block),
+            } => serve(height, Wanted::Block(block)),
+            Message::FetchRange {
+                first,
+                count,
+                bytes,
+            } => serve(
+                first,
+                Wanted::Page {
+                    count: count.into(),
+                    bytes: bytes as usize,
+                },
+            ),
+            Message::FetchParts {
+                height,
+                block,
+                positions,
+            } => serve(height, Wanted::Parts(block, positions)),
             Message::Consensus(message) => self.on_consensus(from, Addressed::Whole(message)),
             Message::Outline(outline) => self.on_consensus(from, Addressed::Outline(outline)),
-            Message::Parts { block, transactions } => self.on_parts(from, block, transactions),
+            Message::Parts {
+                block,
+                transactions,
+            } => self.on_parts(from, block, transactions),
             Message::Status(status) => {
                 self.peers.on_status(from, status, self.now);
                 self.repeat_proposal_if_lacked(from);
                 Ok(())
             }
             Message::Progress(progress) => {
-                self.spreader.on_acknowledged(from, progress.batch, self.now.steady_ms);
+                self.spreader
+                    .on_acknowledged(from, progress.batch, self.now.steady_ms);
                 self.peers.on_progress(from, progress, self.now);
                 self.repeat_proposal_if_lacked(from);
                 Ok(())
@@ -304,7 +350,11 @@ impl Replica {
 
     /// A validator, or admitted to become one.
     fn has_seat(&self, key: &PublicKey) -> bool {
-        self.head.state.governance.nodes().any(|node| node.key == *key)
+        self.head
+            .state
+            .governance
+            .nodes()
+            .any(|node| node.key == *key)
     }
 
     fn next_height(&self) -> Height {
@@ -313,5 +363,10 @@ impl Replica {
 }
 
 fn schedule_after(head: &Head) -> Schedule {
-    Schedule::after(&head.header, head.parent_time_ms, head.validators.clone(), head.params().term_ms)
+    Schedule::after(
+        &head.header,
+        head.parent_time_ms,
+        head.validators.clone(),
+        head.params().term_ms,
+    )
 }

@@ -56,18 +56,31 @@ pub(crate) struct Outline {
 
 impl Outline {
     /// `is_named` is asked about each transaction in turn.
-    pub fn new(proposal: Proposal, block: &Block, mut is_named: impl FnMut(usize, &Bytes) -> bool) -> Self {
+    pub fn new(
+        proposal: Proposal,
+        block: &Block,
+        mut is_named: impl FnMut(usize, &Bytes) -> bool,
+    ) -> Self {
         let part = |(position, bytes): (usize, &Bytes)| match is_named(position, bytes) {
             true => Part::Named(ShortName::new(&proposal.vote.block, bytes)),
             false => Part::Whole(bytes.clone()),
         };
         let parts = block.transactions.iter().enumerate().map(part).collect();
-        Self { proposal, header: Box::new(block.header.clone()), parts }
+        Self {
+            proposal,
+            header: Box::new(block.header.clone()),
+            parts,
+        }
     }
 
     /// At least its encoded size.
     pub fn size(&self) -> usize {
-        let whole_bytes: usize = self.parts.iter().filter_map(Part::whole).map(Bytes::len).sum();
+        let whole_bytes: usize = self
+            .parts
+            .iter()
+            .filter_map(Part::whole)
+            .map(Bytes::len)
+            .sum();
         self.proposal.size() + 320 + 7 * self.parts.len() + whole_bytes
     }
 }
@@ -84,7 +97,14 @@ pub(super) struct Assembly {
 }
 
 impl Assembly {
-    pub fn new(Outline { proposal, header, parts }: Outline, room_bytes: usize) -> Self {
+    pub fn new(
+        Outline {
+            proposal,
+            header,
+            parts,
+        }: Outline,
+        room_bytes: usize,
+    ) -> Self {
         let mut missing = HashMap::default();
         let place = |(position, part)| match part {
             Part::Whole(bytes) => bytes,
@@ -94,7 +114,13 @@ impl Assembly {
             }
         };
         let transactions = (0..=u16::MAX).zip(parts).map(place).collect();
-        Self { proposal, header: *header, transactions, missing, room_bytes }
+        Self {
+            proposal,
+            header: *header,
+            transactions,
+            missing,
+            room_bytes,
+        }
     }
 
     pub fn hash(&self) -> BlockHash {
@@ -126,7 +152,10 @@ impl Assembly {
 
     /// The block, once no name is missing. Its transactions may still not be those of its header.
     pub fn block(&self) -> Option<Arc<Block>> {
-        let block = || Block { header: self.header.clone(), transactions: self.transactions.clone() };
+        let block = || Block {
+            header: self.header.clone(),
+            transactions: self.transactions.clone(),
+        };
         self.missing.is_empty().then(block).map(Arc::new)
     }
 }

@@ -84,15 +84,22 @@ impl Replica {
 
     /// A peer can make its link look as slow as it likes, and gains no more than a timeout by that.
     pub(super) fn round_trip_ms(&self, peer: &PublicKey) -> u64 {
-        self.peers.gauge(peer).round_trip_ms.unwrap_or(0).min(self.unlearned_ms())
+        self.peers
+            .gauge(peer)
+            .round_trip_ms
+            .unwrap_or(0)
+            .min(self.unlearned_ms())
     }
 
     /// Brings the timeouts up to date with the disk and the links.
     pub(super) fn measure(&mut self) {
         let validators = &self.head.validators;
-        let round_trips = validators.keys().map(|key| self.peers.gauge(&key).round_trip_ms.unwrap_or(0));
+        let round_trips = validators
+            .keys()
+            .map(|key| self.peers.gauge(&key).round_trip_ms.unwrap_or(0));
         let round_trip_ms = slowest_honest(round_trips, validators);
-        self.pace.timeouts.slack_ms = SYNCS_A_BLOCK * self.pace.sync_ms + ROUND_TRIPS_A_BLOCK * round_trip_ms;
+        self.pace.timeouts.slack_ms =
+            SYNCS_A_BLOCK * self.pace.sync_ms + ROUND_TRIPS_A_BLOCK * round_trip_ms;
         if let Some(pbft) = &mut self.pbft {
             pbft.set_timeouts(self.pace.timeouts);
         }
@@ -103,7 +110,10 @@ impl Replica {
 fn slowest_honest(times_ms: impl Iterator<Item = u64>, validators: &ValidatorSet) -> u64 {
     let mut times_ms: Vec<u64> = times_ms.collect();
     times_ms.sort_unstable();
-    times_ms.into_iter().nth_back(validators.faults_tolerated()).unwrap_or(0)
+    times_ms
+        .into_iter()
+        .nth_back(validators.faults_tolerated())
+        .unwrap_or(0)
 }
 
 /// A view's timer, as this node ran it.
@@ -144,7 +154,11 @@ impl Pace {
         if let Some(wait) = self.last_wait.take().filter(|wait| wait.view == view) {
             let waited_ms = waited_ms(&wait, now_ms);
             // A quick block shows that the network may have become quicker for every primary.
-            for held_ms in self.waits_ms.values_mut().filter(|held_ms| **held_ms > waited_ms) {
+            for held_ms in self
+                .waits_ms
+                .values_mut()
+                .filter(|held_ms| **held_ms > waited_ms)
+            {
                 *held_ms = waited_ms.max(*held_ms - held_ms.div_ceil(16));
             }
             let held_ms = self.waits_ms.entry(wait.primary).or_default();
@@ -157,7 +171,9 @@ impl Pace {
 
 /// Bounded, so that an outage or a frozen process teaches no more than a slow block.
 fn waited_ms(wait: &Wait, now_ms: u64) -> u64 {
-    now_ms.saturating_sub(wait.since_ms).min(2 * wait.timeout_ms)
+    now_ms
+        .saturating_sub(wait.since_ms)
+        .min(2 * wait.timeout_ms)
 }
 
 /// Spaces the repeats of something: each waits twice as long as the last.
@@ -169,15 +185,23 @@ pub(super) struct Backoff {
 
 impl Backoff {
     pub fn new(now_ms: u64) -> Self {
-        Self { last_ms: now_ms, repeats: 0 }
+        Self {
+            last_ms: now_ms,
+            repeats: 0,
+        }
     }
 
     /// Whether a repeat is due. If so, it counts as made.
     pub fn try_again(&mut self, now_ms: u64, first_pause_ms: u64, longest_pause_ms: u64) -> bool {
-        let pause_ms = first_pause_ms.saturating_mul(1 << self.repeats.min(32)).min(longest_pause_ms);
+        let pause_ms = first_pause_ms
+            .saturating_mul(1 << self.repeats.min(32))
+            .min(longest_pause_ms);
         let is_due = now_ms - self.last_ms >= pause_ms;
         if is_due {
-            *self = Self { last_ms: now_ms, repeats: self.repeats.saturating_add(1) };
+            *self = Self {
+                last_ms: now_ms,
+                repeats: self.repeats.saturating_add(1),
+            };
         }
         is_due
     }

@@ -24,10 +24,17 @@ pub(crate) struct Admitted {
 pub(crate) fn admitted(head: &Head) -> Vec<Admitted> {
     let governance = &head.state.governance;
     let retiring = governance.previous_members.iter().filter(|member| {
-        head.header.epoch < governance.epoch && !governance.nodes().any(|node| node.key == member.key)
+        head.header.epoch < governance.epoch
+            && !governance.nodes().any(|node| node.key == member.key)
     });
-    let members = governance.nodes().chain(retiring).map(|m| (&m.name, m.key, m.address.as_str()));
-    let observers = governance.observers.iter().map(|observer| (&observer.name, observer.key, ""));
+    let members = governance
+        .nodes()
+        .chain(retiring)
+        .map(|m| (&m.name, m.key, m.address.as_str()));
+    let observers = governance
+        .observers
+        .iter()
+        .map(|observer| (&observer.name, observer.key, ""));
     let admit = |(name, key, address): (&Name, _, &str)| Admitted {
         name: name.clone(),
         key,
@@ -74,7 +81,10 @@ pub(super) struct Peers {
 
 impl Peers {
     pub fn new(started_ms: u64) -> Self {
-        Self { known: BTreeMap::new(), started_ms }
+        Self {
+            known: BTreeMap::new(),
+            started_ms,
+        }
     }
 
     pub fn hear(&mut self, from: PublicKey, now: Now) {
@@ -99,7 +109,10 @@ impl Peers {
     pub fn gone_ms(&self, key: &PublicKey, timeout_ms: u64) -> u64 {
         match self.known.get(key) {
             Some(peer) if peer.closed => 0,
-            peer => peer.and_then(|peer| peer.heard_ms).unwrap_or(self.started_ms).saturating_add(timeout_ms),
+            peer => peer
+                .and_then(|peer| peer.heard_ms)
+                .unwrap_or(self.started_ms)
+                .saturating_add(timeout_ms),
         }
     }
 
@@ -123,7 +136,10 @@ impl Peers {
     }
 
     pub fn gauge(&self, key: &PublicKey) -> Gauge {
-        self.known.get(key).map(|peer| peer.gauge).unwrap_or_default()
+        self.known
+            .get(key)
+            .map(|peer| peer.gauge)
+            .unwrap_or_default()
     }
 
     pub fn answering_ms(&self, key: &PublicKey) -> u64 {
@@ -147,17 +163,26 @@ impl Replica {
     /// A peer that has really been heard, and is not gone.
     pub(super) fn live_peer(&self, key: &PublicKey) -> Option<&Peer> {
         let is_gone = self.peers.gone_ms(key, self.timeout_ms()) <= self.now.steady_ms;
-        self.peers.known.get(key).filter(|peer| peer.status.is_some() && !is_gone)
+        self.peers
+            .known
+            .get(key)
+            .filter(|peer| peer.status.is_some() && !is_gone)
     }
 
     pub(super) fn other_validators(&self) -> Vec<PublicKey> {
-        self.head.validators.keys().filter(|key| *key != self.me).collect()
+        self.head
+            .validators
+            .keys()
+            .filter(|key| *key != self.me)
+            .collect()
     }
 
     /// Whether gossip is the only way to a peer. Nothing is gossiped for one that has long been silent.
     pub(super) fn is_only_heard(&self, key: &PublicKey) -> bool {
         let unlinked = self.peers.known.get(key).filter(|peer| !peer.is_linked());
-        unlinked.and_then(|peer| peer.heard_ms).is_some_and(|ms| self.now.steady_ms < ms + self.timeout_ms())
+        unlinked
+            .and_then(|peer| peer.heard_ms)
+            .is_some_and(|ms| self.now.steady_ms < ms + self.timeout_ms())
     }
 
     /// Sends over the direct links, and by gossip too if that is the only way to one of these peers.
@@ -165,19 +190,31 @@ impl Replica {
         let gossip = to.iter().any(|key| self.is_only_heard(key));
         to.retain(|key| self.peers.is_linked(key));
         if gossip || !to.is_empty() {
-            self.effects.released.outgoing.push(Outgoing::Message { to, gossip, message });
+            self.effects.released.outgoing.push(Outgoing::Message {
+                to,
+                gossip,
+                message,
+            });
         }
     }
 
     /// For what is too large, or too particular, to gossip.
     pub(super) fn send_direct(&mut self, to: PublicKey, message: Message) {
-        if self.peers.dialect(&to).is_some_and(|dialect| dialect >= message.dialect()) {
+        if self
+            .peers
+            .dialect(&to)
+            .is_some_and(|dialect| dialect >= message.dialect())
+        {
             self.send(vec![to], message);
         }
     }
 
     pub(super) fn gossip(&mut self, message: Message) {
-        self.effects.released.outgoing.push(Outgoing::Message { to: Vec::new(), gossip: true, message });
+        self.effects.released.outgoing.push(Outgoing::Message {
+            to: Vec::new(),
+            gossip: true,
+            message,
+        });
     }
 
     pub(super) fn own_status(&self) -> PeerStatus {
@@ -197,7 +234,9 @@ impl Replica {
     }
 
     pub(super) fn send_status(&mut self, to: PublicKey) {
-        let Some(peer) = self.peers.known.get(&to) else { return };
+        let Some(peer) = self.peers.known.get(&to) else {
+            return;
+        };
         let status = self.own_status();
         let message = match peer.dialect {
             None => return,
@@ -205,7 +244,10 @@ impl Replica {
             Some(Dialect::Second) => Message::Progress(Progress {
                 status,
                 has_proposal: self.may_vote_on_rebuilt_block()
-                    || self.pbft.as_ref().is_some_and(|pbft| pbft.has_judged_proposal()),
+                    || self
+                        .pbft
+                        .as_ref()
+                        .is_some_and(|pbft| pbft.has_judged_proposal()),
                 sent_ms: self.now.steady_ms,
                 echoed_ms: peer.sent_ms,
                 batch: self.holdings.taken_from(&to),
@@ -219,16 +261,23 @@ impl Replica {
     /// Peers that do not vote learn of a block only this way.
     pub(super) fn tell_followers(&mut self) {
         let follows = |peer: &Peer| {
-            peer.height < self.head.height() && peer.status.as_ref().is_some_and(|status| !status.voting)
+            peer.height < self.head.height()
+                && peer.status.as_ref().is_some_and(|status| !status.voting)
         };
-        let followers = self.peers.linked().filter(|(_, peer)| follows(peer)).map(|(key, _)| *key);
+        let followers = self
+            .peers
+            .linked()
+            .filter(|(_, peer)| follows(peer))
+            .map(|(key, _)| *key);
         self.send(followers.collect(), Message::Status(self.own_status()));
     }
 
     pub(super) fn heartbeat(&mut self) {
         // Every node needs to hear the validators, and the validators every node.
         let is_validator = self.head.validators.contains(&self.me);
-        let mut listeners = admitted(&self.head).into_iter().filter(|node| is_validator || node.is_validator);
+        let mut listeners = admitted(&self.head)
+            .into_iter()
+            .filter(|node| is_validator || node.is_validator);
         if listeners.any(|node| node.key != self.me && !self.peers.is_linked(&node.key)) {
             self.gossip(Message::Status(self.own_status()));
         }
@@ -244,7 +293,12 @@ impl Replica {
     pub(super) fn on_link(&mut self, key: PublicKey, dialect: Option<Dialect>) {
         let peer = self.peers.known.entry(key).or_default();
         (peer.dialect, peer.closed, peer.gauge) = (dialect, dialect.is_none(), Gauge::default());
-        (peer.has_proposal, peer.sent_ms, peer.echoed_ms, peer.sync_ms) = (false, 0, 0, None);
+        (
+            peer.has_proposal,
+            peer.sent_ms,
+            peer.echoed_ms,
+            peer.sync_ms,
+        ) = (false, 0, 0, None);
         self.catch_up.forget(&key);
         self.spreader.on_link(key, dialect);
         self.holdings.on_link(&key);

@@ -97,7 +97,8 @@ impl Pool {
     }
 
     pub fn spending(&self, sender: &Sender) -> Option<&Verified> {
-        self.at(*self.by_nonce.get(sender)?.first()?).map(|pooled| &pooled.transaction)
+        self.at(*self.by_nonce.get(sender)?.first()?)
+            .map(|pooled| &pooled.transaction)
     }
 
     pub fn at(&self, place: Place) -> Option<&Pooled> {
@@ -111,20 +112,31 @@ impl Pool {
 
     /// One origin's transactions from a place on, oldest first.
     pub fn of_origin(&self, origin: Origin, first: Place) -> impl Iterator<Item = &Pooled> {
-        let places = self.by_origin.get(&origin).into_iter().flat_map(move |used| used.places.range(first..));
+        let places = self
+            .by_origin
+            .get(&origin)
+            .into_iter()
+            .flat_map(move |used| used.places.range(first..));
         places.filter_map(|place| self.at(*place))
     }
 
     /// The oldest of each origin in turn, so that none waits for another's backlog. An origin drops out at its
     /// first transaction that is not ready.
-    pub fn in_turn(&self, mut is_ready: impl FnMut(&Pooled) -> bool) -> impl Iterator<Item = &Pooled> {
+    pub fn in_turn(
+        &self,
+        mut is_ready: impl FnMut(&Pooled) -> bool,
+    ) -> impl Iterator<Item = &Pooled> {
         let mut shares: Vec<&Share> = self.by_origin.values().collect();
         shares.sort_by_key(|used| used.places.first());
         let mut queues: VecDeque<_> = shares.into_iter().map(|used| used.places.iter()).collect();
         iter::from_fn(move || {
             loop {
                 let mut queue = queues.pop_front()?;
-                if let Some(pooled) = queue.next().and_then(|place| self.at(*place)).filter(|p| is_ready(p)) {
+                if let Some(pooled) = queue
+                    .next()
+                    .and_then(|place| self.at(*place))
+                    .filter(|p| is_ready(p))
+                {
                     queues.push_back(queue);
                     return Some(pooled);
                 }
@@ -134,14 +146,24 @@ impl Pool {
 
     /// What an origin with this share may still add. With nothing here, it has room for any one.
     pub fn room(&self, origin: &Origin, share: usize) -> usize {
-        let own = self.by_origin.get(origin).map_or(usize::MAX, |used| share.saturating_sub(used.bytes));
+        let own = self
+            .by_origin
+            .get(origin)
+            .map_or(usize::MAX, |used| share.saturating_sub(used.bytes));
         own.min(self.capacity.saturating_sub(self.bytes))
     }
 
     /// Takes a new transaction, or refuses it. It never drops one to make room.
     pub fn insert(&mut self, pooled: Pooled, share: usize) -> Result<(), Reason> {
-        let (body, bytes) = (pooled.transaction.body(), charge(pooled.transaction.as_bytes().len()));
-        let is_crowded = |sender| self.by_nonce.get(sender).is_some_and(|rivals| rivals.len() >= MAX_RIVALS);
+        let (body, bytes) = (
+            pooled.transaction.body(),
+            charge(pooled.transaction.as_bytes().len()),
+        );
+        let is_crowded = |sender| {
+            self.by_nonce
+                .get(sender)
+                .is_some_and(|rivals| rivals.len() >= MAX_RIVALS)
+        };
         if bytes > self.room(&pooled.origin, share) || body.senders.iter().any(is_crowded) {
             return Err(Reason::PoolFull);
         }
@@ -153,13 +175,22 @@ impl Pool {
         used.bytes += bytes;
         self.earliest_expiry_ms = self.earliest_expiry_ms.min(body.expires_at_ms);
         self.by_hash.insert(pooled.transaction.hash(), place);
-        body.senders.iter().for_each(|sender| self.by_nonce.entry(*sender).or_default().push(place));
+        body.senders
+            .iter()
+            .for_each(|sender| self.by_nonce.entry(*sender).or_default().push(place));
         self.queue.insert(place, pooled);
         Ok(())
     }
 
     pub fn remove(&mut self, place: Place) {
-        let Some(Pooled { transaction, origin, .. }) = self.queue.remove(&place) else { return };
+        let Some(Pooled {
+            transaction,
+            origin,
+            ..
+        }) = self.queue.remove(&place)
+        else {
+            return;
+        };
         let bytes = charge(transaction.as_bytes().len());
         self.bytes -= bytes;
         if let Some(used) = self.by_origin.get_mut(&origin) {

@@ -56,7 +56,12 @@ pub(crate) struct Postage {
 
 impl Postage {
     pub fn for_transactions(bytes: usize) -> Self {
-        Self { lane: Lane::Transactions, topic: None, block: None, bytes }
+        Self {
+            lane: Lane::Transactions,
+            topic: None,
+            block: None,
+            bytes,
+        }
     }
 }
 
@@ -67,15 +72,23 @@ pub(crate) struct SendQueue<T> {
 
 impl<T> Default for SendQueue<T> {
     fn default() -> Self {
-        Self { lanes: Default::default(), bytes: [0; 3] }
+        Self {
+            lanes: Default::default(),
+            bytes: [0; 3],
+        }
     }
 }
 
 impl<T> SendQueue<T> {
     /// Returns whether there was room. A message puts out a waiting one with its topic.
     pub fn push(&mut self, postage: Postage, message: T) -> bool {
-        let (lane, bytes) = (&mut self.lanes[postage.lane as usize], &mut self.bytes[postage.lane as usize]);
-        let earlier = postage.topic.and_then(|topic| lane.iter().position(|(p, _)| p.topic == Some(topic)));
+        let (lane, bytes) = (
+            &mut self.lanes[postage.lane as usize],
+            &mut self.bytes[postage.lane as usize],
+        );
+        let earlier = postage
+            .topic
+            .and_then(|topic| lane.iter().position(|(p, _)| p.topic == Some(topic)));
         let total = *bytes + postage.bytes - earlier.map_or(0, |index| lane[index].0.bytes);
         if total > QUEUE_BYTES {
             return false;
@@ -114,11 +127,18 @@ mod tests {
     use crate::crypto::Hash;
 
     fn postage(topic: Option<Topic>, block: Option<u8>, bytes: usize) -> Postage {
-        Postage { lane: Lane::Sync, topic, block: block.map(|byte| BlockHash(Hash([byte; 32]))), bytes }
+        Postage {
+            lane: Lane::Sync,
+            topic,
+            block: block.map(|byte| BlockHash(Hash([byte; 32]))),
+            bytes,
+        }
     }
 
     fn drain(queue: &mut SendQueue<&'static str>) -> Vec<&'static str> {
-        from_fn(|| queue.pop(Lane::Sync)).map(|(_, message)| message).collect()
+        from_fn(|| queue.pop(Lane::Sync))
+            .map(|(_, message)| message)
+            .collect()
     }
 
     #[test]

@@ -33,7 +33,11 @@ fn digest(chain_id: &Hash, challenge: &Hash, height: Height) -> Hash {
 
 impl Answer {
     pub fn sign(key: &SecretKey, chain_id: &Hash, challenge: Hash, height: Height) -> Self {
-        Self { challenge, height, signature: key.sign(&digest(chain_id, &challenge, height)) }
+        Self {
+            challenge,
+            height,
+            signature: key.sign(&digest(chain_id, &challenge, height)),
+        }
     }
 }
 
@@ -49,7 +53,12 @@ pub(super) struct Recovery {
 
 impl Recovery {
     pub fn new(seed: Hash, overridden: bool, now_ms: u64) -> Self {
-        Self { seed, overridden_ms: overridden.then_some(now_ms), answers: BTreeMap::new(), notice: None }
+        Self {
+            seed,
+            overridden_ms: overridden.then_some(now_ms),
+            answers: BTreeMap::new(),
+            notice: None,
+        }
     }
 }
 
@@ -58,8 +67,12 @@ impl Replica {
     pub(super) fn promises_for_next_height(&mut self) -> Option<Promises> {
         let (next, epoch) = (self.next_height(), self.head.validators.epoch);
         // The validators that answered can speak only for their own epoch.
-        self.promises.take_if(|promises| promises.asked_in_epoch.is_some_and(|asked| asked < epoch));
-        let promises = self.promises.as_ref().filter(|promises| promises.height <= next)?;
+        self.promises
+            .take_if(|promises| promises.asked_in_epoch.is_some_and(|asked| asked < epoch));
+        let promises = self
+            .promises
+            .as_ref()
+            .filter(|promises| promises.height <= next)?;
         if promises.asked_in_epoch.is_some() {
             self.promise(Promises::none_at(next));
         }
@@ -73,7 +86,10 @@ impl Replica {
 
     /// New in each epoch, so that answers from an earlier one do not count.
     fn current_challenge(&self) -> Hash {
-        Hash::tagged("quorate/challenge/1", &(self.recovery.seed, self.head.validators.epoch))
+        Hash::tagged(
+            "quorate/challenge/1",
+            &(self.recovery.seed, self.head.validators.epoch),
+        )
     }
 
     fn answer_of(&self, validator: &PublicKey) -> Option<Height> {
@@ -94,36 +110,60 @@ impl Replica {
         if !self.is_voting() || !self.has_seat(&from) {
             return Err(Refusal::Stale.into());
         }
-        let answer = Answer::sign(&self.key, &self.head.chain_id, challenge, self.head.height());
+        let answer = Answer::sign(
+            &self.key,
+            &self.head.chain_id,
+            challenge,
+            self.head.height(),
+        );
         self.send(vec![from], Message::Answer(answer));
         Ok(())
     }
 
     pub(super) fn on_answer(&mut self, from: PublicKey, answer: Answer) -> Result<(), Halt> {
         let is_awaited = self.promises.is_none() && self.head.validators.contains(&from);
-        if !is_awaited || answer.challenge != self.current_challenge() || self.answer_of(&from).is_some() {
+        if !is_awaited
+            || answer.challenge != self.current_challenge()
+            || self.answer_of(&from).is_some()
+        {
             return Err(Refusal::Stale.into());
         }
         let digest = digest(&self.head.chain_id, &answer.challenge, answer.height);
-        if !self.verifier.check(Claim::new(&from, &digest, &answer.signature)) {
+        if !self
+            .verifier
+            .check(Claim::new(&from, &digest, &answer.signature))
+        {
             return Err(Refusal::BadSignature.into());
         }
         self.peers.hint(from, answer.height);
-        self.recovery.answers.insert(from, (answer.challenge, answer.height));
+        self.recovery
+            .answers
+            .insert(from, (answer.challenge, answer.height));
         Ok(())
     }
 
     /// The height to vote from, once it is known.
     fn safe_height(&self) -> Option<Height> {
         // An answer counts once this node holds that block, so nobody can name a height that never comes.
-        let answers = self.other_validators().into_iter().filter_map(|validator| self.answer_of(&validator));
-        let certified: Vec<Height> = answers.filter(|height| *height <= self.head.height()).collect();
+        let answers = self
+            .other_validators()
+            .into_iter()
+            .filter_map(|validator| self.answer_of(&validator));
+        let certified: Vec<Height> = answers
+            .filter(|height| *height <= self.head.height())
+            .collect();
         if certified.len() >= self.head.validators.quorum() {
-            return certified.into_iter().max().map(|highest| Height(highest.0 + 3));
+            return certified
+                .into_iter()
+                .max()
+                .map(|highest| Height(highest.0 + 3));
         }
         let waited_ms = self.now.steady_ms - self.recovery.overridden_ms?;
-        let is_fetching = self.committed_ms.is_some_and(|ms| self.now.steady_ms < ms + self.timeout_ms());
-        (waited_ms >= 2 * self.timeout_ms() && !is_fetching && !self.is_behind()).then(|| self.next_height())
+        let is_fetching = self
+            .committed_ms
+            .is_some_and(|ms| self.now.steady_ms < ms + self.timeout_ms());
+        (waited_ms >= 2 * self.timeout_ms() && !is_fetching && !self.is_behind())
+            .then(|| self.next_height())
     }
 
     pub(super) fn recover(&mut self) -> Result<(), Fatal> {
@@ -134,37 +174,66 @@ impl Replica {
             && let Some(votes_from) = self.safe_height()
         {
             let asked_in_epoch = Some(self.head.validators.epoch);
-            self.promise(Promises { asked_in_epoch, ..Promises::none_at(votes_from) });
+            self.promise(Promises {
+                asked_in_epoch,
+                ..Promises::none_at(votes_from)
+            });
             self.report(Report::Recovered { votes_from });
             self.open_height();
         }
-        let Some(promises) = &self.promises else { return Ok(()) };
+        let Some(promises) = &self.promises else {
+            return Ok(());
+        };
         if promises.asked_in_epoch.is_some() {
             // An idle chain would never reach that height by itself.
             return self.send_notice(Vec::new());
         }
         let validators = &self.head.validators;
-        let live = validators.keys().filter(|key| self.live_peer(key).is_some()).count();
+        let live = validators
+            .keys()
+            .filter(|key| self.live_peer(key).is_some())
+            .count();
         let is_newcomer = !validators.contains(&self.me) && promises.height <= self.next_height();
         if is_newcomer && live >= validators.quorum() && !self.is_behind() {
-            return self.send_notice(vec![Operation::Ready { node: self.me.into() }]);
+            return self.send_notice(vec![Operation::Ready {
+                node: self.me.into(),
+            }]);
         }
         Ok(())
     }
 
     /// Submits a transaction from the node's own key, unless the last is still pending.
     fn send_notice(&mut self, operations: Vec<Operation>) -> Result<(), Fatal> {
-        if self.recovery.notice.is_some_and(|hash| self.pool.contains(&hash)) {
+        if self
+            .recovery
+            .notice
+            .is_some_and(|hash| self.pool.contains(&hash))
+        {
             return Ok(());
         }
-        let unique = Hash::tagged("quorate/notice/1", &(self.recovery.seed, self.head.height()));
-        let sender =
-            Sender { address: self.me.into(), nonce: Nonce(u64::from_le_bytes(unique.0.as_chunks().0[0])) };
-        let body =
-            Body::new(vec![sender], self.ledger_time_ms().saturating_add(NOTICE_LIFETIME_MS), operations);
-        let Ok(transaction) = body.sign(&self.head.chain_id, [&*self.key]) else { return Ok(()) };
+        let unique = Hash::tagged(
+            "quorate/notice/1",
+            &(self.recovery.seed, self.head.height()),
+        );
+        let sender = Sender {
+            address: self.me.into(),
+            nonce: Nonce(u64::from_le_bytes(unique.0.as_chunks().0[0])),
+        };
+        let body = Body::new(
+            vec![sender],
+            self.ledger_time_ms().saturating_add(NOTICE_LIFETIME_MS),
+            operations,
+        );
+        let Ok(transaction) = body.sign(&self.head.chain_id, [&*self.key]) else {
+            return Ok(());
+        };
         self.recovery.notice = Some(transaction.hash());
         let verified = Verified::all(&self.verifier, vec![Arc::new(transaction)]);
-        self.admit(Some(self.me), None, verified.into_iter().flatten().collect()).map(drop)
+        self.admit(
+            Some(self.me),
+            None,
+            verified.into_iter().flatten().collect(),
+        )
+        .map(drop)
     }
 }

@@ -56,9 +56,17 @@ impl Replica {
 
     fn proposed(&mut self, proposal: &Proposal) -> &mut Proposed {
         let (view, block, now_ms) = (proposal.vote.view, proposal.vote.block, self.now.steady_ms);
-        self.repeats.proposed.take_if(|proposed| proposed.view != view);
+        self.repeats
+            .proposed
+            .take_if(|proposed| proposed.view != view);
         let (sent, gossiped) = (BTreeMap::new(), Backoff::new(now_ms));
-        self.repeats.proposed.get_or_insert(Proposed { view, block, proposed_ms: now_ms, sent, gossiped })
+        self.repeats.proposed.get_or_insert(Proposed {
+            view,
+            block,
+            proposed_ms: now_ms,
+            sent,
+            gossiped,
+        })
     }
 
     fn send_proposal(&mut self, to: Vec<PublicKey>, proposal: &Proposal, block: &Arc<Block>) {
@@ -71,7 +79,13 @@ impl Replica {
                 None => whole.push(peer),
             }
         }
-        self.send(whole, Message::Consensus(consensus::Message::Proposal(proposal.clone(), block.clone())));
+        self.send(
+            whole,
+            Message::Consensus(consensus::Message::Proposal(
+                proposal.clone(),
+                block.clone(),
+            )),
+        );
     }
 
     /// `None` if the peer gets the block whole.
@@ -92,13 +106,24 @@ impl Replica {
             room -= if is_whole { bytes.len() } else { 0 };
             !is_whole
         });
-        outline.parts.iter().any(|part| part.whole().is_none()).then_some(outline)
+        outline
+            .parts
+            .iter()
+            .any(|part| part.whole().is_none())
+            .then_some(outline)
     }
 
     fn gossip_proposal(&mut self, proposal: &Proposal, block: &Arc<Block>) {
         let Some(pbft) = &self.pbft else { return };
-        if self.other_validators().iter().any(|key| self.is_only_heard(key) && !pbft.has_prepared(key)) {
-            self.gossip(Message::Consensus(consensus::Message::Proposal(proposal.clone(), block.clone())));
+        if self
+            .other_validators()
+            .iter()
+            .any(|key| self.is_only_heard(key) && !pbft.has_prepared(key))
+        {
+            self.gossip(Message::Consensus(consensus::Message::Proposal(
+                proposal.clone(),
+                block.clone(),
+            )));
         }
     }
 
@@ -109,11 +134,17 @@ impl Replica {
 
     /// A peer's status has come. It is sent the proposal again if that shows that it lacks it.
     pub(super) fn repeat_proposal_if_lacked(&mut self, key: PublicKey) {
-        let Some(pbft) = self.pbft.as_ref().filter(|pbft| !pbft.has_prepared(&key)) else { return };
-        let (Some((proposal, block)), Some(peer)) = (pbft.own_proposal(), self.peers.known.get(&key)) else {
+        let Some(pbft) = self.pbft.as_ref().filter(|pbft| !pbft.has_prepared(&key)) else {
             return;
         };
-        let Some(status) = peer.status.as_ref().filter(|status| status.voting) else { return };
+        let (Some((proposal, block)), Some(peer)) =
+            (pbft.own_proposal(), self.peers.known.get(&key))
+        else {
+            return;
+        };
+        let Some(status) = peer.status.as_ref().filter(|status| status.voting) else {
+            return;
+        };
         let is_in_step = status.height == self.head.height() && status.view <= pbft.view();
         let has_it = status.view == pbft.view() && peer.has_proposal;
         if !is_in_step || has_it || !peer.is_linked() || !self.head.validators.contains(&key) {
@@ -132,15 +163,21 @@ impl Replica {
 
     /// While nothing new is signed: the votes again, and the proposal for validators that have no link.
     pub(super) fn repeat(&mut self) {
-        let (first_ms, longest_ms) =
-            (self.duration_ms(Timer::FirstRepeat), self.duration_ms(Timer::LongestRepeat));
+        let (first_ms, longest_ms) = (
+            self.duration_ms(Timer::FirstRepeat),
+            self.duration_ms(Timer::LongestRepeat),
+        );
         let now_ms = self.now.steady_ms;
         if self.repeats.votes.try_again(now_ms, first_ms, longest_ms) {
             self.repeat_votes(self.other_validators());
         }
         if let Some((proposal, block)) = self.pbft.as_ref().and_then(Pbft::own_proposal) {
             let pause_ms = self.whole_repeat_ms(block.size());
-            if self.proposed(&proposal).gossiped.try_again(now_ms, pause_ms, u64::MAX) {
+            if self
+                .proposed(&proposal)
+                .gossiped
+                .try_again(now_ms, pause_ms, u64::MAX)
+            {
                 self.gossip_proposal(&proposal, &block);
             }
         }
@@ -164,17 +201,29 @@ impl Replica {
 
     /// This node has entered a view. If its own proposal has thereby failed, it may have been too large.
     pub(super) fn give_up_proposal(&mut self, view: View) {
-        if let Some(proposed) = self.repeats.proposed.take_if(|proposed| proposed.view < view) {
+        if let Some(proposed) = self
+            .repeats
+            .proposed
+            .take_if(|proposed| proposed.view < view)
+        {
             self.block_size.shrink();
-            self.effects.released.outgoing.push(Outgoing::Withdraw(proposed.block));
+            self.effects
+                .released
+                .outgoing
+                .push(Outgoing::Withdraw(proposed.block));
         }
     }
 
     /// The height has ended with this block.
     pub(super) fn close_proposal(&mut self, decided: BlockHash) {
-        let Some(proposed) = self.repeats.proposed.take() else { return };
+        let Some(proposed) = self.repeats.proposed.take() else {
+            return;
+        };
         if proposed.block != decided {
-            self.effects.released.outgoing.push(Outgoing::Withdraw(proposed.block));
+            self.effects
+                .released
+                .outgoing
+                .push(Outgoing::Withdraw(proposed.block));
         } else if self.now.steady_ms - proposed.proposed_ms <= self.timeout_ms() / 2 {
             self.block_size.grow();
         }

@@ -44,7 +44,11 @@ pub(super) struct Server {
 impl Server {
     pub fn on_request(&mut self, request: Request) {
         let kind = |request: &Request| (request.peer, matches!(request.wanted, Wanted::Parts(..)));
-        match self.requests.iter_mut().find(|held| kind(held) == kind(&request)) {
+        match self
+            .requests
+            .iter_mut()
+            .find(|held| kind(held) == kind(&request))
+        {
             Some(held) => *held = request,
             None => self.requests.push_back(request),
         }
@@ -55,12 +59,21 @@ impl Replica {
     /// Answers the requests that are within their budgets, and leaves the rest for later.
     pub(super) fn serve(&mut self, disk: &impl Disk) -> Result<(), Fatal> {
         let now_ms = self.now.steady_ms;
-        self.server.served_until_ms.retain(|_, until_ms| *until_ms > now_ms);
+        self.server
+            .served_until_ms
+            .retain(|_, until_ms| *until_ms > now_ms);
         for request in mem::take(&mut self.server.requests) {
-            let budget = self.head.validators.contains(&request.peer).then_some(request.peer);
+            let budget = self
+                .head
+                .validators
+                .contains(&request.peer)
+                .then_some(request.peer);
             // Blocks of this very step are not on the disk yet.
-            let first_unstored =
-                self.effects.commits.first().map(|committed| committed.executed.head.height());
+            let first_unstored = self
+                .effects
+                .commits
+                .first()
+                .map(|committed| committed.executed.head.height());
             let is_unstored = first_unstored.is_some_and(|height| height <= request.height);
             let busy_until = self.server.served_until_ms.get(&budget).copied();
             if let Some(later_ms) = busy_until.or(is_unstored.then_some(now_ms)) {
@@ -69,9 +82,10 @@ impl Replica {
                 continue;
             }
             let (bytes_read, answer) = self.answer(&request, disk)?;
-            self.server
-                .served_until_ms
-                .insert(budget, now_ms + 1 + (bytes_read / SERVED_BYTES_PER_MS) as u64);
+            self.server.served_until_ms.insert(
+                budget,
+                now_ms + 1 + (bytes_read / SERVED_BYTES_PER_MS) as u64,
+            );
             if let Some(answer) = answer {
                 self.send_direct(request.peer, answer);
             }
@@ -84,7 +98,11 @@ impl Replica {
         self.pbft.as_ref()?.block(hash)
     }
 
-    fn answer(&self, request: &Request, disk: &impl Disk) -> Result<(usize, Option<Message>), Fatal> {
+    fn answer(
+        &self,
+        request: &Request,
+        disk: &impl Disk,
+    ) -> Result<(usize, Option<Message>), Fatal> {
         match &request.wanted {
             Wanted::Page { count, bytes } => page(disk, request.height, *count, *bytes),
             Wanted::Block(hash) => match self.open_block(hash) {
@@ -96,7 +114,9 @@ impl Replica {
                     Some(block) => Some(block.clone()),
                     None => disk.block(request.height)?.map(|certified| certified.block),
                 };
-                let Some(block) = block else { return Ok((0, None)) };
+                let Some(block) = block else {
+                    return Ok((0, None));
+                };
                 // In ascending order, so that none is asked for twice.
                 let is_sound = block.hash() == *hash && positions.is_sorted_by(|a, b| a < b);
                 let part = |position: &u16| block.transactions.get(usize::from(*position)).cloned();

@@ -61,7 +61,13 @@ pub(super) struct Spreader {
 impl Spreader {
     pub fn new(me: PublicKey, clock_ms: u64) -> Self {
         let base = clock_ms.saturating_mul(1 << 14).clamp(1, u64::MAX / 2);
-        Self { me, base, last: BatchNumber(0), cursors: BTreeMap::new(), gossiped: BatchNumber(0) }
+        Self {
+            me,
+            base,
+            last: BatchNumber(0),
+            cursors: BTreeMap::new(),
+            gossiped: BatchNumber(0),
+        }
     }
 
     /// The batch of a transaction that is about to take this place. `bytes` counts those that came with it.
@@ -69,7 +75,10 @@ impl Spreader {
         if *bytes == 0 || *bytes >= BATCH_BYTES {
             (self.last, *bytes) = (BatchNumber(self.base + place), 0);
         }
-        Batch { spreader: self.me, number: self.last }
+        Batch {
+            spreader: self.me,
+            number: self.last,
+        }
     }
 
     pub fn on_link(&mut self, peer: PublicKey, dialect: Option<Dialect>) {
@@ -82,13 +91,22 @@ impl Spreader {
     /// On a new link, sending goes on from the last batch that the peer has.
     pub fn on_acknowledged(&mut self, peer: PublicKey, batch: BatchNumber, now_ms: u64) {
         // Any higher number is from before a restart with a clock that has gone back.
-        let batch = if batch <= self.last { batch } else { BatchNumber(0) };
-        let cursor = self.cursors.entry(peer).or_insert_with(|| Cursor { sent: batch, ..Cursor::default() });
+        let batch = if batch <= self.last {
+            batch
+        } else {
+            BatchNumber(0)
+        };
+        let cursor = self.cursors.entry(peer).or_insert_with(|| Cursor {
+            sent: batch,
+            ..Cursor::default()
+        });
         cursor.deliver(batch.min(cursor.sent), now_ms);
     }
 
     pub fn delivered_to(&self, peer: &PublicKey) -> BatchNumber {
-        self.cursors.get(peer).map_or(BatchNumber(0), |cursor| cursor.delivered)
+        self.cursors
+            .get(peer)
+            .map_or(BatchNumber(0), |cursor| cursor.delivered)
     }
 
     /// What is still in the pool of the first batch after this one.
@@ -97,12 +115,18 @@ impl Spreader {
             return None;
         }
         let own = pool.of_origin(Some(self.me), after.0.saturating_sub(self.base));
-        let numbered = own.filter_map(|pooled| Some((pooled.batch?.number, pooled.transaction.bytes())));
-        let mut later = numbered.skip_while(|(number, _)| *number <= after).peekable();
+        let numbered =
+            own.filter_map(|pooled| Some((pooled.batch?.number, pooled.transaction.bytes())));
+        let mut later = numbered
+            .skip_while(|(number, _)| *number <= after)
+            .peekable();
         let (next, _) = *later.peek()?;
         Some((
             next,
-            later.take_while(|(number, _)| *number == next).map(|(_, bytes)| bytes.clone()).collect(),
+            later
+                .take_while(|(number, _)| *number == next)
+                .map(|(_, bytes)| bytes.clone())
+                .collect(),
         ))
     }
 }
@@ -114,8 +138,9 @@ fn size(transactions: &[Bytes]) -> usize {
 impl Replica {
     /// Whether this is a batch of this node's own that a busy link has yet to bring to the peer.
     pub(super) fn is_on_its_way(&self, batch: Option<Batch>, to: &PublicKey) -> bool {
-        batch.is_some_and(|batch| batch.spreader == self.me && batch.number > self.spreader.delivered_to(to))
-            && self.peers.gauge(to).backlog_bytes > IDLE_LINK_BYTES
+        batch.is_some_and(|batch| {
+            batch.spreader == self.me && batch.number > self.spreader.delivered_to(to)
+        }) && self.peers.gauge(to).backlog_bytes > IDLE_LINK_BYTES
     }
 
     pub(super) fn spread(&mut self) {
@@ -123,7 +148,10 @@ impl Replica {
         let mut due: BTreeMap<BatchNumber, (Vec<PublicKey>, Vec<Bytes>)> = BTreeMap::new();
         for peer in self.other_validators() {
             for (number, transactions) in self.take_batches_for(&peer) {
-                due.entry(number).or_insert((Vec::new(), transactions)).0.push(peer);
+                due.entry(number)
+                    .or_insert((Vec::new(), transactions))
+                    .0
+                    .push(peer);
             }
         }
         // Each call of a client makes a batch. Small ones travel together, under the last one's number.
@@ -156,21 +184,31 @@ impl Replica {
     }
 
     fn take_batches_for(&mut self, peer: &PublicKey) -> Vec<(BatchNumber, Vec<Bytes>)> {
-        let (gauge, now_ms, lost_ms) =
-            (self.peers.gauge(peer), self.now.steady_ms, self.duration_ms(Timer::BatchLost));
+        let (gauge, now_ms, lost_ms) = (
+            self.peers.gauge(peer),
+            self.now.steady_ms,
+            self.duration_ms(Timer::BatchLost),
+        );
         let mut batches = Vec::new();
-        let Some(mut cursor) = self.spreader.cursors.remove(peer) else { return batches };
+        let Some(mut cursor) = self.spreader.cursors.remove(peer) else {
+            return batches;
+        };
         let is_acknowledging = self.peers.dialect(peer) == Some(Dialect::Second);
         if gauge.backlog_bytes <= IDLE_LINK_BYTES && now_ms >= cursor.waiting_since_ms + lost_ms {
             cursor.deliver(cursor.sent, now_ms);
         }
         let waiting_ms = 2 * self.round_trip_ms(peer) + ACKNOWLEDGING_MS;
         let carried_bytes = gauge.bytes_per_s.unwrap_or(0).saturating_mul(waiting_ms) / 1_000;
-        let window = if is_acknowledging { WINDOW_BYTES + carried_bytes as usize } else { usize::MAX };
+        let window = if is_acknowledging {
+            WINDOW_BYTES + carried_bytes as usize
+        } else {
+            usize::MAX
+        };
         // One that is far behind gets these in pages of blocks, and its link has no room for both.
-        let is_far_behind = |peer: &Peer| peer.height.0.saturating_add(EARLY_HEIGHTS) < self.head.height().0;
-        let is_syncing =
-            gauge.backlog_bytes > IDLE_LINK_BYTES && self.peers.known.get(peer).is_some_and(is_far_behind);
+        let is_far_behind =
+            |peer: &Peer| peer.height.0.saturating_add(EARLY_HEIGHTS) < self.head.height().0;
+        let is_syncing = gauge.backlog_bytes > IDLE_LINK_BYTES
+            && self.peers.known.get(peer).is_some_and(is_far_behind);
         let mut bytes: usize = cursor.unacknowledged.iter().map(|(_, bytes)| bytes).sum();
         while bytes < window
             && !is_syncing
@@ -181,7 +219,9 @@ impl Replica {
             }
             bytes += size(&transactions);
             cursor.sent = number;
-            cursor.unacknowledged.push_back((number, size(&transactions)));
+            cursor
+                .unacknowledged
+                .push_back((number, size(&transactions)));
             batches.push((number, transactions));
         }
         if !is_acknowledging {
@@ -196,14 +236,20 @@ impl Replica {
         let gossiped = Some(self.spreader.gossiped);
         let own = self.pool.of_origin(Some(self.me), 0);
         let pending = own.take_while(|pooled| pooled.batch.map(|batch| batch.number) <= gossiped);
-        let mut bytes: usize = pending.map(|pooled| pooled.transaction.as_bytes().len()).sum();
+        let mut bytes: usize = pending
+            .map(|pooled| pooled.transaction.as_bytes().len())
+            .sum();
         while bytes < GOSSIP_WINDOW_BYTES
-            && let Some((number, transactions)) =
-                self.spreader.batch_after(&self.pool, self.spreader.gossiped)
+            && let Some((number, transactions)) = self
+                .spreader
+                .batch_after(&self.pool, self.spreader.gossiped)
         {
             bytes += size(&transactions);
             self.spreader.gossiped = number;
-            self.effects.released.outgoing.push(Outgoing::GossipedTransactions(transactions));
+            self.effects
+                .released
+                .outgoing
+                .push(Outgoing::GossipedTransactions(transactions));
         }
     }
 }

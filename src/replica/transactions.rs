@@ -33,7 +33,11 @@ impl Replica {
     /// own, so that peers that are a block behind still have room for all that it accepts.
     fn share(&self, origin: Origin) -> usize {
         let share = self.pool.capacity / (self.head.validators.len() + 1);
-        if origin == Some(self.me) { share / 4 * 3 } else { share }
+        if origin == Some(self.me) {
+            share / 4 * 3
+        } else {
+            share
+        }
     }
 
     pub(super) fn ledger_time_ms(&self) -> u64 {
@@ -55,11 +59,19 @@ impl Replica {
                 self.report(Report::Submitted { ticket, verdicts });
             }
             Source::Peer(peer, number) => {
-                let batch = number.map(|number| Batch { spreader: peer, number });
+                let batch = number.map(|number| Batch {
+                    spreader: peer,
+                    number,
+                });
                 if let Some(batch) = batch {
-                    self.holdings.on_batch(batch, transactions.iter().map(|t| t.as_bytes().len()).sum());
+                    self.holdings
+                        .on_batch(batch, transactions.iter().map(|t| t.as_bytes().len()).sum());
                 }
-                self.admit(self.head.validators.contains(&peer).then_some(peer), batch, transactions)?;
+                self.admit(
+                    self.head.validators.contains(&peer).then_some(peer),
+                    batch,
+                    transactions,
+                )?;
             }
         }
         Ok(())
@@ -72,21 +84,37 @@ impl Replica {
         mut batch: Option<Batch>,
         transactions: Vec<Verified>,
     ) -> Result<Vec<Result<(), Reason>>, Fatal> {
-        let (mut ledger, share, arrived_ms) = (self.ledger(), self.share(origin), self.now.steady_ms);
+        let (mut ledger, share, arrived_ms) =
+            (self.ledger(), self.share(origin), self.now.steady_ms);
         let (mut verdicts, mut batch_bytes) = (Vec::with_capacity(transactions.len()), 0);
-        ledger.read_ahead(transactions.iter().map(|transaction| &**transaction), [].into_iter())?;
+        ledger.read_ahead(
+            transactions.iter().map(|transaction| &**transaction),
+            [].into_iter(),
+        )?;
         for transaction in transactions {
             if self.pool.contains(&transaction.hash()) {
                 verdicts.push(Ok(()));
                 continue;
             }
             if origin == Some(self.me) {
-                batch = Some(self.spreader.batch_for(self.pool.next_place, &mut batch_bytes));
+                batch = Some(
+                    self.spreader
+                        .batch_for(self.pool.next_place, &mut batch_bytes),
+                );
             }
             let bytes = transaction.as_bytes().len();
             let verdict = ledger.admit(&transaction)?;
-            let verdict = verdict
-                .and_then(|()| self.pool.insert(Pooled { transaction, origin, batch, arrived_ms }, share));
+            let verdict = verdict.and_then(|()| {
+                self.pool.insert(
+                    Pooled {
+                        transaction,
+                        origin,
+                        batch,
+                        arrived_ms,
+                    },
+                    share,
+                )
+            });
             batch_bytes += if verdict.is_ok() { bytes } else { 0 };
             verdicts.push(verdict);
         }
@@ -118,7 +146,9 @@ impl Replica {
                     .any(|sender| executed.authority_changed.contains(&sender.address))
             };
             let mut ledger = self.ledger();
-            self.sweep(|transaction| Ok(!is_affected(transaction) || ledger.admit(transaction)?.is_ok()))?;
+            self.sweep(|transaction| {
+                Ok(!is_affected(transaction) || ledger.admit(transaction)?.is_ok())
+            })?;
         }
         self.revalidate_overdue()
     }
@@ -138,7 +168,10 @@ impl Replica {
         self.revalidate_overdue()
     }
 
-    fn sweep(&mut self, mut stays: impl FnMut(&Transaction) -> Result<bool, Fatal>) -> Result<(), Fatal> {
+    fn sweep(
+        &mut self,
+        mut stays: impl FnMut(&Transaction) -> Result<bool, Fatal>,
+    ) -> Result<(), Fatal> {
         let (mut leaving, mut earliest_expiry_ms) = (Vec::new(), u64::MAX);
         for (place, Pooled { transaction, .. }) in self.pool.iter() {
             if stays(transaction)? {
@@ -147,7 +180,9 @@ impl Replica {
                 leaving.push(place);
             }
         }
-        leaving.into_iter().for_each(|place| self.pool.remove(place));
+        leaving
+            .into_iter()
+            .for_each(|place| self.pool.remove(place));
         self.pool.earliest_expiry_ms = earliest_expiry_ms;
         self.watch.on_removal();
         Ok(())

@@ -73,7 +73,8 @@ impl Watch {
 
     /// Since when this primary has kept a watched transaction waiting.
     pub fn since_ms(&self) -> Option<u64> {
-        self.earliest_ms.map(|earliest_ms| earliest_ms.max(self.took_over_ms))
+        self.earliest_ms
+            .map(|earliest_ms| earliest_ms.max(self.took_over_ms))
     }
 
     /// Counts a forwarding, and says whether those that cannot be told names are due the transactions.
@@ -81,7 +82,11 @@ impl Watch {
         self.forwarded_ms = now_ms;
         let oldest = self.watched.first().map_or(0, |(place, _)| *place);
         if let Some((_, backoff)) = self.whole.as_mut().filter(|(place, _)| *place == oldest) {
-            let pause_ms = if is_validator { pause_ms } else { OBSERVERS_PATIENCE * pause_ms };
+            let pause_ms = if is_validator {
+                pause_ms
+            } else {
+                OBSERVERS_PATIENCE * pause_ms
+            };
             return backoff.try_again(now_ms, pause_ms, u64::MAX);
         }
         self.whole = Some((oldest, Backoff::new(now_ms)));
@@ -93,7 +98,9 @@ impl Replica {
     /// How near to either end of its life a transaction may seem invalid to the primary, by its clock.
     fn clock_margin_ms(&self, primary: &PublicKey) -> u64 {
         let allowed_ms = 2 * self.head.params().max_clock_drift_ms;
-        let skew_ms = self.live_peer(primary).map_or(u64::MAX, |peer| peer.clock_skew_ms.unsigned_abs());
+        let skew_ms = self
+            .live_peer(primary)
+            .map_or(u64::MAX, |peer| peer.clock_skew_ms.unsigned_abs());
         skew_ms.saturating_add(self.timeout_ms()).min(allowed_ms)
     }
 
@@ -103,13 +110,16 @@ impl Replica {
         }
         let (primary, time_ms) = (self.primary(), self.ledger_time_ms());
         let margin_ms = self.clock_margin_ms(&primary);
-        let safe = time_ms.saturating_add(margin_ms)..time_ms.saturating_add(MAX_LIFETIME_MS - margin_ms);
+        let safe =
+            time_ms.saturating_add(margin_ms)..time_ms.saturating_add(MAX_LIFETIME_MS - margin_ms);
         // The primary is not to blame for what this node's own link has yet to bring it.
         let is_due = |pooled: &Pooled| {
             safe.contains(&pooled.transaction.body().expires_at_ms)
                 && !self.is_on_its_way(pooled.batch, &primary)
         };
-        let limit = BlockSize::LEAST.limit(self.head.params()).share(self.head.validators.len());
+        let limit = BlockSize::LEAST
+            .limit(self.head.params())
+            .share(self.head.validators.len());
         let (mut watched, mut load, mut is_full) = (Vec::new(), Load::default(), false);
         for (place, pooled) in self.pool.iter().filter(|(_, pooled)| is_due(pooled)) {
             load = load + pooled.transaction.load();
@@ -119,14 +129,20 @@ impl Replica {
             }
             let before = &self.watch.watched;
             let known = before.binary_search_by_key(&place, |(place, _)| *place);
-            watched.push((place, known.map_or(self.now.steady_ms, |index| before[index].1)));
+            watched.push((
+                place,
+                known.map_or(self.now.steady_ms, |index| before[index].1),
+            ));
         }
         self.watch.earliest_ms = watched.iter().map(|(_, since_ms)| *since_ms).min();
         (self.watch.watched, self.watch.is_full) = (watched, is_full);
     }
 
     fn watched(&self) -> impl Iterator<Item = &Pooled> {
-        self.watch.watched.iter().filter_map(|(place, _)| self.pool.at(*place))
+        self.watch
+            .watched
+            .iter()
+            .filter_map(|(place, _)| self.pool.at(*place))
     }
 
     pub(super) fn forward_deadline_ms(&self) -> Option<u64> {
@@ -135,16 +151,26 @@ impl Replica {
 
     pub(super) fn forward_overdue(&mut self) {
         self.refresh_watch();
-        if self.forward_deadline_ms().is_none_or(|deadline| deadline > self.now.steady_ms) {
+        if self
+            .forward_deadline_ms()
+            .is_none_or(|deadline| deadline > self.now.steady_ms)
+        {
             return;
         }
-        let pause_ms =
-            self.whole_repeat_ms(self.watched().map(|pooled| pooled.transaction.as_bytes().len()).sum());
+        let pause_ms = self.whole_repeat_ms(
+            self.watched()
+                .map(|pooled| pooled.transaction.as_bytes().len())
+                .sum(),
+        );
         let is_validator = self.head.validators.contains(&self.me);
-        let are_whole_due = self.watch.forward(self.now.steady_ms, pause_ms, is_validator);
+        let are_whole_due = self
+            .watch
+            .forward(self.now.steady_ms, pause_ms, is_validator);
         let mut unnamed = Vec::new();
         for peer in self.other_validators() {
-            let due = self.watched().filter(|pooled| !self.is_on_its_way(pooled.batch, &peer));
+            let due = self
+                .watched()
+                .filter(|pooled| !self.is_on_its_way(pooled.batch, &peer));
             let names: Vec<Hash> = due.map(|pooled| pooled.transaction.hash()).collect();
             if names.is_empty() {
                 continue;
@@ -159,7 +185,10 @@ impl Replica {
         if unnamed.is_empty() {
             return;
         }
-        let transactions = self.watched().map(|pooled| pooled.transaction.bytes().clone()).collect();
+        let transactions = self
+            .watched()
+            .map(|pooled| pooled.transaction.bytes().clone())
+            .collect();
         if is_validator {
             self.send(unnamed, Message::Overdue(transactions));
         } else {
@@ -171,13 +200,21 @@ impl Replica {
         }
     }
 
-    pub(super) fn on_fetch_overdue(&mut self, from: PublicKey, names: Vec<Hash>) -> Result<(), Halt> {
+    pub(super) fn on_fetch_overdue(
+        &mut self,
+        from: PublicKey,
+        names: Vec<Hash>,
+    ) -> Result<(), Halt> {
         if !self.watch.told.remove(&from) {
             return Err(Refusal::Stale.into());
         }
         let names: BTreeSet<Hash> = names.into_iter().collect();
-        let asked = self.watched().filter(|pooled| names.contains(&pooled.transaction.hash()));
-        let transactions: Vec<Bytes> = asked.map(|pooled| pooled.transaction.bytes().clone()).collect();
+        let asked = self
+            .watched()
+            .filter(|pooled| names.contains(&pooled.transaction.hash()));
+        let transactions: Vec<Bytes> = asked
+            .map(|pooled| pooled.transaction.bytes().clone())
+            .collect();
         self.send_direct(from, Message::OverdueParts(transactions));
         Ok(())
     }

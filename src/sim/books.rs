@@ -37,8 +37,15 @@ impl Books {
             heads: vec![genesis.clone()],
             committed: BTreeSet::new(),
             spent: BTreeSet::new(),
-            supply: genesis.state.assets.iter().map(|asset| (asset.code, asset.supply.0)).collect(),
-            holders: (0..=cast::TREASURY).map(|index| cast::address(cast::user(index))).collect(),
+            supply: genesis
+                .state
+                .assets
+                .iter()
+                .map(|asset| (asset.code, asset.supply.0))
+                .collect(),
+            holders: (0..=cast::TREASURY)
+                .map(|index| cast::address(cast::user(index)))
+                .collect(),
         }
     }
 
@@ -54,7 +61,10 @@ impl Books {
     pub fn on_commit(
         &mut self,
         height: Height,
-        Committed { executed, certificate }: &Committed,
+        Committed {
+            executed,
+            certificate,
+        }: &Committed,
         verifier: &Verifier,
         marks: &mut Marks,
     ) -> Result<(), String> {
@@ -65,24 +75,39 @@ impl Books {
                 "forks the chain: its block {height} is {hash:.8}, where another has {other:.8}"
             ));
         }
-        if head.height() != height || head.header.parent != parent.hash || !executed.block.is_whole() {
-            return Err(format!("stores a block {height} that does not follow its last, or is not whole"));
+        if head.height() != height
+            || head.header.parent != parent.hash
+            || !executed.block.is_whole()
+        {
+            return Err(format!(
+                "stores a block {height} that does not follow its last, or is not whole"
+            ));
         }
         let votes = certificate.votes(Phase::Commit, height, head.hash);
-        let genuine =
-            votes.filter(|v| parent.validators.contains(&v.key) && v.is_signed(&head.chain_id, verifier));
+        let genuine = votes.filter(|v| {
+            parent.validators.contains(&v.key) && v.is_signed(&head.chain_id, verifier)
+        });
         let signers = genuine.map(|vote| vote.key).collect::<BTreeSet<_>>().len();
         if signers < quorum(parent.validators.len()) || signers < certificate.signatures.len() {
-            return Err(format!("commits block {height} on a certificate with {signers} genuine signers"));
+            return Err(format!(
+                "commits block {height} on a certificate with {signers} genuine signers"
+            ));
         }
         if self.at(height).is_some() {
             return Ok(());
         }
         if head.header.time_ms < parent.header.time_ms {
-            return Err(format!("commits block {height}, whose time is before its parent's"));
+            return Err(format!(
+                "commits block {height}, whose time is before its parent's"
+            ));
         }
-        if Verified::all(verifier, executed.transactions.clone()).iter().any(Option::is_none) {
-            return Err(format!("commits block {height}, which holds a badly signed transaction"));
+        if Verified::all(verifier, executed.transactions.clone())
+            .iter()
+            .any(Option::is_none)
+        {
+            return Err(format!(
+                "commits block {height}, which holds a badly signed transaction"
+            ));
         }
         marks.note((head.validators.epoch > head.header.epoch).then_some(Mark::Epoch));
         marks.note(executed.transactions.is_empty().then_some(Mark::EmptyBlock));
@@ -91,10 +116,13 @@ impl Books {
         for (transaction, outcome) in executed.transactions.iter().zip(&executed.outcomes) {
             let body = transaction.body();
             if !body.senders.iter().all(|sender| self.spent.insert(*sender)) {
-                return Err(format!("commits block {height}, which spends a nonce a second time"));
+                return Err(format!(
+                    "commits block {height}, which spends a nonce a second time"
+                ));
             }
             self.committed.insert(transaction.hash());
-            self.holders.extend(outcome.movements.iter().map(|movement| movement.account));
+            self.holders
+                .extend(outcome.movements.iter().map(|movement| movement.account));
             if outcome.failure.is_some() {
                 marks.note([Mark::Failed]);
                 continue;
@@ -118,9 +146,18 @@ impl Books {
 
     fn check_supply(&self, head: &Head) -> Result<(), String> {
         let mut held: BTreeMap<AssetCode, u128> = BTreeMap::new();
-        for account in self.holders.iter().filter_map(|address| head.state.account(address).ok().flatten()) {
-            let balances = account.balances.iter().map(|balance| (balance.asset, balance.units));
-            for (asset, units) in balances.chain(account.holds.iter().map(|hold| (hold.asset, hold.units))) {
+        for account in self
+            .holders
+            .iter()
+            .filter_map(|address| head.state.account(address).ok().flatten())
+        {
+            let balances = account
+                .balances
+                .iter()
+                .map(|balance| (balance.asset, balance.units));
+            for (asset, units) in
+                balances.chain(account.holds.iter().map(|hold| (hold.asset, hold.units)))
+            {
                 *held.entry(asset).or_default() += units.0;
             }
         }

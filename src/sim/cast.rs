@@ -24,8 +24,11 @@ pub(super) const USERS: usize = 8;
 
 fn key(index: usize) -> &'static Arc<SecretKey> {
     static KEYS: [OnceLock<Arc<SecretKey>>; USERS + 2 * MAX_NODES] = [const { OnceLock::new() }; _];
-    KEYS[index]
-        .get_or_init(|| Arc::new(SecretKey::from_seed(Hash::tagged("quorate/cast", &(index as u64)).0)))
+    KEYS[index].get_or_init(|| {
+        Arc::new(SecretKey::from_seed(
+            Hash::tagged("quorate/cast", &(index as u64)).0,
+        ))
+    })
 }
 
 pub(super) fn user(index: usize) -> &'static SecretKey {
@@ -46,7 +49,9 @@ pub(super) fn address(key: &SecretKey) -> Address {
 
 /// A, B, C and so on, in the order of primaries.
 pub(super) fn name(seat: usize) -> Name {
-    let text = ('A'..='Z').nth(seat).map_or_else(|| format!("Z{seat:03}"), String::from);
+    let text = ('A'..='Z')
+        .nth(seat)
+        .map_or_else(|| format!("Z{seat:03}"), String::from);
     text.try_into().expect("letters and digits make a name")
 }
 
@@ -63,11 +68,17 @@ pub(super) fn genesis(network: &str, validators: usize, params: Params) -> Genes
     };
     let funded = |index| GenesisAccount {
         address: address(user(index)),
-        balances: ["EUR", "USD"].map(|code| (asset(code), "1000000".into())).into(),
+        balances: ["EUR", "USD"]
+            .map(|code| (asset(code), "1000000".into()))
+            .into(),
         keys: None,
         threshold: None,
     };
-    let issued = |code| GenesisAsset { code: asset(code), decimals: 2, issuer: address(user(TREASURY)) };
+    let issued = |code| GenesisAsset {
+        code: asset(code),
+        decimals: 2,
+        issuer: address(user(TREASURY)),
+    };
     let file = GenesisFile {
         format: 1,
         name: network.into(),

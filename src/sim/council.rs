@@ -19,44 +19,88 @@ impl World {
     /// A node for a new seat, not yet started, and the change that admits it.
     pub fn newcomer(&mut self) -> (Id, Change) {
         let id = self.nodes.len();
-        let (name, key, admin) = (cast::name(id), cast::node_key(id), cast::address(cast::admin(id)));
+        let (name, key, admin) = (
+            cast::name(id),
+            cast::node_key(id),
+            cast::address(cast::admin(id)),
+        );
         self.add_node(name.to_string(), key, Conduct::Honest);
-        (id, Change::AddValidator { name, key: key.public(), admin, address: String::new() })
+        (
+            id,
+            Change::AddValidator {
+                name,
+                key: key.public(),
+                admin,
+                address: String::new(),
+            },
+        )
     }
 
     /// As [`Self::newcomer`], with a new key for a founder's seat.
     pub fn successor(&mut self, seat: Id) -> (Id, Change) {
         let (name, key) = (cast::name(seat), cast::node_key(self.nodes.len()));
         let id = self.add_node(format!("{name}2"), key, Conduct::Honest);
-        (id, Change::ReplaceKey { name, key: key.public(), address: String::new() })
+        (
+            id,
+            Change::ReplaceKey {
+                name,
+                key: key.public(),
+                address: String::new(),
+            },
+        )
     }
 
     /// As [`Self::newcomer`], for an observer.
     pub fn observer(&mut self) -> (Id, Change) {
-        let (name, key) = (cast::name(self.nodes.len()), cast::node_key(self.nodes.len()));
+        let (name, key) = (
+            cast::name(self.nodes.len()),
+            cast::node_key(self.nodes.len()),
+        );
         let id = self.add_node(name.to_string(), key, Conduct::Honest);
-        (id, Change::AddObserver { name, key: key.public() })
+        (
+            id,
+            Change::AddObserver {
+                name,
+                key: key.public(),
+            },
+        )
     }
 }
 
 pub(super) fn has_passed(head: &Head, change: &Change) -> bool {
     let governance = &head.state.governance;
-    let is_frozen =
-        |address| head.state.account(address).ok().flatten().is_some_and(|account| account.frozen);
+    let is_frozen = |address| {
+        head.state
+            .account(address)
+            .ok()
+            .flatten()
+            .is_some_and(|account| account.frozen)
+    };
     match change {
         Change::AddValidator { key, .. } | Change::ReplaceKey { key, .. } => {
             governance.nodes().any(|node| node.key == *key)
         }
         Change::RemoveValidator { name } => governance.nodes().all(|node| node.name != *name),
-        Change::AddObserver { key, .. } => governance.observers.iter().any(|observer| observer.key == *key),
-        Change::RemoveObserver { name } => governance.observers.iter().all(|observer| observer.name != *name),
+        Change::AddObserver { key, .. } => governance
+            .observers
+            .iter()
+            .any(|observer| observer.key == *key),
+        Change::RemoveObserver { name } => governance
+            .observers
+            .iter()
+            .all(|observer| observer.name != *name),
         Change::ReplaceAdmin { admin, .. } => governance.nodes().any(|node| node.admin == *admin),
-        Change::RegisterAsset { code, .. } => head.state.assets.iter().any(|asset| asset.code == *code),
+        Change::RegisterAsset { code, .. } => {
+            head.state.assets.iter().any(|asset| asset.code == *code)
+        }
         Change::Freeze { account } => is_frozen(account),
         Change::Unfreeze { account } => !is_frozen(account),
         Change::SetParams { values } => {
             let mut params = governance.params;
-            values.iter().all(|(name, value)| params.set(name, *value).is_ok()) && params == governance.params
+            values
+                .iter()
+                .all(|(name, value)| params.set(name, *value).is_ok())
+                && params == governance.params
         }
         Change::Upgrade { protocol_version } => governance.protocol_version >= *protocol_version,
     }
@@ -65,14 +109,32 @@ pub(super) fn has_passed(head: &Head, change: &Change) -> bool {
 /// The transaction that takes a change furthest: it proposes it if need be, and approves it.
 pub(super) fn motion(load: &mut Load, head: &Head, change: &Change) -> Transaction {
     let governance = &head.state.governance;
-    let open = governance.proposals.iter().find(|proposal| proposal.change == *change);
-    let (proposal, approvals) = open.map_or((governance.next_proposal, &[][..]), |p| (p.id, &p.approvals));
-    let needed = quorum(governance.members.len()).saturating_sub(approvals.len()).clamp(1, APPROVALS_AT_ONCE);
-    let admins = governance.members.iter().filter(|member| !approvals.contains(&member.name)).take(needed);
-    let mut operations: Vec<_> =
-        admins.map(|member| Operation::Approve { by: member.admin, proposal }).collect();
+    let open = governance
+        .proposals
+        .iter()
+        .find(|proposal| proposal.change == *change);
+    let (proposal, approvals) = open.map_or((governance.next_proposal, &[][..]), |p| {
+        (p.id, &p.approvals)
+    });
+    let needed = quorum(governance.members.len())
+        .saturating_sub(approvals.len())
+        .clamp(1, APPROVALS_AT_ONCE);
+    let admins = governance
+        .members
+        .iter()
+        .filter(|member| !approvals.contains(&member.name))
+        .take(needed);
+    let mut operations: Vec<_> = admins
+        .map(|member| Operation::Approve {
+            by: member.admin,
+            proposal,
+        })
+        .collect();
     if open.is_none() {
-        operations[0] = Operation::Propose { by: operations[0].actor(), change: Box::new(change.clone()) };
+        operations[0] = Operation::Propose {
+            by: operations[0].actor(),
+            change: Box::new(change.clone()),
+        };
     }
     load.sign(head, operations)
 }
@@ -90,12 +152,22 @@ impl Council {
         let head = world.head();
         // A newcomer takes its seat before the next change, so that the count of seats is as planned.
         let is_seated = head.state.governance.joining.is_empty();
-        while self.agenda.pop_front_if(|change| is_seated && has_passed(head, change)).is_some() {
+        while self
+            .agenda
+            .pop_front_if(|change| is_seated && has_passed(head, change))
+            .is_some()
+        {
             self.pending = None;
         }
-        let Some(change) = self.agenda.front().filter(|_| is_seated) else { return };
+        let Some(change) = self.agenda.front().filter(|_| is_seated) else {
+            return;
+        };
         let is_open = |motion: &Transaction| {
-            motion.body().senders.iter().all(|sender| head.state.is_spent(sender).is_ok_and(|spent| !spent))
+            motion
+                .body()
+                .senders
+                .iter()
+                .all(|sender| head.state.is_spent(sender).is_ok_and(|spent| !spent))
         };
         let motion = match self.pending.as_ref().filter(|(motion, _)| is_open(motion)) {
             Some((_, sent_ms)) if world.now_ms < sent_ms + world.timeout_ms() => return,

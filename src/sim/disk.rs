@@ -30,7 +30,15 @@ impl SimDisk {
     pub fn new() -> Self {
         let journal = Some(Promises::default());
         let (blocks, evidence, work) = Default::default();
-        Self { blocks, journal, evidence, fuse: None, lost_write: false, work, sync_ms: 0 }
+        Self {
+            blocks,
+            journal,
+            evidence,
+            fuse: None,
+            lost_write: false,
+            work,
+            sync_ms: 0,
+        }
     }
 
     pub fn height(&self) -> Height {
@@ -49,13 +57,19 @@ impl SimDisk {
 
     /// Whether its node, were it running, would be free to vote at the next height.
     pub fn is_settled(&self) -> bool {
-        let is_settled = |p: &Promises| p.asked_in_epoch.is_none() && p.height <= self.height().next();
+        let is_settled =
+            |p: &Promises| p.asked_in_epoch.is_none() && p.height <= self.height().next();
         self.journal.as_ref().is_some_and(is_settled)
     }
 
     /// A block was executed just before it first reached the disk.
     fn charge_execution(&mut self, block: &Arc<Block>) {
-        if !self.journal.iter().flat_map(|promises| &promises.blocks).any(|held| Arc::ptr_eq(held, block)) {
+        if !self
+            .journal
+            .iter()
+            .flat_map(|promises| &promises.blocks)
+            .any(|held| Arc::ptr_eq(held, block))
+        {
             self.work.executed_bytes += block.size() as u64;
         }
     }
@@ -65,15 +79,24 @@ impl SimDisk {
         if !self.lost_write {
             write(self);
         }
-        if self.has_power() { Ok(()) } else { Err(Fatal::Storage("the power failed".into())) }
+        if self.has_power() {
+            Ok(())
+        } else {
+            Err(Fatal::Storage("the power failed".into()))
+        }
     }
 }
 
 impl Disk for SimDisk {
     fn block(&self, height: Height) -> Result<Option<CertifiedBlock>, Fatal> {
-        let stored = height.0.checked_sub(1).and_then(|index| self.blocks.get(usize::try_from(index).ok()?));
-        Ok(stored
-            .map(|c| CertifiedBlock { block: c.executed.block.clone(), certificate: c.certificate.clone() }))
+        let stored = height
+            .0
+            .checked_sub(1)
+            .and_then(|index| self.blocks.get(usize::try_from(index).ok()?));
+        Ok(stored.map(|c| CertifiedBlock {
+            block: c.executed.block.clone(),
+            certificate: c.certificate.clone(),
+        }))
     }
 
     fn written_back(&self) -> Height {
@@ -86,13 +109,20 @@ impl Disk for SimDisk {
 
     fn commit(&mut self, blocks: Vec<Committed>) -> Result<(), Fatal> {
         self.work.syncs += 1;
-        blocks.iter().for_each(|committed| self.charge_execution(&committed.executed.block));
-        blocks.into_iter().try_for_each(|block| self.write(|disk| disk.blocks.push(block)))
+        blocks
+            .iter()
+            .for_each(|committed| self.charge_execution(&committed.executed.block));
+        blocks
+            .into_iter()
+            .try_for_each(|block| self.write(|disk| disk.blocks.push(block)))
     }
 
     fn journal(&mut self, promises: &Promises) -> Result<(), Fatal> {
         self.work.syncs += 1;
-        promises.blocks.iter().for_each(|block| self.charge_execution(block));
+        promises
+            .blocks
+            .iter()
+            .for_each(|block| self.charge_execution(block));
         self.write(|disk| disk.journal = Some(promises.clone()))
     }
 

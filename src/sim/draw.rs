@@ -28,7 +28,10 @@ fn conduct(random: &mut Random) -> Conduct {
     match random.random_range(0..10) {
         0 | 1 => Conduct::Mutates,
         2 => Conduct::SharesKey,
-        3 => Conduct::Misbehaves(one_of(random, &[Misbehaviour::Equivocate, Misbehaviour::LieViewChange])),
+        3 => Conduct::Misbehaves(one_of(
+            random,
+            &[Misbehaviour::Equivocate, Misbehaviour::LieViewChange],
+        )),
         _ => match one_of(random, Misbehaviour::ALL) {
             // It has no part in the protocol.
             Misbehaviour::LieRpc => conduct(random),
@@ -39,7 +42,10 @@ fn conduct(random: &mut Random) -> Conduct {
 
 pub(super) fn weather(random: &mut Random) -> Weather {
     Weather {
-        delay_ms: one_of(random, &[(1, 1), (1, 3), (1, 10), (5, 8), (20, 25), (10, 120)]),
+        delay_ms: one_of(
+            random,
+            &[(1, 1), (1, 3), (1, 10), (5, 8), (20, 25), (10, 120)],
+        ),
         loss: one_of(random, &[0, 0, 0, 2, 10, 30]),
         duplicate: one_of(random, &[0, 0, 10]),
         late: one_of(random, &[0, 0, 2, 10]),
@@ -49,7 +55,10 @@ pub(super) fn weather(random: &mut Random) -> Weather {
 /// Mostly fast, and at times very slow in one respect or several.
 fn speed(random: &mut Random) -> Speed {
     Speed {
-        uplink_bytes_per_s: one_of(random, &[None, None, Some(1_250_000), Some(125_000), Some(32_000)]),
+        uplink_bytes_per_s: one_of(
+            random,
+            &[None, None, Some(1_250_000), Some(125_000), Some(32_000)],
+        ),
         sync_ms: if random.random_ratio(1, 12) {
             one_of(random, &[300, 1_200, 1_200, 5_000])
         } else {
@@ -74,10 +83,12 @@ fn speeds(world: &mut World, random: &mut Random) {
 
 fn faulty(validators: usize, options: &Options, random: &mut Random) -> Vec<(Id, Conduct)> {
     let most = (validators - 1) / 3;
-    let count = options.byzantine.unwrap_or_else(|| match options.misbehave {
-        Some(_) => most,
-        None => one_of(random, &[0, most.min(1), most, most]),
-    });
+    let count = options
+        .byzantine
+        .unwrap_or_else(|| match options.misbehave {
+            Some(_) => most,
+            None => one_of(random, &[0, most.min(1), most, most]),
+        });
     let mut seats: Vec<Id> = (0..validators).collect();
     // A traitor can do most as primary, so in half the runs they hold the first seats.
     if random.random() {
@@ -85,9 +96,15 @@ fn faulty(validators: usize, options: &Options, random: &mut Random) -> Vec<(Id,
     } else {
         seats.shuffle(random);
     }
-    let shared =
-        options.misbehave.map(Conduct::Misbehaves).or(random.random::<bool>().then(|| conduct(random)));
-    seats.into_iter().take(count).map(|id| (id, shared.unwrap_or_else(|| conduct(random)))).collect()
+    let shared = options
+        .misbehave
+        .map(Conduct::Misbehaves)
+        .or(random.random::<bool>().then(|| conduct(random)));
+    seats
+        .into_iter()
+        .take(count)
+        .map(|id| (id, shared.unwrap_or_else(|| conduct(random))))
+        .collect()
 }
 
 /// Up to three changes of validators, and the fewest validators that there will be.
@@ -102,7 +119,9 @@ fn membership(world: &mut World, random: &mut Random) -> (Vec<Change>, usize) {
         agenda.push(match random.random_range(0..5) {
             0 | 1 if seats > 4 && seats - 1 > 3 * faulty => {
                 seats -= 1;
-                Change::RemoveValidator { name: cast::name(seat) }
+                Change::RemoveValidator {
+                    name: cast::name(seat),
+                }
             }
             2 => world.successor(seat).1,
             _ if seats >= MAX_VALIDATORS => world.successor(seat).1,
@@ -120,18 +139,31 @@ fn other_business(world: &mut World, random: &mut Random) -> Vec<Change> {
     let account = cast::address(cast::user(cast::ALICE));
     match random.random_range(0..24) {
         0 => vec![Change::Freeze { account }, Change::Unfreeze { account }],
-        1 => vec![Change::RegisterAsset { code: cast::asset("GOLD"), decimals: 3, issuer: account }],
-        2 => vec![Change::SetParams { values: vec![("view_timeout_ms".into(), 700)] }],
+        1 => vec![Change::RegisterAsset {
+            code: cast::asset("GOLD"),
+            decimals: 3,
+            issuer: account,
+        }],
+        2 => vec![Change::SetParams {
+            values: vec![("view_timeout_ms".into(), 700)],
+        }],
         3 | 4 => vec![world.observer().1],
         _ => Vec::new(),
     }
 }
 
-pub(super) fn draw(seed: u64, options: &Options, keeps_timeline: bool, random: &mut Random) -> Draw {
+pub(super) fn draw(
+    seed: u64,
+    options: &Options,
+    keeps_timeline: bool,
+    random: &mut Random,
+) -> Draw {
     // Small networks are cheap, and the fewer the validators the more each fault matters.
     let sizes = [4, 4, 4, 4, 4, 4, 4, 5, 5, 5, 6, 6, 7, 7, 7, 8, 9, 10];
     let least = 3 * options.byzantine.unwrap_or(0) + 1;
-    let validators = options.validators.unwrap_or_else(|| one_of(random, &sizes).max(least));
+    let validators = options
+        .validators
+        .unwrap_or_else(|| one_of(random, &sizes).max(least));
     let params = Params {
         max_view_timeout_ms: one_of(random, &[2_000, 4_000]),
         term_ms: one_of(random, &[1_000, 3_000, 30_000]),
@@ -141,17 +173,36 @@ pub(super) fn draw(seed: u64, options: &Options, keeps_timeline: bool, random: &
     };
     let pool_bytes = one_of(random, &[12 << 10, 1 << 20, 1 << 20]) * validators.div_ceil(4);
     let faulty = faulty(validators, options, random);
-    let mut world = World::new(Setting { seed, validators, faulty, params, pool_bytes, keeps_timeline });
+    let mut world = World::new(Setting {
+        seed,
+        validators,
+        faulty,
+        params,
+        pool_bytes,
+        keeps_timeline,
+    });
     world.net.weather = weather(random);
-    world.log(None, format_args!("{validators} validators; {:?}", { world.net.weather }));
+    world.log(
+        None,
+        format_args!("{validators} validators; {:?}", { world.net.weather }),
+    );
 
     // By the seed itself, so that any range of seeds has its share.
-    let (mut agenda, fewest) =
-        if seed.is_multiple_of(4) { membership(&mut world, random) } else { (Vec::new(), validators) };
+    let (mut agenda, fewest) = if seed.is_multiple_of(4) {
+        membership(&mut world, random)
+    } else {
+        (Vec::new(), validators)
+    };
     agenda.extend(other_business(&mut world, random));
     if random.random_ratio(1, 6) {
         world.net.first_dialect = random.random();
-        world.log(None, format_args!("{} speak the first dialect", world.names(world.net.first_dialect)));
+        world.log(
+            None,
+            format_args!(
+                "{} speak the first dialect",
+                world.names(world.net.first_dialect)
+            ),
+        );
     }
     world.ids().for_each(|id| world.start(id));
     for (id, conduct) in world.setting.faulty.clone() {
@@ -162,7 +213,14 @@ pub(super) fn draw(seed: u64, options: &Options, keeps_timeline: bool, random: &
     }
     speeds(&mut world, random);
     if random.random() {
-        world.nodes.iter_mut().for_each(|node| node.skew_ms = random.random_range(-3_000..=3_000));
+        world
+            .nodes
+            .iter_mut()
+            .for_each(|node| node.skew_ms = random.random_range(-3_000..=3_000));
     }
-    Draw { spare: (fewest / 3).saturating_sub(world.setting.faulty.len()), world, agenda }
+    Draw {
+        spare: (fewest / 3).saturating_sub(world.setting.faulty.len()),
+        world,
+        agenda,
+    }
 }

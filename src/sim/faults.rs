@@ -42,7 +42,10 @@ impl World {
 
     /// Starts a second node with this one's key.
     pub fn add_twin(&mut self, id: Id) -> Id {
-        let (name, key) = (format!("{}'", self.nodes[id].name), self.nodes[id].key.clone());
+        let (name, key) = (
+            format!("{}'", self.nodes[id].name),
+            self.nodes[id].key.clone(),
+        );
         let twin = self.add_node(name, &key, Conduct::SharesKey);
         self.start(twin);
         twin
@@ -57,10 +60,16 @@ impl World {
         self.relink();
         self.log(id, format_args!("starts"));
         let disk = &self.nodes[id].disk;
-        if let Some(promises) = disk.journal.as_ref().filter(|promises| promises.height > disk.height()) {
-            self.marks.note(promises.prepare.map(|_| Mark::RestartWithVote));
+        if let Some(promises) = disk
+            .journal
+            .as_ref()
+            .filter(|promises| promises.height > disk.height())
+        {
+            self.marks
+                .note(promises.prepare.map(|_| Mark::RestartWithVote));
             let is_changing = promises.view > View(0) && promises.prepare.is_none();
-            self.marks.note(is_changing.then_some(Mark::RestartInViewChange));
+            self.marks
+                .note(is_changing.then_some(Mark::RestartInViewChange));
         }
         self.boot(id);
     }
@@ -70,22 +79,39 @@ impl World {
         let setup = Setup {
             key: node.key.clone(),
             verifier: self.verifier.clone(),
-            head: node.disk.blocks.last().map_or(&self.books.heads[0], |last| &last.executed.head).clone(),
+            head: node
+                .disk
+                .blocks
+                .last()
+                .map_or(&self.books.heads[0], |last| &last.executed.head)
+                .clone(),
             promises: node.disk.journal.clone(),
             evidence: node.disk.evidence.clone(),
-            seed: Hash::tagged("quorate/start", &(self.setting.seed, id as u64, self.now_ms)),
+            seed: Hash::tagged(
+                "quorate/start",
+                &(self.setting.seed, id as u64, self.now_ms),
+            ),
             pool_bytes: self.setting.pool_bytes,
             vote_without_journal: node.vote_without_journal,
         };
-        let (key, seed, victim) =
-            (&node.key, self.setting.seed, Some(cast::address(cast::user(cast::ALICE))));
+        let (key, seed, victim) = (
+            &node.key,
+            self.setting.seed,
+            Some(cast::address(cast::user(cast::ALICE))),
+        );
         let faulty = self.setting.faulty.iter().filter(|(other, _)| *other != id);
-        let accomplices = faulty.map(|(other, _)| self.nodes[*other].key.clone()).collect();
+        let accomplices = faulty
+            .map(|(other, _)| self.nodes[*other].key.clone())
+            .collect();
         let (adversary, mutator) = match node.conduct {
-            Conduct::Misbehaves(kind) => {
-                (Some(Adversary::new(kind, key.clone(), accomplices, seed, victim)), None)
-            }
-            Conduct::Mutates => (None, Some(Mutator::new(key.clone(), accomplices, seed ^ self.now_ms))),
+            Conduct::Misbehaves(kind) => (
+                Some(Adversary::new(kind, key.clone(), accomplices, seed, victim)),
+                None,
+            ),
+            Conduct::Mutates => (
+                None,
+                Some(Mutator::new(key.clone(), accomplices, seed ^ self.now_ms)),
+            ),
             Conduct::Honest | Conduct::SharesKey => (None, None),
         };
         let (replica, inbox) = (Replica::new(setup, now), Vec::new());
@@ -114,7 +140,9 @@ impl World {
             self.log(id, format_args!("crashes"));
             self.net.linked[id] = 0;
             self.net.uplinks[id].retain(|_| false);
-            self.relink_ms = self.relink_ms.min(self.now_ms + self.net.weather.delay_ms.1 + 1);
+            self.relink_ms = self
+                .relink_ms
+                .min(self.now_ms + self.net.weather.delay_ms.1 + 1);
         }
     }
 
@@ -122,8 +150,15 @@ impl World {
     /// backup or, at 0, an empty disk.
     pub fn wipe(&mut self, id: Id, height: Height) {
         self.crash(id);
-        self.log(id, format_args!("loses its journal, and all blocks above {height}"));
-        self.marks.note([if height == Height(0) { Mark::Wiped } else { Mark::Restored }]);
+        self.log(
+            id,
+            format_args!("loses its journal, and all blocks above {height}"),
+        );
+        self.marks.note([if height == Height(0) {
+            Mark::Wiped
+        } else {
+            Mark::Restored
+        }]);
         self.oaths.on_journal_lost(id);
         let disk = &mut self.nodes[id].disk;
         disk.blocks.truncate(height.0 as usize);
@@ -131,13 +166,24 @@ impl World {
     }
 
     pub fn names(&self, set: Nodes) -> String {
-        let names: Vec<_> = self.ids().filter(|&id| has(set, id)).map(|id| &*self.nodes[id].name).collect();
+        let names: Vec<_> = self
+            .ids()
+            .filter(|&id| has(set, id))
+            .map(|id| &*self.nodes[id].name)
+            .collect();
         format!("{{{}}}", names.join(" "))
     }
 
     /// Closes every link between the two sets.
     pub fn sever(&mut self, these: Nodes, those: Nodes) {
-        self.log(None, format_args!("links close between {} and {}", self.names(these), self.names(those)));
+        self.log(
+            None,
+            format_args!(
+                "links close between {} and {}",
+                self.names(these),
+                self.names(those)
+            ),
+        );
         for id in self.ids() {
             self.net.severed[id] |= across(id, these, those);
         }
@@ -146,8 +192,17 @@ impl World {
 
     /// Loses packets one way, with no link closing.
     pub fn cut(&mut self, from: Nodes, to: Nodes) {
-        self.log(None, format_args!("packets vanish from {} to {}", self.names(from), self.names(to)));
-        self.ids().filter(|&id| has(from, id)).for_each(|id| self.net.cut[id] |= to);
+        self.log(
+            None,
+            format_args!(
+                "packets vanish from {} to {}",
+                self.names(from),
+                self.names(to)
+            ),
+        );
+        self.ids()
+            .filter(|&id| has(from, id))
+            .for_each(|id| self.net.cut[id] |= to);
     }
 
     /// The connections between the two sets carry nothing more, as when a firewall forgets them. Only new
@@ -155,7 +210,11 @@ impl World {
     pub fn silence(&mut self, these: Nodes, those: Nodes) {
         self.log(
             None,
-            format_args!("connections go silent between {} and {}", self.names(these), self.names(those)),
+            format_args!(
+                "connections go silent between {} and {}",
+                self.names(these),
+                self.names(those)
+            ),
         );
         self.marks.note([Mark::SilentConnection]);
         for id in self.ids() {
@@ -168,13 +227,16 @@ impl World {
         self.log(None, format_args!("the silent connections are given up"));
         self.relink();
         self.net.silent.fill(0);
-        (self.give_up_ms, self.relink_ms) = (u64::MAX, self.now_ms + 4 * self.net.weather.delay_ms.1);
+        (self.give_up_ms, self.relink_ms) =
+            (u64::MAX, self.now_ms + 4 * self.net.weather.delay_ms.1);
     }
 
     /// For the next `ms`, loses the packets that `is_lost` picks.
     pub fn lose(&mut self, ms: u64, mut is_lost: impl FnMut(&Label) -> bool + 'static) {
         let rule = move |label: &Label| (!is_lost(label)).then_some(0);
-        self.net.rules.push((self.now_ms.saturating_add(ms), Box::new(rule)));
+        self.net
+            .rules
+            .push((self.now_ms.saturating_add(ms), Box::new(rule)));
     }
 
     pub fn mend_links(&mut self) {
@@ -193,14 +255,20 @@ impl World {
 
     /// Brings whom a node admits up to date with its chain.
     pub fn admit_peers(&mut self, id: Id) {
-        let Some(replica) = self.replica(id) else { return };
-        let is_founder = self.books.heads[0].validators.contains(&self.nodes[id].public);
+        let Some(replica) = self.replica(id) else {
+            return;
+        };
+        let is_founder = self.books.heads[0]
+            .validators
+            .contains(&self.nodes[id].public);
         let peers = admitted(replica.head());
         let is_admitted =
             |&other: &Id| !is_founder || peers.iter().any(|p| p.key == self.nodes[other].public);
         let admits = nodes(self.ids().filter(is_admitted));
         if std::mem::replace(&mut self.nodes[id].admits, admits) != admits {
-            self.relink_ms = self.relink_ms.min(self.now_ms + self.net.weather.delay_ms.1 + 1);
+            self.relink_ms = self
+                .relink_ms
+                .min(self.now_ms + self.net.weather.delay_ms.1 + 1);
         }
     }
 
@@ -212,17 +280,32 @@ impl World {
             let can_link = |&other: &Id| {
                 let peer = &self.nodes[other];
                 let are_running = node.process.is_some() && peer.process.is_some();
-                are_running && peer.public != node.public && has(node.admits, other) && has(peer.admits, id)
+                are_running
+                    && peer.public != node.public
+                    && has(node.admits, other)
+                    && has(peer.admits, id)
             };
-            let given_up = if self.give_up_ms <= self.now_ms { self.net.silent[id] } else { 0 };
+            let given_up = if self.give_up_ms <= self.now_ms {
+                self.net.silent[id]
+            } else {
+                0
+            };
             let linked = nodes(self.ids().filter(can_link)) & !self.net.severed[id] & !given_up;
             let changed = linked ^ std::mem::replace(&mut self.net.linked[id], linked);
             self.net.uplinks[id].retain(|other| !has(changed, other));
             for other in self.ids().filter(|&other| has(changed, other)) {
                 // A link to either twin is a link to their key.
                 let peer = self.nodes[other].public;
-                let up = self.ids().any(|any| has(linked, any) && self.nodes[any].public == peer);
-                self.give(id, Input::Link { peer, dialect: up.then(|| self.net.dialect(id, other)) });
+                let up = self
+                    .ids()
+                    .any(|any| has(linked, any) && self.nodes[any].public == peer);
+                self.give(
+                    id,
+                    Input::Link {
+                        peer,
+                        dialect: up.then(|| self.net.dialect(id, other)),
+                    },
+                );
             }
         }
     }

@@ -17,7 +17,8 @@ use crate::{
     replica::{Message, PeerStatus},
 };
 
-static GENESIS: LazyLock<Genesis> = LazyLock::new(|| cast::genesis("simulation", 4, Params::default()));
+static GENESIS: LazyLock<Genesis> =
+    LazyLock::new(|| cast::genesis("simulation", 4, Params::default()));
 
 /// As if its signatures were good, which no fuzzer could make them.
 pub(crate) fn execute(transaction: &Transaction) {
@@ -29,13 +30,25 @@ pub(crate) fn execute(transaction: &Transaction) {
 /// The primary of a new network says this to a backup, which has just asked it for blocks.
 pub(crate) fn hear(message: Message) {
     let faulty = vec![(0, Conduct::SharesKey)];
-    let mut world = World::new(Setting { faulty, keeps_timeline: false, ..Setting::honest(4) });
+    let mut world = World::new(Setting {
+        faulty,
+        keeps_timeline: false,
+        ..Setting::honest(4)
+    });
     world.lose(u64::MAX, |label| label.from == 0);
-    let ahead = Message::Status(PeerStatus { height: Height(9), ..PeerStatus::default() });
+    let ahead = Message::Status(PeerStatus {
+        height: Height(9),
+        ..PeerStatus::default()
+    });
     for (at_ms, message) in [(1, ahead), (2, message)] {
-        world
-            .net
-            .place(at_ms, Packet { from: 0, to: 1, payload: Rc::new(Payload::Message(Box::new(message))) });
+        world.net.place(
+            at_ms,
+            Packet {
+                from: 0,
+                to: 1,
+                payload: Rc::new(Payload::Message(Box::new(message))),
+            },
+        );
     }
     world.run_for(10);
     assert_eq!(world.violation, None);
@@ -46,8 +59,12 @@ pub(crate) fn hear(message: Message) {
 pub(crate) fn samples() -> (Vec<Transaction>, Vec<Message>, Promises) {
     let (mut world, mut load) = (World::new(Setting::honest(4)), Load::default());
     let (mut random, mut messages) = (Random::seed_from_u64(0), Vec::new());
-    let transactions: Vec<_> = (0..40).map(|_| load.any(world.head(), cast::START_MS, &mut random)).collect();
-    world.lose(u64::MAX, |l| (l.kind, l.height, l.view) == (Kind::Commit, Height(1), View(0)));
+    let transactions: Vec<_> = (0..40)
+        .map(|_| load.any(world.head(), cast::START_MS, &mut random))
+        .collect();
+    world.lose(u64::MAX, |l| {
+        (l.kind, l.height, l.view) == (Kind::Commit, Height(1), View(0))
+    });
     world.wipe(3, Height(0));
     world.start(3);
     world.submit(1, &transactions[..2]);
@@ -60,5 +77,9 @@ pub(crate) fn samples() -> (Vec<Transaction>, Vec<Message>, Promises) {
             world.net.place(at_ms, packet);
         }
     }
-    (transactions, messages, world.nodes[0].disk.journal.clone().unwrap())
+    (
+        transactions,
+        messages,
+        world.nodes[0].disk.journal.clone().unwrap(),
+    )
 }

@@ -19,11 +19,14 @@ use crate::{
 
 impl World {
     fn is_honest_key(&self, key: &PublicKey) -> bool {
-        self.nodes.iter().all(|node| node.public != *key || node.conduct == Conduct::Honest)
+        self.nodes
+            .iter()
+            .all(|node| node.public != *key || node.conduct == Conduct::Honest)
     }
 
     fn name_of(&self, key: &PublicKey) -> String {
-        self.id_of(key).map_or_else(|| key.to_string(), |id| self.nodes[id].name.clone())
+        self.id_of(key)
+            .map_or_else(|| key.to_string(), |id| self.nodes[id].name.clone())
     }
 
     /// A node has stored the blocks from `first` on.
@@ -34,13 +37,17 @@ impl World {
         self.sightings.push((id, Kind::Block));
         for height in first.0..=self.nodes[id].disk.height().0 {
             let stored = &self.nodes[id].disk.blocks[height as usize - 1];
-            let result = self.books.on_commit(Height(height), stored, &self.verifier, &mut self.marks);
+            let result =
+                self.books
+                    .on_commit(Height(height), stored, &self.verifier, &mut self.marks);
             let (block, view) = (stored.executed.block.clone(), stored.certificate.view);
             self.trace.update(stored.executed.head.hash.0.0);
             let count = block.transactions.len();
             self.log(
                 id,
-                format_args!("commits {block:?}, decided in view {view}, with {count} transaction(s)"),
+                format_args!(
+                    "commits {block:?}, decided in view {view}, with {count} transaction(s)"
+                ),
             );
             if let Err(what) = result {
                 return self.violate(id, what);
@@ -52,23 +59,41 @@ impl World {
         if !self.is_honest(id) {
             return;
         }
-        released.reports.iter().for_each(|report| self.inspect_report(id, report));
-        if let Err(what) = self.inspect_messages(id, &released.outgoing).and(self.inspect_replica(id)) {
+        released
+            .reports
+            .iter()
+            .for_each(|report| self.inspect_report(id, report));
+        if let Err(what) = self
+            .inspect_messages(id, &released.outgoing)
+            .and(self.inspect_replica(id))
+        {
             self.violate(id, what);
         }
     }
 
     fn inspect_replica(&mut self, id: Id) -> Result<(), String> {
-        let Some(replica) = self.replica(id) else { return Ok(()) };
+        let Some(replica) = self.replica(id) else {
+            return Ok(());
+        };
         let head = replica.head();
         let is_stored = head.height() == self.nodes[id].disk.height();
-        if !is_stored || self.books.at(head.height()).is_none_or(|first| first.hash != head.hash) {
-            return Err(format!("stands on a block {} that is not the one on its disk", head.height()));
+        if !is_stored
+            || self
+                .books
+                .at(head.height())
+                .is_none_or(|first| first.hash != head.hash)
+        {
+            return Err(format!(
+                "stands on a block {} that is not the one on its disk",
+                head.height()
+            ));
         }
         let (pool, early) = (replica.pool_bytes(), replica.early_bytes());
         for (queue, (bytes, bound)) in [("pool", pool), ("queue of early messages", early)] {
             if bytes > bound {
-                return Err(format!("holds {bytes} bytes in its {queue}, where the bound is {bound}"));
+                return Err(format!(
+                    "holds {bytes} bytes in its {queue}, where the bound is {bound}"
+                ));
             }
         }
         // It reads what peers claim, which may be any number. Now and then is enough to find a panic.
@@ -82,8 +107,11 @@ impl World {
     fn inspect_messages(&mut self, id: Id, outgoing: &[Outgoing]) -> Result<(), String> {
         let mut oaths = Vec::new();
         for outgoing in outgoing {
-            self.marks.note(matches!(outgoing, Outgoing::Withdraw(_)).then_some(Mark::Withdrawn));
-            let Outgoing::Message { message, .. } = outgoing else { continue };
+            self.marks
+                .note(matches!(outgoing, Outgoing::Withdraw(_)).then_some(Mark::Withdrawn));
+            let Outgoing::Message { message, .. } = outgoing else {
+                continue;
+            };
             self.marks.note(Mark::of_message(message));
             match message {
                 Message::Consensus(message) => oaths.push(Oath::of(message)),
@@ -96,8 +124,12 @@ impl World {
         if oaths.is_empty() {
             return Ok(());
         }
-        for oath @ Oath { height, view, kind, subject } in
-            self.oaths.on_step(id, oaths, &self.nodes[id].disk)?
+        for oath @ Oath {
+            height,
+            view,
+            kind,
+            subject,
+        } in self.oaths.on_step(id, oaths, &self.nodes[id].disk)?
         {
             self.sightings.push((id, kind));
             let at = format_args!("signs {kind:?} at height {height} in view {view}");
@@ -106,14 +138,26 @@ impl World {
                 Some((_, block)) if kind != Kind::ViewChange => {
                     self.log(id, format_args!("{at} for {block:.8}"))
                 }
-                Some((since, block)) => {
-                    self.log(id, format_args!("{at}, claiming {block:.8} of view {since}"))
-                }
+                Some((since, block)) => self.log(
+                    id,
+                    format_args!("{at}, claiming {block:.8} of view {since}"),
+                ),
             }
-            let Some(parent) = self.books.at(height.previous()) else { continue };
-            let faulty = parent.validators.keys().filter(|key| !self.is_honest_key(key)).count();
+            let Some(parent) = self.books.at(height.previous()) else {
+                continue;
+            };
+            let faulty = parent
+                .validators
+                .keys()
+                .filter(|key| !self.is_honest_key(key))
+                .count();
             if 3 * faulty < parent.validators.len() {
-                self.oaths.check_quorums(id, oath, (parent.validators.len(), faulty), &mut self.marks)?;
+                self.oaths.check_quorums(
+                    id,
+                    oath,
+                    (parent.validators.len(), faulty),
+                    &mut self.marks,
+                )?;
             }
         }
         Ok(())
@@ -122,22 +166,35 @@ impl World {
     fn inspect_report(&mut self, id: Id, report: &Report) {
         match report {
             Report::Submitted { ticket, verdicts } => {
-                self.marks.note(verdicts.contains(&Err(Reason::PoolFull)).then_some(Mark::PoolFull));
+                self.marks.note(
+                    verdicts
+                        .contains(&Err(Reason::PoolFull))
+                        .then_some(Mark::PoolFull),
+                );
                 self.verdicts.insert(*ticket, verdicts.clone());
             }
             Report::Refused { from, refusal } => {
                 self.marks.note(Mark::of_refusal(refusal));
                 let may_be_honest = matches!(refusal, Refusal::Untimely(_) | Refusal::OverBudget);
                 if self.setting.keeps_timeline {
-                    self.log(id, format_args!("refuses a message from {}: {refusal}", self.name_of(from)));
+                    self.log(
+                        id,
+                        format_args!("refuses a message from {}: {refusal}", self.name_of(from)),
+                    );
                 }
                 if self.is_honest_key(from) && !may_be_honest {
-                    self.violate(id, format!("refuses the honest {}: {refusal}", self.name_of(from)));
+                    self.violate(
+                        id,
+                        format!("refuses the honest {}: {refusal}", self.name_of(from)),
+                    );
                 }
             }
             Report::Evidence(evidence) => {
                 self.marks.note([Mark::Evidence]);
-                self.log(id, format_args!("holds evidence against {}", evidence.validator));
+                self.log(
+                    id,
+                    format_args!("holds evidence against {}", evidence.validator),
+                );
                 if self.is_honest_key(&evidence.first.key) {
                     self.violate(
                         id,
@@ -147,7 +204,11 @@ impl World {
             }
             Report::Recovered { votes_from } => {
                 let is_again = self.oaths.on_recovered(id);
-                self.marks.note([if is_again { Mark::AskedAgain } else { Mark::Recovered }]);
+                self.marks.note([if is_again {
+                    Mark::AskedAgain
+                } else {
+                    Mark::Recovered
+                }]);
                 self.log(id, format_args!("will vote from height {votes_from}"));
             }
             Report::EnteredView { .. } | Report::UpgradeNeeded { .. } => {}

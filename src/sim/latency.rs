@@ -34,20 +34,33 @@ pub(crate) struct Latency {
 
 /// Sends one payment at a time, to each validator in turn.
 pub(crate) fn latency(validators: usize) -> Result<Latency, String> {
-    let mut world = World::new(Setting { keeps_timeline: false, ..Setting::honest(validators) });
-    world.net.weather = Weather { delay_ms: (1, 1), ..Weather::CALM };
+    let mut world = World::new(Setting {
+        keeps_timeline: false,
+        ..Setting::honest(validators)
+    });
+    world.net.weather = Weather {
+        delay_ms: (1, 1),
+        ..Weather::CALM
+    };
     let between = |label: &Label| Some(DELAY_MS[label.from % 5][label.to % 5] - 1);
     world.net.rules.push((u64::MAX, Box::new(between)));
     let (mut load, mut times) = (Load::default(), Vec::new());
     for via in (0..validators).cycle().take(PAYMENTS) {
-        let (payment, height) = (load.payment(world.head(), cast::ALICE), world.head().height());
+        let (payment, height) = (
+            load.payment(world.head(), cast::ALICE),
+            world.head().height(),
+        );
         let sent_ms = world.now_ms;
         world.submit(via, &[payment]);
         let has_committed = |world: &World, id: usize| world.nodes[id].disk.height() > height;
         world.run_until(60_000, |world| has_committed(world, via));
         times.push(world.now_ms - sent_ms);
-        if !world.run_until(60_000, |world| world.ids().all(|id| has_committed(world, id))) {
-            return Err(world.violation.unwrap_or_else(|| "a payment did not commit in a minute".into()));
+        if !world.run_until(60_000, |world| {
+            world.ids().all(|id| has_committed(world, id))
+        }) {
+            return Err(world
+                .violation
+                .unwrap_or_else(|| "a payment did not commit in a minute".into()));
         }
     }
     times.sort_unstable();

@@ -103,8 +103,12 @@ impl Mark {
 
     pub fn of_message(message: &Message) -> Option<Self> {
         match message {
-            Message::Consensus(Proposal(proposal, _)) | Message::Outline(Outline { proposal, .. })
-                if proposal.justification.as_ref().is_some_and(|why| why.prepared.is_some()) =>
+            Message::Consensus(Proposal(proposal, _))
+            | Message::Outline(Outline { proposal, .. })
+                if proposal
+                    .justification
+                    .as_ref()
+                    .is_some_and(|why| why.prepared.is_some()) =>
             {
                 Some(Self::CarriedOver)
             }
@@ -131,7 +135,9 @@ impl Default for Marks {
 
 impl Marks {
     pub(super) fn note(&mut self, marks: impl IntoIterator<Item = Mark>) {
-        marks.into_iter().for_each(|mark| self.0[mark as usize] += 1);
+        marks
+            .into_iter()
+            .for_each(|mark| self.0[mark as usize] += 1);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&'static str, u64)> {
@@ -149,6 +155,9 @@ impl Index<Mark> for Marks {
 
 impl AddAssign<&Self> for Marks {
     fn add_assign(&mut self, run: &Self) {
-        self.0.iter_mut().zip(run.0).for_each(|(runs, count)| *runs += u64::from(count > 0));
+        self.0
+            .iter_mut()
+            .zip(run.0)
+            .for_each(|(runs, count)| *runs += u64::from(count > 0));
     }
 }

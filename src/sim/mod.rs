@@ -82,7 +82,10 @@ pub(crate) fn run(seed: u64, options: &Options, keeps_timeline: bool) -> Run {
         }
     }) {
         Ok(run) => run,
-        Err(_) => Run { violation: Some("a panic, whose message is above".into()), ..Run::default() },
+        Err(_) => Run {
+            violation: Some("a panic, whose message is above".into()),
+            ..Run::default()
+        },
     }
 }
 
@@ -119,7 +122,12 @@ impl Summary {
 }
 
 /// Uses all cores, and calls `progress` after each run. The result does not depend on their number.
-pub(crate) fn run_many(first_seed: u64, runs: u64, options: &Options, mut progress: impl FnMut()) -> Summary {
+pub(crate) fn run_many(
+    first_seed: u64,
+    runs: u64,
+    options: &Options,
+    mut progress: impl FnMut(),
+) -> Summary {
     let (next, has_failed) = (AtomicU64::new(0), AtomicBool::new(false));
     let (results, finished) = mpsc::channel();
     thread::scope(|scope| {

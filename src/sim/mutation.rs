@@ -39,18 +39,30 @@ impl Mutator {
             if let Outgoing::Message { message, .. } = &mut real {
                 self.mutate_outline(message, replica);
             }
-            if let Outgoing::Message { to, gossip, message: Message::Consensus(message) } = &mut real {
+            if let Outgoing::Message {
+                to,
+                gossip,
+                message: Message::Consensus(message),
+            } = &mut real
+            {
                 let is_repeat = self.said.iter().rev().take(4).any(|said| said == message);
                 self.said.extend((!is_repeat).then(|| message.clone()));
                 if self.random.random_ratio(1, if is_repeat { 8 } else { 2 }) {
-                    let some: Vec<_> =
-                        to.iter().copied().filter(|_| self.random.random_ratio(2, 3)).collect();
+                    let some: Vec<_> = to
+                        .iter()
+                        .copied()
+                        .filter(|_| self.random.random_ratio(2, 3))
+                        .collect();
                     if self.random.random() {
                         to.retain(|key| !some.contains(key));
                         *gossip = false;
                     }
                     let message = self.mutate(message.clone(), replica);
-                    both.push(Outgoing::Message { to: some, gossip: false, message });
+                    both.push(Outgoing::Message {
+                        to: some,
+                        gossip: false,
+                        message,
+                    });
                 }
             }
             both.insert(self.random.random_range(0..=both.len()), real);
@@ -60,12 +72,20 @@ impl Mutator {
 
     /// At times changes its parts, and at times makes it a whole proposal, which may then be changed as such.
     fn mutate_outline(&mut self, message: &mut Message, replica: &Replica) {
-        let Message::Outline(Outline { parts, proposal, .. }) = message else { return };
+        let Message::Outline(Outline {
+            parts, proposal, ..
+        }) = message
+        else {
+            return;
+        };
         match self.random.random_range(0..8) {
             0 => parts.reverse(),
             1 => drop(parts.pop()),
             2 => parts.extend(parts.first().cloned()),
-            3 => parts.push(Part::Named(ShortName::new(&proposal.vote.block, b"no transaction"))),
+            3 => parts.push(Part::Named(ShortName::new(
+                &proposal.vote.block,
+                b"no transaction",
+            ))),
             4 | 5 => drop(make_whole(message, replica)),
             _ => {}
         }
@@ -81,18 +101,31 @@ impl Mutator {
             Consensus::Vote(mut vote) => {
                 match self.random.random_range(0..5) {
                     0 => {
-                        vote.phase = if vote.phase == Phase::Commit { Phase::Prepare } else { Phase::Commit }
+                        vote.phase = if vote.phase == Phase::Commit {
+                            Phase::Prepare
+                        } else {
+                            Phase::Commit
+                        }
                     }
                     1 => vote.block = self.other_block(vote.block),
                     2 => vote.signature.0[1][0] ^= 1,
-                    3 => vote.key = *self.forger.honest(head, vote.view).first().unwrap_or(&vote.key),
+                    3 => {
+                        vote.key = *self
+                            .forger
+                            .honest(head, vote.view)
+                            .first()
+                            .unwrap_or(&vote.key)
+                    }
                     _ => (vote.height, vote.view) = self.near((vote.height, vote.view)),
                 }
-                let signed = self.forger.vote(head, vote.phase, (vote.height, vote.view), vote.block);
+                let signed =
+                    self.forger
+                        .vote(head, vote.phase, (vote.height, vote.view), vote.block);
                 Consensus::Vote(if self.random.random() { signed } else { vote })
             }
             Consensus::ViewChange(change) => {
-                let (mut slot, mut prepared) = ((change.signed.height, change.signed.view), change.prepared);
+                let (mut slot, mut prepared) =
+                    ((change.signed.height, change.signed.view), change.prepared);
                 match self.random.random_range(0..2) {
                     0 => slot = self.near(slot),
                     _ => self.mutate_claim(&mut prepared),
@@ -100,8 +133,10 @@ impl Mutator {
                 Consensus::ViewChange(self.forger.view_change(head, slot, prepared))
             }
             Consensus::Proposal(proposal, mut block) => {
-                let (mut slot, mut why) =
-                    ((proposal.vote.height, proposal.vote.view), proposal.justification);
+                let (mut slot, mut why) = (
+                    (proposal.vote.height, proposal.vote.view),
+                    proposal.justification,
+                );
                 match (self.random.random_range(0..7), &mut why) {
                     (0, _) => slot = self.near(slot),
                     (1, _) => self.mutate_block(Arc::make_mut(&mut block), replica),
@@ -116,7 +151,10 @@ impl Mutator {
 
     fn near(&mut self, (Height(height), View(view)): (Height, View)) -> (Height, View) {
         let (up, on) = [(1, 0), (-1, 0), (0, 1), (0, -1), (0, 4)][self.random.random_range(0..5)];
-        (Height(height.saturating_add_signed(up)), View(view.saturating_add_signed(on)))
+        (
+            Height(height.saturating_add_signed(up)),
+            View(view.saturating_add_signed(on)),
+        )
     }
 
     fn other_block(&mut self, block: BlockHash) -> BlockHash {
@@ -145,8 +183,14 @@ impl Mutator {
     }
 
     fn mutate_block(&mut self, block: &mut Block, replica: &Replica) {
-        match (self.random.random_range(0..3), replica.head().validators.validators.choose(&mut self.random))
-        {
+        match (
+            self.random.random_range(0..3),
+            replica
+                .head()
+                .validators
+                .validators
+                .choose(&mut self.random),
+        ) {
             (0, Some(other)) => block.header.proposer = other.name.clone(),
             (1, _) => block.header.time_ms = replica.head().header.time_ms - 1,
             _ => block.transactions.clear(),

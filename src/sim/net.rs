@@ -77,13 +77,20 @@ impl Payload {
         let (kind, height, view) = match self {
             Self::Transactions(..) | Self::Piece(_) => plain(Kind::Transactions),
             Self::Message(message) => match &**message {
-                Message::Consensus(Proposal(p, _)) | Message::Outline(Outline { proposal: p, .. }) => {
+                Message::Consensus(Proposal(p, _))
+                | Message::Outline(Outline { proposal: p, .. }) => {
                     (Kind::Proposal, p.vote.height, p.vote.view)
                 }
-                Message::Consensus(Vote(v)) if v.phase == Phase::Prepare => (Kind::Prepare, v.height, v.view),
+                Message::Consensus(Vote(v)) if v.phase == Phase::Prepare => {
+                    (Kind::Prepare, v.height, v.view)
+                }
                 Message::Consensus(Vote(v)) => (Kind::Commit, v.height, v.view),
-                Message::Consensus(ViewChange(c)) => (Kind::ViewChange, c.signed.height, c.signed.view),
-                Message::Status(_) | Message::Progress(_) | Message::Holdings(_) => plain(Kind::Status),
+                Message::Consensus(ViewChange(c)) => {
+                    (Kind::ViewChange, c.signed.height, c.signed.view)
+                }
+                Message::Status(_) | Message::Progress(_) | Message::Holdings(_) => {
+                    plain(Kind::Status)
+                }
                 Message::Overdue(_) | Message::OverdueNames(_) => plain(Kind::Overdue),
                 Message::Fetch { .. } | Message::FetchRange { .. } => plain(Kind::Fetch),
                 Message::FetchParts { .. } | Message::FetchOverdue(_) => plain(Kind::FetchParts),
@@ -95,7 +102,13 @@ impl Payload {
                 Message::Evidence(_) => plain(Kind::Evidence),
             },
         };
-        Label { from, to, kind, height, view }
+        Label {
+            from,
+            to,
+            kind,
+            height,
+            view,
+        }
     }
 
     fn transactions(&self) -> Vec<&Bytes> {
@@ -108,10 +121,16 @@ impl Payload {
             Message::Consensus(Proposal(_, block)) | Message::Block(block) => {
                 Vec::from_iter(&block.transactions)
             }
-            Message::Page(page) => page.iter().flat_map(|certified| &certified.block.transactions).collect(),
+            Message::Page(page) => page
+                .iter()
+                .flat_map(|certified| &certified.block.transactions)
+                .collect(),
             Message::Overdue(batch)
             | Message::OverdueParts(batch)
-            | Message::Parts { transactions: batch, .. } => batch.iter().collect(),
+            | Message::Parts {
+                transactions: batch,
+                ..
+            } => batch.iter().collect(),
             Message::Outline(outline) => outline.parts.iter().filter_map(Part::whole).collect(),
             _ => Vec::new(),
         }
@@ -120,8 +139,12 @@ impl Payload {
     fn postage(&self, dialect: Dialect) -> Postage {
         let framed = |size: bcs::Result<usize>| size.unwrap_or(0) + FRAMING_BYTES;
         match self {
-            Self::Message(message) => message.postage(dialect, framed(bcs::serialized_size(message))),
-            Self::Transactions(_, batch) => Postage::for_transactions(framed(bcs::serialized_size(batch))),
+            Self::Message(message) => {
+                message.postage(dialect, framed(bcs::serialized_size(message)))
+            }
+            Self::Transactions(_, batch) => {
+                Postage::for_transactions(framed(bcs::serialized_size(batch)))
+            }
             Self::Piece(bytes) => Postage::for_transactions(*bytes),
         }
     }
@@ -148,7 +171,12 @@ pub(super) struct Weather {
 }
 
 impl Weather {
-    pub const CALM: Self = Self { delay_ms: (2, 4), loss: 0, duplicate: 0, late: 0 };
+    pub const CALM: Self = Self {
+        delay_ms: (2, 4),
+        loss: 0,
+        duplicate: 0,
+        late: 0,
+    };
 }
 
 pub(super) struct Net {
@@ -192,7 +220,12 @@ impl Net {
     }
 
     pub fn add_node(&mut self) {
-        for sets in [&mut self.linked, &mut self.severed, &mut self.cut, &mut self.silent] {
+        for sets in [
+            &mut self.linked,
+            &mut self.severed,
+            &mut self.cut,
+            &mut self.silent,
+        ] {
             sets.push(0);
         }
         self.speeds.push(Speed::INSTANT);
@@ -215,13 +248,21 @@ impl Net {
     pub fn gauge(&self, from: Id, to: Id) -> Gauge {
         let backlog_bytes = self.uplinks[from].backlog_bytes(to) as u64;
         if self.dialect(from, to) == Dialect::First {
-            return Gauge { backlog_bytes, ..Gauge::default() };
+            return Gauge {
+                backlog_bytes,
+                ..Gauge::default()
+            };
         }
-        let queued_us = self.speeds[from].sending_us(PIECE_BYTES) + self.speeds[to].sending_us(PIECE_BYTES);
+        let queued_us =
+            self.speeds[from].sending_us(PIECE_BYTES) + self.speeds[to].sending_us(PIECE_BYTES);
         let peers = u64::from(self.linked[from].count_ones()).max(1);
         Gauge {
-            round_trip_ms: Some(self.weather.delay_ms.0 + self.weather.delay_ms.1 + queued_us / 1_000),
-            bytes_per_s: self.speeds[from].uplink_bytes_per_s.map(|rate| rate / peers),
+            round_trip_ms: Some(
+                self.weather.delay_ms.0 + self.weather.delay_ms.1 + queued_us / 1_000,
+            ),
+            bytes_per_s: self.speeds[from]
+                .uplink_bytes_per_s
+                .map(|rate| rate / peers),
             backlog_bytes,
         }
     }
@@ -237,18 +278,44 @@ impl Net {
     }
 
     /// Sends one packet over `hops` links. With `tries` above 1 it has that many ways to get through.
-    pub fn send(&mut self, now_ms: u64, label: Label, payload: &Rc<Payload>, hops: u64, tries: u32) {
+    pub fn send(
+        &mut self,
+        now_ms: u64,
+        label: Label,
+        payload: &Rc<Payload>,
+        hops: u64,
+        tries: u32,
+    ) {
         self.sent[label.kind as usize] += 1;
-        let rules = self.rules.iter_mut().filter(|(until_ms, _)| now_ms < *until_ms);
-        let Some(extra_ms) = rules.map(|(_, rule)| rule(&label)).sum::<Option<u64>>() else { return };
-        let Weather { delay_ms: (least, most), loss, duplicate, late } = self.weather;
+        let rules = self
+            .rules
+            .iter_mut()
+            .filter(|(until_ms, _)| now_ms < *until_ms);
+        let Some(extra_ms) = rules.map(|(_, rule)| rule(&label)).sum::<Option<u64>>() else {
+            return;
+        };
+        let Weather {
+            delay_ms: (least, most),
+            loss,
+            duplicate,
+            late,
+        } = self.weather;
         if (0..tries).all(|_| self.chance(loss)) {
             return;
         }
-        let mut parcel = Parcel { payload: payload.clone(), delays_ms: Vec::new() };
+        let mut parcel = Parcel {
+            payload: payload.clone(),
+            delays_ms: Vec::new(),
+        };
         for _ in 0..=u32::from(self.chance(duplicate)) {
-            let late_ms = if self.chance(late) { self.random.random_range(0..2_000) } else { 0 };
-            parcel.delays_ms.push(hops * self.random.random_range(least..=most) + late_ms + extra_ms);
+            let late_ms = if self.chance(late) {
+                self.random.random_range(0..2_000)
+            } else {
+                0
+            };
+            parcel
+                .delays_ms
+                .push(hops * self.random.random_range(least..=most) + late_ms + extra_ms);
         }
         match self.speeds[label.from].uplink_bytes_per_s {
             Some(_) => {
@@ -260,9 +327,20 @@ impl Net {
     }
 
     fn launch(&mut self, at_ms: u64, (from, to): (Id, Id), Parcel { payload, delays_ms }: Parcel) {
-        self.traffic.count((from, to), payload.label(from, to).kind, payload.transactions());
+        self.traffic.count(
+            (from, to),
+            payload.label(from, to).kind,
+            payload.transactions(),
+        );
         for delay_ms in delays_ms {
-            self.place(at_ms + delay_ms, Packet { from, to, payload: payload.clone() });
+            self.place(
+                at_ms + delay_ms,
+                Packet {
+                    from,
+                    to,
+                    payload: payload.clone(),
+                },
+            );
         }
     }
 
@@ -270,13 +348,23 @@ impl Net {
     pub fn transmit(&mut self, now_ms: u64) {
         for from in 0..self.uplinks.len() {
             while let Some(departure) = self.uplinks[from].depart(now_ms, &self.speeds[from]) {
-                let Departure { to, lane, at_ms, bytes, parcel } = departure;
+                let Departure {
+                    to,
+                    lane,
+                    at_ms,
+                    bytes,
+                    parcel,
+                } = departure;
                 match parcel {
                     _ if has(self.silent[from], to) => {}
                     Some(parcel) => self.launch(at_ms, (from, to), parcel),
                     None if lane == Lane::Transactions => {}
                     None => {
-                        let packet = Packet { from, to, payload: Rc::new(Payload::Piece(bytes)) };
+                        let packet = Packet {
+                            from,
+                            to,
+                            payload: Rc::new(Payload::Piece(bytes)),
+                        };
                         self.place(at_ms + self.weather.delay_ms.0, packet);
                     }
                 }
@@ -290,8 +378,14 @@ impl Net {
     }
 
     pub fn next_ms(&self) -> u64 {
-        let landing_ms = self.flying.first_key_value().map_or(u64::MAX, |(at_ms, _)| *at_ms);
-        self.uplinks.iter().map(Uplink::next_ms).fold(landing_ms, u64::min)
+        let landing_ms = self
+            .flying
+            .first_key_value()
+            .map_or(u64::MAX, |(at_ms, _)| *at_ms);
+        self.uplinks
+            .iter()
+            .map(Uplink::next_ms)
+            .fold(landing_ms, u64::min)
     }
 
     pub fn arrivals(&mut self, now_ms: u64) -> Vec<Packet> {
@@ -300,7 +394,9 @@ impl Net {
 
     /// Loses what is in flight from a node.
     pub fn swallow(&mut self, from: Id) {
-        self.flying.values_mut().for_each(|packets| packets.retain(|packet| packet.from != from));
+        self.flying
+            .values_mut()
+            .for_each(|packets| packets.retain(|packet| packet.from != from));
     }
 
     fn chance(&mut self, percent: u32) -> bool {

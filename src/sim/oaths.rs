@@ -36,11 +36,25 @@ impl Oath {
             Message::ViewChange(change) => {
                 let signed = change.signed;
                 let (height, view) = (signed.height, signed.view);
-                return Self { height, view, kind: Kind::ViewChange, subject: signed.claim };
+                return Self {
+                    height,
+                    view,
+                    kind: Kind::ViewChange,
+                    subject: signed.claim,
+                };
             }
         };
-        let kind = if vote.phase == Phase::Prepare { Kind::Prepare } else { Kind::Commit };
-        Self { height: vote.height, view: vote.view, kind, subject: Some((vote.view, vote.block)) }
+        let kind = if vote.phase == Phase::Prepare {
+            Kind::Prepare
+        } else {
+            Kind::Commit
+        };
+        Self {
+            height: vote.height,
+            view: vote.view,
+            kind,
+            subject: Some((vote.view, vote.block)),
+        }
     }
 
     /// Whether a restart from this disk would remember it, or be past it.
@@ -50,7 +64,10 @@ impl Oath {
             Kind::Commit => promises.commit.is_some() && promises.prepared.is_some(),
             _ => promises.view_change.is_some(),
         };
-        let journal = disk.journal.as_ref().filter(|promises| promises.height == self.height);
+        let journal = disk
+            .journal
+            .as_ref()
+            .filter(|promises| promises.height == self.height);
         disk.height() >= self.height
             || journal.is_some_and(|p| p.view > self.view || (p.view == self.view && holds(p)))
     }
@@ -78,43 +95,80 @@ pub(super) struct Oaths {
 impl Oaths {
     pub fn on_journal_lost(&mut self, node: Id) {
         let signer = self.signers.entry(node).or_default();
-        signer.forgotten = signer.sworn.last_key_value().map_or(Height(0), |((height, ..), _)| *height);
+        signer.forgotten = signer
+            .sworn
+            .last_key_value()
+            .map_or(Height(0), |((height, ..), _)| *height);
         signer.has_recovered = false;
     }
 
     /// Returns whether it had already recovered from this loss.
     pub fn on_recovered(&mut self, node: Id) -> bool {
-        std::mem::replace(&mut self.signers.entry(node).or_default().has_recovered, true)
+        std::mem::replace(
+            &mut self.signers.entry(node).or_default().has_recovered,
+            true,
+        )
     }
 
     /// Takes what one step of a node released, and returns what is new in it, in order of signing.
-    pub fn on_step(&mut self, node: Id, mut oaths: Vec<Oath>, disk: &SimDisk) -> Result<Vec<Oath>, String> {
+    pub fn on_step(
+        &mut self,
+        node: Id,
+        mut oaths: Vec<Oath>,
+        disk: &SimDisk,
+    ) -> Result<Vec<Oath>, String> {
         let signer = self.signers.entry(node).or_default();
-        oaths.sort_by_key(|oath| (oath.height, oath.view, oath.kind != Kind::ViewChange, oath.kind));
+        oaths.sort_by_key(|oath| {
+            (
+                oath.height,
+                oath.view,
+                oath.kind != Kind::ViewChange,
+                oath.kind,
+            )
+        });
         let mut new = Vec::new();
-        for oath @ Oath { height, view, kind, subject } in oaths {
+        for oath @ Oath {
+            height,
+            view,
+            kind,
+            subject,
+        } in oaths
+        {
             let at = || format!("a {kind:?} at height {height} in view {view}");
             if !oath.is_on(disk) {
                 return Err(format!("sends {} that is not on its disk", at()));
             }
             if height <= signer.forgotten {
-                return Err(format!("signs {}, where it may have signed before it lost its journal", at()));
+                return Err(format!(
+                    "signs {}, where it may have signed before it lost its journal",
+                    at()
+                ));
             }
             match signer.sworn.get(&(height, view, kind)) {
                 Some(earlier) if *earlier == subject => continue,
                 Some(_) => return Err(format!("signs twice: {} for something else", at())),
                 None => {}
             }
-            if signer.sworn.last_key_value().is_some_and(|((h, v, _), _)| (*h, *v) > (height, view)) {
+            if signer
+                .sworn
+                .last_key_value()
+                .is_some_and(|((h, v, _), _)| (*h, *v) > (height, view))
+            {
                 return Err(format!("signs {}, which it has left", at()));
             }
-            let mut earlier = signer.sworn.range((height, View(0), Kind::Proposal)..).rev();
+            let mut earlier = signer
+                .sworn
+                .range((height, View(0), Kind::Proposal)..)
+                .rev();
             let committed = earlier.find(|((_, v, kind), _)| *kind == Kind::Commit && *v < view);
-            if kind == Kind::ViewChange && committed.is_some_and(|(_, prepared)| subject < *prepared) {
+            if kind == Kind::ViewChange
+                && committed.is_some_and(|(_, prepared)| subject < *prepared)
+            {
                 return Err(format!("signs {} that hides what it prepared", at()));
             }
             signer.sworn.insert((height, view, kind), subject);
-            self.views.extend((view > View(0)).then_some((height, view)));
+            self.views
+                .extend((view > View(0)).then_some((height, view)));
             new.push(oath);
         }
         Ok(new)
@@ -124,11 +178,18 @@ impl Oaths {
     pub fn check_quorums(
         &mut self,
         node: Id,
-        Oath { height, view, kind, subject }: Oath,
+        Oath {
+            height,
+            view,
+            kind,
+            subject,
+        }: Oath,
         (validators, faulty): (usize, usize),
         marks: &mut Marks,
     ) -> Result<(), String> {
-        let Some((_, block)) = subject.filter(|_| kind != Kind::ViewChange) else { return Ok(()) };
+        let Some((_, block)) = subject.filter(|_| kind != Kind::ViewChange) else {
+            return Ok(());
+        };
         let mut is_quorum = |kind| {
             let voters = self.voters.entry((height, kind, view, block)).or_default();
             *voters |= 1 << node;
@@ -144,7 +205,10 @@ impl Oaths {
             if is_quorum(Kind::Commit) {
                 self.locked.entry(height).or_insert((view, block));
             }
-            let is_rival = self.prepared.insert(height, block).is_some_and(|other| other != block);
+            let is_rival = self
+                .prepared
+                .insert(height, block)
+                .is_some_and(|other| other != block);
             marks.note(is_rival.then_some(Mark::RivalCertificates));
         }
         match self.locked.get(&height) {

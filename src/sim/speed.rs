@@ -18,8 +18,12 @@ pub(super) struct Speed {
 }
 
 impl Speed {
-    pub const INSTANT: Self =
-        Self { uplink_bytes_per_s: None, sync_ms: 0, execute_ns_per_byte: 0, signature_us: 0 };
+    pub const INSTANT: Self = Self {
+        uplink_bytes_per_s: None,
+        sync_ms: 0,
+        execute_ns_per_byte: 0,
+        signature_us: 0,
+    };
 
     pub fn time_us(&self, work: Work) -> u64 {
         work.syncs * self.sync_ms * 1_000
@@ -28,6 +32,7 @@ impl Speed {
     }
 
     pub fn sending_us(&self, bytes: usize) -> u64 {
-        self.uplink_bytes_per_s.map_or(0, |rate| bytes as u64 * 1_000_000 / rate)
+        self.uplink_bytes_per_s
+            .map_or(0, |rate| bytes as u64 * 1_000_000 / rate)
     }
 }

@@ -65,11 +65,24 @@ struct Storm {
 
 pub(super) fn run(seed: u64, options: &Options, keeps_timeline: bool) -> World {
     let mut random = Random::seed_from_u64(!seed);
-    let Draw { world, agenda, spare } = draw(seed, options, keeps_timeline, &mut random);
+    let Draw {
+        world,
+        agenda,
+        spare,
+    } = draw(seed, options, keeps_timeline, &mut random);
     let (load, mut council) = (Load::default(), Council::default());
     council.agenda.extend(agenda);
     let (offered_bytes, events, ambushes) = Default::default();
-    let mut storm = Storm { world, random, load, council, spare, offered_bytes, events, ambushes };
+    let mut storm = Storm {
+        world,
+        random,
+        load,
+        council,
+        spare,
+        offered_bytes,
+        events,
+        ambushes,
+    };
     storm.rage();
     storm.calm();
     storm.world
@@ -89,11 +102,18 @@ impl Storm {
             self.after(0..length_ms * 3 / 4, Event::Fault);
         }
         while self.world.now_ms < length_ms && self.world.violation.is_none() {
-            let next_ms = self.events.first_key_value().map_or(length_ms, |(at_ms, _)| length_ms.min(*at_ms));
+            let next_ms = self
+                .events
+                .first_key_value()
+                .map_or(length_ms, |(at_ms, _)| length_ms.min(*at_ms));
             if self.world.tick(next_ms) {
                 self.spring_ambushes();
             } else {
-                self.events.remove(&next_ms).into_iter().flatten().for_each(|event| self.act(event));
+                self.events
+                    .remove(&next_ms)
+                    .into_iter()
+                    .flatten()
+                    .for_each(|event| self.act(event));
             }
         }
     }
@@ -119,13 +139,20 @@ impl Storm {
     }
 
     fn some_nodes(&mut self) -> Nodes {
-        if self.random.random_ratio(1, 3) { 1 << self.any_node() } else { self.random.random() }
+        if self.random.random_ratio(1, 3) {
+            1 << self.any_node()
+        } else {
+            self.random.random()
+        }
     }
 
     /// The honest nodes that the chain admits.
     fn members(&self) -> impl Iterator<Item = Id> + Clone {
         let (world, governance) = (&self.world, &self.world.head().state.governance);
-        let keys = governance.nodes().map(|node| node.key).chain(governance.observers.iter().map(|o| o.key));
+        let keys = governance
+            .nodes()
+            .map(|node| node.key)
+            .chain(governance.observers.iter().map(|o| o.key));
         keys.filter_map(|key| world.id_of(&key))
             .filter(|&id| world.is_honest(id))
             .collect::<Vec<_>>()
@@ -147,8 +174,9 @@ impl Storm {
             Event::Load => {
                 let (head, clock_ms) = (self.world.head(), self.world.clock_ms());
                 let count = one_of(&mut self.random, &[1, 1, 1, 1, 1, 1, 2, 2, 3, 7]);
-                let batch: Vec<_> =
-                    (0..count).map(|_| self.load.any(head, clock_ms, &mut self.random)).collect();
+                let batch: Vec<_> = (0..count)
+                    .map(|_| self.load.any(head, clock_ms, &mut self.random))
+                    .collect();
                 self.offer(&batch);
                 // A block hard on the heels of the last leaves the slower nodes a height behind.
                 if self.random.random_ratio(1, 3) {
@@ -157,8 +185,9 @@ impl Storm {
             }
             Event::Burst => {
                 let (count, transfers) = one_of(&mut self.random, &[(12, 10), (8, 40), (2, 300)]);
-                let batch: Vec<_> =
-                    (0..count).map(|_| self.load.bulky(self.world.head(), transfers)).collect();
+                let batch: Vec<_> = (0..count)
+                    .map(|_| self.load.bulky(self.world.head(), transfers))
+                    .collect();
                 self.offer(&batch);
                 if self.random.random_ratio(1, 3) {
                     self.after(1..500, Event::Burst);
@@ -178,25 +207,37 @@ impl Storm {
     }
 
     fn offer(&mut self, batch: &[Transaction]) {
-        self.offered_bytes += batch.iter().map(|transaction| transaction.as_bytes().len()).sum::<usize>();
+        self.offered_bytes += batch
+            .iter()
+            .map(|transaction| transaction.as_bytes().len())
+            .sum::<usize>();
         let to = self.any_node();
         self.world.submit(to, batch);
     }
 
     fn set_clock(&mut self, id: Id, skew_ms: i64) {
         self.world.nodes[id].skew_ms = skew_ms;
-        self.world.log(id, format_args!("has its clock {skew_ms} ms off"));
+        self.world
+            .log(id, format_args!("has its clock {skew_ms} ms off"));
     }
 
     fn fault(&mut self) {
-        let blows = [Blow::Crash, Blow::PowerCut, Blow::Wipe, Blow::Isolate, Blow::Pause, Blow::Blackout];
+        let blows = [
+            Blow::Crash,
+            Blow::PowerCut,
+            Blow::Wipe,
+            Blow::Isolate,
+            Blow::Pause,
+            Blow::Blackout,
+        ];
         let (blow, node) = (one_of(&mut self.random, &blows), self.any_node());
         let (these, those, ms) = (self.some_nodes(), self.some_nodes(), self.duration_ms());
         match self.random.random_range(0..21) {
             0..=1 => self.strike(node, blow),
             2..=7 => {
                 let moments = [Kind::Prepare, Kind::Commit, Kind::ViewChange, Kind::Block];
-                self.ambushes.push((one_of(&mut self.random, &moments), blow));
+                self.ambushes
+                    .push((one_of(&mut self.random, &moments), blow));
             }
             8..=9 => {
                 let side = self.part_twins(these);
@@ -212,13 +253,23 @@ impl Storm {
                 self.for_a_while(Event::Mend);
             }
             12..=14 => {
-                let kinds = [Kind::Proposal, Kind::Prepare, Kind::Commit, Kind::Commit, Kind::ViewChange];
+                let kinds = [
+                    Kind::Proposal,
+                    Kind::Prepare,
+                    Kind::Commit,
+                    Kind::Commit,
+                    Kind::ViewChange,
+                ];
                 let (kind, spared) = (one_of(&mut self.random, &kinds), these);
                 let names = self.world.names(spared);
-                self.world
-                    .log(None, format_args!("for {ms} ms only {names} get a {kind:?} or a fetched block"));
+                self.world.log(
+                    None,
+                    format_args!("for {ms} ms only {names} get a {kind:?} or a fetched block"),
+                );
                 let is_aimed = move |at| at == kind || at == Kind::Page;
-                self.world.lose(ms, move |label| is_aimed(label.kind) && !has(spared, label.to));
+                self.world.lose(ms, move |label| {
+                    is_aimed(label.kind) && !has(spared, label.to)
+                });
             }
             15..=17 => self.split_phases(ms + 2_000),
             18 => {
@@ -229,7 +280,8 @@ impl Storm {
             19 => self.world.silence(these, !these),
             _ => {
                 self.world.net.weather = weather(&mut self.random);
-                self.world.log(None, format_args!("{:?}", { self.world.net.weather }));
+                self.world
+                    .log(None, format_args!("{:?}", { self.world.net.weather }));
             }
         }
     }
@@ -237,16 +289,23 @@ impl Storm {
     /// The same side of a partition, but with one of each pair of twins.
     fn part_twins(&self, side: Nodes) -> Nodes {
         let world = &self.world;
-        nodes(world.ids().filter(|&id| match world.id_of(&world.nodes[id].public) {
-            Some(first) if first != id => !has(side, first),
-            _ => has(side, id),
-        }))
+        nodes(
+            world
+                .ids()
+                .filter(|&id| match world.id_of(&world.nodes[id].public) {
+                    Some(first) if first != id => !has(side, first),
+                    _ => has(side, id),
+                }),
+        )
     }
 
     /// Each phase of each view reaches only some nodes, however often it is repeated. This is what
     /// leaves different nodes with different certificates.
     fn split_phases(&mut self, ms: u64) {
-        self.world.log(None, format_args!("for {ms} ms each phase of each view misses some nodes"));
+        self.world.log(
+            None,
+            format_args!("for {ms} ms each phase of each view misses some nodes"),
+        );
         let (mut random, mut deaf) = (Random::seed_from_u64(self.random.random()), BTreeMap::new());
         self.world.lose(ms, move |label| {
             let percent = match label.kind {
@@ -256,7 +315,9 @@ impl Storm {
                 _ => return false,
             };
             let phase = (label.height, label.view, label.kind, label.to);
-            *deaf.entry(phase).or_insert_with(|| random.random_ratio(percent, 100))
+            *deaf
+                .entry(phase)
+                .or_insert_with(|| random.random_ratio(percent, 100))
         });
     }
 
@@ -275,11 +336,15 @@ impl Storm {
 
     fn strike(&mut self, id: Id, blow: Blow) {
         let is_unsettled = |other: &Id| *other != id && !self.world.nodes[*other].disk.is_settled();
-        let may_wipe = self.world.is_honest(id) && self.world.ids().filter(is_unsettled).count() < self.spare;
+        let may_wipe =
+            self.world.is_honest(id) && self.world.ids().filter(is_unsettled).count() < self.spare;
         match blow {
             Blow::Wipe if may_wipe => {
-                let height = self.random.random_range(0..=self.world.nodes[id].disk.height().0);
-                self.world.wipe(id, Height(one_of(&mut self.random, &[0, height])));
+                let height = self
+                    .random
+                    .random_range(0..=self.world.nodes[id].disk.height().0);
+                self.world
+                    .wipe(id, Height(one_of(&mut self.random, &[0, height])));
             }
             Blow::Crash | Blow::Wipe => self.world.crash(id),
             Blow::PowerCut => {
@@ -308,10 +373,17 @@ impl Storm {
     /// How long the calm may last, by the slowest node's disk, processor and link.
     fn patience_ms(&self) -> u64 {
         let nodes = self.world.nodes.len();
-        let work = Work { syncs: 4, executed_bytes: self.offered_bytes as u64, signatures: 0 };
+        let work = Work {
+            syncs: 4,
+            executed_bytes: self.offered_bytes as u64,
+            signatures: 0,
+        };
         let speeds = || self.world.net.speeds.iter();
         let working_us = speeds().map(|speed| speed.time_us(work)).max().unwrap_or(0);
-        let sending_us = speeds().map(|speed| speed.sending_us(self.offered_bytes)).max().unwrap_or(0);
+        let sending_us = speeds()
+            .map(|speed| speed.sending_us(self.offered_bytes))
+            .max()
+            .unwrap_or(0);
         nodes as u64
             * (PATIENCE * (self.world.timeout_ms() + working_us / 1_000)
                 + 2 * CROSSINGS as u64 * sending_us / 1_000)
@@ -331,8 +403,14 @@ impl Storm {
                 && carried.total_bytes() > crossings * carried.distinct_bytes + SPARE_BYTES
         };
         if let Some((&(from, to), carried)) = world.net.traffic.0.iter().find(is_flooded) {
-            let (name, bytes, distinct) = (&world.nodes[to].name, &carried.bytes, carried.distinct_bytes);
-            let what = format!("floods its link to {name}: {bytes:?}, for {distinct} bytes of transactions");
+            let (name, bytes, distinct) = (
+                &world.nodes[to].name,
+                &carried.bytes,
+                carried.distinct_bytes,
+            );
+            let what = format!(
+                "floods its link to {name}: {bytes:?}, for {distinct} bytes of transactions"
+            );
             self.world.violate(from, what);
         }
     }
@@ -347,7 +425,11 @@ impl Storm {
         for id in self.world.ids() {
             let node = &mut self.world.nodes[id];
             (node.disk.fuse, node.paused_until_ms) = (None, 0);
-            node.skew_ms = if node.skew_ms.abs() > 3_000 { 0 } else { node.skew_ms };
+            node.skew_ms = if node.skew_ms.abs() > 3_000 {
+                0
+            } else {
+                node.skew_ms
+            };
             self.world.start(id);
         }
         let timeout_ms = self.world.timeout_ms();
@@ -368,7 +450,10 @@ impl Storm {
                     self.world.submit(via, &[payment]);
                 }
                 (Some((id, what)), _) if self.world.now_ms > end_ms => {
-                    self.world.violate(id, format_args!("is stalled long after the last fault: {what}"));
+                    self.world.violate(
+                        id,
+                        format_args!("is stalled long after the last fault: {what}"),
+                    );
                 }
                 _ => {}
             }
@@ -381,8 +466,13 @@ impl Storm {
     fn laggard(&self, probe: Option<Hash>) -> Option<(Id, &'static str)> {
         let (world, head) = (&self.world, self.world.head());
         let fault = |id: Id| {
-            let Some(replica) = world.replica(id) else { return Some("it is not running") };
-            let mut inbox = world.nodes[id].process.iter().flat_map(|process| &process.inbox);
+            let Some(replica) = world.replica(id) else {
+                return Some("it is not running");
+            };
+            let mut inbox = world.nodes[id]
+                .process
+                .iter()
+                .flat_map(|process| &process.inbox);
             let faults = [
                 (replica.head().height() < head.height(), "it lacks blocks"),
                 (
@@ -394,13 +484,18 @@ impl Storm {
                     inbox.any(|input| matches!(input, Input::Transactions { .. })),
                     "transactions wait to be read",
                 ),
-                (!self.council.agenda.is_empty(), "a change of the network has not taken effect"),
+                (
+                    !self.council.agenda.is_empty(),
+                    "a change of the network has not taken effect",
+                ),
                 (
                     probe.is_some_and(|hash| !world.books.committed.contains(&hash)),
                     "a payment has not committed",
                 ),
             ];
-            faults.into_iter().find_map(|(is_so, what)| is_so.then_some(what))
+            faults
+                .into_iter()
+                .find_map(|(is_so, what)| is_so.then_some(what))
         };
         self.members().find_map(|id| Some((id, fault(id)?)))
     }

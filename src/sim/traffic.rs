@@ -31,7 +31,10 @@ impl Traffic {
         for bytes in transactions {
             let carried = self.0.entry(link).or_default();
             *carried.bytes.entry(kind).or_default() += bytes.len();
-            if carried.seen.insert(bytes.last_chunk().copied().unwrap_or_default()) {
+            if carried
+                .seen
+                .insert(bytes.last_chunk().copied().unwrap_or_default())
+            {
                 carried.distinct_bytes += bytes.len();
             }
         }

@@ -39,12 +39,19 @@ struct Outbox {
 
 impl Outbox {
     fn bytes(&self, lane: Lane) -> usize {
-        self.queue.bytes(lane) + self.begun[lane as usize].as_ref().map_or(0, |(_, size, sent)| size - sent)
+        self.queue.bytes(lane)
+            + self.begun[lane as usize]
+                .as_ref()
+                .map_or(0, |(_, size, sent)| size - sent)
     }
 
     /// Which bytes of the lane's message leave next, and the message if they are its last.
     fn next_piece(&mut self, lane: Lane) -> Option<(Range<usize>, Option<Parcel>)> {
-        let fresh = || self.queue.pop(lane).map(|(postage, parcel)| (parcel, postage.bytes, 0));
+        let fresh = || {
+            self.queue
+                .pop(lane)
+                .map(|(postage, parcel)| (parcel, postage.bytes, 0))
+        };
         let (parcel, size, sent) = self.begun[lane as usize].take().or_else(fresh)?;
         let piece = sent..size.min(sent + PIECE_BYTES);
         if piece.end == size {
@@ -65,11 +72,17 @@ pub(super) struct Uplink {
 
 impl Uplink {
     pub fn push(&mut self, to: Id, postage: Postage, parcel: Parcel) {
-        self.outboxes.entry(to).or_default().queue.push(postage, parcel);
+        self.outboxes
+            .entry(to)
+            .or_default()
+            .queue
+            .push(postage, parcel);
     }
 
     pub fn withdraw(&mut self, block: BlockHash) {
-        self.outboxes.values_mut().for_each(|outbox| outbox.queue.withdraw(block));
+        self.outboxes
+            .values_mut()
+            .for_each(|outbox| outbox.queue.withdraw(block));
     }
 
     /// What waited for links that have closed is lost.
@@ -78,12 +91,18 @@ impl Uplink {
     }
 
     pub fn backlog_bytes(&self, to: Id) -> usize {
-        self.outboxes.get(&to).map_or(0, |outbox| Lane::ALL.iter().map(|lane| outbox.bytes(*lane)).sum())
+        self.outboxes.get(&to).map_or(0, |outbox| {
+            Lane::ALL.iter().map(|lane| outbox.bytes(*lane)).sum()
+        })
     }
 
     /// When the next piece can begin to leave.
     pub fn next_ms(&self) -> u64 {
-        if self.outboxes.is_empty() { u64::MAX } else { self.free_us / 1_000 }
+        if self.outboxes.is_empty() {
+            u64::MAX
+        } else {
+            self.free_us / 1_000
+        }
     }
 
     /// The next piece, if it begins to leave in this millisecond.
@@ -91,16 +110,29 @@ impl Uplink {
         if self.next_ms() > now_ms {
             return None;
         }
-        self.outboxes.retain(|_, outbox| Lane::ALL.iter().any(|lane| outbox.bytes(*lane) > 0));
+        self.outboxes
+            .retain(|_, outbox| Lane::ALL.iter().any(|lane| outbox.bytes(*lane) > 0));
         let (later, earlier) = (self.last_served + 1.., ..=self.last_served);
-        let mut in_turn = self.outboxes.range(later).chain(self.outboxes.range(earlier));
-        let with_vote = in_turn.clone().find(|(_, outbox)| outbox.bytes(Lane::Consensus) > 0);
+        let mut in_turn = self
+            .outboxes
+            .range(later)
+            .chain(self.outboxes.range(earlier));
+        let with_vote = in_turn
+            .clone()
+            .find(|(_, outbox)| outbox.bytes(Lane::Consensus) > 0);
         let to = *with_vote.or_else(|| in_turn.next())?.0;
         let outbox = self.outboxes.get_mut(&to)?;
         let mut lanes = [Lane::Consensus, Lane::Sync, Lane::Transactions].into_iter();
-        let (lane, (piece, parcel)) = lanes.find_map(|lane| Some((lane, outbox.next_piece(lane)?)))?;
+        let (lane, (piece, parcel)) =
+            lanes.find_map(|lane| Some((lane, outbox.next_piece(lane)?)))?;
         self.last_served = to;
         self.free_us = self.free_us.max(now_ms * 1_000) + speed.sending_us(piece.len());
-        Some(Departure { to, lane, at_ms: self.free_us / 1_000, bytes: piece.end, parcel })
+        Some(Departure {
+            to,
+            lane,
+            at_ms: self.free_us / 1_000,
+            bytes: piece.end,
+            parcel,
+        })
     }
 }

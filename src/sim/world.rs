@@ -50,7 +50,14 @@ pub(super) struct Setting {
 impl Setting {
     pub fn honest(validators: usize) -> Self {
         let (params, pool_bytes) = (Params::default(), DEFAULT_POOL_BYTES);
-        Self { seed: 0, validators, faulty: Vec::new(), params, pool_bytes, keeps_timeline: true }
+        Self {
+            seed: 0,
+            validators,
+            faulty: Vec::new(),
+            params,
+            pool_bytes,
+            keeps_timeline: true,
+        }
     }
 }
 
@@ -72,7 +79,11 @@ pub(super) struct Process {
 impl Process {
     fn due_ms(&self) -> u64 {
         let free_ms = self.busy_until_us / 1_000;
-        if self.unsent.is_empty() { self.wake_ms.max(free_ms) } else { free_ms }
+        if self.unsent.is_empty() {
+            self.wake_ms.max(free_ms)
+        } else {
+            free_ms
+        }
     }
 }
 
@@ -145,7 +156,11 @@ impl World {
             setting,
         };
         for id in 0..world.setting.validators {
-            let faulty = world.setting.faulty.iter().find(|(faulty, _)| *faulty == id);
+            let faulty = world
+                .setting
+                .faulty
+                .iter()
+                .find(|(faulty, _)| *faulty == id);
             let conduct = faulty.map_or(Conduct::Honest, |(_, conduct)| *conduct);
             world.add_node(cast::name(id).to_string(), cast::node_key(id), conduct);
         }
@@ -162,7 +177,10 @@ impl World {
     }
 
     pub fn replica(&self, id: Id) -> Option<&Replica> {
-        self.nodes[id].process.as_ref().map(|process| &process.replica)
+        self.nodes[id]
+            .process
+            .as_ref()
+            .map(|process| &process.replica)
     }
 
     pub fn id_of(&self, key: &PublicKey) -> Option<Id> {
@@ -186,7 +204,10 @@ impl World {
 
     pub fn now_at(&self, id: Id) -> Now {
         let node = &self.nodes[id];
-        let started_ms = node.process.as_ref().map_or(self.now_ms, |process| process.started_ms);
+        let started_ms = node
+            .process
+            .as_ref()
+            .map_or(self.now_ms, |process| process.started_ms);
         Now {
             steady_ms: self.now_ms - started_ms,
             clock_ms: self.clock_ms().saturating_add_signed(node.skew_ms),
@@ -197,7 +218,8 @@ impl World {
         if self.setting.keeps_timeline && self.violation.is_none() {
             let name = id.into().map_or("", |id| &self.nodes[id].name);
             let (seconds, ms) = (self.now_ms / 1_000, self.now_ms % 1_000);
-            self.timeline.push(format!("{seconds:4}.{ms:03}  {name:4} {event}"));
+            self.timeline
+                .push(format!("{seconds:4}.{ms:03}  {name:4} {event}"));
         }
     }
 
@@ -215,8 +237,14 @@ impl World {
     /// Hands transactions to a node as its client would, and returns the ticket for [`Self::verdicts`].
     pub fn submit(&mut self, id: Id, transactions: &[Transaction]) -> u64 {
         self.tickets += 1;
-        self.log(id, format_args!("is sent {} transaction(s)", transactions.len()));
-        let batch: Vec<_> = transactions.iter().map(|transaction| transaction.bytes().clone()).collect();
+        self.log(
+            id,
+            format_args!("is sent {} transaction(s)", transactions.len()),
+        );
+        let batch: Vec<_> = transactions
+            .iter()
+            .map(|transaction| transaction.bytes().clone())
+            .collect();
         self.take_in(id, Source::Client(self.tickets), &batch);
         self.tickets
     }
@@ -239,15 +267,30 @@ impl World {
     /// Does all that is due next, unless that is after `end_ms`.
     pub fn tick(&mut self, end_ms: u64) -> bool {
         self.sightings.clear();
-        let due_ms =
-            |node: &Node| node.process.as_ref().map_or(u64::MAX, |p| p.due_ms().max(node.paused_until_ms));
+        let due_ms = |node: &Node| {
+            node.process
+                .as_ref()
+                .map_or(u64::MAX, |p| p.due_ms().max(node.paused_until_ms))
+        };
         let links_ms = self.relink_ms.min(self.give_up_ms);
-        let next_ms = self.nodes.iter().map(due_ms).fold(self.net.next_ms().min(links_ms), u64::min);
+        let next_ms = self
+            .nodes
+            .iter()
+            .map(due_ms)
+            .fold(self.net.next_ms().min(links_ms), u64::min);
         if self.violation.is_some() || next_ms > end_ms {
-            self.now_ms = if self.violation.is_some() { self.now_ms } else { end_ms };
+            self.now_ms = if self.violation.is_some() {
+                self.now_ms
+            } else {
+                end_ms
+            };
             return false;
         }
-        self.ticks_at_once = if next_ms > self.now_ms { 0 } else { self.ticks_at_once + 1 };
+        self.ticks_at_once = if next_ms > self.now_ms {
+            0
+        } else {
+            self.ticks_at_once + 1
+        };
         self.now_ms = self.now_ms.max(next_ms);
         if self.give_up_ms <= self.now_ms {
             self.give_up_silent_connections();
@@ -255,7 +298,10 @@ impl World {
         if self.relink_ms <= self.now_ms {
             self.relink();
         }
-        self.net.arrivals(self.now_ms).into_iter().for_each(|packet| self.deliver(packet));
+        self.net
+            .arrivals(self.now_ms)
+            .into_iter()
+            .for_each(|packet| self.deliver(packet));
         for id in self.ids() {
             if due_ms(&self.nodes[id]) <= self.now_ms {
                 self.send_unsent(id);
@@ -279,22 +325,59 @@ impl World {
         let is_numbered = self.net.dialect(from, to) == Dialect::Second;
         let from = self.nodes[from].public;
         match &*payload {
-            Payload::Message(message) => self.give(to, Input::Message { from, message: (**message).clone() }),
-            Payload::Transactions(number, batch) => {
-                self.take_in(to, Source::Peer(from, number.filter(|_| is_numbered)), batch)
-            }
-            Payload::Piece(bytes) => self.give(to, Input::Receiving { from, bytes: *bytes }),
+            Payload::Message(message) => self.give(
+                to,
+                Input::Message {
+                    from,
+                    message: (**message).clone(),
+                },
+            ),
+            Payload::Transactions(number, batch) => self.take_in(
+                to,
+                Source::Peer(from, number.filter(|_| is_numbered)),
+                batch,
+            ),
+            Payload::Piece(bytes) => self.give(
+                to,
+                Input::Receiving {
+                    from,
+                    bytes: *bytes,
+                },
+            ),
         }
     }
 
     fn take_in(&mut self, id: Id, source: Source, batch: &[bytes::Bytes]) {
-        let Some(replica) = self.replica(id) else { return };
+        let Some(replica) = self.replica(id) else {
+            return;
+        };
         let clock_ms = self.now_at(id).clock_ms;
-        match intake::screen(replica.head(), &self.verifier, clock_ms, batch.iter().cloned(), usize::MAX) {
+        match intake::screen(
+            replica.head(),
+            &self.verifier,
+            clock_ms,
+            batch.iter().cloned(),
+            usize::MAX,
+        ) {
             Ok(screened) => {
-                let transactions = screened.into_iter().filter_map(|one| one.passed()).collect();
-                self.charge(id, Work { signatures: batch.len() as u64, ..Work::default() });
-                self.give(id, Input::Transactions { source, transactions });
+                let transactions = screened
+                    .into_iter()
+                    .filter_map(|one| one.passed())
+                    .collect();
+                self.charge(
+                    id,
+                    Work {
+                        signatures: batch.len() as u64,
+                        ..Work::default()
+                    },
+                );
+                self.give(
+                    id,
+                    Input::Transactions {
+                        source,
+                        transactions,
+                    },
+                );
             }
             Err(error) => self.violate(id, format_args!("cannot read its state: {error}")),
         }
@@ -309,9 +392,13 @@ impl World {
 
     /// Sends what the last step released, if the time that it took is over.
     fn send_unsent(&mut self, id: Id) {
-        let Some(process) = &mut self.nodes[id].process else { return };
+        let Some(process) = &mut self.nodes[id].process else {
+            return;
+        };
         if process.busy_until_us / 1_000 <= self.now_ms {
-            mem::take(&mut process.unsent).into_iter().for_each(|outgoing| self.send(id, outgoing));
+            mem::take(&mut process.unsent)
+                .into_iter()
+                .for_each(|outgoing| self.send(id, outgoing));
         }
         if self.nodes[id].disk.is_blown() {
             self.crash(id);
@@ -319,11 +406,17 @@ impl World {
     }
 
     fn read_gauges(&mut self, id: Id) {
-        if self.nodes[id].process.as_ref().is_none_or(|process| self.now_ms < process.gauges_ms) {
+        if self.nodes[id]
+            .process
+            .as_ref()
+            .is_none_or(|process| self.now_ms < process.gauges_ms)
+        {
             return;
         }
         let linked = self.ids().filter(|&other| has(self.net.linked[id], other));
-        let gauges = linked.map(|other| (self.nodes[other].public, self.net.gauge(id, other))).collect();
+        let gauges = linked
+            .map(|other| (self.nodes[other].public, self.net.gauge(id, other)))
+            .collect();
         if let Some(process) = &mut self.nodes[id].process {
             process.gauges_ms = self.now_ms + GAUGES_MS;
             process.inbox.push(Input::Gauges(gauges));
@@ -336,14 +429,35 @@ impl World {
         }
         self.read_gauges(id);
         let now = self.now_at(id);
-        let Node { process: Some(process), disk, .. } = &mut self.nodes[id] else { return };
-        let Process { replica, adversary, mutator, inbox, started_ms, wake_ms, .. } = process;
+        let Node {
+            process: Some(process),
+            disk,
+            ..
+        } = &mut self.nodes[id]
+        else {
+            return;
+        };
+        let Process {
+            replica,
+            adversary,
+            mutator,
+            inbox,
+            started_ms,
+            wake_ms,
+            ..
+        } = process;
         let (height, view) = (disk.height(), replica.view());
-        adversary.iter_mut().for_each(|adversary| adversary.filter(inbox, replica));
-        let mut result = replica.step(inbox.drain(..), now, disk).and_then(|effects| effects.persist(disk));
+        adversary
+            .iter_mut()
+            .for_each(|adversary| adversary.filter(inbox, replica));
+        let mut result = replica
+            .step(inbox.drain(..), now, disk)
+            .and_then(|effects| effects.persist(disk));
         let mut deadline_ms = replica.deadline_ms();
         if let Ok(released) = &mut result {
-            mutator.iter_mut().for_each(|mutator| mutator.distort(&mut released.outgoing, replica));
+            mutator
+                .iter_mut()
+                .for_each(|mutator| mutator.distort(&mut released.outgoing, replica));
             if let Some(adversary) = adversary {
                 *released = adversary.distort(mem::take(released), replica, now);
                 deadline_ms = deadline_ms.min(adversary.deadline_ms());
@@ -370,7 +484,8 @@ impl World {
                 }
             }
             Err(_) if self.nodes[id].disk.is_blown() => {
-                self.marks.note(self.nodes[id].disk.lost_write.then_some(Mark::LostWrite));
+                self.marks
+                    .note(self.nodes[id].disk.lost_write.then_some(Mark::LostWrite));
             }
             Err(fatal) if self.is_honest(id) => self.violate(id, format_args!("stops: {fatal}")),
             Err(_) => self.crash(id),
@@ -380,10 +495,16 @@ impl World {
 
     fn send(&mut self, from: Id, outgoing: Outgoing) {
         let (to, gossip, payload) = match outgoing {
-            Outgoing::Message { to, gossip, message } => (to, gossip, Payload::Message(Box::new(message))),
-            Outgoing::Transactions { to, batch, transactions } => {
-                (to, false, Payload::Transactions(batch, transactions))
-            }
+            Outgoing::Message {
+                to,
+                gossip,
+                message,
+            } => (to, gossip, Payload::Message(Box::new(message))),
+            Outgoing::Transactions {
+                to,
+                batch,
+                transactions,
+            } => (to, false, Payload::Transactions(batch, transactions)),
             Outgoing::GossipedTransactions(transactions) => {
                 (Vec::new(), true, Payload::Transactions(None, transactions))
             }
@@ -399,16 +520,28 @@ impl World {
         let (payload, direct) = (Rc::new(payload), self.net.direct(from));
         let mut label = payload.label(from, from);
         if label.kind != Kind::Status {
-            self.trace
-                .update([self.now_ms, from as u64, label.kind as u64].map(u64::to_le_bytes).as_flattened());
+            self.trace.update(
+                [self.now_ms, from as u64, label.kind as u64]
+                    .map(u64::to_le_bytes)
+                    .as_flattened(),
+            );
         }
-        let relays = || nodes(self.ids().filter(|&id| self.is_honest(id) && self.replica(id).is_some()));
-        let gossiped = if gossip { self.net.reach(from, relays()) } else { 0 };
+        let relays = || {
+            nodes(
+                self.ids()
+                    .filter(|&id| self.is_honest(id) && self.replica(id).is_some()),
+            )
+        };
+        let gossiped = if gossip {
+            self.net.reach(from, relays())
+        } else {
+            0
+        };
         for id in self.ids() {
             let node = &self.nodes[id];
             // One copy stands for the direct one and the gossiped one.
-            let tries =
-                u32::from(has(direct, id) && to.contains(&node.public)) + u32::from(has(gossiped, id));
+            let tries = u32::from(has(direct, id) && to.contains(&node.public))
+                + u32::from(has(gossiped, id));
             if tries == 0 || node.public == self.nodes[from].public || !has(node.admits, from) {
                 continue;
             }
@@ -423,9 +556,16 @@ impl World {
                 return;
             }
             let is_relayed = !has(direct, id);
-            self.marks.note((is_relayed && label.kind <= Kind::ViewChange).then_some(Mark::Relayed));
+            self.marks
+                .note((is_relayed && label.kind <= Kind::ViewChange).then_some(Mark::Relayed));
             label.to = id;
-            self.net.send(self.now_ms, label, &payload, 1 + u64::from(is_relayed), tries);
+            self.net.send(
+                self.now_ms,
+                label,
+                &payload,
+                1 + u64::from(is_relayed),
+                tries,
+            );
         }
     }
 }

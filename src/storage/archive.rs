@@ -27,13 +27,27 @@ impl Archive {
         super::check_format(data)?;
         let path = data.join(CHAIN_DIR);
         if !path.exists() {
-            return Ok(Self { database: None, height: Height(0) });
+            return Ok(Self {
+                database: None,
+                height: Height(0),
+            });
         }
         // Every file stays open. Where the limit cannot rise, opening says if it is too low.
         let maximum = getrlimit(Resource::Nofile).maximum;
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+        let _ = setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: maximum,
+                maximum,
+            },
+        );
         let listing = || {
-            let names = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
+            let names = path
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.file_name());
             names.collect::<std::collections::BTreeSet<_>>()
         };
         for _ in 0..ATTEMPTS {
@@ -41,10 +55,16 @@ impl Archive {
             let opened = Database::open_to_read(&path);
             if before.is_subset(&listing()) {
                 let database = opened?;
-                return Ok(Self { height: database.height()?, database: Some(database) });
+                return Ok(Self {
+                    height: database.height()?,
+                    database: Some(database),
+                });
             }
         }
-        Err(StorageError::at(&path, "its files keep changing; try again when the node is less busy"))
+        Err(StorageError::at(
+            &path,
+            "its files keep changing; try again when the node is less busy",
+        ))
     }
 
     pub fn height(&self) -> Height {
@@ -52,14 +72,19 @@ impl Archive {
     }
 
     pub fn block(&self, height: Height) -> Result<Option<Stored>> {
-        self.database.as_ref().map_or(Ok(None), |database| database.stored(height))
+        self.database
+            .as_ref()
+            .map_or(Ok(None), |database| database.stored(height))
     }
 }
 
 /// Copies everything but the journal to a new data folder, checking every checksum on the way.
 pub(crate) fn backup(data: &Path, to: &Path) -> Result<Height> {
     let archive = Archive::open(data)?;
-    if to.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+    if to
+        .read_dir()
+        .is_ok_and(|mut entries| entries.next().is_some())
+    {
         return Err(StorageError::at(to, "it is not empty"));
     }
     if let Some(source) = &archive.database {

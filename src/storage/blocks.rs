@@ -40,9 +40,16 @@ fn body_key(height: Height, part: u8) -> [u8; 9] {
 
 impl Database {
     pub fn append(&self, blocks: &[Committed]) -> Result<()> {
-        let size: usize = blocks.iter().map(|committed| 2 * committed.executed.block.size()).sum();
+        let size: usize = blocks
+            .iter()
+            .map(|committed| 2 * committed.executed.block.size())
+            .sum();
         let (mut batch, mut value) = (WriteBatch::with_capacity_bytes(size), Vec::new());
-        for Committed { executed, certificate } in blocks {
+        for Committed {
+            executed,
+            certificate,
+        } in blocks
+        {
             let (header, height) = (&executed.block.header, executed.head.height());
             let mut put = |family, key: &[u8], encode: &dyn Fn(&mut Vec<u8>)| {
                 value.clear();
@@ -50,39 +57,67 @@ impl Database {
                 batch.put_cf(self.handle(family), key, &value);
             };
             let record = (header, certificate, &executed.subtrees);
-            put(Family::Headers, &height.0.to_be_bytes(), &|value| encode_into(value, &record));
+            put(Family::Headers, &height.0.to_be_bytes(), &|value| {
+                encode_into(value, &record)
+            });
             let (transactions, outcomes) = (&executed.block.transactions, &executed.outcomes);
-            put(Family::Bodies, &body_key(height, TRANSACTIONS), &|value| encode_into(value, transactions));
-            put(Family::Bodies, &body_key(height, OUTCOMES), &|value| encode_into(value, outcomes));
+            put(Family::Bodies, &body_key(height, TRANSACTIONS), &|value| {
+                encode_into(value, transactions)
+            });
+            put(Family::Bodies, &body_key(height, OUTCOMES), &|value| {
+                encode_into(value, outcomes)
+            });
         }
         self.write_synced(batch)
     }
 
     pub fn height(&self) -> Result<Height> {
-        let Some(key) = self.last_key(Family::Headers)? else { return Ok(Height(0)) };
-        let key = key.try_into().map_err(|_| StorageError::damaged("a header's key is no height"))?;
+        let Some(key) = self.last_key(Family::Headers)? else {
+            return Ok(Height(0));
+        };
+        let key = key
+            .try_into()
+            .map_err(|_| StorageError::damaged("a header's key is no height"))?;
         Ok(Height(u64::from_be_bytes(key)))
     }
 
     pub fn header(&self, height: Height) -> Result<Option<HeaderRecord>> {
         let bytes = self.get(Family::Headers, &height.0.to_be_bytes())?;
-        bytes.map(|bytes| decode(format_args!("header {height}"), &bytes)).transpose()
+        bytes
+            .map(|bytes| decode(format_args!("header {height}"), &bytes))
+            .transpose()
     }
 
     fn body<T: DeserializeOwned>(&self, height: Height, part: u8) -> Result<T> {
-        let bytes = self.get(Family::Bodies, &body_key(height, part))?.ok_or_else(|| missing(height))?;
+        let bytes = self
+            .get(Family::Bodies, &body_key(height, part))?
+            .ok_or_else(|| missing(height))?;
         decode(format_args!("block {height}"), &bytes)
     }
 
     pub fn block(&self, height: Height) -> Result<Option<CertifiedBlock>> {
-        let Some((header, certificate, _)) = self.header(height)? else { return Ok(None) };
+        let Some((header, certificate, _)) = self.header(height)? else {
+            return Ok(None);
+        };
         let transactions: Vec<Bytes> = self.body(height, TRANSACTIONS)?;
-        Ok(Some(CertifiedBlock { block: Arc::new(Block { header, transactions }), certificate }))
+        Ok(Some(CertifiedBlock {
+            block: Arc::new(Block {
+                header,
+                transactions,
+            }),
+            certificate,
+        }))
     }
 
     pub fn stored(&self, height: Height) -> Result<Option<Stored>> {
-        let Some(CertifiedBlock { block, certificate }) = self.block(height)? else { return Ok(None) };
-        Ok(Some(Stored { block, certificate, outcomes: self.body(height, OUTCOMES)? }))
+        let Some(CertifiedBlock { block, certificate }) = self.block(height)? else {
+            return Ok(None);
+        };
+        Ok(Some(Stored {
+            block,
+            certificate,
+            outcomes: self.body(height, OUTCOMES)?,
+        }))
     }
 }
 

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB,
-    DBCompactionStyle, DBCompressionType, DBPinnableSlice, IngestExternalFileOptions, LogLevel, Options,
-    ReadOptions, SstFileWriter, WriteBatch, WriteOptions,
+    DBCompactionStyle, DBCompressionType, DBPinnableSlice, IngestExternalFileOptions, LogLevel,
+    Options, ReadOptions, SstFileWriter, WriteBatch, WriteOptions,
 };
 
 use super::{Result, StorageError};
@@ -70,7 +70,9 @@ impl Database {
     /// A fixed view, which holds every file open and so outlasts a running node's compactions.
     pub fn open_to_read(path: &Path) -> Result<Self> {
         let (options, families) = Self::options();
-        Ok(Self(DB::open_cf_descriptors_read_only(&options, path, families, false)?))
+        Ok(Self(DB::open_cf_descriptors_read_only(
+            &options, path, families, false,
+        )?))
     }
 
     /// Recovery keeps the default, which ends the log at its first bad record: a block lost that way is
@@ -85,13 +87,16 @@ impl Database {
         options.set_stats_dump_period_sec(0);
         options.set_stats_persist_period_sec(0);
         let cache = Cache::new_lru_cache(BLOCK_CACHE_BYTES);
-        let describe =
-            |family: Family| ColumnFamilyDescriptor::new(family.name(), family.options(Some(&cache)));
+        let describe = |family: Family| {
+            ColumnFamilyDescriptor::new(family.name(), family.options(Some(&cache)))
+        };
         (options, Family::ALL.map(describe))
     }
 
     pub fn handle(&self, family: Family) -> &ColumnFamily {
-        self.0.cf_handle(family.name()).expect("every family is opened")
+        self.0
+            .cf_handle(family.name())
+            .expect("every family is opened")
     }
 
     pub fn get(&self, family: Family, key: &[u8]) -> Result<Option<DBPinnableSlice<'_>>> {
@@ -153,7 +158,8 @@ impl Database {
             writer.finish()?;
             let mut options = IngestExternalFileOptions::default();
             options.set_move_files(true);
-            self.0.ingest_external_file_cf_opts(self.handle(family), &options, vec![path])?;
+            self.0
+                .ingest_external_file_cf_opts(self.handle(family), &options, vec![path])?;
         }
         Ok(())
     }

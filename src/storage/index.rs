@@ -50,7 +50,10 @@ pub(crate) struct Located {
 pub(super) type Spent = Vec<(u8, Position)>;
 
 pub(super) fn spender(spent: &Spent, sender: &Sender) -> Option<Position> {
-    spent.iter().find(|(low, _)| *low == sender.nonce.0 as u8).map(|(_, position)| *position)
+    spent
+        .iter()
+        .find(|(low, _)| *low == sender.nonce.0 as u8)
+        .map(|(_, position)| *position)
 }
 
 pub(super) fn key(kind: u8, parts: &[&[u8]]) -> Vec<u8> {
@@ -73,30 +76,61 @@ pub(super) struct Index {
 }
 
 impl Index {
-    pub fn add(&mut self, Committed { executed, certificate }: &Committed) {
+    pub fn add(
+        &mut self,
+        Committed {
+            executed,
+            certificate,
+        }: &Committed,
+    ) {
         let (header, height) = (&executed.head.header, executed.head.height());
         self.work += 32;
-        for ((index, transaction), outcome) in (0..).zip(&executed.transactions).zip(&executed.outcomes) {
+        for ((index, transaction), outcome) in
+            (0..).zip(&executed.transactions).zip(&executed.outcomes)
+        {
             let (position, body) = (Position { height, index }, transaction.body());
             self.work += body.operations.len().max(body.senders.len());
-            self.transactions.insert(transaction.hash(), Located { position, failure: outcome.failure });
+            self.transactions.insert(
+                transaction.hash(),
+                Located {
+                    position,
+                    failure: outcome.failure,
+                },
+            );
             for Sender { address, nonce } in &body.senders {
-                let page = self.nonces.entry((*address, NoncePage::number(*nonce))).or_default();
+                let page = self
+                    .nonces
+                    .entry((*address, NoncePage::number(*nonce)))
+                    .or_default();
                 page.push((nonce.0 as u8, position));
             }
             for movement in &outcome.movements {
                 let entry = self.movements.entry(movement.account);
-                entry.or_insert_with(|| (movement.seq - 1, Vec::new())).1.push(position);
+                entry
+                    .or_insert_with(|| (movement.seq - 1, Vec::new()))
+                    .1
+                    .push(position);
             }
         }
         if executed.head.validators.epoch != header.epoch {
-            let block = Certified { header: header.clone(), certificate: Some(certificate.clone()) };
-            self.epochs.push(Link { block, next_validators: (*executed.head.validators).clone() });
+            let block = Certified {
+                header: header.clone(),
+                certificate: Some(certificate.clone()),
+            };
+            self.epochs.push(Link {
+                block,
+                next_validators: (*executed.head.validators).clone(),
+            });
         }
     }
 
     /// Writes these indexes, and the entries of `head` that changed after block `since`, in one piece.
-    pub fn write_back(&self, database: &Database, head: &Head, since: Option<Height>) -> Result<()> {
+    pub fn write_back(
+        &self,
+        database: &Database,
+        head: &Head,
+        since: Option<Height>,
+    ) -> Result<()> {
         let height = head.height().0.to_be_bytes();
         database.write_run(Family::Derived, |put| {
             let (mut key, mut value) = (Vec::new(), Vec::new());
@@ -109,34 +143,49 @@ impl Index {
                 put(&key, &value)
             };
             for link in &self.epochs {
-                put(EPOCH, &[&link.block.header.epoch.to_be_bytes()], &|value| encode_into(value, link))?;
+                put(EPOCH, &[&link.block.header.epoch.to_be_bytes()], &|value| {
+                    encode_into(value, link)
+                })?;
             }
             put(HEIGHT, &[], &|value| encode_into(value, &head.height()))?;
             for (address, (before, positions)) in sorted(&self.movements, |address| &address.0.0) {
                 let mut last = *before;
                 for chunk in positions.chunks(MOVEMENTS_PER_ENTRY) {
                     last += chunk.len() as u64;
-                    put(MOVEMENTS, &[&address.0.0, &last.to_be_bytes()], &|value| encode_into(value, chunk))?;
+                    put(MOVEMENTS, &[&address.0.0, &last.to_be_bytes()], &|value| {
+                        encode_into(value, chunk)
+                    })?;
                 }
             }
             for ((address, page), spent) in sorted(&self.nonces, |(address, _)| &address.0.0) {
-                put(NONCES, &[&address.0.0, &page.to_be_bytes(), &height], &|value| {
-                    encode_into(value, spent)
-                })?;
+                put(
+                    NONCES,
+                    &[&address.0.0, &page.to_be_bytes(), &height],
+                    &|value| encode_into(value, spent),
+                )?;
             }
-            head.state.tree.changes(since.map(|height| height.0), |path, entry| {
-                put(STATE, &[&path.0], &|value| value.extend_from_slice(entry))
-            })?;
-            (sorted(&self.transactions, |hash| &hash.0))
-                .try_for_each(|(hash, at)| put(TRANSACTION, &[&hash.0], &|value| encode_into(value, at)))
+            head.state
+                .tree
+                .changes(since.map(|height| height.0), |path, entry| {
+                    put(STATE, &[&path.0], &|value| value.extend_from_slice(entry))
+                })?;
+            (sorted(&self.transactions, |hash| &hash.0)).try_for_each(|(hash, at)| {
+                put(TRANSACTION, &[&hash.0], &|value| encode_into(value, at))
+            })
         })
     }
 }
 
 /// A map's entries by key. Comparing the keys' first bytes in place spares most visits to the map.
-fn sorted<K: Ord, V>(map: &HashMap<K, V>, bytes: fn(&K) -> &[u8; 32]) -> impl Iterator<Item = (&K, &V)> {
+fn sorted<K: Ord, V>(
+    map: &HashMap<K, V>,
+    bytes: fn(&K) -> &[u8; 32],
+) -> impl Iterator<Item = (&K, &V)> {
     let first = |key| u64::from_be_bytes(bytes(key).as_chunks().0[0]);
-    let mut entries: Vec<_> = map.iter().map(|(key, value)| (first(key), key, value)).collect();
+    let mut entries: Vec<_> = map
+        .iter()
+        .map(|(key, value)| (first(key), key, value))
+        .collect();
     entries.sort_unstable_by_key(|(first, key, _)| (*first, *key));
     entries.into_iter().map(|(_, key, value)| (key, value))
 }

@@ -92,32 +92,58 @@ pub(super) fn read(bytes: &[u8]) -> std::result::Result<Content, usize> {
     let salt = *bytes.first_chunk().ok_or(0usize)?;
     let (_, mut end) = parse(salt, bytes).ok_or(0usize)?;
     let mut latest: Option<(PublicKey, Promises)> = None;
-    while let Some((payload, size)) = parse(salt, &bytes[end..]).filter(|(payload, _)| !payload.is_empty()) {
+    while let Some((payload, size)) =
+        parse(salt, &bytes[end..]).filter(|(payload, _)| !payload.is_empty())
+    {
         let (key, mut promises, mut blocks): Payload = decode(payload).map_err(|_| end)?;
         blocks.extend(latest.into_iter().flat_map(|(_, earlier)| earlier.blocks));
-        let find = |hash| blocks.iter().find(|block| block.hash() == hash).cloned().ok_or(end);
-        promises.blocks = promises.named_blocks().map(find).collect::<std::result::Result<_, _>>()?;
+        let find = |hash| {
+            blocks
+                .iter()
+                .find(|block| block.hash() == hash)
+                .cloned()
+                .ok_or(end)
+        };
+        promises.blocks = promises
+            .named_blocks()
+            .map(find)
+            .collect::<std::result::Result<_, _>>()?;
         (latest, end) = (Some((key, promises)), end + size);
     }
-    if (end..bytes.len()).step_by(PAGE).skip(1).any(|offset| parse(salt, &bytes[offset..]).is_some()) {
+    if (end..bytes.len())
+        .step_by(PAGE)
+        .skip(1)
+        .any(|offset| parse(salt, &bytes[offset..]).is_some())
+    {
         return Err(end);
     }
     Ok(Content { salt, end, latest })
 }
 
 fn new_salt(path: &Path) -> Result<Salt> {
-    getrandom::u64().map(u64::to_le_bytes).map_err(|error| StorageError::at(path, error))
+    getrandom::u64()
+        .map(u64::to_le_bytes)
+        .map_err(|error| StorageError::at(path, error))
 }
 
 impl Journal {
     /// Says that this key has signed nothing.
     pub fn create(path: &Path, key: PublicKey) -> Result<()> {
-        Self { path: path.into(), key, tail: None }.write(&Promises::default())
+        Self {
+            path: path.into(),
+            key,
+            tail: None,
+        }
+        .write(&Promises::default())
     }
 
     /// The promises are `None` if the journal is missing, or is not this key's.
     pub fn open(path: &Path, key: PublicKey) -> Result<(Self, Option<Promises>)> {
-        let mut journal = Self { path: path.into(), key, tail: None };
+        let mut journal = Self {
+            path: path.into(),
+            key,
+            tail: None,
+        };
         let bytes = match fs::read(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok((journal, None)),
             other => other.map_err(|error| StorageError::at(path, error))?,
@@ -136,7 +162,8 @@ impl Journal {
         let resume = |file: File| {
             file.set_len(end as u64)?;
             file.sync_all()?;
-            file.write_all_at(&empty_record(salt), end as u64).map(|()| file)
+            file.write_all_at(&empty_record(salt), end as u64)
+                .map(|()| file)
         };
         let file = OpenOptions::new().write(true).open(path).and_then(resume);
         let file = file.map_err(|error| StorageError::at(path, error))?;
@@ -153,34 +180,54 @@ impl Journal {
     /// Returns once the promises are synced.
     pub fn write(&mut self, promises: &Promises) -> Result<()> {
         let encode = |salt, held: &[BlockHash]| {
-            let blocks: Vec<_> = promises.blocks.iter().filter(|b| !held.contains(&b.hash())).collect();
+            let blocks: Vec<_> = promises
+                .blocks
+                .iter()
+                .filter(|b| !held.contains(&b.hash()))
+                .collect();
             record(salt, |bytes| {
                 bytes.reserve(2 * PAGE + blocks.iter().map(|block| block.size()).sum::<usize>());
                 encode_into(bytes, &(self.key, promises, &blocks));
             })
         };
         let failed = |error| StorageError::at(&self.path, error);
-        let (file, salt, end, length) = match self.tail.take().filter(|tail| tail.end < ROTATE_BYTES) {
-            Some(Tail { file, salt, end, length, blocks }) => {
-                let mut bytes = encode(salt, &blocks);
-                let next = end + bytes.len() as u64;
-                if next >= length
-                    && bytes.len() < AHEAD
-                    && promises.blocks.iter().all(|b| b.size() < AHEAD / 8)
-                {
-                    bytes.resize(AHEAD, 0);
+        let (file, salt, end, length) =
+            match self.tail.take().filter(|tail| tail.end < ROTATE_BYTES) {
+                Some(Tail {
+                    file,
+                    salt,
+                    end,
+                    length,
+                    blocks,
+                }) => {
+                    let mut bytes = encode(salt, &blocks);
+                    let next = end + bytes.len() as u64;
+                    if next >= length
+                        && bytes.len() < AHEAD
+                        && promises.blocks.iter().all(|b| b.size() < AHEAD / 8)
+                    {
+                        bytes.resize(AHEAD, 0);
+                    }
+                    file.write_all_at(&bytes, end)
+                        .and_then(|()| file.sync_data())
+                        .map_err(failed)?;
+                    (file, salt, next, length.max(end + bytes.len() as u64))
                 }
-                file.write_all_at(&bytes, end).and_then(|()| file.sync_data()).map_err(failed)?;
-                (file, salt, next, length.max(end + bytes.len() as u64))
-            }
-            None => {
-                let salt = new_salt(&self.path)?;
-                let bytes = [empty_record(salt), encode(salt, &[])].concat();
-                (replace(&self.path, &bytes)?, salt, bytes.len() as u64, 0)
-            }
-        };
-        file.write_all_at(&empty_record(salt), end).map_err(failed)?;
-        self.tail = Some(Tail { file, salt, end, length, blocks: promises.named_blocks().collect() });
+                None => {
+                    let salt = new_salt(&self.path)?;
+                    let bytes = [empty_record(salt), encode(salt, &[])].concat();
+                    (replace(&self.path, &bytes)?, salt, bytes.len() as u64, 0)
+                }
+            };
+        file.write_all_at(&empty_record(salt), end)
+            .map_err(failed)?;
+        self.tail = Some(Tail {
+            file,
+            salt,
+            end,
+            length,
+            blocks: promises.named_blocks().collect(),
+        });
         Ok(())
     }
 }
@@ -188,7 +235,11 @@ impl Journal {
 /// Reads the bytes as a file and, since no fuzzer guesses a checksum, as the payload of a sound record.
 #[cfg(fuzzing)]
 pub(crate) fn fuzz_journal(bytes: &[u8]) {
-    let sound = [empty_record([1; 8]), record([1; 8], |payload| payload.extend(bytes))].concat();
+    let sound = [
+        empty_record([1; 8]),
+        record([1; 8], |payload| payload.extend(bytes)),
+    ]
+    .concat();
     for file in [bytes, &sound, &[&sound[..PAGE + HEAD - 4], bytes].concat()] {
         assert!(read(file).map_or_else(|offset| offset, |content| content.end) <= file.len());
     }

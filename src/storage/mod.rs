@@ -94,21 +94,28 @@ pub(crate) fn discard_journal(data: &Path) -> Result<()> {
     prepare(data)?;
     let path = data.join(JOURNAL_FILE);
     match fs::remove_file(&path).and_then(|()| sync_parent(&path)) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(StorageError::at(&path, error)),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            Err(StorageError::at(&path, error))
+        }
         _ => Ok(()),
     }
 }
 
 /// Checks the folder's format, or makes the folder if it holds no data.
 fn prepare(data: &Path) -> Result<()> {
-    if [FORMAT_FILE, JOURNAL_FILE, CHAIN_DIR].iter().any(|name| data.join(name).exists()) {
+    if [FORMAT_FILE, JOURNAL_FILE, CHAIN_DIR]
+        .iter()
+        .any(|name| data.join(name).exists())
+    {
         return check_format(data);
     }
     write_format(data)
 }
 
 fn write_format(data: &Path) -> Result<()> {
-    fs::create_dir_all(data).and_then(|()| sync_parent(data)).map_err(|e| StorageError::at(data, e))?;
+    fs::create_dir_all(data)
+        .and_then(|()| sync_parent(data))
+        .map_err(|e| StorageError::at(data, e))?;
     replace(&data.join(FORMAT_FILE), format!("{FORMAT}\n").as_bytes()).map(drop)
 }
 
@@ -139,10 +146,13 @@ fn replace(path: &Path, bytes: &[u8]) -> Result<File> {
 }
 
 fn sync_parent(path: &Path) -> io::Result<()> {
-    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+    let parent = path
+        .parent()
+        .filter(|parent| !parent.as_os_str().is_empty());
     File::open(parent.unwrap_or(Path::new(".")))?.sync_all()
 }
 
 fn decode<T: serde::de::DeserializeOwned>(what: impl Display, bytes: &[u8]) -> Result<T> {
-    crate::encoding::decode(bytes).map_err(|error| StorageError::damaged(format!("{what}: {error}")))
+    crate::encoding::decode(bytes)
+        .map_err(|error| StorageError::damaged(format!("{what}: {error}")))
 }

@@ -60,25 +60,48 @@ pub(crate) struct Opened {
 }
 
 impl Store {
-    pub fn open(data: &Path, genesis: &Genesis, key: PublicKey, state_bytes: usize) -> Result<Opened> {
+    pub fn open(
+        data: &Path,
+        genesis: &Genesis,
+        key: PublicKey,
+        state_bytes: usize,
+    ) -> Result<Opened> {
         super::prepare(data)?;
         let database = Database::open(&data.join(CHAIN_DIR))?;
         claim(&database, data, genesis.chain_id())?;
         let (journal, promises) = Journal::open(&data.join(JOURNAL_FILE), key)?;
         let written_back = match database.written_back()? {
             Some(height) => height,
-            None => Index::default().write_back(&database, genesis.head(), None).map(|()| Height(0))?,
+            None => Index::default()
+                .write_back(&database, genesis.head(), None)
+                .map(|()| Height(0))?,
         };
         let mut evidence = Vec::new();
         database.scan(Family::Notes, (&[EVIDENCE], &[EVIDENCE + 1]), |_, value| {
             evidence.push(decode("evidence", value)?);
             Ok(true)
         })?;
-        let chain = Arc::new(Chain { database, genesis: genesis.clone(), unwritten: Default::default() });
+        let chain = Arc::new(Chain {
+            database,
+            genesis: genesis.clone(),
+            unwritten: Default::default(),
+        });
         let head = load_head(&chain, written_back, state_bytes)?;
-        let mut store = Self { chain, journal, head, written_back, writer: None, syncs: Default::default() };
+        let mut store = Self {
+            chain,
+            journal,
+            head,
+            written_back,
+            writer: None,
+            syncs: Default::default(),
+        };
         store.replay()?;
-        Ok(Opened { head: store.head.clone(), store, promises, evidence })
+        Ok(Opened {
+            head: store.head.clone(),
+            store,
+            promises,
+            evidence,
+        })
     }
 
     pub fn chain(&self) -> Arc<Chain> {
@@ -87,11 +110,17 @@ impl Store {
 
     fn replay(&mut self) -> Result<()> {
         for height in (self.head.height().0 + 1..=self.chain.database.height()?.0).map(Height) {
-            let CertifiedBlock { block, certificate } =
-                self.chain.database.block(height)?.ok_or_else(|| missing(height))?;
+            let CertifiedBlock { block, certificate } = self
+                .chain
+                .database
+                .block(height)?
+                .ok_or_else(|| missing(height))?;
             let executed = (self.head.replay(&block)?)
                 .map_err(|cause| StorageError::damaged(format_args!("block {height}: {cause}")))?;
-            self.index(&Committed { executed, certificate });
+            self.index(&Committed {
+                executed,
+                certificate,
+            });
             self.poll()?;
         }
         Ok(())
@@ -114,7 +143,8 @@ impl Store {
         let (chain, head, since) = (self.chain.clone(), self.head.clone(), self.written_back);
         let mut unwritten = self.chain.unwritten_mut();
         let mut next = Index::default();
-        next.transactions.reserve(unwritten.growing.transactions.len());
+        next.transactions
+            .reserve(unwritten.growing.transactions.len());
         let index = Arc::new(mem::replace(&mut unwritten.growing, next));
         unwritten.writing = Some(index.clone());
         let write = move || {
@@ -122,15 +152,19 @@ impl Store {
             chain.unwritten_mut().writing = None;
             Ok(head.height())
         };
-        let writer = thread::Builder::new().name("write-back".into()).spawn(write);
-        self.writer = Some(writer.map_err(|error| StorageError(format!("cannot start a thread: {error}")))?);
+        let writer = thread::Builder::new()
+            .name("write-back".into())
+            .spawn(write);
+        self.writer =
+            Some(writer.map_err(|error| StorageError(format!("cannot start a thread: {error}")))?);
         Ok(())
     }
 
     fn finish_run(&mut self) -> Result<()> {
         if let Some(writer) = self.writer.take() {
-            self.written_back =
-                writer.join().map_err(|_| StorageError("the write-back thread died".into()))??;
+            self.written_back = writer
+                .join()
+                .map_err(|_| StorageError("the write-back thread died".into()))??;
         }
         Ok(())
     }
@@ -141,7 +175,11 @@ impl Store {
         if self.chain.unwritten_work() >= RUN_WORK {
             return self.start_run();
         }
-        if self.writer.as_ref().is_some_and(JoinHandle::is_finished) { self.finish_run() } else { Ok(()) }
+        if self.writer.as_ref().is_some_and(JoinHandle::is_finished) {
+            self.finish_run()
+        } else {
+            Ok(())
+        }
     }
 
     /// Leaves nothing for the next start to replay.
@@ -164,7 +202,9 @@ impl Drop for Store {
 
 impl Database {
     pub fn written_back(&self) -> Result<Option<Height>> {
-        self.get(Family::Derived, &[index::HEIGHT])?.map(|bytes| decode("its height", &bytes)).transpose()
+        self.get(Family::Derived, &[index::HEIGHT])?
+            .map(|bytes| decode("its height", &bytes))
+            .transpose()
     }
 }
 
@@ -189,19 +229,32 @@ fn claim(database: &Database, data: &Path, ours: Hash) -> Result<()> {
 
 fn load_head(chain: &Arc<Chain>, height: Height, budget_bytes: usize) -> Result<Head> {
     let header = chain.certified(height)?.header;
-    let mut loader =
-        Loader::new(Backing { entries: chain.clone(), bucket_depth: BUCKET_DEPTH, budget_bytes });
-    chain.visit_entries(&Hash([0; 32]), &Hash([0xff; 32]), |leaf| Ok(loader.push(leaf)?))?;
+    let mut loader = Loader::new(Backing {
+        entries: chain.clone(),
+        bucket_depth: BUCKET_DEPTH,
+        budget_bytes,
+    });
+    chain.visit_entries(&Hash([0; 32]), &Hash([0xff; 32]), |leaf| {
+        Ok(loader.push(leaf)?)
+    })?;
     let tree = loader.finish()?;
     if tree.root() != header.state_root {
-        return Err(StorageError::damaged(format_args!("the state is not that of block {height}")));
+        return Err(StorageError::damaged(format_args!(
+            "the state is not that of block {height}"
+        )));
     }
     let parent_time_ms = match height {
         Height(0) => chain.genesis.head().parent_time_ms,
         _ => chain.certified(height.previous())?.header.time_ms,
     };
     let history = Frontier::of_range(0..height.0 + 1, |last, level| chain.subtree(last, level))?;
-    Ok(Head::new(chain.genesis.chain_id(), header, parent_time_ms, State::new(tree)?, history))
+    Ok(Head::new(
+        chain.genesis.chain_id(),
+        header,
+        parent_time_ms,
+        State::new(tree)?,
+        history,
+    ))
 }
 
 impl Disk for Store {
@@ -219,10 +272,15 @@ impl Disk for Store {
 
     fn commit(&mut self, blocks: Vec<Committed>) -> std::result::Result<(), Fatal> {
         self.timed(|store| store.chain.database.append(&blocks))?;
-        let transactions: usize = blocks.iter().map(|block| block.executed.outcomes.len()).sum();
+        let transactions: usize = blocks
+            .iter()
+            .map(|block| block.executed.outcomes.len())
+            .sum();
         let (blocks_before, transactions_before) = self.chain.committed_since_start();
-        self.chain.unwritten_mut().committed =
-            (blocks_before + blocks.len() as u64, transactions_before + transactions as u64);
+        self.chain.unwritten_mut().committed = (
+            blocks_before + blocks.len() as u64,
+            transactions_before + transactions as u64,
+        );
         blocks.iter().for_each(|committed| self.index(committed));
         Ok(())
     }

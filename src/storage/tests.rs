@@ -39,32 +39,76 @@ fn pay(chain: &mut TestChain) {
 }
 
 fn store_last(store: &mut Store, chain: &TestChain) {
-    let certificate = chain.links.last().unwrap().block.certificate.clone().unwrap();
-    store.commit(vec![Committed { executed: chain.blocks.last().unwrap().clone(), certificate }]).unwrap();
+    let certificate = chain
+        .links
+        .last()
+        .unwrap()
+        .block
+        .certificate
+        .clone()
+        .unwrap();
+    store
+        .commit(vec![Committed {
+            executed: chain.blocks.last().unwrap().clone(),
+            certificate,
+        }])
+        .unwrap();
 }
 
 fn assert_holds(stored: &Chain, chain: &TestChain) {
     let mut movements = Vec::new();
     for executed in &chain.blocks {
         let height = executed.head.height();
-        assert_eq!(stored.certified(height).unwrap(), chain.links[height.0 as usize].block);
+        assert_eq!(
+            stored.certified(height).unwrap(),
+            chain.links[height.0 as usize].block
+        );
         assert_eq!(stored.stored(height).unwrap().outcomes, executed.outcomes);
-        for ((index, transaction), outcome) in (0..).zip(&executed.transactions).zip(&executed.outcomes) {
+        for ((index, transaction), outcome) in
+            (0..).zip(&executed.transactions).zip(&executed.outcomes)
+        {
             let (position, failure) = (Position { height, index }, outcome.failure);
-            assert_eq!(stored.locate(&transaction.hash()).unwrap(), Some(Located { position, failure }));
-            assert_eq!(stored.spender(&transaction.body().senders[0]).unwrap(), Some(position));
-            movements.extend(outcome.movements.iter().filter(|m| m.account == at("bob")).map(|_| position));
+            assert_eq!(
+                stored.locate(&transaction.hash()).unwrap(),
+                Some(Located { position, failure })
+            );
+            assert_eq!(
+                stored.spender(&transaction.body().senders[0]).unwrap(),
+                Some(position)
+            );
+            movements.extend(
+                outcome
+                    .movements
+                    .iter()
+                    .filter(|m| m.account == at("bob"))
+                    .map(|_| position),
+            );
         }
     }
     for after in 0..movements.len() {
         let expected = &movements[after..movements.len().min(after + 5)];
-        assert_eq!(stored.movements(&at("bob"), after as u64, expected.len()).unwrap(), expected);
+        assert_eq!(
+            stored
+                .movements(&at("bob"), after as u64, expected.len())
+                .unwrap(),
+            expected
+        );
     }
-    for link in chain.links.iter().filter(|link| link.next_validators.epoch > link.block.header.epoch) {
+    for link in chain
+        .links
+        .iter()
+        .filter(|link| link.next_validators.epoch > link.block.header.epoch)
+    {
         assert_eq!(stored.epoch_end(link.block.header.epoch).unwrap(), *link);
     }
-    let leaves: Vec<_> = chain.links.iter().map(|link| link.block.header.hash().leaf()).collect();
-    let path = merkle::path_with(1, leaves.len() as u64, |last, level| stored.subtree(last, level));
+    let leaves: Vec<_> = chain
+        .links
+        .iter()
+        .map(|link| link.block.header.hash().leaf())
+        .collect();
+    let path = merkle::path_with(1, leaves.len() as u64, |last, level| {
+        stored.subtree(last, level)
+    });
     assert_eq!(path.unwrap(), merkle::Levels::new(leaves).path(1));
 }
 
@@ -87,7 +131,10 @@ fn every_answer_is_the_same_from_memory_from_runs_and_after_a_crash() {
             let opened = open(folder.path(), &chain).unwrap();
             let (ours, theirs) = (&opened.head, chain.head());
             assert_eq!(opened.store.written_back(), Height(round / 4 * 4));
-            assert_eq!((ours.hash, ours.parent_time_ms), (theirs.hash, theirs.parent_time_ms));
+            assert_eq!(
+                (ours.hash, ours.parent_time_ms),
+                (theirs.hash, theirs.parent_time_ms)
+            );
             assert_eq!(ours.history.root(), theirs.history.root());
             store = opened.store;
         }
@@ -111,7 +158,10 @@ fn a_backup_of_an_open_folder_has_the_whole_chain_and_no_journal() {
     assert_eq!(backup(&data, &copy).unwrap(), Height(5));
     assert!(refusal(backup(&data, &copy)).contains("not empty"));
     let restored = open(&copy, &chain).unwrap();
-    assert_eq!((restored.head.hash, restored.promises), (chain.head().hash, None));
+    assert_eq!(
+        (restored.head.hash, restored.promises),
+        (chain.head().hash, None)
+    );
     assert_holds(&restored.store.chain(), &chain);
 }
 
@@ -132,9 +182,18 @@ fn journal_of_three(path: &Path) -> Vec<Promises> {
     let mut written = vec![fresh.unwrap()];
     for (is_new, view) in [(true, 0), (false, 1), (true, 0)] {
         is_new.then(|| pay(&mut chain));
-        let (block, height) = (chain.blocks.last().unwrap().block.clone(), chain.head().height());
-        let vote =
-            Vote::sign(&key("v0"), &chain.head().chain_id, Phase::Prepare, height, View(view), block.hash());
+        let (block, height) = (
+            chain.blocks.last().unwrap().block.clone(),
+            chain.head().height(),
+        );
+        let vote = Vote::sign(
+            &key("v0"),
+            &chain.head().chain_id,
+            Phase::Prepare,
+            height,
+            View(view),
+            block.hash(),
+        );
         written.push(Promises {
             view: View(view),
             prepare: Some(vote),
@@ -154,9 +213,15 @@ fn a_torn_record_is_dropped_and_the_journal_goes_on() {
     for length in (2 * PAGE..=7 * PAGE).step_by(PAGE / 2) {
         fs::write(&path, [&bytes[..length], b"torn"].concat()).unwrap();
         let (mut journal, promises) = Journal::open(&path, key("v0").public()).unwrap();
-        assert_eq!(promises.as_ref(), Some(&written[(length / PAGE - 2).min(3)]));
+        assert_eq!(
+            promises.as_ref(),
+            Some(&written[(length / PAGE - 2).min(3)])
+        );
         journal.write(&written[2]).unwrap();
-        assert_eq!(Journal::open(&path, key("v0").public()).unwrap().1.as_ref(), Some(&written[2]));
+        assert_eq!(
+            Journal::open(&path, key("v0").public()).unwrap().1.as_ref(),
+            Some(&written[2])
+        );
     }
 }
 
@@ -166,11 +231,16 @@ fn damage_to_any_synced_record_is_refused_and_left_as_it_is() {
     let path = folder.path().join("journal");
     journal_of_three(&path);
     let whole = fs::read(&path).unwrap();
-    for offset in (0..5).flat_map(|page| [0, 9, 13, 100, PAGE - 1].map(|within| page * PAGE + within)) {
+    for offset in
+        (0..5).flat_map(|page| [0, 9, 13, 100, PAGE - 1].map(|within| page * PAGE + within))
+    {
         let mut bytes = whole.clone();
         bytes[offset] ^= 1;
         fs::write(&path, &bytes).unwrap();
-        assert!(refusal(Journal::open(&path, key("v0").public())).contains("damaged"), "at {offset}");
+        assert!(
+            refusal(Journal::open(&path, key("v0").public())).contains("damaged"),
+            "at {offset}"
+        );
         assert_eq!(fs::read(&path).unwrap(), bytes);
     }
 }

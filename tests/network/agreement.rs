@@ -17,7 +17,10 @@ pub fn fingerprint(dir: &Path) -> BTreeMap<String, (u64, SystemTime)> {
     let mut files = BTreeMap::new();
     for entry in fs::read_dir(dir).unwrap().map(Result::unwrap) {
         let metadata = entry.metadata().unwrap();
-        files.insert(entry.path().display().to_string(), (metadata.len(), metadata.modified().unwrap()));
+        files.insert(
+            entry.path().display().to_string(),
+            (metadata.len(), metadata.modified().unwrap()),
+        );
         if metadata.is_dir() {
             files.extend(fingerprint(&entry.path()));
         }
@@ -27,7 +30,10 @@ pub fn fingerprint(dir: &Path) -> BTreeMap<String, (u64, SystemTime)> {
 
 /// Puts transactions into one node's pool, and does not wait for a block.
 pub fn submit(network: &Network, index: usize, transactions: &[Transaction]) {
-    let encoded: Vec<_> = transactions.iter().map(|t| BASE64_STANDARD.encode(t.as_bytes())).collect();
+    let encoded: Vec<_> = transactions
+        .iter()
+        .map(|t| BASE64_STANDARD.encode(t.as_bytes()))
+        .collect();
     let reply = network.rpc(index, "submit", json!({ "transactions": encoded }));
     for result in reply["results"].as_array().unwrap() {
         assert_eq!(result["status"], "pending", "{result}");
@@ -37,7 +43,12 @@ pub fn submit(network: &Network, index: usize, transactions: &[Transaction]) {
 /// Only asks, so the nodes get no second copy from a client.
 pub fn wait_committed(network: &Network, index: usize, transaction: &Transaction) {
     wait_until("the waiting transfer to commit", || {
-        network.rpc(index, "get_transaction", json!({ "hash": transaction.hash() }))["status"] == "committed"
+        network.rpc(
+            index,
+            "get_transaction",
+            json!({ "hash": transaction.hash() }),
+        )["status"]
+            == "committed"
     });
 }
 
@@ -51,12 +62,18 @@ fn a_transfer_sent_to_any_node_commits_and_then_the_network_rests() {
     for index in 0..4 {
         let bob = block_on(network.client(&[index]).account(network.address("bob"))).unwrap();
         assert_eq!(bob.balances[&"USD".parse().unwrap()], Units(100_000_004));
-        network.wait_status(index, "to be idle", |status| status.activity == Activity::Idle);
+        network.wait_status(index, "to be idle", |status| {
+            status.activity == Activity::Idle
+        });
     }
 
     let snapshot = || {
         let status = network.status(0);
-        (status.height, status.view, fingerprint(&network.path("node0/data")))
+        (
+            status.height,
+            status.view,
+            fingerprint(&network.path("node0/data")),
+        )
     };
     let before = snapshot();
     // Absence has no condition to wait for: this is two view timeouts, in which any timer would fire.
@@ -108,11 +125,17 @@ fn five_validators_stop_with_two_down_and_resume_when_one_returns() {
 
     let transfer = network.transfer();
     submit(&network, 1, std::slice::from_ref(&transfer));
-    let stalled =
-        network.wait_status(1, "to give up on view 0", |status| status.view.0 > 0 && status.spare < 0);
-    assert_eq!((stalled.activity, stalled.height), (Activity::Stalled, before.height));
+    let stalled = network.wait_status(1, "to give up on view 0", |status| {
+        status.view.0 > 0 && status.spare < 0
+    });
+    assert_eq!(
+        (stalled.activity, stalled.height),
+        (Activity::Stalled, before.height)
+    );
     assert_eq!(json!(stalled.waiting_for), json!(["node3", "node4"]));
-    wait_until("/ready to say no", || network.get(1, "/ready").unwrap().0 == 503);
+    wait_until("/ready to say no", || {
+        network.get(1, "/ready").unwrap().0 == 503
+    });
     assert_eq!(network.get(1, "/health").unwrap().0, 200);
 
     network.start(4);
@@ -167,5 +190,8 @@ fn a_full_block_passes_through_a_view_change_and_a_sync() {
     let block = network.rpc(0, "get_block", json!({ "height": 1 }));
     assert_eq!(block["header"]["transaction_count"], 4);
     assert_ne!(block["certificate"]["view"], 0);
-    assert_eq!(block_on(network.client(&[0]).send(&transactions[0])).status, Standing::Committed);
+    assert_eq!(
+        block_on(network.client(&[0]).send(&transactions[0])).status,
+        Standing::Committed
+    );
 }

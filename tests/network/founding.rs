@@ -15,7 +15,10 @@ fn members_found_a_network_without_sharing_a_key() {
         network.cli(&format!("key new accounts/{account}.key")).ok();
     }
     let init = |index: usize| {
-        let (admin, port) = (network.address(&format!("admin{index}")), network.ports.peer(index));
+        let (admin, port) = (
+            network.address(&format!("admin{index}")),
+            network.ports.peer(index),
+        );
         network.cli(&format!(
             "init --home node{index} --name node{index} --admin {admin} --address /ip4/127.0.0.1/tcp/{port}"
         ))
@@ -24,50 +27,92 @@ fn members_found_a_network_without_sharing_a_key() {
     let key = fs::read(network.path("node0/node.key")).unwrap();
     init(0).fails(1, "never overwritten");
     assert_eq!(fs::read(network.path("node0/node.key")).unwrap(), key);
-    assert_eq!(network.path("node0/node.key").metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    network.cli("run --home node0").fails(1, "copy the network's genesis file");
+    assert_eq!(
+        network
+            .path("node0/node.key")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o600
+    );
+    network
+        .cli("run --home node0")
+        .fails(1, "copy the network's genesis file");
 
     let (alice, bob) = (network.address("alice"), network.address("bob"));
     let new = format!(
         "genesis new genesis.json --name banks --asset USD:2:{alice} --fund {alice}:USD:5.00 --fund {bob}:USD:0 \
          --member node0/member.json node1/member.json node2/member.json node3/member.json"
     );
-    network.cli(&format!("{new} node0/member.json")).fails(1, "node0 is a duplicate");
+    network
+        .cli(&format!("{new} node0/member.json"))
+        .fails(1, "node0 is a duplicate");
     let draft = network.cli(&format!("{new} --json")).json();
     network.cli(&new).fails(1, "never overwritten");
     for index in 0..4 {
-        network.cli(&format!("genesis sign genesis.json --home node{index}")).ok();
+        network
+            .cli(&format!("genesis sign genesis.json --home node{index}"))
+            .ok();
     }
     let checked = network.cli("genesis check genesis.json --json").json();
     assert_eq!(checked["chain_id"], draft["chain_id"]);
     assert_eq!([&checked["quorum"], &checked["faults_tolerated"]], [3, 1]);
     assert_eq!(checked["unsigned"], json!([]));
-    let richer = fs::read_to_string(network.path("genesis.json")).unwrap().replace("5.00", "6.00");
+    let richer = fs::read_to_string(network.path("genesis.json"))
+        .unwrap()
+        .replace("5.00", "6.00");
     fs::write(network.path("richer.json"), richer).unwrap();
-    network.cli("genesis check richer.json").fails(1, "signed other content");
+    network
+        .cli("genesis check richer.json")
+        .fails(1, "signed other content");
 
-    network.cli("run --home node0 --misbehave silent").fails(1, "\"testing\": true");
+    network
+        .cli("run --home node0 --misbehave silent")
+        .fails(1, "\"testing\": true");
     network.start_all();
     network.pay(2);
-    assert_eq!(json!(network.wait_same_head(&[0, 1, 2, 3]).chain_id), checked["chain_id"]);
-    network.cli(&new.replace("genesis.json --name banks", "other.json --name other")).ok();
-    network.cli("genesis sign other.json --home node0").fails(1, "has already run on chain");
+    assert_eq!(
+        json!(network.wait_same_head(&[0, 1, 2, 3]).chain_id),
+        checked["chain_id"]
+    );
+    network
+        .cli(&new.replace("genesis.json --name banks", "other.json --name other"))
+        .ok();
+    network
+        .cli("genesis sign other.json --home node0")
+        .fails(1, "has already run on chain");
 }
 
 #[test]
 fn the_example_genesis_has_five_members_and_its_chain_id() {
     let example = concat!(env!("CARGO_MANIFEST_DIR"), "/genesis/five-banks.json");
-    let checked = Run::of(Network::empty().command().args(["genesis", "check", "--json", example])).json();
+    let checked = Run::of(
+        Network::empty()
+            .command()
+            .args(["genesis", "check", "--json", example]),
+    )
+    .json();
     assert_eq!([&checked["quorum"], &checked["faults_tolerated"]], [4, 1]);
     assert_eq!(checked["unsigned"], json!([]));
-    assert!(include_str!("../../genesis/README.md").contains(checked["chain_id"].as_str().unwrap()));
+    assert!(
+        include_str!("../../genesis/README.md").contains(checked["chain_id"].as_str().unwrap())
+    );
 }
 
 /// Starts `devnet`, and waits for what it announces.
 fn devnet(network: &Network, log: &str) -> (Process, Value) {
     let base = network.ports.base.to_string();
     let mut command = network.command();
-    command.args(["devnet", "--json", "--dir", "my devnet", "--base-port", &base]);
+    command.args([
+        "devnet",
+        "--json",
+        "--dir",
+        "my devnet",
+        "--base-port",
+        &base,
+    ]);
     let mut process = Process::spawn(&mut command, network.path(log));
     let announced = wait_for("the devnet's announcement", || {
         let log = process.log();
@@ -82,15 +127,20 @@ fn a_devnet_outlives_a_node_stops_cleanly_and_continues_its_chain() {
     let network = Network::empty();
     let is_silent = || (0..4).all(|index| network.get(index, "/health").is_err());
     let (mut process, announced) = devnet(&network, "first.log");
-    let paste = || Run::of(Command::new("sh").args(["-c", announced["transfer"].as_str().unwrap()])).ok();
+    let paste =
+        || Run::of(Command::new("sh").args(["-c", announced["transfer"].as_str().unwrap()])).ok();
     paste();
     Run::of(network.command().args(["devnet", "--dir", "my devnet"])).fails(1, "already running");
     let base = network.ports.base;
-    network.cli(&format!("devnet --dir second --base-port {base}")).fails(1, "in use");
+    network
+        .cli(&format!("devnet --dir second --base-port {base}"))
+        .fails(1, "in use");
 
     let pid = Pid::from_raw(announced["nodes"][2]["pid"].as_i64().unwrap() as i32).unwrap();
     kill_process(pid, Signal::KILL).unwrap();
-    wait_until("the devnet to notice", || process.log().contains("node2 has stopped"));
+    wait_until("the devnet to notice", || {
+        process.log().contains("node2 has stopped")
+    });
     paste();
     let height = network.status(0).height;
     process.signal(Signal::INT);
@@ -100,11 +150,25 @@ fn a_devnet_outlives_a_node_stops_cleanly_and_continues_its_chain() {
     let seven = ["devnet", "--dir", "my devnet", "--validators", "7"];
     Run::of(network.command().args(seven)).fails(1, "a devnet of 4 validators");
     // A node that the devnet cannot question does not hold up its start.
-    fs::write(network.path("my devnet/node3/rpc.token"), "sixteen-characters").unwrap();
+    fs::write(
+        network.path("my devnet/node3/rpc.token"),
+        "sixteen-characters",
+    )
+    .unwrap();
     let config = network.path("my devnet/node3/config.toml");
-    fs::write(&config, fs::read_to_string(&config).unwrap().replace("#token_file", "token_file")).unwrap();
+    fs::write(
+        &config,
+        fs::read_to_string(&config)
+            .unwrap()
+            .replace("#token_file", "token_file"),
+    )
+    .unwrap();
     let (process, again) = devnet(&network, "second.log");
-    assert!(!process.log().contains("Not every node is ready"), "{}", process.log());
+    assert!(
+        !process.log().contains("Not every node is ready"),
+        "{}",
+        process.log()
+    );
     assert_eq!(again["chain_id"], announced["chain_id"]);
     assert!(network.wait_same_head(&[0, 1, 2]).height >= height);
     drop(process);
@@ -115,7 +179,8 @@ fn a_devnet_outlives_a_node_stops_cleanly_and_continues_its_chain() {
 fn every_step_of_the_demo_holds() {
     let network = Network::empty();
     let mut demo = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/demo"));
-    demo.env("QUORATE", env!("CARGO_BIN_EXE_quorate")).env("PAUSE", "0");
+    demo.env("QUORATE", env!("CARGO_BIN_EXE_quorate"))
+        .env("PAUSE", "0");
     let story = Run::of(demo.env("BASE_PORT", network.ports.base.to_string())).ok();
     assert!(story.contains("checked: the forgery is refused"), "{story}");
 }
@@ -128,13 +193,21 @@ fn the_alert_rules_and_the_manual_name_the_metrics_that_a_node_serves() {
     }
     let network = Network::launch(2);
     let text = wait_for("a link's metrics", || {
-        Some(network.get(0, "/metrics").unwrap().1).filter(|text| text.contains("round_trip_seconds{"))
+        Some(network.get(0, "/metrics").unwrap().1)
+            .filter(|text| text.contains("round_trip_seconds{"))
     });
     // A link has no rate until it has been full.
-    let is_served =
-        |line: &&str| !line.starts_with('#') || line.starts_with("# TYPE quorate_link_bytes_per_second");
+    let is_served = |line: &&str| {
+        !line.starts_with('#') || line.starts_with("# TYPE quorate_link_bytes_per_second")
+    };
     let samples: String = text.split_inclusive('\n').filter(is_served).collect();
-    let (served, alerts) = (names(&samples), names(include_str!("../../deploy/alerts.yaml")));
-    assert!(!alerts.is_empty() && alerts.is_subset(&served), "{alerts:?} against {served:?}");
+    let (served, alerts) = (
+        names(&samples),
+        names(include_str!("../../deploy/alerts.yaml")),
+    );
+    assert!(
+        !alerts.is_empty() && alerts.is_subset(&served),
+        "{alerts:?} against {served:?}"
+    );
     assert_eq!(names(include_str!("../../docs/operations.md")), served);
 }

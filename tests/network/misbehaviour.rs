@@ -19,7 +19,13 @@ fn survive(kind: &str) -> (Network, Value) {
     load.wait_for_progress();
     load.finish(&network, &HONEST);
     for index in HONEST {
-        assert!(network.status(index).evidence.iter().all(|name| name.as_str() == "node0"));
+        assert!(
+            network
+                .status(index)
+                .evidence
+                .iter()
+                .all(|name| name.as_str() == "node0")
+        );
     }
     let block = network.rpc(1, "get_block", json!({ "height": height }));
     (network, block)
@@ -115,11 +121,18 @@ fn a_double_vote_is_caught_spread_shown_and_kept() {
     network.kill(0);
     assert!(network.cli("status").ok().contains("VOTED TWICE"));
     wait_until("the metric", || {
-        network.get(1, "/metrics").unwrap().1.contains("quorate_evidence_validators 1")
+        network
+            .get(1, "/metrics")
+            .unwrap()
+            .1
+            .contains("quorate_evidence_validators 1")
     });
 
     // Alone, it can have the evidence only from its own disk.
     HONEST.into_iter().for_each(|index| network.kill(index));
     network.start(2);
-    assert_eq!(network.rpc(2, "get_evidence", json!({}))["evidence"][0]["validator"], "node0");
+    assert_eq!(
+        network.rpc(2, "get_evidence", json!({}))["evidence"][0]["validator"],
+        "node0"
+    );
 }

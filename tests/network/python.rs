@@ -13,8 +13,13 @@ fn the_python_example_pays_once_and_verifies_its_receipt() {
     let example = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/python");
     let python = |words: &str| {
         let mut command = Command::new("python3");
-        command.current_dir(network.dir()).env("PYTHONPATH", &example).env("NO_PROXY", "127.0.0.1");
-        command.env("QUORATE_RPC", network.url(0)).env("QUORATE_GENESIS", network.path("genesis.json"));
+        command
+            .current_dir(network.dir())
+            .env("PYTHONPATH", &example)
+            .env("NO_PROXY", "127.0.0.1");
+        command
+            .env("QUORATE_RPC", network.url(0))
+            .env("QUORATE_GENESIS", network.path("genesis.json"));
         Run::of(command.arg("-m").args(words.split_whitespace()))
     };
     let (url, bob) = (network.url(1), network.address("bob"));
@@ -25,14 +30,20 @@ fn the_python_example_pays_once_and_verifies_its_receipt() {
     };
 
     let paid = pay("--units 1250 --asset USD --nonce 1 --receipt paid.json").ok();
-    assert!(paid.contains(&format!("{bob} +1250 units of USD")), "{paid}");
+    assert!(
+        paid.contains(&format!("{bob} +1250 units of USD")),
+        "{paid}"
+    );
     assert_eq!(pay("--units 1250 --asset USD --nonce 1").ok(), paid);
     assert_eq!(python("verify paid.json --genesis genesis.json").ok(), paid);
     network.cli("verify paid.json").ok();
     pay("--units 9 --asset USD --nonce 1").fails(1, "spent on something else");
     pay("--units 9 --asset GBP --nonce 2").fails(1, "failed: unknown_asset");
     pay("--units 12.50 --asset USD --nonce 3").fails(1, "nothing was sent");
-    assert_eq!(network.rpc(1, "get_account", json!({ "address": bob }))["balances"]["USD"], "100001250");
+    assert_eq!(
+        network.rpc(1, "get_account", json!({ "address": bob }))["balances"]["USD"],
+        "100001250"
+    );
 
     python("unittest test_example").ok();
 }

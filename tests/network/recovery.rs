@@ -30,7 +30,10 @@ fn assert_holds_back_then_votes(network: &mut Network, options: &str) {
     network.stop(3);
     network.start_with(1, options);
     let status = network.wait_status(1, "to sync", |status| status.height >= height);
-    assert_eq!((status.role, status.voting, status.votes_from), (Role::Recovering, false, None));
+    assert_eq!(
+        (status.role, status.voting, status.votes_from),
+        (Role::Recovering, false, None)
+    );
     assert_eq!(network.get(1, "/ready").unwrap().0, 503);
 
     // No client sends anything: the node moves the idle chain on by itself.
@@ -52,7 +55,11 @@ fn network_with_a_block() -> Network {
 }
 
 fn journal(network: &Network) -> fs::File {
-    fs::File::options().read(true).write(true).open(network.path("node1/data/journal")).unwrap()
+    fs::File::options()
+        .read(true)
+        .write(true)
+        .open(network.path("node1/data/journal"))
+        .unwrap()
 }
 
 #[test]
@@ -67,9 +74,14 @@ fn a_wiped_node_votes_again_on_an_idle_chain() {
 fn a_node_wiped_in_the_middle_of_a_height_never_contradicts_itself() {
     let mut network = Network::create(4);
     (0..2).for_each(|index| network.start(index));
-    let (transfer, empty) = (network.transfer(), journal(&network).metadata().unwrap().len());
+    let (transfer, empty) = (
+        network.transfer(),
+        journal(&network).metadata().unwrap().len(),
+    );
     submit(&network, 1, std::slice::from_ref(&transfer));
-    wait_until("node1 to sign something", || journal(&network).metadata().unwrap().len() > empty);
+    wait_until("node1 to sign something", || {
+        journal(&network).metadata().unwrap().len() > empty
+    });
     network.kill(1);
     fs::remove_dir_all(network.path("node1/data")).unwrap();
 
@@ -87,19 +99,38 @@ fn a_backup_taken_under_load_audits_and_restores() {
     let load = Load::start(&network, &[0, 2]);
     load.wait_for_progress();
     let paid = network.pay(1).height.unwrap();
-    let height = network.cli("backup --home node1 --to saved --json").json()["height"].as_u64().unwrap();
+    let height = network.cli("backup --home node1 --to saved --json").json()["height"]
+        .as_u64()
+        .unwrap();
     assert!(height >= paid.0);
     let files = fingerprint(&network.path("saved"));
-    assert!(!files.keys().any(|name| name.ends_with("journal") || name.ends_with(".key")), "{files:?}");
+    assert!(
+        !files
+            .keys()
+            .any(|name| name.ends_with("journal") || name.ends_with(".key")),
+        "{files:?}"
+    );
     let audit = network.cli("audit --home saved --json").json();
-    assert_eq!(audit["block_hash"], network.rpc(1, "get_block", json!({ "height": height }))["hash"]);
-    network.cli("backup --home node1 --to saved").fails(1, "not empty");
-    network.cli("restore --home node1 --from saved").fails(1, "in use");
+    assert_eq!(
+        audit["block_hash"],
+        network.rpc(1, "get_block", json!({ "height": height }))["hash"]
+    );
+    network
+        .cli("backup --home node1 --to saved")
+        .fails(1, "not empty");
+    network
+        .cli("restore --home node1 --from saved")
+        .fails(1, "in use");
     load.wait_for_progress();
     load.finish(&network, &[0, 1, 2, 3]);
 
     network.stop(1);
-    assert_eq!(network.cli("restore --home node1 --from saved --json").json()["height"], height);
+    assert_eq!(
+        network
+            .cli("restore --home node1 --from saved --json")
+            .json()["height"],
+        height
+    );
     assert_eq!(fingerprint(&network.path("saved")), files);
     assert_holds_back_then_votes(&mut network, "");
 }
@@ -110,16 +141,29 @@ fn a_restore_needs_only_the_key_and_refuses_a_wrong_backup() {
     network.pay(0);
     network.stop(0);
     network.cli("backup --home node0 --to saved").ok();
-    other.cli(&format!("backup --home node0 --to {}", network.path("foreign").display())).ok();
+    other
+        .cli(&format!(
+            "backup --home node0 --to {}",
+            network.path("foreign").display()
+        ))
+        .ok();
     let before = fingerprint(&network.path("node0"));
-    network.cli("restore --home node0 --from foreign").fails(1, "the backup is of chain");
-    network.cli("restore --home node0 --from node0").fails(1, "not the home itself");
-    network.cli("restore --home node0 --from accounts").fails(1, "not a whole backup");
+    network
+        .cli("restore --home node0 --from foreign")
+        .fails(1, "the backup is of chain");
+    network
+        .cli("restore --home node0 --from node0")
+        .fails(1, "not the home itself");
+    network
+        .cli("restore --home node0 --from accounts")
+        .fails(1, "not a whole backup");
     assert_eq!(fingerprint(&network.path("node0")), before);
 
     fs::rename(network.path("node0"), network.path("old")).unwrap();
     fs::create_dir(network.path("node0")).unwrap();
-    network.cli("restore --home node0 --from saved").fails(1, "no node.key");
+    network
+        .cli("restore --home node0 --from saved")
+        .fails(1, "no node.key");
     fs::copy(network.path("old/node.key"), network.path("node0/node.key")).unwrap();
     network.cli("restore --home node0 --from saved").ok();
     // A lone validator has nobody to ask.
@@ -134,12 +178,20 @@ fn an_audit_names_the_first_bad_block() {
     for reference in ["first", "a-marker-in-block-2", "third"] {
         let bob = network.address("bob");
         let words = format!("--to {bob} --amount 1 --asset USD --reference {reference}");
-        network.cli(&format!("transfer --key accounts/alice.key {words}")).ok();
+        network
+            .cli(&format!("transfer --key accounts/alice.key {words}"))
+            .ok();
     }
-    assert_eq!(network.cli("audit --home node0 --json").json()["transactions"], 3);
+    assert_eq!(
+        network.cli("audit --home node0 --json").json()["transactions"],
+        3
+    );
     let foreign = other.path("genesis.json");
     network
-        .cli(&format!("audit --home node0 --genesis {}", foreign.display()))
+        .cli(&format!(
+            "audit --home node0 --genesis {}",
+            foreign.display()
+        ))
         .fails(1, "block 1 is the first");
 
     network.stop(0);
@@ -148,16 +200,25 @@ fn an_audit_names_the_first_bad_block() {
     for path in fingerprint(&network.path("saved/data/chain")).into_keys() {
         let bytes = fs::read(&path).unwrap();
         if let Some(offset) = bytes.windows(8).position(|window| window == b"a-marker") {
-            fs::File::options().write(true).open(path).unwrap().write_all_at(b"A", offset as u64).unwrap();
+            fs::File::options()
+                .write(true)
+                .open(path)
+                .unwrap()
+                .write_all_at(b"A", offset as u64)
+                .unwrap();
             changed += 1;
         }
     }
     assert_eq!(changed, 1);
     // Small blocks share a page of the database, and its checksum.
-    let verdict = network.cli("audit --home saved --json").fails(1, "is the first that is bad");
+    let verdict = network
+        .cli("audit --home saved --json")
+        .fails(1, "is the first that is bad");
     assert!(verdict.contains("\"first_bad_block\""), "{verdict}");
     let before = fingerprint(&network.path("node0/data/chain"));
-    network.cli("restore --home node0 --from saved").fails(1, "damaged");
+    network
+        .cli("restore --home node0 --from saved")
+        .fails(1, "damaged");
     assert_eq!(fingerprint(&network.path("node0/data/chain")), before);
     assert!(network.path("node0/data/journal").exists());
 }
@@ -169,7 +230,9 @@ fn a_torn_journal_starts_unaided_and_a_damaged_one_is_refused() {
     // Power failed while a record was being written over the last page in use.
     let bytes = fs::read(network.path("node1/data/journal")).unwrap();
     let last = bytes.iter().rposition(|byte| *byte != 0).unwrap() as u64 / PAGE * PAGE;
-    journal(&network).write_all_at(&[0xa5; 5_000], last + 12).unwrap();
+    journal(&network)
+        .write_all_at(&[0xa5; 5_000], last + 12)
+        .unwrap();
     network.start(1);
     assert_eq!(network.status(1).role, Role::Validator);
     network.pay(1);
@@ -177,7 +240,9 @@ fn a_torn_journal_starts_unaided_and_a_damaged_one_is_refused() {
 
     network.kill(1);
     journal(&network).write_all_at(b"rot", PAGE + 100).unwrap();
-    network.cli("run --home node1").fails(1, "the vote journal is damaged");
+    network
+        .cli("run --home node1")
+        .fails(1, "the vote journal is damaged");
     assert_holds_back_then_votes(&mut network, "--restored");
 }
 
@@ -187,7 +252,9 @@ fn a_full_disk_ends_the_node_with_the_cause_and_it_reopens_whole() {
     // With the signal ignored, a write past the size limit fails as one to a full disk does.
     let script = r#"trap "" XFSZ; ulimit -f 128; exec "$0" run --supervised --home node1"#;
     let mut limited = Command::new("bash");
-    limited.args(["-c", script, env!("CARGO_BIN_EXE_quorate")]).current_dir(network.dir());
+    limited
+        .args(["-c", script, env!("CARGO_BIN_EXE_quorate")])
+        .current_dir(network.dir());
     network.spawn(1, &mut limited);
     network.start_all();
     let load = Load::start(&network, &[0, 2, 3]);
@@ -214,7 +281,9 @@ fn sigterm_stops_a_node_cleanly_and_a_newer_data_format_is_left_untouched() {
     fs::write(&format, "2\n").unwrap();
     let before = fingerprint(&network.path("node0"));
     for command in ["run", "run --restored", "audit", "backup --to saved"] {
-        network.cli(&format!("{command} --home node0")).fails(1, "newer than this version");
+        network
+            .cli(&format!("{command} --home node0"))
+            .fails(1, "newer than this version");
     }
     assert_eq!(fingerprint(&network.path("node0")), before);
 

@@ -119,7 +119,10 @@ pub(crate) struct GenesisAccount {
     pub threshold: Option<u8>,
 }
 
-fn write_map<S: Serializer>(pairs: &[(AssetCode, String)], serializer: S) -> Result<S::Ok, S::Error> {
+fn write_map<S: Serializer>(
+    pairs: &[(AssetCode, String)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     serializer.collect_map(pairs.iter().map(|(code, amount)| (code, amount)))
 }
 

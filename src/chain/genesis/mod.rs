@@ -18,8 +18,8 @@ use crate::{
     },
     encoding::from_json,
     ledger::{
-        Account, Address, Asset, Governance, MAX_ASSETS, MAX_DECIMALS, MAX_VALIDATORS, Member, State, Units,
-        check_keys,
+        Account, Address, Asset, Governance, MAX_ASSETS, MAX_DECIMALS, MAX_VALIDATORS, Member,
+        State, Units, check_keys,
     },
 };
 
@@ -94,10 +94,15 @@ impl Genesis {
 
     fn check_signatures(&self) -> Result<(), String> {
         let signatures = &self.file().signatures;
-        distinct("signatures: the key", signatures.iter().map(|signed| signed.key))?;
+        distinct(
+            "signatures: the key",
+            signatures.iter().map(|signed| signed.key),
+        )?;
         for signed in signatures {
-            let name = (self.validators().name_of(&signed.key))
-                .ok_or(format!("signatures: {} is not a validator's key", signed.key))?;
+            let name = (self.validators().name_of(&signed.key)).ok_or(format!(
+                "signatures: {} is not a validator's key",
+                signed.key
+            ))?;
             if !Claim::new(&signed.key, &self.endorsement(), &signed.signature).holds() {
                 return Err(format!(
                     "signatures: {name} signed other content, so the file has changed since; undo \
@@ -119,7 +124,9 @@ fn check_format(format: u32) -> Result<(), String> {
     if format == FORMAT {
         return Ok(());
     }
-    Err(format!("format: this version reads format {FORMAT}, not {format}"))
+    Err(format!(
+        "format: this version reads format {FORMAT}, not {format}"
+    ))
 }
 
 fn distinct<T: Ord + Display>(what: &str, items: impl Iterator<Item = T>) -> Result<(), String> {
@@ -136,22 +143,35 @@ fn usable(field: &str, key: &PublicKey) -> Result<(), String> {
     if key.is_usable() {
         return Ok(());
     }
-    Err(format!("{field}: no signature could ever verify with the key {key}"))
+    Err(format!(
+        "{field}: no signature could ever verify with the key {key}"
+    ))
 }
 
 fn members(file: &GenesisFile) -> Result<Vec<Member>, String> {
     let cards = &file.validators;
     if !(1..=MAX_VALIDATORS).contains(&cards.len()) {
-        return Err(format!("validators: there must be 1 to {MAX_VALIDATORS}, not {}", cards.len()));
+        return Err(format!(
+            "validators: there must be 1 to {MAX_VALIDATORS}, not {}",
+            cards.len()
+        ));
     }
     distinct("validators: the name", cards.iter().map(|card| &card.name))?;
     distinct("validators: the key", cards.iter().map(|card| card.key))?;
     distinct("validators: the admin", cards.iter().map(|card| card.admin))?;
     let mut members = Vec::new();
-    for MemberCard { name, key, admin, .. } in cards.iter().cloned() {
+    for MemberCard {
+        name, key, admin, ..
+    } in cards.iter().cloned()
+    {
         usable("validators", &key)?;
         usable("validators", &admin.0)?;
-        members.push(Member { name, key, admin, address: String::new() });
+        members.push(Member {
+            name,
+            key,
+            admin,
+            address: String::new(),
+        });
     }
     members.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(members)
@@ -161,14 +181,29 @@ fn assets(file: &GenesisFile) -> Result<Vec<Asset>, String> {
     if file.assets.len() > MAX_ASSETS {
         return Err(format!("assets: there may be at most {MAX_ASSETS}"));
     }
-    distinct("assets: the code", file.assets.iter().map(|asset| asset.code))?;
+    distinct(
+        "assets: the code",
+        file.assets.iter().map(|asset| asset.code),
+    )?;
     let mut assets = Vec::new();
-    for &GenesisAsset { code, decimals, issuer } in &file.assets {
+    for &GenesisAsset {
+        code,
+        decimals,
+        issuer,
+    } in &file.assets
+    {
         if decimals > MAX_DECIMALS {
-            return Err(format!("assets: {code} may have at most {MAX_DECIMALS} decimals"));
+            return Err(format!(
+                "assets: {code} may have at most {MAX_DECIMALS} decimals"
+            ));
         }
         usable("assets", &issuer.0)?;
-        assets.push(Asset { code, decimals, issuer, supply: Units(0) });
+        assets.push(Asset {
+            code,
+            decimals,
+            issuer,
+            supply: Units(0),
+        });
     }
     assets.sort_by_key(|asset| asset.code);
     Ok(assets)
@@ -189,11 +224,15 @@ fn account(listed: &GenesisAccount, assets: &mut [Asset]) -> Result<Account, Str
         threshold => threshold.unwrap_or(1),
     };
     check_keys(&account.keys, account.threshold)?;
-    distinct("the balance in", listed.balances.iter().map(|(code, _)| code))?;
+    distinct(
+        "the balance in",
+        listed.balances.iter().map(|(code, _)| code),
+    )?;
     for (code, amount) in &listed.balances {
         let asset = assets.iter_mut().find(|asset| asset.code == *code);
         let asset = asset.ok_or(format!("{code} is not among the assets"))?;
-        let units = Units::from_amount(amount, asset.decimals).map_err(|e| format!("{code}: {e}"))?;
+        let units =
+            Units::from_amount(amount, asset.decimals).map_err(|e| format!("{code}: {e}"))?;
         let supply = asset.supply.0.checked_add(units.0);
         asset.supply = Units(supply.ok_or(format!("the supply of {code} is too large"))?);
         if units > Units(0) {
@@ -203,16 +242,29 @@ fn account(listed: &GenesisAccount, assets: &mut [Asset]) -> Result<Account, Str
     Ok(account)
 }
 
-fn accounts(file: &GenesisFile, assets: &mut [Asset]) -> Result<BTreeMap<Address, Account>, String> {
-    distinct("accounts: the address", file.accounts.iter().map(|account| account.address))?;
-    let implied = (file.validators.iter().map(|card| card.admin)).chain(assets.iter().map(|a| a.issuer));
-    let mut accounts: BTreeMap<_, _> =
-        implied.map(|address| (address, Account::new(address, true))).collect();
+fn accounts(
+    file: &GenesisFile,
+    assets: &mut [Asset],
+) -> Result<BTreeMap<Address, Account>, String> {
+    distinct(
+        "accounts: the address",
+        file.accounts.iter().map(|account| account.address),
+    )?;
+    let implied =
+        (file.validators.iter().map(|card| card.admin)).chain(assets.iter().map(|a| a.issuer));
+    let mut accounts: BTreeMap<_, _> = implied
+        .map(|address| (address, Account::new(address, true)))
+        .collect();
     for (index, listed) in file.accounts.iter().enumerate() {
-        let account = account(listed, assets).map_err(|cause| format!("accounts[{index}]: {cause}"))?;
+        let account =
+            account(listed, assets).map_err(|cause| format!("accounts[{index}]: {cause}"))?;
         accounts.insert(listed.address, account);
     }
-    match file.validators.iter().find(|card| accounts.contains_key(&card.key.into())) {
+    match file
+        .validators
+        .iter()
+        .find(|card| accounts.contains_key(&card.key.into()))
+    {
         Some(card) => Err(format!(
             "validators: the node key of {} is also an account; a node's key holds no funds, so \
              make another with 'quorate key new'",
@@ -230,7 +282,9 @@ fn found(file: &GenesisFile) -> Result<Head, String> {
     let time_ms = u64::try_from(file.created_at.as_millisecond());
     let time_ms = time_ms.map_err(|_| "created_at: it must not be before 1970")?;
     let params = file.consensus.params();
-    params.check().map_err(|cause| format!("consensus: {cause}"))?;
+    params
+        .check()
+        .map_err(|cause| format!("consensus: {cause}"))?;
     let members = members(file)?;
     let mut assets = assets(file)?;
     let accounts = accounts(file, &mut assets)?;
@@ -242,7 +296,13 @@ fn found(file: &GenesisFile) -> Result<Head, String> {
 
     // The state root stands for the members, settings, assets and accounts, whatever their order.
     let state_root = state.tree.root();
-    let content = (&file.name, time_ms, file.testing, file.consensus.protocol, state_root);
+    let content = (
+        &file.name,
+        time_ms,
+        file.testing,
+        file.consensus.protocol,
+        state_root,
+    );
     let chain_id = Hash::tagged("quorate/genesis/1", &content);
     let header = Header {
         protocol_version: governance.protocol_version,

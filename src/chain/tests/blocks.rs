@@ -13,29 +13,55 @@ use crate::{
 };
 
 fn judge(chain: &TestChain, block: Block) -> Result<Executed, Invalid> {
-    chain.head().execute(&Arc::new(block), &Verifier::default()).unwrap()
+    chain
+        .head()
+        .execute(&Arc::new(block), &Verifier::default())
+        .unwrap()
 }
 
 /// The next block with these bytes, whose header names them and has an empty block's results.
 fn holding(chain: &TestChain, transactions: Vec<Bytes>) -> Block {
-    let header = Header { body_hash: Block::body_hash(&transactions), ..chain.build(&[]).head.header };
-    Block { header, transactions }
+    let header = Header {
+        body_hash: Block::body_hash(&transactions),
+        ..chain.build(&[]).head.header
+    };
+    Block {
+        header,
+        transactions,
+    }
 }
 
 #[test]
 fn a_backup_gets_the_proposers_results_from_the_blocks_bytes() {
     let mut chain = TestChain::new(4);
-    let payments = [600, 600, 400].map(|units| chain.sign("alice", vec![pay("alice", "bob", "USD", units)]));
+    let payments =
+        [600, 600, 400].map(|units| chain.sign("alice", vec![pay("alice", "bob", "USD", units)]));
     let built = chain.build(&payments);
     let bytes = encode(&built.block);
     assert!(bytes.len() <= built.block.size());
     let checked = judge(&chain, decode(&bytes).unwrap()).unwrap();
-    assert_eq!((checked.head.hash, &checked.outcomes), (built.head.hash, &built.outcomes));
     assert_eq!(
-        checked.outcomes.iter().map(|o| o.failure.is_some()).collect::<Vec<_>>(),
+        (checked.head.hash, &checked.outcomes),
+        (built.head.hash, &built.outcomes)
+    );
+    assert_eq!(
+        checked
+            .outcomes
+            .iter()
+            .map(|o| o.failure.is_some())
+            .collect::<Vec<_>>(),
         [false, true, false]
     );
-    assert_eq!(chain.head().replay(&built.block).unwrap().unwrap().head.hash, built.head.hash);
+    assert_eq!(
+        chain
+            .head()
+            .replay(&built.block)
+            .unwrap()
+            .unwrap()
+            .head
+            .hash,
+        built.head.hash
+    );
 }
 
 #[test]
@@ -47,14 +73,40 @@ fn a_proposer_chooses_nothing_in_a_header_but_its_name_and_a_later_time() {
     let mut fields = std::collections::BTreeSet::new();
     for_each_change(&good.header, |field, header| {
         let is_free = header.time_ms.abs_diff(good.header.time_ms) == 1;
-        assert_eq!(judge(&chain, Block { header, ..good.clone() }).is_ok(), is_free, "{field}");
+        assert_eq!(
+            judge(
+                &chain,
+                Block {
+                    header,
+                    ..good.clone()
+                }
+            )
+            .is_ok(),
+            is_free,
+            "{field}"
+        );
         fields.insert(field.to_owned());
     });
     assert_eq!(fields.len(), 12);
-    let early = Header { time_ms: chain.head().header.time_ms - 1, ..good.header.clone() };
-    assert!(matches!(judge(&chain, Block { header: early, ..good }), Err(Invalid::Time)));
+    let early = Header {
+        time_ms: chain.head().header.time_ms - 1,
+        ..good.header.clone()
+    };
+    assert!(matches!(
+        judge(
+            &chain,
+            Block {
+                header: early,
+                ..good
+            }
+        ),
+        Err(Invalid::Time)
+    ));
     chain.time_ms = 0;
-    assert_eq!(chain.build(&[]).head.header.time_ms, chain.head().header.time_ms);
+    assert_eq!(
+        chain.build(&[]).head.header.time_ms,
+        chain.head().header.time_ms
+    );
 }
 
 #[test]
@@ -70,10 +122,19 @@ fn one_rejected_transaction_makes_a_block_invalid() {
         (stranger, Reason::UnknownSender),
     ] {
         let verdict = judge(&chain, holding(&chain, vec![good.clone(), second]));
-        assert!(matches!(verdict, Err(Invalid::Rejected(1, found)) if found == reason), "{reason}");
+        assert!(
+            matches!(verdict, Err(Invalid::Rejected(1, found)) if found == reason),
+            "{reason}"
+        );
     }
-    assert!(matches!(judge(&chain, holding(&chain, vec![good.slice(1..)])), Err(Invalid::Malformed(0, _))));
-    let swapped = Block { transactions: vec![good], ..holding(&chain, vec![]) };
+    assert!(matches!(
+        judge(&chain, holding(&chain, vec![good.slice(1..)])),
+        Err(Invalid::Malformed(0, _))
+    ));
+    let swapped = Block {
+        transactions: vec![good],
+        ..holding(&chain, vec![])
+    };
     assert!(matches!(judge(&chain, swapped), Err(Invalid::Body)));
 }
 
@@ -85,13 +146,27 @@ fn a_block_over_any_limit_is_refused_before_a_signature_is_checked() {
         ("max_block_bytes", 256 << 10, 1_000, 3),
     ] {
         let mut chain = TestChain::new(1);
-        chain.enact(Change::SetParams { values: vec![(setting.into(), value)] });
+        chain.enact(Change::SetParams {
+            values: vec![(setting.into(), value)],
+        });
         let payments = vec![pay("alice", "bob", "USD", 1); operations];
-        let transactions: Vec<_> = (0..=fit).map(|_| chain.sign("alice", payments.clone())).collect();
-        assert!(judge(&chain, Block::clone(&chain.build(&transactions[..fit]).block)).is_ok(), "{setting}");
+        let transactions: Vec<_> = (0..=fit)
+            .map(|_| chain.sign("alice", payments.clone()))
+            .collect();
+        assert!(
+            judge(
+                &chain,
+                Block::clone(&chain.build(&transactions[..fit]).block)
+            )
+            .is_ok(),
+            "{setting}"
+        );
         let (over, verifier) = (chain.build(&transactions).block, Verifier::default());
         assert!(
-            matches!(chain.head().execute(&over, &verifier).unwrap(), Err(Invalid::TooLarge)),
+            matches!(
+                chain.head().execute(&over, &verifier).unwrap(),
+                Err(Invalid::TooLarge)
+            ),
             "{setting}"
         );
         assert_eq!(verifier.batch_checks(), 0);
@@ -101,7 +176,8 @@ fn a_block_over_any_limit_is_refused_before_a_signature_is_checked() {
 #[test]
 fn a_block_of_more_transactions_than_could_be_legal_does_not_decode() {
     let chain = TestChain::new(1);
-    let decodes = |count| decode::<Block>(&encode(&holding(&chain, vec![Bytes::new(); count]))).is_ok();
+    let decodes =
+        |count| decode::<Block>(&encode(&holding(&chain, vec![Bytes::new(); count]))).is_ok();
     assert!(decodes(MAX_BLOCK_SIGNATURES) && !decodes(MAX_BLOCK_SIGNATURES + 1));
 }
 
@@ -111,9 +187,17 @@ fn the_block_that_changes_the_validators_belongs_to_the_old_epoch() {
     chain.enact(add_validator("v4"));
     chain.run("v4", vec![Operation::Ready { node: at("v4") }]);
     chain.run("alice", vec![]);
-    let epochs = chain.links.iter().map(|link| (link.block.header.epoch, link.next_validators.len()));
+    let epochs = chain
+        .links
+        .iter()
+        .map(|link| (link.block.header.epoch, link.next_validators.len()));
     assert_eq!(epochs.collect::<Vec<_>>(), [(0, 4), (0, 4), (0, 5), (1, 5)]);
-    assert!(chain.links.iter().all(|link| link.block.header.next_validators == link.next_validators.hash()));
+    assert!(
+        chain
+            .links
+            .iter()
+            .all(|link| link.block.header.next_validators == link.next_validators.hash())
+    );
 }
 
 #[test]
@@ -122,7 +206,12 @@ fn a_certificate_is_exactly_a_quorum_of_distinct_validators() {
     let (header, verifier) = (chain.build(&[]).head.header, Verifier::default());
     let check = |certificate: &Certificate| {
         let subject = (Phase::Commit, header.height, header.hash());
-        certificate.check(&chain.genesis.chain_id(), chain.genesis.validators(), &verifier, subject)
+        certificate.check(
+            &chain.genesis.chain_id(),
+            chain.genesis.validators(),
+            &verifier,
+            subject,
+        )
     };
     let mut good = chain.certificate(&header, ["v0", "v1", "v2", "v4"]);
     assert_eq!(check(&good), Ok(()));
@@ -133,7 +222,9 @@ fn a_certificate_is_exactly_a_quorum_of_distinct_validators() {
         (&["v0", "v1", "v2", "v2"], "repeats a signer"),
         (&["v0", "v1", "v2", "alice"], "not a validator"),
     ] {
-        let error = check(&chain.certificate(&header, signers.iter().copied())).unwrap_err().to_string();
+        let error = check(&chain.certificate(&header, signers.iter().copied()))
+            .unwrap_err()
+            .to_string();
         assert!(error.contains(cause), "{error}");
     }
     good.signatures.swap(0, 1);
@@ -143,12 +234,28 @@ fn a_certificate_is_exactly_a_quorum_of_distinct_validators() {
 #[test]
 fn a_certificate_holds_for_one_chain_phase_height_view_and_block() {
     let chain = TestChain::new(4);
-    let (header, verifier, id) =
-        (chain.build(&[]).head.header, Verifier::default(), chain.genesis.chain_id());
-    let (signed, block) = (chain.certificate(&header, ["v0", "v1", "v2"]), header.hash());
+    let (header, verifier, id) = (
+        chain.build(&[]).head.header,
+        Verifier::default(),
+        chain.genesis.chain_id(),
+    );
+    let (signed, block) = (
+        chain.certificate(&header, ["v0", "v1", "v2"]),
+        header.hash(),
+    );
     let holds = |id, phase, height, view, block| {
-        let certificate = Certificate { view: View(view), ..signed.clone() };
-        certificate.check(&id, chain.genesis.validators(), &verifier, (phase, Height(height), block)).is_ok()
+        let certificate = Certificate {
+            view: View(view),
+            ..signed.clone()
+        };
+        certificate
+            .check(
+                &id,
+                chain.genesis.validators(),
+                &verifier,
+                (phase, Height(height), block),
+            )
+            .is_ok()
     };
     assert!(holds(id, Phase::Commit, 1, 0, block));
     assert!(!holds(Hash([1; 32]), Phase::Commit, 1, 0, block));

@@ -18,7 +18,10 @@ fn with(place: &str, value: Value) -> Value {
 }
 
 fn shared_account(keys: &[&str], threshold: Option<u8>) -> Value {
-    let mut json = with("/accounts/0/keys", keys.iter().map(|who| json!(at(who))).collect());
+    let mut json = with(
+        "/accounts/0/keys",
+        keys.iter().map(|who| json!(at(who))).collect(),
+    );
     json["accounts"][0]["threshold"] = json!(threshold);
     json
 }
@@ -27,11 +30,26 @@ fn shared_account(keys: &[&str], threshold: Option<u8>) -> Value {
 fn the_founders_exist_as_registrars_and_the_supply_is_what_they_hold() {
     let genesis = parse(&shared_account(&["x", "y", "z"], Some(2))).unwrap();
     let account = |who| genesis.head().state.account(&at(who)).unwrap();
-    assert!(["alice", "bob", "treasury", "v3-admin"].iter().all(|who| account(who).unwrap().registrar));
+    assert!(
+        ["alice", "bob", "treasury", "v3-admin"]
+            .iter()
+            .all(|who| account(who).unwrap().registrar)
+    );
     assert_eq!(account("v3"), None);
     let alice = account("alice").unwrap();
-    assert_eq!((alice.keys.len(), alice.threshold, alice.balance(code("USD"))), (3, 2, Units(1_000)));
-    let supplies: Vec<_> = genesis.assets().iter().map(|asset| (asset.code, asset.supply.0)).collect();
+    assert_eq!(
+        (
+            alice.keys.len(),
+            alice.threshold,
+            alice.balance(code("USD"))
+        ),
+        (3, 2, Units(1_000))
+    );
+    let supplies: Vec<_> = genesis
+        .assets()
+        .iter()
+        .map(|asset| (asset.code, asset.supply.0))
+        .collect();
     assert_eq!(supplies, [(code("EUR"), 2_000), (code("USD"), 2_000)]);
 }
 
@@ -52,18 +70,33 @@ fn spelling_order_and_hints_leave_the_chain_id_alone() {
         listed,
         shared_account(&["alice"], None),
         with("/accounts/0/balances/USD", json!("10")),
-        with("/accounts/0/address", json!(at("alice").to_string().to_uppercase())),
-        with("/validators/0/address", json!("/dns4/north.example/tcp/7500")),
+        with(
+            "/accounts/0/address",
+            json!(at("alice").to_string().to_uppercase()),
+        ),
+        with(
+            "/validators/0/address",
+            json!("/dns4/north.example/tcp/7500"),
+        ),
         with("/created_at", json!("2027-01-15T09:00:00+01:00")),
         with("/testing", json!(false)),
-        with("/consensus", json!({ "protocol": "pbft", "view_timeout_ms": 1000 })),
+        with(
+            "/consensus",
+            json!({ "protocol": "pbft", "view_timeout_ms": 1000 }),
+        ),
     ];
-    let rewritten = serde_json::to_string_pretty(genesis.file()).unwrap().replace('\n', "\r\n\t");
+    let rewritten = serde_json::to_string_pretty(genesis.file())
+        .unwrap()
+        .replace('\n', "\r\n\t");
     for text in same.iter().map(Value::to_string).chain([rewritten]) {
-        assert_eq!(Genesis::parse(&text).unwrap().header(), genesis.header(), "{text}");
+        assert_eq!(
+            Genesis::parse(&text).unwrap().header(),
+            genesis.header(),
+            "{text}"
+        );
     }
-    let [one, other] =
-        [["x", "y"], ["y", "x"]].map(|keys| parse(&shared_account(&keys, Some(1))).unwrap().chain_id());
+    let [one, other] = [["x", "y"], ["y", "x"]]
+        .map(|keys| parse(&shared_account(&keys, Some(1))).unwrap().chain_id());
     assert_eq!(one, other);
 }
 
@@ -86,10 +119,15 @@ fn every_other_value_changes_the_chain_id() {
         shared_account(&["x", "y"], Some(2)),
     ];
     for (setting, value) in json!(crate::ledger::Params::default()).as_object().unwrap() {
-        files.push(with("/consensus", json!({ setting: value.as_u64().unwrap() + 1 })));
+        files.push(with(
+            "/consensus",
+            json!({ setting: value.as_u64().unwrap() + 1 }),
+        ));
     }
-    let ids: std::collections::BTreeSet<_> =
-        files.iter().map(|file| parse(file).unwrap().chain_id()).collect();
+    let ids: std::collections::BTreeSet<_> = files
+        .iter()
+        .map(|file| parse(file).unwrap().chain_id())
+        .collect();
     assert_eq!(ids.len(), 21);
 }
 
@@ -97,40 +135,115 @@ fn every_other_value_changes_the_chain_id() {
 fn each_wrong_field_is_named() {
     let weak = json!(PublicKey([0; 32]));
     for (file, cause) in [
-        (json!({ "format": 2, "novelty": 1 }), "reads format 1, not 2"),
+        (
+            json!({ "format": 2, "novelty": 1 }),
+            "reads format 1, not 2",
+        ),
         (json!({ "format": 1 }), "missing field `name`"),
         (with("/nmae", json!("x")), "unknown field `nmae`"),
         (with("/name", json!("a\u{1b}")), "name: use 1 to 64 bytes"),
         (with("/created_at", json!("2027-01-15")), "created_at: "),
-        (with("/created_at", json!("1969-01-15T00:00:00Z")), "created_at: it must not be before 1970"),
-        (with("/consensus", json!({ "protocol": "raft" })), "consensus.protocol: unknown variant `raft`"),
-        (with("/consensus", json!({ "timeout": 1 })), "consensus.timeout: unknown field"),
-        (with("/consensus", json!({ "view_timeout_ms": 0 })), "view_timeout_ms must be 100 to 60000, not 0"),
-        (genesis_json(0), "validators: there must be 1 to 100, not 0"),
-        (genesis_json(101), "validators: there must be 1 to 100, not 101"),
-        (with("/validators/1/name", json!("v0")), "the name v0 is a duplicate"),
-        (with("/validators/1/name", json!("North Bank")), "validators[1].name: "),
-        (with("/validators/1/key", json!(at("v0"))), "validators: the key qr1"),
-        (with("/validators/1/key", json!("qr1abc")), "validators[1].key: \"qr1abc\" is not"),
-        (with("/validators/1/key", weak.clone()), "validators: no signature could ever verify"),
-        (with("/validators/1/key", json!(at("alice"))), "the node key of v1 is also an account"),
-        (with("/validators/1/admin", json!(at("v0-admin"))), "validators: the admin qr1"),
-        (with("/validators/1/admin", weak.clone()), "validators: no signature could ever verify"),
-        (with("/assets/1/code", json!("USD")), "the code USD is a duplicate"),
-        (with("/assets/1/code", json!("eur")), "assets[1].code: "),
-        (with("/assets/1/decimals", json!(31)), "EUR may have at most 30 decimals"),
-        (with("/assets/1/issuer", weak.clone()), "assets: no signature could ever verify"),
-        (with("/accounts/1/address", json!(at("alice"))), "accounts: the address qr1"),
-        (with("/accounts/1/address", weak), "accounts[1]: address: no signature could ever verify"),
-        (with("/accounts/1/balances/GBP", json!("1")), "accounts[1]: GBP is not among the assets"),
-        (with("/accounts/1/balances/USD", json!("1.005")), "accounts[1]: USD: \"1.005\" is not"),
-        (with("/accounts/1/balances/USD", json!(10.5)), "accounts[1].balances.USD: invalid type"),
         (
-            with("/accounts/1/balances/USD", json!(Units(u128::MAX).to_amount(2))),
+            with("/created_at", json!("1969-01-15T00:00:00Z")),
+            "created_at: it must not be before 1970",
+        ),
+        (
+            with("/consensus", json!({ "protocol": "raft" })),
+            "consensus.protocol: unknown variant `raft`",
+        ),
+        (
+            with("/consensus", json!({ "timeout": 1 })),
+            "consensus.timeout: unknown field",
+        ),
+        (
+            with("/consensus", json!({ "view_timeout_ms": 0 })),
+            "view_timeout_ms must be 100 to 60000, not 0",
+        ),
+        (genesis_json(0), "validators: there must be 1 to 100, not 0"),
+        (
+            genesis_json(101),
+            "validators: there must be 1 to 100, not 101",
+        ),
+        (
+            with("/validators/1/name", json!("v0")),
+            "the name v0 is a duplicate",
+        ),
+        (
+            with("/validators/1/name", json!("North Bank")),
+            "validators[1].name: ",
+        ),
+        (
+            with("/validators/1/key", json!(at("v0"))),
+            "validators: the key qr1",
+        ),
+        (
+            with("/validators/1/key", json!("qr1abc")),
+            "validators[1].key: \"qr1abc\" is not",
+        ),
+        (
+            with("/validators/1/key", weak.clone()),
+            "validators: no signature could ever verify",
+        ),
+        (
+            with("/validators/1/key", json!(at("alice"))),
+            "the node key of v1 is also an account",
+        ),
+        (
+            with("/validators/1/admin", json!(at("v0-admin"))),
+            "validators: the admin qr1",
+        ),
+        (
+            with("/validators/1/admin", weak.clone()),
+            "validators: no signature could ever verify",
+        ),
+        (
+            with("/assets/1/code", json!("USD")),
+            "the code USD is a duplicate",
+        ),
+        (with("/assets/1/code", json!("eur")), "assets[1].code: "),
+        (
+            with("/assets/1/decimals", json!(31)),
+            "EUR may have at most 30 decimals",
+        ),
+        (
+            with("/assets/1/issuer", weak.clone()),
+            "assets: no signature could ever verify",
+        ),
+        (
+            with("/accounts/1/address", json!(at("alice"))),
+            "accounts: the address qr1",
+        ),
+        (
+            with("/accounts/1/address", weak),
+            "accounts[1]: address: no signature could ever verify",
+        ),
+        (
+            with("/accounts/1/balances/GBP", json!("1")),
+            "accounts[1]: GBP is not among the assets",
+        ),
+        (
+            with("/accounts/1/balances/USD", json!("1.005")),
+            "accounts[1]: USD: \"1.005\" is not",
+        ),
+        (
+            with("/accounts/1/balances/USD", json!(10.5)),
+            "accounts[1].balances.USD: invalid type",
+        ),
+        (
+            with(
+                "/accounts/1/balances/USD",
+                json!(Units(u128::MAX).to_amount(2)),
+            ),
             "supply of USD is too large",
         ),
-        (shared_account(&["x", "y"], None), "accounts[0]: several keys need a threshold"),
-        (shared_account(&["x", "y"], Some(3)), "accounts[0]: the threshold must be 1 to 2"),
+        (
+            shared_account(&["x", "y"], None),
+            "accounts[0]: several keys need a threshold",
+        ),
+        (
+            shared_account(&["x", "y"], Some(3)),
+            "accounts[0]: the threshold must be 1 to 2",
+        ),
         (shared_account(&["x", "x"], Some(2)), "is a duplicate"),
     ] {
         let error = parse(&file).unwrap_err().to_string();
@@ -141,11 +254,13 @@ fn each_wrong_field_is_named() {
 #[test]
 fn a_repeated_json_key_is_refused_and_not_overridden() {
     let text = genesis_json(4).to_string();
-    for (once, cause) in
-        [(r#""name":"test""#, "duplicate field `name`"), (r#""USD":"10.00""#, "USD is a duplicate")]
-    {
-        let error =
-            Genesis::parse(&text.replacen(once, &format!("{once},{once}"), 1)).unwrap_err().to_string();
+    for (once, cause) in [
+        (r#""name":"test""#, "duplicate field `name`"),
+        (r#""USD":"10.00""#, "USD is a duplicate"),
+    ] {
+        let error = Genesis::parse(&text.replacen(once, &format!("{once},{once}"), 1))
+            .unwrap_err()
+            .to_string();
         assert!(error.contains(cause), "{error}");
     }
 }
@@ -157,7 +272,10 @@ fn a_founders_signature_holds_only_for_the_content_that_it_signed() {
         let sign = |who: &&str| json!({ "key": at(who), "signature": key(who).sign(&genesis.endorsement()) });
         with("/signatures", signers.iter().map(sign).collect())
     };
-    assert_eq!(parse(&signed(&["v2", "v0"])).unwrap().chain_id(), genesis.chain_id());
+    assert_eq!(
+        parse(&signed(&["v2", "v0"])).unwrap().chain_id(),
+        genesis.chain_id()
+    );
     let mut edited = signed(&["v2"]);
     edited["accounts"][0]["balances"]["USD"] = json!("99.00");
     for (file, cause) in [
@@ -165,6 +283,9 @@ fn a_founders_signature_holds_only_for_the_content_that_it_signed() {
         (signed(&["alice"]), "not a validator's key"),
         (signed(&["v0", "v0"]), "duplicate"),
     ] {
-        assert!(parse(&file).unwrap_err().to_string().contains(cause), "{cause}");
+        assert!(
+            parse(&file).unwrap_err().to_string().contains(cause),
+            "{cause}"
+        );
     }
 }

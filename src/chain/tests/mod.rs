@@ -22,9 +22,11 @@ use crate::{
 /// Validators `v0`, `v1`, … with admins `v0-admin`, …; `alice` and `bob` with 10.00 each of EUR and
 /// USD; and `treasury`, which issues both.
 pub(crate) fn genesis_json(validators: usize) -> Value {
-    let card = |who: String| json!({ "name": who, "key": at(&who), "admin": at(&format!("{who}-admin")) });
+    let card =
+        |who: String| json!({ "name": who, "key": at(&who), "admin": at(&format!("{who}-admin")) });
     let asset = |code| json!({ "code": code, "decimals": 2, "issuer": at("treasury") });
-    let account = |who| json!({ "address": at(who), "balances": { "EUR": "10.00", "USD": "10.00" } });
+    let account =
+        |who| json!({ "address": at(who), "balances": { "EUR": "10.00", "USD": "10.00" } });
     json!({
         "format": 1,
         "name": "test",
@@ -50,18 +52,35 @@ pub(crate) struct TestChain {
 impl TestChain {
     pub fn new(validators: usize) -> Self {
         let genesis = Genesis::parse(&genesis_json(validators).to_string()).unwrap();
-        let block = Certified { header: genesis.header().clone(), certificate: None };
-        let links = vec![Link { block, next_validators: genesis.validators().clone() }];
-        Self { genesis, blocks: Vec::new(), links, time_ms: START_MS + 1_000, nonce: 0 }
+        let block = Certified {
+            header: genesis.header().clone(),
+            certificate: None,
+        };
+        let links = vec![Link {
+            block,
+            next_validators: genesis.validators().clone(),
+        }];
+        Self {
+            genesis,
+            blocks: Vec::new(),
+            links,
+            time_ms: START_MS + 1_000,
+            nonce: 0,
+        }
     }
 
     pub fn head(&self) -> &Head {
-        self.blocks.last().map_or(self.genesis.head(), |executed| &executed.head)
+        self.blocks
+            .last()
+            .map_or(self.genesis.head(), |executed| &executed.head)
     }
 
     pub fn sign(&mut self, who: &str, operations: Vec<Operation>) -> Transaction {
         self.nonce += 1;
-        let senders = vec![Sender { address: at(who), nonce: Nonce(self.nonce) }];
+        let senders = vec![Sender {
+            address: at(who),
+            nonce: Nonce(self.nonce),
+        }];
         Body::new(senders, self.time_ms + 60_000, operations)
             .sign(&self.genesis.chain_id(), [&key(who)])
             .unwrap()
@@ -69,7 +88,10 @@ impl TestChain {
 
     /// The next block, not yet committed.
     pub fn build(&self, transactions: &[Transaction]) -> Executed {
-        let mut draft = self.head().draft(self.head().validators.validators[0].name.clone(), self.time_ms);
+        let mut draft = self.head().draft(
+            self.head().validators.validators[0].name.clone(),
+            self.time_ms,
+        );
         let shared = transactions.iter().cloned().map(Arc::new).collect();
         for verified in Verified::all(&Verifier::default(), shared) {
             draft.push(&verified.unwrap()).unwrap().unwrap();
@@ -92,19 +114,35 @@ impl TestChain {
                 View(0),
                 header.hash(),
             );
-            Signed { key: vote.key, signature: vote.signature }
+            Signed {
+                key: vote.key,
+                signature: vote.signature,
+            }
         };
         let mut signatures: Vec<_> = signers.into_iter().map(key).map(sign).collect();
         signatures.sort_by_key(|signed| signed.key);
-        Certificate { view: View(0), signatures }
+        Certificate {
+            view: View(0),
+            signatures,
+        }
     }
 
     pub fn commit(&mut self, transactions: &[Transaction]) {
         let (executed, validators) = (self.build(transactions), self.head().validators.clone());
         let header = executed.head.header.clone();
-        let signers = validators.validators.iter().take(validators.quorum()).map(|v| v.name.as_str());
-        let block = Certified { certificate: Some(self.certificate(&header, signers)), header };
-        self.links.push(Link { block, next_validators: (*executed.head.validators).clone() });
+        let signers = validators
+            .validators
+            .iter()
+            .take(validators.quorum())
+            .map(|v| v.name.as_str());
+        let block = Certified {
+            certificate: Some(self.certificate(&header, signers)),
+            header,
+        };
+        self.links.push(Link {
+            block,
+            next_validators: (*executed.head.validators).clone(),
+        });
         self.blocks.push(executed);
         self.time_ms += 1_000;
     }
@@ -118,12 +156,21 @@ impl TestChain {
 
     /// Commits one block in which a quorum proposes and approves the change.
     pub fn enact(&mut self, change: Change) {
-        let Head { validators, state, .. } = self.head().clone();
+        let Head {
+            validators, state, ..
+        } = self.head().clone();
         let mut block = Vec::new();
         for validator in &validators.validators[..validators.quorum()] {
             let admin = format!("{}-admin", validator.name);
-            let approval = Operation::Approve { by: at(&admin), proposal: state.governance.next_proposal };
-            let operation = if block.is_empty() { propose(&admin, change.clone()) } else { approval };
+            let approval = Operation::Approve {
+                by: at(&admin),
+                proposal: state.governance.next_proposal,
+            };
+            let operation = if block.is_empty() {
+                propose(&admin, change.clone())
+            } else {
+                approval
+            };
             block.push(self.sign(&admin, vec![operation]));
         }
         self.commit(&block);
@@ -135,18 +182,34 @@ impl TestChain {
             link.next_validators.epoch > link.block.header.epoch
                 || Some(link.block.header.height.0) == checkpoint
         };
-        let links = self.links[..height as usize].iter().filter(needed).cloned().collect();
-        Anchor { links, block: self.links[height as usize].block.clone() }
+        let links = self.links[..height as usize]
+            .iter()
+            .filter(needed)
+            .cloned()
+            .collect();
+        Anchor {
+            links,
+            block: self.links[height as usize].block.clone(),
+        }
     }
 
     pub fn inclusion(&self, hash: Hash, anchor_height: u64) -> Inclusion {
-        let place = |executed: &Executed| executed.transactions.iter().position(|t| t.hash() == hash);
-        let (executed, index) =
-            self.blocks.iter().find_map(|executed| Some((executed, place(executed)?))).unwrap();
+        let place =
+            |executed: &Executed| executed.transactions.iter().position(|t| t.hash() == hash);
+        let (executed, index) = self
+            .blocks
+            .iter()
+            .find_map(|executed| Some((executed, place(executed)?)))
+            .unwrap();
         let results = executed.transactions.iter().zip(&executed.outcomes);
-        let results: Vec<_> = results.map(|(t, outcome)| result_leaf(&t.hash(), outcome)).collect();
+        let results: Vec<_> = results
+            .map(|(t, outcome)| result_leaf(&t.hash(), outcome))
+            .collect();
         let earlier = &self.links[..anchor_height as usize];
-        let earlier: Vec<_> = earlier.iter().map(|link| link.block.header.hash().leaf()).collect();
+        let earlier: Vec<_> = earlier
+            .iter()
+            .map(|link| link.block.header.hash().leaf())
+            .collect();
         let header = executed.head.header.clone();
         Inclusion {
             hash,
@@ -175,8 +238,12 @@ pub(crate) fn for_each_change<T: Serialize + DeserializeOwned + PartialEq>(
     while let Some(place) = places.pop() {
         let value = json.pointer(&place).unwrap();
         match value {
-            Value::Array(items) => places.extend((0..items.len()).map(|index| format!("{place}/{index}"))),
-            Value::Object(fields) => places.extend(fields.keys().map(|field| format!("{place}/{field}"))),
+            Value::Array(items) => {
+                places.extend((0..items.len()).map(|index| format!("{place}/{index}")))
+            }
+            Value::Object(fields) => {
+                places.extend(fields.keys().map(|field| format!("{place}/{field}")))
+            }
             _ => {}
         }
         for other in variations(value) {
@@ -199,12 +266,31 @@ fn variations(value: &Value) -> Vec<Value> {
         Value::Number(number) => vec![json!(number.as_u64().unwrap() ^ 1), json!(u64::MAX)],
         Value::String(text) => {
             let rest = text.get(1..).unwrap_or_default();
-            let altered = [format!("1{rest}"), format!("2{rest}"), format!("-{text}"), format!("{text}0")];
-            let others = [at("stranger").to_string(), "prepare".into(), "commit".into(), "frozen".into()];
-            altered.into_iter().chain(others).map(Value::String).collect()
+            let altered = [
+                format!("1{rest}"),
+                format!("2{rest}"),
+                format!("-{text}"),
+                format!("{text}0"),
+            ];
+            let others = [
+                at("stranger").to_string(),
+                "prepare".into(),
+                "commit".into(),
+                "frozen".into(),
+            ];
+            altered
+                .into_iter()
+                .chain(others)
+                .map(Value::String)
+                .collect()
         }
         Value::Array(items) => (0..items.len())
-            .flat_map(|i| [[&items[..i], &items[i + 1..]].concat(), [&items[..=i], &items[i..]].concat()])
+            .flat_map(|i| {
+                [
+                    [&items[..i], &items[i + 1..]].concat(),
+                    [&items[..=i], &items[i..]].concat(),
+                ]
+            })
             .map(Value::Array)
             .collect(),
         Value::Object(fields) => {

@@ -27,9 +27,18 @@ fn statement(period: std::ops::Range<usize>, witnesses: &[usize]) -> (Statement,
     let (head, alice) = (chain.head(), at("alice"));
     let account = head.state.account(&alice).unwrap().unwrap();
     let state = head.state.tree.prove(&Key::Account(alice).path()).unwrap();
-    let mut statement =
-        Statement::new(head.chain_id, alice, account, state, chain.anchor(head.height().0, None));
-    let inclusion = |index: usize| hashes.get(index).map(|hash| chain.inclusion(*hash, head.height().0));
+    let mut statement = Statement::new(
+        head.chain_id,
+        alice,
+        account,
+        state,
+        chain.anchor(head.height().0, None),
+    );
+    let inclusion = |index: usize| {
+        hashes
+            .get(index)
+            .map(|hash| chain.inclusion(*hash, head.height().0))
+    };
     statement.before = period.start.checked_sub(1).and_then(inclusion);
     statement.after = inclusion(period.end);
     statement.movements = period.filter_map(inclusion).collect();
@@ -39,7 +48,9 @@ fn statement(period: std::ops::Range<usize>, witnesses: &[usize]) -> (Statement,
 
 fn verify(period: std::ops::Range<usize>, witnesses: &[usize]) -> Result<Period, String> {
     let (statement, genesis) = statement(period, witnesses);
-    statement.verify(&genesis, None).map_err(|error| error.to_string())
+    statement
+        .verify(&genesis, None)
+        .map_err(|error| error.to_string())
 }
 
 #[test]
@@ -58,15 +69,31 @@ fn each_period_has_its_own_balances_and_movements() {
             opening: Units(opening),
             closing: Units(closing),
         };
-        assert_eq!(proved.balances, [balance("EUR", euros), balance("USD", dollars)], "{period:?}");
-        assert!(proved.movements.iter().map(|line| line.seq).eq(seqs), "{period:?}");
-        assert!(proved.movements.iter().all(|line| line.counterparty == Some(at("bob"))));
+        assert_eq!(
+            proved.balances,
+            [balance("EUR", euros), balance("USD", dollars)],
+            "{period:?}"
+        );
+        assert!(
+            proved.movements.iter().map(|line| line.seq).eq(seqs),
+            "{period:?}"
+        );
+        assert!(
+            proved
+                .movements
+                .iter()
+                .all(|line| line.counterparty == Some(at("bob")))
+        );
     }
 }
 
 #[test]
 fn a_balance_that_stood_still_needs_exactly_its_next_movement() {
-    assert!(verify(1..4, &[]).unwrap_err().contains("nothing proves the balance of EUR"));
+    assert!(
+        verify(1..4, &[])
+            .unwrap_err()
+            .contains("nothing proves the balance of EUR")
+    );
     assert!(verify(0..0, &[3]).unwrap_err().contains("superfluous"));
     assert!(verify(0..0, &[1, 5]).unwrap_err().contains("superfluous"));
 }

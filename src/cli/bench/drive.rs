@@ -69,7 +69,11 @@ pub(super) struct Nodes(Vec<Node>);
 
 impl Nodes {
     pub fn new(urls: &[String], token: Option<&str>) -> Result<Self> {
-        Ok(Self(urls.iter().map(|url| Node::new(url, token)).collect::<Result<_, _>>()?))
+        Ok(Self(
+            urls.iter()
+                .map(|url| Node::new(url, token))
+                .collect::<Result<_, _>>()?,
+        ))
     }
 
     /// Sends to one node, and to the next for as long as any outcome is open.
@@ -81,14 +85,20 @@ impl Nodes {
                 Standing::Rejected => attempt == 0 || outcome.reason != Some(Reason::PoolFull),
                 status => matches!(status, Standing::Committed | Standing::Failed),
             };
-            match node.call_within::<Reply>(PATIENCE / 2, "submit", &request.params).await {
+            match node
+                .call_within::<Reply>(PATIENCE / 2, "submit", &request.params)
+                .await
+            {
                 Ok(Some(reply)) if reply.results.iter().all(is_settled) => return Ok(reply.results),
                 _ if started.elapsed() > PATIENCE => break,
                 _ if attempt >= self.0.len() => sleep(Duration::from_millis(100)).await,
                 _ => {}
             }
         }
-        bail!("no node gave an outcome in {} s; see 'quorate status'", PATIENCE.as_secs())
+        bail!(
+            "no node gave an outcome in {} s; see 'quorate status'",
+            PATIENCE.as_secs()
+        )
     }
 
     pub async fn drive(
@@ -110,20 +120,25 @@ impl Nodes {
         };
         let (progress, started) = (out.progress(duration.as_secs(), "seconds"), Instant::now());
         let batch = requests.first().map_or(1, |request| request.numbers.len());
-        let (mut waiting, mut under_way) =
-            (requests.into_iter().enumerate().peekable(), FuturesUnordered::new());
+        let (mut waiting, mut under_way) = (
+            requests.into_iter().enumerate().peekable(),
+            FuturesUnordered::new(),
+        );
         loop {
             let due = waiting.peek().and_then(|(index, _)| match pace {
-                Pace::Rate(rate) => (under_way.len() < MAX_REQUESTS)
-                    .then(|| started + Duration::from_secs_f64((index * batch) as f64 / rate as f64)),
-                Pace::InFlight(count) => {
-                    (under_way.len() * batch < count && started.elapsed() < duration).then(Instant::now)
-                }
+                Pace::Rate(rate) => (under_way.len() < MAX_REQUESTS).then(|| {
+                    started + Duration::from_secs_f64((index * batch) as f64 / rate as f64)
+                }),
+                Pace::InFlight(count) => (under_way.len() * batch < count
+                    && started.elapsed() < duration)
+                    .then(Instant::now),
             });
             if let Some(due) = due.filter(|due| *due <= Instant::now())
                 && let Some((index, request)) = waiting.next()
             {
-                under_way.push(async move { (self.settle(index, &request).await, request.numbers, due) });
+                under_way.push(async move {
+                    (self.settle(index, &request).await, request.numbers, due)
+                });
                 continue;
             }
             let (outcomes, numbers, due) = tokio::select! {
@@ -136,7 +151,9 @@ impl Nodes {
                 tally.height = tally.height.max(outcome.height.unwrap_or_default());
                 match (outcome.status, outcome.reason) {
                     (Standing::Rejected, Some(Reason::PoolFull)) => tally.pool_full += 1,
-                    (Standing::Rejected, Some(reason)) => bail!("a transaction was rejected as {reason}"),
+                    (Standing::Rejected, Some(reason)) => {
+                        bail!("a transaction was rejected as {reason}")
+                    }
                     (Standing::Committed, _) => {
                         tally.committed += 1;
                         workload.on_committed(number);
@@ -147,7 +164,9 @@ impl Nodes {
             tally.elapsed = started.elapsed();
             let (second, count) = (tally.elapsed.as_secs() as usize, tally.committed - before);
             if count > 0 {
-                tally.latency_us.record_n(due.elapsed().as_micros() as u64, count)?;
+                tally
+                    .latency_us
+                    .record_n(due.elapsed().as_micros() as u64, count)?;
             }
             tally.each_second.resize(second + 1, 0);
             tally.each_second[second] += count;

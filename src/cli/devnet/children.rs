@@ -35,12 +35,26 @@ impl<'a> Running<'a> {
     pub fn start(node: &'a Node, misbehaviour: Option<Misbehaviour>) -> Result<Self> {
         let log = File::options().create(true).append(true).open(node.log());
         let log = log.with_context(|| format!("cannot write {}", node.log().display()))?;
-        let mut command = Command::new(std::env::current_exe().context("cannot find this program's file")?);
-        command.args(["run", "--supervised", "--home"]).arg(&node.home);
+        let mut command =
+            Command::new(std::env::current_exe().context("cannot find this program's file")?);
+        command
+            .args(["run", "--supervised", "--home"])
+            .arg(&node.home);
         command.args(misbehaviour.map(|kind| format!("--misbehave={kind}")));
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(log);
-        let mut child = command.spawn().with_context(|| format!("cannot start {}", node.name))?;
-        Ok(Self { node, misbehaviour, pid: child.id(), _lifeline: child.stdin.take(), child })
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(log);
+        let mut child = command
+            .spawn()
+            .with_context(|| format!("cannot start {}", node.name))?;
+        Ok(Self {
+            node,
+            misbehaviour,
+            pid: child.id(),
+            _lifeline: child.stdin.take(),
+            child,
+        })
     }
 
     async fn stop(&mut self) {
@@ -59,17 +73,31 @@ pub(super) async fn stop_all(running: &mut [Running<'_>]) {
 }
 
 /// Waits until one of the nodes, of which there must be some, has ended, and takes it off the list.
-pub(super) async fn next_exit<'a>(running: &mut Vec<Running<'a>>) -> Result<(&'a Node, ExitStatus)> {
-    let (status, index, _) = select_all(running.iter_mut().map(|node| Box::pin(node.child.wait()))).await;
-    Ok((running.remove(index).node, status.context("cannot wait for a node")?))
+pub(super) async fn next_exit<'a>(
+    running: &mut Vec<Running<'a>>,
+) -> Result<(&'a Node, ExitStatus)> {
+    let (status, index, _) =
+        select_all(running.iter_mut().map(|node| Box::pin(node.child.wait()))).await;
+    Ok((
+        running.remove(index).node,
+        status.context("cannot wait for a node")?,
+    ))
 }
 
 /// Waits until every open node answers, and says whether the honest ones are then ready.
 pub(super) async fn wait_until_up(folder: &Folder, running: &mut [Running<'_>]) -> Result<bool> {
     let (mut clients, mut is_excused) = (Vec::new(), Vec::new());
-    for Running { node, misbehaviour, .. } in running.iter().filter(|running| running.node.is_open()) {
+    for Running {
+        node, misbehaviour, ..
+    } in running.iter().filter(|running| running.node.is_open())
+    {
         is_excused.push(misbehaviour.is_some());
-        clients.push(Client::builder([node.url()]).genesis(folder.genesis.clone()).connect().await?);
+        clients.push(
+            Client::builder([node.url()])
+                .genesis(folder.genesis.clone())
+                .connect()
+                .await?,
+        );
     }
     let mut deadline = Instant::now() + 6 * READY_LIMIT;
     loop {
@@ -79,9 +107,17 @@ pub(super) async fn wait_until_up(folder: &Folder, running: &mut [Running<'_>]) 
             if let Some(status) = child.try_wait()? {
                 let log = fs::read(node.log()).unwrap_or_default();
                 let log = String::from_utf8_lossy(&log);
-                let cause = log.lines().last().unwrap_or_default().trim_start_matches("error: ");
+                let cause = log
+                    .lines()
+                    .last()
+                    .unwrap_or_default()
+                    .trim_start_matches("error: ");
                 let ports = "\nA new devnet can take other ports: quorate devnet --dir DIR --base-port PORT";
-                let advice = if cause.contains("in use") && !cause.contains("folder") { ports } else { "" };
+                let advice = if cause.contains("in use") && !cause.contains("folder") {
+                    ports
+                } else {
+                    ""
+                };
                 bail!("{} did not start ({status}): {cause}{advice}", node.name);
             }
         }

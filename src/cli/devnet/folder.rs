@@ -41,7 +41,11 @@ pub(super) struct Node {
 
 impl Node {
     pub fn url(&self) -> String {
-        let scheme = if self.rpc.tls_key_file.is_some() { "https" } else { "http" };
+        let scheme = if self.rpc.tls_key_file.is_some() {
+            "https"
+        } else {
+            "http"
+        };
         format!("{scheme}://{}", self.rpc.listen)
     }
 
@@ -81,11 +85,26 @@ pub(super) fn create(dir: &Path, validators: u16, base_port: u16) -> Result<()> 
         let address = Multiaddr::from(rpc.ip()).with(Protocol::Tcp(rpc.port() + PORT_GAP));
         let key = create_home(&dir.join(name.as_str()), &name, &address, Some(rpc))?;
         let admin = new_account(dir, &format!("admin{index}"))?;
-        cards.push(MemberCard { name, key, admin, address: address.to_string() });
+        cards.push(MemberCard {
+            name,
+            key,
+            admin,
+            address: address.to_string(),
+        });
     }
     let issuer = new_account(dir, "treasury")?;
-    let codes = ASSETS.iter().map(|code| code.parse()).collect::<Result<Vec<AssetCode>, _>>()?;
-    let assets = codes.iter().map(|&code| GenesisAsset { code, decimals: 2, issuer }).collect();
+    let codes = ASSETS
+        .iter()
+        .map(|code| code.parse())
+        .collect::<Result<Vec<AssetCode>, _>>()?;
+    let assets = codes
+        .iter()
+        .map(|&code| GenesisAsset {
+            code,
+            decimals: 2,
+            issuer,
+        })
+        .collect();
     let mut funds = Vec::new();
     for account in FUNDED {
         let address = new_account(dir, account)?;
@@ -93,7 +112,10 @@ pub(super) fn create(dir: &Path, validators: u16, base_port: u16) -> Result<()> 
     }
     let genesis = found("devnet".into(), true, cards, assets, funds)?;
     for card in &genesis.file().validators {
-        files::write_json(&dir.join(card.name.as_str()).join(home::GENESIS), genesis.file())?;
+        files::write_json(
+            &dir.join(card.name.as_str()).join(home::GENESIS),
+            genesis.file(),
+        )?;
     }
     Ok(files::write_json(&dir.join(home::GENESIS), genesis.file())?)
 }
@@ -104,14 +126,26 @@ impl Folder {
         let node = |index| {
             let name = format!("node{index}");
             let home = dir.join(&name);
-            Ok(Node { rpc: Config::read(&home.join(home::CONFIG))?.rpc, name, home })
+            Ok(Node {
+                rpc: Config::read(&home.join(home::CONFIG))?.rpc,
+                name,
+                home,
+            })
         };
-        let nodes = (0..genesis.validators().len()).map(node).collect::<Result<_>>();
+        let nodes = (0..genesis.validators().len())
+            .map(node)
+            .collect::<Result<_>>();
         let nodes = nodes.with_context(|| format!("{} is not a working devnet", dir.display()))?;
-        Ok(Self { dir: dir.into(), genesis, nodes })
+        Ok(Self {
+            dir: dir.into(),
+            genesis,
+            nodes,
+        })
     }
 
     pub fn address(&self, account: &str) -> Result<Address> {
-        Ok(files::read_key(&key_file(&self.dir, account))?.public().into())
+        Ok(files::read_key(&key_file(&self.dir, account))?
+            .public()
+            .into())
     }
 }

@@ -48,14 +48,25 @@ pub(super) struct Args {
 }
 
 fn misbehaviours() -> String {
-    let lines = Misbehaviour::ALL.iter().map(|kind| format!("\n  {kind:17}{}", kind.summary()));
-    format!("Misbehaviours (the censor's victim is alice):{}", lines.collect::<String>())
+    let lines = Misbehaviour::ALL
+        .iter()
+        .map(|kind| format!("\n  {kind:17}{}", kind.summary()));
+    format!(
+        "Misbehaviours (the censor's victim is alice):{}",
+        lines.collect::<String>()
+    )
 }
 
 fn parse_misbehaviour(text: &str) -> Result<(usize, Misbehaviour), String> {
-    let parts = text.split_once(':').and_then(|(index, kind)| Some((index.parse().ok()?, kind)));
+    let parts = text
+        .split_once(':')
+        .and_then(|(index, kind)| Some((index.parse().ok()?, kind)));
     let (index, kind) = parts.ok_or("expected a node's number and a kind, such as 0:equivocate")?;
-    Ok((index, kind.parse::<Misbehaviour>().map_err(|error| error.to_string())?))
+    Ok((
+        index,
+        kind.parse::<Misbehaviour>()
+            .map_err(|error| error.to_string())?,
+    ))
 }
 
 impl Args {
@@ -65,10 +76,13 @@ impl Args {
         for &(index, kind) in &self.misbehave {
             let last = validators - 1;
             let role = roles.get_mut(index);
-            let role =
-                role.ok_or(Exit::usage(format_args!("--misbehave: the nodes are 0 to {last}, not {index}")))?;
+            let role = role.ok_or(Exit::usage(format_args!(
+                "--misbehave: the nodes are 0 to {last}, not {index}"
+            )))?;
             if role.replace(kind).is_some() {
-                return Err(Exit::usage(format_args!("--misbehave: node {index} is named twice")));
+                return Err(Exit::usage(format_args!(
+                    "--misbehave: node {index} is named twice"
+                )));
             }
         }
         Ok(roles)
@@ -78,7 +92,8 @@ impl Args {
     fn check_against(&self, folder: &Folder) -> Result<()> {
         let (count, port) = (folder.nodes.len(), folder.nodes[0].rpc.listen.port());
         ensure!(
-            self.validators.is_none_or(|asked| usize::from(asked) == count)
+            self.validators
+                .is_none_or(|asked| usize::from(asked) == count)
                 && self.base_port.is_none_or(|asked| asked == port),
             "{} already holds a devnet of {count} validators on base port {port}; to have another, choose \
              another --dir or delete that folder",
@@ -91,7 +106,10 @@ impl Args {
 /// A path as one word for a shell.
 fn quoted(path: &Path) -> String {
     let text = path.to_string_lossy();
-    if text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
+    if text
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
+    {
         return text.into();
     }
     format!("'{}'", text.replace('\'', r"'\''"))
@@ -101,19 +119,34 @@ fn quoted(path: &Path) -> String {
 fn program() -> String {
     let called = PathBuf::from(std::env::args_os().next().unwrap_or("quorate".into()));
     let is_on_path = called.components().count() == 1;
-    quoted(&if is_on_path { called } else { std::env::current_exe().unwrap_or(called) })
+    quoted(&if is_on_path {
+        called
+    } else {
+        std::env::current_exe().unwrap_or(called)
+    })
 }
 
 fn announce(folder: &Folder, running: &[Running], out: &Output) -> Result<()> {
     let (dir, genesis) = (&folder.dir, folder.dir.join(home::GENESIS));
-    let process =
-        |index: usize| running.get(index).map_or((None, None), |node| (node.pid, node.misbehaviour));
+    let process = |index: usize| {
+        running
+            .get(index)
+            .map_or((None, None), |node| (node.pid, node.misbehaviour))
+    };
     let (mut node_rows, mut nodes) = (Vec::new(), Vec::new());
     for (index, node) in folder.nodes.iter().enumerate() {
         let (pid, misbehaviour) = process(index);
         let misbehaviour = misbehaviour.map(|kind| kind.to_string());
-        let note = misbehaviour.as_ref().map(|kind| format!("misbehaves: {kind}")).unwrap_or_default();
-        node_rows.push([node.name.clone(), node.url(), pid.map_or("-".into(), |pid| pid.to_string()), note]);
+        let note = misbehaviour
+            .as_ref()
+            .map(|kind| format!("misbehaves: {kind}"))
+            .unwrap_or_default();
+        node_rows.push([
+            node.name.clone(),
+            node.url(),
+            pid.map_or("-".into(), |pid| pid.to_string()),
+            note,
+        ]);
         let home = node.home.to_string_lossy();
         nodes.push(json!({ "name": node.name, "url": node.url(), "home": home, "pid": pid, "misbehave": misbehaviour }));
     }
@@ -125,7 +158,9 @@ fn announce(folder: &Folder, running: &[Running], out: &Output) -> Result<()> {
             .push(json!({ "name": name, "address": address, "key": key_file(dir, name).to_string_lossy() }));
     }
 
-    let honest = (0..folder.nodes.len()).find(|&index| process(index).1.is_none()).unwrap_or(0);
+    let honest = (0..folder.nodes.len())
+        .find(|&index| process(index).1.is_none())
+        .unwrap_or(0);
     let transfer = format!(
         "{} transfer --rpc {} --genesis {} --key {} --to {} --amount 12.50 --asset USD",
         program(),
@@ -189,10 +224,14 @@ async fn supervise<'a>(
 
 pub(super) fn run(args: Args, out: &Output) -> Result<()> {
     let dir = std::path::absolute(&args.dir).context("--dir is not a usable path")?;
-    let (is_new, validators) = (!dir.join(home::GENESIS).exists(), args.validators.unwrap_or(VALIDATORS));
+    let (is_new, validators) = (
+        !dir.join(home::GENESIS).exists(),
+        args.validators.unwrap_or(VALIDATORS),
+    );
     if is_new {
         args.roles(validators.into())?;
-        fs::create_dir_all(&dir).with_context(|| format!("cannot create the folder {}", dir.display()))?;
+        fs::create_dir_all(&dir)
+            .with_context(|| format!("cannot create the folder {}", dir.display()))?;
     }
     let _lock = home::lock(&dir, "this devnet is already running")?;
     if is_new {
@@ -205,8 +244,10 @@ pub(super) fn run(args: Args, out: &Output) -> Result<()> {
         return announce(&folder, &[], out);
     }
     block_on(async {
-        let (mut interrupt, mut terminate) =
-            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let (mut interrupt, mut terminate) = (
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        );
         let mut running = Vec::new();
         // Ctrl-C reaches the children too, and their ending is then no news.
         let result = tokio::select! {

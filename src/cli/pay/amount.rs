@@ -18,9 +18,12 @@ impl Mark {
 
     /// The amount in plain form, if it is a number under this mark.
     fn plain(self, text: &str) -> Option<String> {
-        let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+        let is_digits =
+            |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
         let (whole, fraction) = match text.split_once(self.decimal()) {
-            Some((whole, fraction)) => (whole, is_digits(fraction).then(|| format!(".{fraction}"))?),
+            Some((whole, fraction)) => {
+                (whole, is_digits(fraction).then(|| format!(".{fraction}"))?)
+            }
             None => (text, String::new()),
         };
         let Some(gap) = whole.chars().find(|c| ".,'’ \u{a0}\u{202f}".contains(*c)) else {
@@ -50,7 +53,10 @@ pub(super) fn is_scientific(text: &str) -> bool {
 
 pub(super) fn read(text: &str, decimals: u8, style: Style) -> Result<Units, String> {
     let refuse = |cause: &str| Err(format!("the amount {text:.40?} {cause}"));
-    let under = |mark: Mark| mark.plain(text).filter(|_| style.mark.is_none_or(|given| given == mark));
+    let under = |mark: Mark| {
+        mark.plain(text)
+            .filter(|_| style.mark.is_none_or(|given| given == mark))
+    };
     let plain = match (under(Mark::Point), under(Mark::Comma)) {
         (Some(point), Some(comma)) if point == comma => point,
         (Some(point), Some(_)) if style.is_plain && decimals >= 3 => point,
@@ -70,16 +76,28 @@ pub(super) fn read(text: &str, decimals: u8, style: Style) -> Result<Units, Stri
         (None, None) if text.is_empty() => return Err("the amount is empty".into()),
         (None, None) if text.starts_with(['-', '(', '−']) => return refuse("is negative"),
         (None, None) if is_scientific(text) => {
-            return refuse("is in scientific notation, which drops digits; format the column as a number");
+            return refuse(
+                "is in scientific notation, which drops digits; format the column as a number",
+            );
         }
-        (None, None) if style.mark.is_some() => return refuse("is not a number with that --decimal-mark"),
-        (None, None) => return refuse("is not a number such as 12.50; leave out any currency sign"),
+        (None, None) if style.mark.is_some() => {
+            return refuse("is not a number with that --decimal-mark");
+        }
+        (None, None) => {
+            return refuse("is not a number such as 12.50; leave out any currency sign");
+        }
     };
     match Units::from_amount(&plain, decimals) {
         Ok(Units(0)) => refuse("is zero"),
         Ok(units) => Ok(units),
-        Err(_) if plain.split_once('.').is_some_and(|(_, fraction)| fraction.len() > decimals.into()) => {
-            refuse(&format!("has more than the asset's {decimals} decimals, and nothing is rounded"))
+        Err(_)
+            if plain
+                .split_once('.')
+                .is_some_and(|(_, fraction)| fraction.len() > decimals.into()) =>
+        {
+            refuse(&format!(
+                "has more than the asset's {decimals} decimals, and nothing is rounded"
+            ))
         }
         Err(_) => refuse("is too large"),
     }
@@ -89,14 +107,27 @@ pub(super) fn read(text: &str, decimals: u8, style: Style) -> Result<Units, Stri
 mod tests {
     use super::*;
 
-    const UNKNOWN: Style = Style { mark: None, is_plain: false };
-    const PLAIN: Style = Style { mark: None, is_plain: true };
+    const UNKNOWN: Style = Style {
+        mark: None,
+        is_plain: false,
+    };
+    const PLAIN: Style = Style {
+        mark: None,
+        is_plain: true,
+    };
 
     #[test]
     fn every_spelling_with_one_meaning_gives_that_value() {
-        for text in
-            ["1250.50", "1250.5", "1250,50", "1,250.50", "1.250,50", "1 250,50", "1\u{202f}250,5", "1'250.50"]
-        {
+        for text in [
+            "1250.50",
+            "1250.5",
+            "1250,50",
+            "1,250.50",
+            "1.250,50",
+            "1 250,50",
+            "1\u{202f}250,5",
+            "1'250.50",
+        ] {
             assert_eq!(read(text, 2, UNKNOWN), Ok(Units(125_050)), "{text}");
         }
         assert_eq!(read("1,250,000", 2, UNKNOWN), Ok(Units(125_000_000)));
@@ -107,15 +138,30 @@ mod tests {
 
     #[test]
     fn a_spelling_with_two_meanings_needs_the_mark() {
-        for (text, decimals, style) in
-            [("1,250", 2, UNKNOWN), ("1,250", 3, UNKNOWN), ("1.250", 3, UNKNOWN), ("1.250", 2, PLAIN)]
-        {
-            assert!(read(text, decimals, style).unwrap_err().contains("ambiguous"), "{text}");
+        for (text, decimals, style) in [
+            ("1,250", 2, UNKNOWN),
+            ("1,250", 3, UNKNOWN),
+            ("1.250", 3, UNKNOWN),
+            ("1.250", 2, PLAIN),
+        ] {
+            assert!(
+                read(text, decimals, style)
+                    .unwrap_err()
+                    .contains("ambiguous"),
+                "{text}"
+            );
         }
-        let given = |mark| Style { mark: Some(mark), is_plain: false };
+        let given = |mark| Style {
+            mark: Some(mark),
+            is_plain: false,
+        };
         assert_eq!(read("1,250", 3, given(Mark::Point)), Ok(Units(1_250_000)));
         assert_eq!(read("1,250", 3, given(Mark::Comma)), Ok(Units(1_250)));
-        assert!(read("12.50", 2, given(Mark::Comma)).unwrap_err().contains("--decimal-mark"));
+        assert!(
+            read("12.50", 2, given(Mark::Comma))
+                .unwrap_err()
+                .contains("--decimal-mark")
+        );
     }
 
     #[test]
@@ -133,7 +179,10 @@ mod tests {
             ("12.5001", "2 decimals"),
             (&"9".repeat(40), "too large"),
         ] {
-            assert!(read(text, 2, UNKNOWN).unwrap_err().contains(cause), "{text}");
+            assert!(
+                read(text, 2, UNKNOWN).unwrap_err().contains(cause),
+                "{text}"
+            );
         }
     }
 }

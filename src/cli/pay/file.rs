@@ -36,14 +36,26 @@ pub(super) struct Problem {
 /// Each record with its row number. The reader skips empty lines, which a spreadsheet counts.
 fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (usize, StringRecord)> {
     let mut builder = csv::ReaderBuilder::new();
-    builder.delimiter(delimiter).has_headers(false).flexible(true);
+    builder
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true);
     // With text in memory and rows of any length, nothing is left that could be an error.
-    builder.from_reader(text.as_bytes()).into_records().flatten().scan(0, |number, mut record| {
-        let start = record.position().map_or(0, |position| position.byte() as usize);
-        *number += 1 + text.as_bytes()[start..].iter().take_while(|&&byte| byte == b'\n').count();
-        record.trim();
-        Some((*number, record))
-    })
+    builder
+        .from_reader(text.as_bytes())
+        .into_records()
+        .flatten()
+        .scan(0, |number, mut record| {
+            let start = record
+                .position()
+                .map_or(0, |position| position.byte() as usize);
+            *number += 1 + text.as_bytes()[start..]
+                .iter()
+                .take_while(|&&byte| byte == b'\n')
+                .count();
+            record.trim();
+            Some((*number, record))
+        })
 }
 
 /// Where the table is in the file.
@@ -56,7 +68,9 @@ struct Layout {
 }
 
 fn place(header: &StringRecord, column: &str) -> Option<usize> {
-    header.iter().position(|heading| heading.eq_ignore_ascii_case(column))
+    header
+        .iter()
+        .position(|heading| heading.eq_ignore_ascii_case(column))
 }
 
 impl Layout {
@@ -67,16 +81,25 @@ impl Layout {
                 .map(move |(row, header)| (delimiter, row, header))
         });
         let missing = |header: &StringRecord| -> Vec<&str> {
-            COLUMNS.into_iter().filter(|column| place(header, column).is_none()).collect()
+            COLUMNS
+                .into_iter()
+                .filter(|column| place(header, column).is_none())
+                .collect()
         };
         let best = candidates.min_by_key(|(_, row, header)| (missing(header).len(), *row));
-        let Some((delimiter, header_row, header)) = best.filter(|(.., header)| missing(header).len() < 4)
+        let Some((delimiter, header_row, header)) =
+            best.filter(|(.., header)| missing(header).len() < 4)
         else {
-            let cause =
-                format!("there is no header row, which must name the columns {}", words::list(COLUMNS));
+            let cause = format!(
+                "there is no header row, which must name the columns {}",
+                words::list(COLUMNS)
+            );
             return Err(Problem { row: None, cause });
         };
-        let refuse = |cause| Problem { row: Some(header_row), cause };
+        let refuse = |cause| Problem {
+            row: Some(header_row),
+            cause,
+        };
         let mut places = [0; 4];
         for (column, slot) in COLUMNS.into_iter().zip(&mut places) {
             *slot = place(&header, column).ok_or_else(|| {
@@ -86,15 +109,25 @@ impl Layout {
                     words::list(COLUMNS)
                 ))
             })?;
-            if header.iter().skip(*slot + 1).any(|heading| heading.eq_ignore_ascii_case(column)) {
+            if header
+                .iter()
+                .skip(*slot + 1)
+                .any(|heading| heading.eq_ignore_ascii_case(column))
+            {
                 return Err(refuse(format!("the header has two columns named {column}")));
             }
         }
-        Ok(Self { delimiter, header_row, header, places })
+        Ok(Self {
+            delimiter,
+            header_row,
+            header,
+            places,
+        })
     }
 
     fn cells<'a>(&self, record: &'a StringRecord) -> [&'a str; 4] {
-        self.places.map(|place| record.get(place).unwrap_or_default())
+        self.places
+            .map(|place| record.get(place).unwrap_or_default())
     }
 
     /// Finds the slips that would otherwise pay a wrong amount, or lose rows, without a word.
@@ -103,20 +136,35 @@ impl Layout {
         let is_unnamed = self.header.get(after_amount).is_none_or(str::is_empty);
         let spills = self.delimiter == b','
             && (is_unnamed || record.len() > self.header.len())
-            && record.get(after_amount).is_some_and(|cell| cell.starts_with(|c: char| c.is_ascii_digit()));
+            && record
+                .get(after_amount)
+                .is_some_and(|cell| cell.starts_with(|c: char| c.is_ascii_digit()));
         if spills {
             let (amount, rest) = (self.cells(record)[2], &record[after_amount]);
             return Err(format!(
                 "the amount is ambiguous: a comma may have cut {amount:.20},{rest:.20} in two"
             ));
         }
-        let holds_rows =
-            |cell: &str| cell.split('\n').skip(1).any(|line| line.to_lowercase().contains("qr1"));
+        let holds_rows = |cell: &str| {
+            cell.split('\n')
+                .skip(1)
+                .any(|line| line.to_lowercase().contains("qr1"))
+        };
         if record.iter().any(holds_rows) {
-            return Err("a quotation mark is not closed, so one cell runs on over the rows below".into());
+            return Err(
+                "a quotation mark is not closed, so one cell runs on over the rows below".into(),
+            );
         }
-        if record.iter().skip(self.header.len()).any(|cell| !cell.is_empty()) {
-            return Err(format!("it has {} cells, and the header {}", record.len(), self.header.len()));
+        if record
+            .iter()
+            .skip(self.header.len())
+            .any(|cell| !cell.is_empty())
+        {
+            return Err(format!(
+                "it has {} cells, and the header {}",
+                record.len(),
+                self.header.len()
+            ));
         }
         Ok(())
     }
@@ -124,9 +172,12 @@ impl Layout {
 
 /// A reference decides the nonce, so one that a program has rewritten could be paid a second time.
 fn check_reference(reference: &str) -> Result<(), String> {
-    let is_number = reference.chars().all(|c| c.is_ascii_digit() || ".,Ee+".contains(c));
-    let is_guarded =
-        |rest: &str| rest.starts_with(FORMULA_MARKS) || rest.starts_with(|c: char| c.is_ascii_digit());
+    let is_number = reference
+        .chars()
+        .all(|c| c.is_ascii_digit() || ".,Ee+".contains(c));
+    let is_guarded = |rest: &str| {
+        rest.starts_with(FORMULA_MARKS) || rest.starts_with(|c: char| c.is_ascii_digit())
+    };
     let cause = if is_number && amount::is_scientific(reference) {
         "is a long number that a spreadsheet has shortened; format the column as text, and enter it again"
     } else if reference.starts_with('"') || reference.starts_with("=\"") {
@@ -142,32 +193,57 @@ fn check_reference(reference: &str) -> Result<(), String> {
 fn row(number: usize, cells: [&str; 4], assets: &Assets, style: Style) -> Result<Row, String> {
     let [reference, to, amount, asset] = cells;
     if to.is_empty() {
-        return Err("it names nobody to pay; remove any totals or notes from under the header".into());
+        return Err(
+            "it names nobody to pay; remove any totals or notes from under the header".into(),
+        );
     }
     let reference = batch::reference(reference).map_err(|error| error.to_string())?;
     check_reference(reference)?;
-    let to = to.parse().map_err(|error| format!("in the column \"to\", {error}"))?;
+    let to = to
+        .parse()
+        .map_err(|error| format!("in the column \"to\", {error}"))?;
     let asset = assets.named(asset).map_err(|error| error.to_string())?;
     let units = amount::read(amount, asset.decimals, style)?;
-    Ok(Row { number, reference: reference.into(), to, asset: asset.code, units })
+    Ok(Row {
+        number,
+        reference: reference.into(),
+        to,
+        asset: asset.code,
+        units,
+    })
 }
 
 /// Every row, or everything that is wrong.
-pub(super) fn read(text: &str, assets: &Assets, mark: Option<Mark>) -> Result<Vec<Row>, Vec<Problem>> {
+pub(super) fn read(
+    text: &str,
+    assets: &Assets,
+    mark: Option<Mark>,
+) -> Result<Vec<Row>, Vec<Problem>> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let layout = Layout::find(&text).map_err(|problem| vec![problem])?;
-    let filled = || records(&text, layout.delimiter).filter(|(_, record)| !record.as_slice().is_empty());
-    let is_plain =
-        layout.delimiter == b',' && !filled().any(|(_, record)| layout.cells(&record)[2].contains(','));
+    let filled =
+        || records(&text, layout.delimiter).filter(|(_, record)| !record.as_slice().is_empty());
+    let is_plain = layout.delimiter == b','
+        && !filled().any(|(_, record)| layout.cells(&record)[2].contains(','));
     let (mut rows, mut problems, mut seen) = (Vec::new(), Vec::new(), HashMap::new());
     for (index, (number, record)) in filled().enumerate() {
         if index > MAX_ROWS {
-            return Err(vec![Problem { row: None, cause: format!("it has over {MAX_ROWS} rows; split it") }]);
+            return Err(vec![Problem {
+                row: None,
+                cause: format!("it has over {MAX_ROWS} rows; split it"),
+            }]);
         }
         let cells = layout.cells(&record);
-        let mut refuse = |cause| problems.push(Problem { row: Some(number), cause });
+        let mut refuse = |cause| {
+            problems.push(Problem {
+                row: Some(number),
+                cause,
+            })
+        };
         if number <= layout.header_row {
-            if cells[1].parse::<Address>().is_ok() && cells[2].contains(|c: char| c.is_ascii_digit()) {
+            if cells[1].parse::<Address>().is_ok()
+                && cells[2].contains(|c: char| c.is_ascii_digit())
+            {
                 refuse(format!(
                     "it looks like a payment, and stands above the header in row {}",
                     layout.header_row
@@ -175,7 +251,9 @@ pub(super) fn read(text: &str, assets: &Assets, mark: Option<Mark>) -> Result<Ve
             }
             continue;
         }
-        match layout.check_shape(&record).and_then(|()| row(number, cells, assets, Style { mark, is_plain }))
+        match layout
+            .check_shape(&record)
+            .and_then(|()| row(number, cells, assets, Style { mark, is_plain }))
         {
             Err(cause) => refuse(cause),
             Ok(row) => match seen.entry(Nonce::normal_reference(&row.reference).to_owned()) {
@@ -194,9 +272,16 @@ pub(super) fn read(text: &str, assets: &Assets, mark: Option<Mark>) -> Result<Ve
         }
     }
     if rows.is_empty() && problems.is_empty() {
-        problems.push(Problem { row: None, cause: "there are no payments under the header".into() });
+        problems.push(Problem {
+            row: None,
+            cause: "there are no payments under the header".into(),
+        });
     }
-    if problems.is_empty() { Ok(rows) } else { Err(problems) }
+    if problems.is_empty() {
+        Ok(rows)
+    } else {
+        Err(problems)
+    }
 }
 
 #[cfg(test)]
@@ -215,7 +300,11 @@ mod tests {
             issuer: bob(),
             supply: Units(0),
         };
-        read(&text.replace("BOB", &bob().to_string()), &Assets(vec![asset("KWD", 3), asset("USD", 2)]), None)
+        read(
+            &text.replace("BOB", &bob().to_string()),
+            &Assets(vec![asset("KWD", 3), asset("USD", 2)]),
+            None,
+        )
     }
 
     #[test]
@@ -231,15 +320,22 @@ mod tests {
             "\"Payroll; May\",,,\nPaid from,BOB\n\nreference,to,amount,asset\n,,,\nA-1,BOB,1250.50,USD\n\n007,BOB,3,USD\n , ,,\n",
         ] {
             let rows = parse(text).unwrap_or_else(|problems| panic!("{text:?}: {problems:?}"));
-            let rows: Vec<_> =
-                rows.iter().map(|r| (&*r.reference, r.to, r.units.0, r.asset.as_str())).collect();
-            assert_eq!(rows, [("A-1", bob(), 125_050, "USD"), ("007", bob(), 300, "USD")], "{text:?}");
+            let rows: Vec<_> = rows
+                .iter()
+                .map(|r| (&*r.reference, r.to, r.units.0, r.asset.as_str()))
+                .collect();
+            assert_eq!(
+                rows,
+                [("A-1", bob(), 125_050, "USD"), ("007", bob(), 300, "USD")],
+                "{text:?}"
+            );
         }
     }
 
     #[test]
     fn a_wrong_row_is_named_as_a_spreadsheet_numbers_it() {
-        let start = "Title\r\n\r\nreference,to,asset,amount,\r\n7,BOB,USD,1,\"two\r\nlines\"\r\n\r\n";
+        let start =
+            "Title\r\n\r\nreference,to,asset,amount,\r\n7,BOB,USD,1,\"two\r\nlines\"\r\n\r\n";
         for (row, cause) in [
             ("b,BOB,USD,\"1,250\"", "ambiguous"),
             ("b,BOB,USD,1,250", "cut 1,250 in two"),
@@ -269,22 +365,37 @@ mod tests {
             ("", "no header"),
             ("a,BOB,1,USD\n", "no header"),
             ("reference;payee;amount;asset\n", "lacks to"),
-            ("reference,to,amount,asset,Amount\n", "two columns named amount"),
+            (
+                "reference,to,amount,asset,Amount\n",
+                "two columns named amount",
+            ),
             ("reference,to,amount,asset\n\n", "no payments"),
-            ("a,BOB,1,USD\nreference,to,amount,asset\nz,BOB,1,USD\n", "above the header"),
+            (
+                "a,BOB,1,USD\nreference,to,amount,asset\nz,BOB,1,USD\n",
+                "above the header",
+            ),
         ] {
-            assert!(parse(text).unwrap_err()[0].cause.contains(cause), "{text:?}");
+            assert!(
+                parse(text).unwrap_err()[0].cause.contains(cause),
+                "{text:?}"
+            );
         }
     }
 
     #[test]
     fn three_decimals_are_decimals_only_in_a_file_of_the_documented_form() {
-        assert_eq!(parse("reference,to,amount,asset\na,BOB,1.250,KWD\n").unwrap()[0].units, Units(1_250));
+        assert_eq!(
+            parse("reference,to,amount,asset\na,BOB,1.250,KWD\n").unwrap()[0].units,
+            Units(1_250)
+        );
         for text in [
             "reference;to;amount;asset\na;BOB;1.250;KWD\n",
             "reference,to,amount,asset\na,BOB,1.250,KWD\nb,BOB,\"2,5\",KWD\n",
         ] {
-            assert!(parse(text).unwrap_err()[0].cause.contains("ambiguous"), "{text:?}");
+            assert!(
+                parse(text).unwrap_err()[0].cause.contains("ambiguous"),
+                "{text:?}"
+            );
         }
     }
 }

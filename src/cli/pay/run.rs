@@ -42,8 +42,14 @@ pub(super) enum State {
 }
 
 impl State {
-    pub const ALL: [Self; 6] =
-        [Self::Paid, Self::AlreadyPaid, Self::Unpaid, Self::Failed, Self::Conflict, Self::Unknown];
+    pub const ALL: [Self; 6] = [
+        Self::Paid,
+        Self::AlreadyPaid,
+        Self::Unpaid,
+        Self::Failed,
+        Self::Conflict,
+        Self::Unknown,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -70,7 +76,15 @@ pub(super) struct Payment {
 
 impl Payment {
     pub fn new(row: Row) -> Self {
-        Self { row, state: State::Unpaid, hash: None, height: None, reason: None, message: None, attempt: 0 }
+        Self {
+            row,
+            state: State::Unpaid,
+            hash: None,
+            height: None,
+            reason: None,
+            message: None,
+            attempt: 0,
+        }
     }
 
     fn set(&mut self, state: State, entry: &Entry, message: Option<String>) {
@@ -87,11 +101,23 @@ pub(super) struct Run<'a> {
 }
 
 fn unpaid(payments: &mut [Payment]) -> Vec<&mut Payment> {
-    payments.iter_mut().filter(|payment| payment.state == State::Unpaid).collect()
+    payments
+        .iter_mut()
+        .filter(|payment| payment.state == State::Unpaid)
+        .collect()
 }
 
 impl Run<'_> {
-    fn operation(&self, Row { reference, to, asset, units, .. }: &Row) -> Operation {
+    fn operation(
+        &self,
+        Row {
+            reference,
+            to,
+            asset,
+            units,
+            ..
+        }: &Row,
+    ) -> Operation {
         Operation::Transfer {
             from: self.from,
             to: *to,
@@ -136,16 +162,22 @@ impl Run<'_> {
             while !open.is_empty() {
                 let senders: Vec<_> = open.iter().map(|payment| self.sender(payment)).collect();
                 let spenders = self.client.spenders(&senders).await?;
-                let spent = open.into_iter().zip(spenders).filter_map(|(payment, spender)| {
-                    self.note_spender(payment, &spender?);
-                    (payment.state == State::Unpaid).then_some(payment)
-                });
+                let spent = open
+                    .into_iter()
+                    .zip(spenders)
+                    .filter_map(|(payment, spender)| {
+                        self.note_spender(payment, &spender?);
+                        (payment.state == State::Unpaid).then_some(payment)
+                    });
                 open = spent.collect();
             }
             bar.inc(count as u64);
             anyhow::Ok(())
         });
-        stream::iter(pages).buffered(CHUNKS_IN_FLIGHT).try_collect().await
+        stream::iter(pages)
+            .buffered(CHUNKS_IN_FLIGHT)
+            .try_collect()
+            .await
     }
 
     /// Pays every unpaid row, until one conflicts or has no outcome. Dropping this leaves each row's
@@ -153,7 +185,11 @@ impl Run<'_> {
     pub async fn pay(&self, payments: &mut [Payment], keys: &[SecretKey], bar: &ProgressBar) {
         let (stop, mut open) = (&Cell::new(false), unpaid(payments));
         let chunks = stream::iter(open.chunks_mut(CHUNK_ROWS));
-        chunks.for_each_concurrent(CHUNKS_IN_FLIGHT, |chunk| self.pay_chunk(chunk, keys, stop, bar)).await;
+        chunks
+            .for_each_concurrent(CHUNKS_IN_FLIGHT, |chunk| {
+                self.pay_chunk(chunk, keys, stop, bar)
+            })
+            .await;
     }
 
     async fn pay_chunk(
@@ -166,7 +202,10 @@ impl Run<'_> {
         // A row comes round again only if an earlier run's transaction took its attempt, and failed.
         while !stop.get() && chunk.iter().any(|payment| payment.state == State::Unpaid) {
             let (mut sent, mut transactions) = (Vec::new(), Vec::new());
-            for payment in chunk.iter_mut().filter(|payment| payment.state == State::Unpaid) {
+            for payment in chunk
+                .iter_mut()
+                .filter(|payment| payment.state == State::Unpaid)
+            {
                 let body = self.client.body(
                     self.from,
                     self.sender(payment).nonce,
@@ -178,16 +217,31 @@ impl Run<'_> {
                         transactions.push(transaction);
                         sent.push(payment);
                     }
-                    Err(error) => (payment.state, payment.message) = (State::Failed, Some(error.to_string())),
+                    Err(error) => {
+                        (payment.state, payment.message) = (State::Failed, Some(error.to_string()))
+                    }
                 }
             }
-            for (payment, entry) in sent.into_iter().zip(self.client.send_all(&transactions).await) {
+            for (payment, entry) in sent
+                .into_iter()
+                .zip(self.client.send_all(&transactions).await)
+            {
                 match &entry.spent_by {
                     Some(spender) => self.note_spender(payment, spender),
-                    None if entry.status == Standing::Committed => payment.set(State::Paid, &entry, None),
+                    None if entry.status == Standing::Committed => {
+                        payment.set(State::Paid, &entry, None)
+                    }
                     None => {
-                        let state = if entry.is_final { State::Failed } else { State::Unknown };
-                        payment.set(state, &entry, Some(format!("its transaction {}", words::fate(&entry))));
+                        let state = if entry.is_final {
+                            State::Failed
+                        } else {
+                            State::Unknown
+                        };
+                        payment.set(
+                            state,
+                            &entry,
+                            Some(format!("its transaction {}", words::fate(&entry))),
+                        );
                     }
                 }
                 stop.set(stop.get() || matches!(payment.state, State::Conflict | State::Unknown));

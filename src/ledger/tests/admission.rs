@@ -6,7 +6,10 @@ use super::*;
 fn each_nonce_is_spent_once_in_any_order_and_spends_no_other() {
     let mut bank = Bank::new();
     let nonces = [300, 0, u64::MAX, 255, 256, 7, 8];
-    let sender = |who, nonce| Sender { address: at(who), nonce: Nonce(nonce) };
+    let sender = |who, nonce| Sender {
+        address: at(who),
+        nonce: Nonce(nonce),
+    };
     for expected in [Ok(Outcome::default()), Err(Reason::NonceUsed)] {
         for nonce in nonces {
             let body = Body::new(vec![sender("alice", nonce)], START_MS + 1, vec![]);
@@ -14,7 +17,10 @@ fn each_nonce_is_spent_once_in_any_order_and_spends_no_other() {
         }
     }
     for nonce in (0..600).chain(u64::MAX - 300..=u64::MAX) {
-        assert_eq!(bank.state.is_spent(&sender("alice", nonce)).unwrap(), nonces.contains(&nonce));
+        assert_eq!(
+            bank.state.is_spent(&sender("alice", nonce)).unwrap(),
+            nonces.contains(&nonce)
+        );
         assert!(!bank.state.is_spent(&sender("bob", nonce)).unwrap());
     }
 }
@@ -22,8 +28,14 @@ fn each_nonce_is_spent_once_in_any_order_and_spends_no_other() {
 #[test]
 fn a_copy_in_the_same_block_does_not_pay_twice() {
     let mut bank = Bank::new();
-    let payment = sign(&bank.body(&["alice"], vec![pay("alice", "bob", "USD", 10)]), &["alice"]);
-    assert!(matches!(bank.block(&[payment.clone(), payment])[..], [Ok(_), Err(Reason::NonceUsed)]));
+    let payment = sign(
+        &bank.body(&["alice"], vec![pay("alice", "bob", "USD", 10)]),
+        &["alice"],
+    );
+    assert!(matches!(
+        bank.block(&[payment.clone(), payment])[..],
+        [Ok(_), Err(Reason::NonceUsed)]
+    ));
     assert_eq!(bank.balances("USD"), [990, 1_010]);
 }
 
@@ -31,9 +43,16 @@ fn a_copy_in_the_same_block_does_not_pay_twice() {
 fn either_party_cancels_a_swap_and_the_other_keeps_its_nonce() {
     let mut bank = Bank::new();
     let swap = bank.body(&["alice", "bob"], vec![pay("alice", "bob", "USD", 10)]);
-    bank.submit(&Body::new(vec![swap.senders[1]], START_MS + 1, vec![]), &["bob"]).unwrap();
+    bank.submit(
+        &Body::new(vec![swap.senders[1]], START_MS + 1, vec![]),
+        &["bob"],
+    )
+    .unwrap();
     let root = bank.state.tree.root();
-    assert_eq!(bank.submit(&swap, &["alice", "bob"]), Err(Reason::NonceUsed));
+    assert_eq!(
+        bank.submit(&swap, &["alice", "bob"]),
+        Err(Reason::NonceUsed)
+    );
     assert_eq!(bank.state.tree.root(), root);
 }
 
@@ -48,7 +67,10 @@ fn a_transaction_is_valid_for_the_30_days_before_its_expiry() {
         (START_MS + MAX_LIFETIME_MS + 1, Some(Reason::ExpiresTooLate)),
         (u64::MAX, Some(Reason::ExpiresTooLate)),
     ] {
-        let body = Body { expires_at_ms, ..bank.body(&["alice"], vec![]) };
+        let body = Body {
+            expires_at_ms,
+            ..bank.body(&["alice"], vec![])
+        };
         assert_eq!(bank.submit(&body, &["alice"]).err(), refusal);
     }
 }
@@ -56,7 +78,8 @@ fn a_transaction_is_valid_for_the_30_days_before_its_expiry() {
 #[test]
 fn the_keys_must_satisfy_every_sender_and_each_belong_to_one() {
     let mut bank = Bank::new();
-    bank.run("alice", set_keys("alice", &["x", "y", "z"], 2)).unwrap();
+    bank.run("alice", set_keys("alice", &["x", "y", "z"], 2))
+        .unwrap();
     assert_eq!(bank.authority_changed, [at("alice")].into());
     for (senders, signers, refusal) in [
         (&["alice"][..], &["alice"][..], Some(Reason::Unauthorized)),
@@ -71,7 +94,11 @@ fn the_keys_must_satisfy_every_sender_and_each_belong_to_one() {
         (&["alice", "bob"], &["y", "z", "bob"], None),
     ] {
         let body = bank.body(senders, vec![]);
-        assert_eq!(bank.submit(&body, signers).err(), refusal, "{senders:?} signed by {signers:?}");
+        assert_eq!(
+            bank.submit(&body, signers).err(),
+            refusal,
+            "{senders:?} signed by {signers:?}"
+        );
     }
     assert!(bank.authority_changed.is_empty());
 }
@@ -90,9 +117,18 @@ fn an_account_may_need_all_of_32_keys() {
 #[test]
 fn an_old_key_is_refused_from_the_next_transaction_of_the_same_block() {
     let mut bank = Bank::new();
-    let change = sign(&bank.body(&["alice"], vec![set_keys("alice", &["x"], 1)]), &["alice"]);
-    let theft = sign(&bank.body(&["alice"], vec![pay("alice", "bob", "USD", 1)]), &["alice"]);
-    assert!(matches!(bank.block(&[change, theft])[..], [Ok(_), Err(Reason::Unauthorized)]));
+    let change = sign(
+        &bank.body(&["alice"], vec![set_keys("alice", &["x"], 1)]),
+        &["alice"],
+    );
+    let theft = sign(
+        &bank.body(&["alice"], vec![pay("alice", "bob", "USD", 1)]),
+        &["alice"],
+    );
+    assert!(matches!(
+        bank.block(&[change, theft])[..],
+        [Ok(_), Err(Reason::Unauthorized)]
+    ));
 }
 
 #[test]
@@ -101,7 +137,11 @@ fn a_node_key_sends_nothing_but_empty_transactions_and_its_notice() {
     for (senders, operations, refusal) in [
         (&["v0"][..], vec![], None),
         (&["v0"], vec![Operation::Ready { node: at("v0") }], None),
-        (&["v0"], vec![pay("v0", "bob", "USD", 1)], Some(Reason::Unauthorized)),
+        (
+            &["v0"],
+            vec![pay("v0", "bob", "USD", 1)],
+            Some(Reason::Unauthorized),
+        ),
         (&["v0", "bob"], vec![], Some(Reason::Unauthorized)),
     ] {
         let body = bank.body(senders, operations);
@@ -109,6 +149,12 @@ fn a_node_key_sends_nothing_but_empty_transactions_and_its_notice() {
     }
     let body = bank.body(&["v0"], vec![]);
     assert_eq!(bank.submit(&body, &["v1"]), Err(Reason::Unauthorized));
-    assert_eq!(bank.run("alice", pay("alice", "v0", "USD", 1)), Err(Reason::UnknownRecipient));
-    assert_eq!(bank.run("alice", open("alice", "v0")), Err(Reason::KeyInUse));
+    assert_eq!(
+        bank.run("alice", pay("alice", "v0", "USD", 1)),
+        Err(Reason::UnknownRecipient)
+    );
+    assert_eq!(
+        bank.run("alice", open("alice", "v0")),
+        Err(Reason::KeyInUse)
+    );
 }

@@ -36,27 +36,49 @@ pub(crate) fn name(text: &str) -> Name {
 
 pub(crate) fn pay(from: &str, to: &str, asset: &str, units: u128) -> Operation {
     let (from, to, asset, units) = (at(from), at(to), code(asset), Units(units));
-    Operation::Transfer { from, to, asset, units, reference: String::new() }
+    Operation::Transfer {
+        from,
+        to,
+        asset,
+        units,
+        reference: String::new(),
+    }
 }
 
 pub(crate) fn propose(by: &str, change: Change) -> Operation {
-    Operation::Propose { by: at(by), change: change.into() }
+    Operation::Propose {
+        by: at(by),
+        change: change.into(),
+    }
 }
 
 /// Adds the validator whose node is `who` and whose admin is `who-admin`.
 pub(crate) fn add_validator(who: &str) -> Change {
     let (key, admin) = (at(who).0, at(&format!("{who}-admin")));
-    Change::AddValidator { name: name(who), key, admin, address: "/ip4/127.0.0.1/tcp/7500".into() }
+    Change::AddValidator {
+        name: name(who),
+        key,
+        admin,
+        address: "/ip4/127.0.0.1/tcp/7500".into(),
+    }
 }
 
 fn open(by: &str, who: &str) -> Operation {
-    Operation::Open { by: at(by), address: at(who), registrar: false }
+    Operation::Open {
+        by: at(by),
+        address: at(who),
+        registrar: false,
+    }
 }
 
 fn set_keys(account: &str, holders: &[&str], threshold: u8) -> Operation {
     let mut keys: Vec<_> = holders.iter().map(|who| at(who).0).collect();
     keys.sort();
-    Operation::SetKeys { account: at(account), keys, threshold }
+    Operation::SetKeys {
+        account: at(account),
+        keys,
+        threshold,
+    }
 }
 
 /// Validators `v0`, `v1`, … with admins `v0-admin`, …; `alice` and `bob` with 1,000 units each of
@@ -81,32 +103,58 @@ impl Bank {
             admin: at(&format!("{who}-admin")),
             address: String::new(),
         };
-        let mut members: Vec<_> = (0..count).map(|index| member(format!("v{index}"))).collect();
+        let mut members: Vec<_> = (0..count)
+            .map(|index| member(format!("v{index}")))
+            .collect();
         members.sort_by(|a, b| a.name.cmp(&b.name));
-        let asset =
-            |text| Asset { code: code(text), decimals: 2, issuer: at("treasury"), supply: Units(2_000) };
+        let asset = |text| Asset {
+            code: code(text),
+            decimals: 2,
+            issuer: at("treasury"),
+            supply: Units(2_000),
+        };
         let assets = ["EUR", "USD"].map(asset);
-        let founders = members.iter().map(|member| member.admin).chain([at("treasury")]);
-        let mut accounts: BTreeMap<_, _> =
-            founders.map(|address| (address, Account::new(address, true))).collect();
+        let founders = members
+            .iter()
+            .map(|member| member.admin)
+            .chain([at("treasury")]);
+        let mut accounts: BTreeMap<_, _> = founders
+            .map(|address| (address, Account::new(address, true)))
+            .collect();
         for address in [at("alice"), at("bob")] {
-            let account = accounts.entry(address).or_insert(Account::new(address, true));
-            assets.iter().for_each(|asset| account.balance_mut(asset.code).units = Units(1_000));
+            let account = accounts
+                .entry(address)
+                .or_insert(Account::new(address, true));
+            assets
+                .iter()
+                .for_each(|asset| account.balance_mut(asset.code).units = Units(1_000));
         }
         let governance = Governance::founding(members, Params::default());
         let state = State::founding(&accounts, &assets, &governance).unwrap();
-        Self { state, height: 0, time_ms: START_MS, nonce: 0, authority_changed: BTreeSet::new() }
+        Self {
+            state,
+            height: 0,
+            time_ms: START_MS,
+            nonce: 0,
+            authority_changed: BTreeSet::new(),
+        }
     }
 
     fn body(&mut self, senders: &[&str], operations: Vec<Operation>) -> Body {
         self.nonce += 1;
-        let senders = senders.iter().map(|who| Sender { address: at(who), nonce: Nonce(self.nonce) });
+        let senders = senders.iter().map(|who| Sender {
+            address: at(who),
+            nonce: Nonce(self.nonce),
+        });
         Body::new(senders.collect(), self.time_ms + 60_000, operations)
     }
 
     fn block(&mut self, transactions: &[Transaction]) -> Vec<Result<Outcome, Reason>> {
         let mut execution = Execution::new(&self.state, self.time_ms);
-        let results = transactions.iter().map(|t| execution.apply(t).unwrap()).collect();
+        let results = transactions
+            .iter()
+            .map(|t| execution.apply(t).unwrap())
+            .collect();
         self.height += 1;
         (self.state, self.authority_changed) = execution.finish(self.height).unwrap();
         results
@@ -121,21 +169,33 @@ impl Bank {
     #[track_caller]
     fn run(&mut self, who: &str, operation: Operation) -> Result<(), Reason> {
         let body = self.body(&[who], vec![operation]);
-        self.submit(&body, &[who]).unwrap().failure.map_or(Ok(()), |failure| Err(failure.reason))
+        self.submit(&body, &[who])
+            .unwrap()
+            .failure
+            .map_or(Ok(()), |failure| Err(failure.reason))
     }
 
     /// Has the members approve in turn, until the change is carried out.
     fn enact(&mut self, change: Change) -> Result<(), Reason> {
         let governance = self.state.governance.clone();
-        let admins: Vec<_> =
-            governance.members.iter().map(|member| format!("{}-admin", member.name)).collect();
+        let admins: Vec<_> = governance
+            .members
+            .iter()
+            .map(|member| format!("{}-admin", member.name))
+            .collect();
         self.run(&admins[0], propose(&admins[0], change))?;
         (admins[1..quorum(admins.len())].iter())
             .try_for_each(|admin| self.approve(admin, governance.next_proposal))
     }
 
     fn approve(&mut self, admin: &str, proposal: u64) -> Result<(), Reason> {
-        self.run(admin, Operation::Approve { by: at(admin), proposal })
+        self.run(
+            admin,
+            Operation::Approve {
+                by: at(admin),
+                proposal,
+            },
+        )
     }
 
     fn account(&self, who: &str) -> Account {
@@ -148,5 +208,10 @@ impl Bank {
 }
 
 fn sign(body: &Body, signers: &[&str]) -> Transaction {
-    body.clone().sign(&CHAIN, &signers.iter().map(|who| key(who)).collect::<Vec<_>>()).unwrap()
+    body.clone()
+        .sign(
+            &CHAIN,
+            &signers.iter().map(|who| key(who)).collect::<Vec<_>>(),
+        )
+        .unwrap()
 }

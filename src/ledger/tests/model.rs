@@ -16,10 +16,31 @@ pub(super) struct Holder {
 }
 
 impl From<Account> for Holder {
-    fn from(Account { keys, threshold, registrar, frozen, movements, balances, holds }: Account) -> Self {
-        let balances = balances.iter().map(|balance| (balance.asset, balance.units.0)).collect();
+    fn from(
+        Account {
+            keys,
+            threshold,
+            registrar,
+            frozen,
+            movements,
+            balances,
+            holds,
+        }: Account,
+    ) -> Self {
+        let balances = balances
+            .iter()
+            .map(|balance| (balance.asset, balance.units.0))
+            .collect();
         let holds = holds.iter().map(|hold| (hold.id, *hold)).collect();
-        Self { keys, threshold, registrar, frozen, movements, balances, holds }
+        Self {
+            keys,
+            threshold,
+            registrar,
+            frozen,
+            movements,
+            balances,
+            holds,
+        }
     }
 }
 
@@ -27,7 +48,10 @@ impl From<Account> for Holder {
 pub(super) type Seats = BTreeMap<Name, (PublicKey, Address)>;
 
 pub(super) fn seats(members: &[Member]) -> Seats {
-    members.iter().map(|member| (member.name.clone(), (member.key, member.admin))).collect()
+    members
+        .iter()
+        .map(|member| (member.name.clone(), (member.key, member.admin)))
+        .collect()
 }
 
 #[derive(Clone)]
@@ -73,7 +97,11 @@ impl Model {
         }
         self.spent.extend(&body.senders);
         let mut copy = self.clone();
-        match body.operations.iter().position(|operation| copy.operate(operation).is_none()) {
+        match body
+            .operations
+            .iter()
+            .position(|operation| copy.operate(operation).is_none())
+        {
             Some(index) => Fate::Failed(index as u16),
             None => {
                 *self = copy;
@@ -85,9 +113,17 @@ impl Model {
     /// Not a counter, but the sum of what the accounts have.
     pub fn supply(&self, asset: AssetCode) -> u128 {
         let held = |holder: &Holder| {
-            holder.holds.values().filter(|h| h.asset == asset).map(|h| h.units.0).sum::<u128>()
+            holder
+                .holds
+                .values()
+                .filter(|h| h.asset == asset)
+                .map(|h| h.units.0)
+                .sum::<u128>()
         };
-        self.accounts.values().map(|holder| holder.balances.get(&asset).unwrap_or(&0) + held(holder)).sum()
+        self.accounts
+            .values()
+            .map(|holder| holder.balances.get(&asset).unwrap_or(&0) + held(holder))
+            .sum()
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &(PublicKey, Address)> {
@@ -104,12 +140,20 @@ impl Model {
         for sender in &body.senders {
             need(!self.spent.contains(sender))?;
             let (keys, threshold) = match self.accounts.get(&sender.address) {
-                Some(holder) => (!holder.frozen).then(|| (holder.keys.clone(), holder.threshold))?,
+                Some(holder) => {
+                    (!holder.frozen).then(|| (holder.keys.clone(), holder.threshold))?
+                }
                 None => {
-                    need(self.nodes().any(|node| node.0 == sender.address.0) && body.senders.len() == 1)?;
+                    need(
+                        self.nodes().any(|node| node.0 == sender.address.0)
+                            && body.senders.len() == 1,
+                    )?;
                     need(
                         body.operations.is_empty()
-                            || body.operations == [Operation::Ready { node: sender.address }],
+                            || body.operations
+                                == [Operation::Ready {
+                                    node: sender.address,
+                                }],
                     )?;
                     (vec![sender.address.0], 1)
                 }
@@ -124,7 +168,11 @@ impl Model {
         let (holder, units) = (self.accounts.get_mut(&who)?, delta.units().0);
         need(units > 0 && self.issuers.contains_key(&asset))?;
         let balance = holder.balances.entry(asset).or_default();
-        *balance = if delta.is_debit() { balance.checked_sub(units)? } else { *balance + units };
+        *balance = if delta.is_debit() {
+            balance.checked_sub(units)?
+        } else {
+            *balance + units
+        };
         holder.movements += 1;
         self.posted.push((who, holder.movements, delta, *balance));
         Some(())
@@ -140,13 +188,24 @@ impl Model {
 
     fn operate(&mut self, operation: &Operation) -> Option<()> {
         let now_ms = self.now_ms;
-        self.proposals.retain(|_, pending| pending.until_ms > now_ms);
+        self.proposals
+            .retain(|_, pending| pending.until_ms > now_ms);
         match operation.clone() {
-            Operation::Transfer { from, to, asset, units, .. } => {
+            Operation::Transfer {
+                from,
+                to,
+                asset,
+                units,
+                ..
+            } => {
                 self.post(from, asset, Delta::debit(units))?;
                 self.post(to, asset, Delta::credit(units))?;
             }
-            Operation::Open { by, address, registrar } => {
+            Operation::Open {
+                by,
+                address,
+                registrar,
+            } => {
                 need(self.accounts[&by].registrar && !self.accounts.contains_key(&address))?;
                 let claims = |pending: &Pending| {
                     matches!(pending.change, Change::AddValidator { key, .. } | Change::ReplaceKey { key, .. }
@@ -155,51 +214,105 @@ impl Model {
                 need(!self.is_node(address.0) && !self.proposals.values().any(claims))?;
                 self.open(address).registrar = registrar;
             }
-            Operation::Mint { by, to, asset, units, .. } => {
+            Operation::Mint {
+                by,
+                to,
+                asset,
+                units,
+                ..
+            } => {
                 need(self.issuers.get(&asset) == Some(&by))?;
                 self.supply(asset).checked_add(units.0)?;
                 self.post(to, asset, Delta::credit(units))?;
             }
-            Operation::Burn { by, asset, units, .. } => {
+            Operation::Burn {
+                by, asset, units, ..
+            } => {
                 need(self.issuers.get(&asset) == Some(&by))?;
                 self.post(by, asset, Delta::debit(units))?;
             }
-            Operation::SetKeys { account, keys, threshold } => {
+            Operation::SetKeys {
+                account,
+                keys,
+                threshold,
+            } => {
                 let holder = self.open(account);
                 (holder.keys, holder.threshold) = (keys, threshold);
             }
-            Operation::Hold { from, to: payee, asset, units, deadline_ms, .. } => {
+            Operation::Hold {
+                from,
+                to: payee,
+                asset,
+                units,
+                deadline_ms,
+                ..
+            } => {
                 need(self.accounts.contains_key(&payee) && deadline_ms > now_ms)?;
                 self.post(from, asset, Delta::debit(units))?;
                 let payer = self.open(from);
-                payer
-                    .holds
-                    .insert(payer.movements, Hold { id: payer.movements, payee, asset, units, deadline_ms });
+                payer.holds.insert(
+                    payer.movements,
+                    Hold {
+                        id: payer.movements,
+                        payee,
+                        asset,
+                        units,
+                        deadline_ms,
+                    },
+                );
                 need(payer.holds.len() <= 64)?;
             }
-            Operation::Capture { by, payer, hold, units, .. } => {
-                let hold =
-                    self.accounts.get_mut(&payer).filter(|holder| !holder.frozen)?.holds.remove(&hold)?;
+            Operation::Capture {
+                by,
+                payer,
+                hold,
+                units,
+                ..
+            } => {
+                let hold = self
+                    .accounts
+                    .get_mut(&payer)
+                    .filter(|holder| !holder.frozen)?
+                    .holds
+                    .remove(&hold)?;
                 need(by == hold.payee && now_ms < hold.deadline_ms && units <= hold.units)?;
                 self.post(by, hold.asset, Delta::credit(units))?;
                 if units < hold.units {
-                    self.post(payer, hold.asset, Delta::credit(Units(hold.units.0 - units.0)))?;
+                    self.post(
+                        payer,
+                        hold.asset,
+                        Delta::credit(Units(hold.units.0 - units.0)),
+                    )?;
                 }
             }
-            Operation::Release { by, payer, hold, .. } => {
+            Operation::Release {
+                by, payer, hold, ..
+            } => {
                 let hold = self.accounts.get_mut(&payer)?.holds.remove(&hold)?;
                 need(by == hold.payee || (by == payer && now_ms >= hold.deadline_ms))?;
                 self.post(payer, hold.asset, Delta::credit(hold.units))?;
             }
             Operation::Propose { by, change } => {
                 let member = self.member_of(by)?;
-                need(self.proposals.values().filter(|pending| pending.approvals[0] == member).count() < 4)?;
+                need(
+                    self.proposals
+                        .values()
+                        .filter(|pending| pending.approvals[0] == member)
+                        .count()
+                        < 4,
+                )?;
                 self.clone().enact(&change)?;
                 self.proposed += 1;
-                let pending =
-                    Pending { change: *change, until_ms: now_ms + 7 * 86_400_000, approvals: vec![] };
+                let pending = Pending {
+                    change: *change,
+                    until_ms: now_ms + 7 * 86_400_000,
+                    approvals: vec![],
+                };
                 self.proposals.insert(self.proposed, pending);
-                self.operate(&Operation::Approve { by, proposal: self.proposed })?;
+                self.operate(&Operation::Approve {
+                    by,
+                    proposal: self.proposed,
+                })?;
             }
             Operation::Approve { by, proposal } => {
                 let member = self.member_of(by)?;
@@ -215,7 +328,12 @@ impl Model {
                 self.enact(&change)?;
             }
             Operation::Ready { node } => {
-                let name = self.joining.iter().find(|(_, seat)| seat.0 == node.0)?.0.clone();
+                let name = self
+                    .joining
+                    .iter()
+                    .find(|(_, seat)| seat.0 == node.0)?
+                    .0
+                    .clone();
                 self.members.extend(self.joining.remove_entry(&name));
             }
         }
@@ -223,7 +341,10 @@ impl Model {
     }
 
     fn member_of(&self, admin: Address) -> Option<Name> {
-        self.members.iter().find(|(_, seat)| seat.1 == admin).map(|(name, _)| name.clone())
+        self.members
+            .iter()
+            .find(|(_, seat)| seat.1 == admin)
+            .map(|(name, _)| name.clone())
     }
 
     fn free_name(&self, name: &Name) -> Option<()> {
@@ -247,13 +368,18 @@ impl Model {
     }
 
     fn forget(&mut self, name: &Name) {
-        self.proposals.retain(|_, pending| pending.approvals[0] != *name);
-        self.proposals.values_mut().for_each(|pending| pending.approvals.retain(|other| other != name));
+        self.proposals
+            .retain(|_, pending| pending.approvals[0] != *name);
+        self.proposals
+            .values_mut()
+            .for_each(|pending| pending.approvals.retain(|other| other != name));
     }
 
     fn enact(&mut self, change: &Change) -> Option<()> {
         match change.clone() {
-            Change::AddValidator { name, key, admin, .. } => {
+            Change::AddValidator {
+                name, key, admin, ..
+            } => {
                 self.appoint(admin)?;
                 self.free_name(&name).and(self.free_key(key))?;
                 self.joining.insert(name, (key, admin));
@@ -265,7 +391,8 @@ impl Model {
             }
             Change::ReplaceKey { name, key, .. } => {
                 self.free_key(key)?;
-                self.joining.insert(name.clone(), (key, self.members.get(&name)?.1));
+                self.joining
+                    .insert(name.clone(), (key, self.members.get(&name)?.1));
             }
             Change::ReplaceAdmin { name, admin } => {
                 self.appoint(admin)?;
@@ -279,7 +406,10 @@ impl Model {
             }
             Change::RemoveObserver { name } => self.observers.remove(&name).map(drop)?,
             Change::RegisterAsset { code, issuer, .. } => {
-                need(self.accounts.contains_key(&issuer) && self.issuers.insert(code, issuer).is_none())?;
+                need(
+                    self.accounts.contains_key(&issuer)
+                        && self.issuers.insert(code, issuer).is_none(),
+                )?;
             }
             Change::Freeze { account } => {
                 need(self.nodes().all(|node| node.1 != account))?;
@@ -287,7 +417,10 @@ impl Model {
             }
             Change::Unfreeze { account } => self.accounts.get_mut(&account)?.frozen = false,
             Change::SetParams { values } => {
-                values.iter().try_for_each(|(setting, value)| self.params.set(setting, *value)).ok()?;
+                values
+                    .iter()
+                    .try_for_each(|(setting, value)| self.params.set(setting, *value))
+                    .ok()?;
                 self.params.check().ok()?;
             }
             Change::Upgrade { protocol_version } => {

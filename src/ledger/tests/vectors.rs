@@ -37,18 +37,29 @@ fn transactions_match_the_vectors_byte_for_byte() {
     let chain_id: Hash = field(&vectors(), "chain_id");
     let keys: Vec<_> = rows("keys", 2).iter().map(secret).collect();
     for row in rows("transactions", 5) {
-        let mut body =
-            Body::new(field(&row, "senders"), field(&row, "expires_at_ms"), field(&row, "operations"));
+        let mut body = Body::new(
+            field(&row, "senders"),
+            field(&row, "expires_at_ms"),
+            field(&row, "operations"),
+        );
         body.memo = field(&row, "memo");
-        assert_eq!(serde_json::to_value(&body.operations).unwrap(), row["operations"]);
+        assert_eq!(
+            serde_json::to_value(&body.operations).unwrap(),
+            row["operations"]
+        );
         assert_eq!(hex::encode(encode(&body)), row["body"]);
         assert_eq!(body.hash(&chain_id), field(&row, "hash"));
 
-        let signers = keys.iter().filter(|key| body.senders.iter().any(|s| s.address.0 == key.public()));
+        let signers = keys
+            .iter()
+            .filter(|key| body.senders.iter().any(|s| s.address.0 == key.public()));
         let signed = body.clone().sign(&chain_id, signers).unwrap();
         assert_eq!(hex::encode(signed.as_bytes()), row["bytes"]);
         assert_eq!(signed.hash(), field(&row, "hash"));
-        assert_eq!(Transaction::decode(&chain_id, signed.as_bytes()).as_ref(), Ok(&signed));
+        assert_eq!(
+            Transaction::decode(&chain_id, signed.as_bytes()).as_ref(),
+            Ok(&signed)
+        );
 
         let elsewhere = Transaction::decode(&CHAIN, signed.as_bytes()).unwrap();
         let verdicts = Verified::all(&Verifier::default(), vec![elsewhere.into(), signed.into()]);
@@ -60,9 +71,18 @@ fn transactions_match_the_vectors_byte_for_byte() {
 fn payment_nonces_match_the_vectors() {
     for row in rows("pay_nonces", 5) {
         let (batch, reference): (String, String) = (field(&row, "batch"), field(&row, "reference"));
-        assert_eq!(Nonce::for_payment(&batch, &reference, field(&row, "attempt")), field(&row, "nonce"));
+        assert_eq!(
+            Nonce::for_payment(&batch, &reference, field(&row, "attempt")),
+            field(&row, "nonce")
+        );
     }
-    for (written, meant) in [("000", "0"), ("0", "0"), ("0100", "100"), ("007a", "007a"), (" ", "")] {
+    for (written, meant) in [
+        ("000", "0"),
+        ("0", "0"),
+        ("0100", "100"),
+        ("007a", "007a"),
+        (" ", ""),
+    ] {
         assert_eq!(Nonce::normal_reference(written), meant);
     }
 }
@@ -78,8 +98,14 @@ fn no_changed_cut_or_added_byte_leaves_a_valid_transaction() {
             for flip in [0x01, 0x80] {
                 let mut changed = bytes.clone();
                 changed[index] ^= flip;
-                let Ok(decoded) = Transaction::decode(&chain_id, &changed) else { continue };
-                assert_eq!(encode(&(decoded.body(), decoded.signatures())), changed, "a second spelling");
+                let Ok(decoded) = Transaction::decode(&chain_id, &changed) else {
+                    continue;
+                };
+                assert_eq!(
+                    encode(&(decoded.body(), decoded.signatures())),
+                    changed,
+                    "a second spelling"
+                );
                 assert!(Verified::all(&verifier, vec![decoded.into()])[0].is_none());
             }
         }

@@ -54,7 +54,10 @@ pub(crate) struct Leaf {
 
 impl Leaf {
     pub fn new(path: Hash, value: impl Into<Vec<u8>>) -> Self {
-        Self { path, value: value.into() }
+        Self {
+            path,
+            value: value.into(),
+        }
     }
 }
 
@@ -81,29 +84,46 @@ fn bytes_of(link: &Link) -> usize {
 fn inner(children: [Link; 2], version: u64) -> Link {
     let hash = merkle::inner(&hash_of(&children[0]), &hash_of(&children[1]));
     let bytes = NODE_BYTES + bytes_of(&children[0]) + bytes_of(&children[1]);
-    Some(Arc::new(Node { hash, version, kind: Kind::Inner { children, bytes } }))
+    Some(Arc::new(Node {
+        hash,
+        version,
+        kind: Kind::Inner { children, bytes },
+    }))
 }
 
 /// Parts entries that are sorted by path into those for the left child and those for the right.
 fn split<'a, 'b>(sorted: &'a [Entry<'b>], depth: usize) -> [&'a [Entry<'b>]; 2] {
-    sorted.split_at(sorted.partition_point(|(slot, _)| bit(&slot.path, depth) == 0)).into()
+    sorted
+        .split_at(sorted.partition_point(|(slot, _)| bit(&slot.path, depth) == 0))
+        .into()
 }
 
 /// The subtree at `depth` that holds exactly these entries, which are sorted and distinct.
 fn build(entries: &[Entry], depth: usize, version: u64) -> Link {
     entries.first()?;
     match Page::new(entries, depth, version) {
-        Some(page) => {
-            Some(Arc::new(Node { hash: page::root(&page.slots, depth), version, kind: Kind::Page(page) }))
-        }
-        None => inner(split(entries, depth).map(|half| build(half, depth + 1, version)), version),
+        Some(page) => Some(Arc::new(Node {
+            hash: page::root(&page.slots, depth),
+            version,
+            kind: Kind::Page(page),
+        })),
+        None => inner(
+            split(entries, depth).map(|half| build(half, depth + 1, version)),
+            version,
+        ),
     }
 }
 
 fn sorted(leaves: &[Leaf], version: u64) -> Vec<Entry<'_>> {
-    let mut leaves: Vec<_> = leaves.iter().map(|leaf| (page::order(&leaf.path), &leaf.value[..])).collect();
+    let mut leaves: Vec<_> = leaves
+        .iter()
+        .map(|leaf| (page::order(&leaf.path), &leaf.value[..]))
+        .collect();
     leaves.sort_unstable_by_key(|(order, _)| *order);
-    leaves.into_iter().map(|((_, path), value)| page::entry(path, value, version)).collect()
+    leaves
+        .into_iter()
+        .map(|((_, path), value)| page::entry(path, value, version))
+        .collect()
 }
 
 /// Immutable, and cheap to clone.
@@ -143,8 +163,14 @@ impl Tree {
     }
 
     /// Shows `read` the value at `path`, if there is one.
-    pub fn get<T>(&self, path: &Hash, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>, ReadError> {
-        self.descend((&self.root, 0), path, &mut |_| {}, |page| page?.get(path).map(read))
+    pub fn get<T>(
+        &self,
+        path: &Hash,
+        read: impl FnOnce(&[u8]) -> T,
+    ) -> Result<Option<T>, ReadError> {
+        self.descend((&self.root, 0), path, &mut |_| {}, |page| {
+            page?.get(path).map(read)
+        })
     }
 
     /// As [`Self::get`] for each path in turn. A lookup is a chain of cache misses, so several go down
@@ -158,9 +184,16 @@ impl Tree {
         for paths in paths.chunks(ABREAST) {
             let mut places = vec![(&self.root, 0); paths.len()];
             // Counting reads each node with no branch on what it holds, which would serialise the misses.
-            while places.iter().filter_map(|(link, _)| link.as_ref()).filter(is_inner).count() > 0 {
+            while places
+                .iter()
+                .filter_map(|(link, _)| link.as_ref())
+                .filter(is_inner)
+                .count()
+                > 0
+            {
                 for ((link, depth), path) in places.iter_mut().zip(paths) {
-                    if let Some(Kind::Inner { children, .. }) = link.as_ref().map(|node| &node.kind) {
+                    if let Some(Kind::Inner { children, .. }) = link.as_ref().map(|node| &node.kind)
+                    {
                         (*link, *depth) = (&children[bit(path, *depth)], *depth + 1);
                     }
                 }
@@ -171,7 +204,9 @@ impl Tree {
                 }
             }
             for (place, path) in places.into_iter().zip(paths) {
-                self.descend(place, path, &mut |_| {}, |page| read(page.and_then(|page| page.get(path))))??;
+                self.descend(place, path, &mut |_| {}, |page| {
+                    read(page.and_then(|page| page.get(path)))
+                })??;
             }
         }
         Ok(())
@@ -180,12 +215,25 @@ impl Tree {
     /// The tree with these entries, whose paths are distinct, written by block `version`.
     pub fn update(&self, leaves: Vec<Leaf>, version: u64) -> Result<Self, ReadError> {
         let root = self.merge(&self.root, 0, &sorted(&leaves, version), version)?;
-        Ok(Self { root, backing: self.backing.clone() })
+        Ok(Self {
+            root,
+            backing: self.backing.clone(),
+        })
     }
 
-    fn merge(&self, link: &Link, depth: usize, new: &[Entry], version: u64) -> Result<Link, ReadError> {
-        let Some((any, _)) = new.first() else { return Ok(link.clone()) };
-        let Some(node) = link else { return Ok(build(new, depth, version)) };
+    fn merge(
+        &self,
+        link: &Link,
+        depth: usize,
+        new: &[Entry],
+        version: u64,
+    ) -> Result<Link, ReadError> {
+        let Some((any, _)) = new.first() else {
+            return Ok(link.clone());
+        };
+        let Some(node) = link else {
+            return Ok(build(new, depth, version));
+        };
         match &node.kind {
             Kind::Page(page) => Ok(build(&page.merged(new), depth, version)),
             Kind::Inner { children, .. } => {

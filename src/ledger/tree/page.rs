@@ -25,7 +25,16 @@ pub(super) type Entry<'a> = (Slot, &'a [u8]);
 
 pub(super) fn entry<'a>(path: &Hash, value: &'a [u8], version: u64) -> Entry<'a> {
     let hash = leaf_hash(path, &Hash::of(&[value]));
-    (Slot { path: *path, hash, fork: Hash::default(), version, end: 0 }, value)
+    (
+        Slot {
+            path: *path,
+            hash,
+            fork: Hash::default(),
+            version,
+            end: 0,
+        },
+        value,
+    )
 }
 
 /// At least one entry, by path.
@@ -37,16 +46,23 @@ pub(super) struct Page {
 impl Page {
     /// The page at `depth`, if the entries fit one. Forks above no entry of `version` are still right.
     pub fn new(entries: &[Entry], depth: usize, version: u64) -> Option<Self> {
-        let bytes = (entries.len() <= ENTRIES).then(|| entries.iter().map(|(_, value)| value.len()).sum());
+        let bytes =
+            (entries.len() <= ENTRIES).then(|| entries.iter().map(|(_, value)| value.len()).sum());
         let mut values =
             Vec::with_capacity(bytes.filter(|bytes| *bytes <= VALUE_BYTES || entries.len() == 1)?);
         let place = |(slot, value): &Entry| {
             values.extend_from_slice(value);
-            Slot { end: values.len(), ..*slot }
+            Slot {
+                end: values.len(),
+                ..*slot
+            }
         };
         let mut slots: Box<[Slot]> = entries.iter().map(place).collect();
         refresh(&mut slots, depth, version);
-        Some(Self { slots, values: values.into() })
+        Some(Self {
+            slots,
+            values: values.into(),
+        })
     }
 
     pub fn bytes(&self) -> usize {
@@ -54,13 +70,18 @@ impl Page {
     }
 
     pub fn value(&self, index: usize) -> &[u8] {
-        let start = index.checked_sub(1).map_or(0, |before| self.slots[before].end);
+        let start = index
+            .checked_sub(1)
+            .map_or(0, |before| self.slots[before].end);
         &self.values[start..self.slots[index].end]
     }
 
     pub fn get(&self, path: &Hash) -> Option<&[u8]> {
         let is_it = |slot: &Slot| slot.path.0[24..] == path.0[24..] && slot.path == *path;
-        self.slots.iter().position(is_it).map(|index| self.value(index))
+        self.slots
+            .iter()
+            .position(is_it)
+            .map(|index| self.value(index))
     }
 
     /// Starts bringing it into the cache, without waiting for it.
@@ -79,7 +100,10 @@ impl Page {
                 all.push(*first);
                 new = rest;
             }
-            if all.last().is_none_or(|(last, _): &Entry| last.path != slot.path) {
+            if all
+                .last()
+                .is_none_or(|(last, _): &Entry| last.path != slot.path)
+            {
                 all.push((*slot, self.value(index)));
             }
         }

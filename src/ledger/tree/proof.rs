@@ -62,7 +62,13 @@ impl Page {
             siblings.push(page::root(halves[1 - side], depth + 1));
             (slots, depth) = (halves[side], depth + 1);
         }
-        let other = slots.first().map(|slot| slot.path).filter(|other| other != path);
-        (siblings, other.and_then(|other| Some((other, Hash::of(&[self.get(&other)?])))))
+        let other = slots
+            .first()
+            .map(|slot| slot.path)
+            .filter(|other| other != path);
+        (
+            siblings,
+            other.and_then(|other| Some((other, Hash::of(&[self.get(&other)?])))),
+        )
     }
 }

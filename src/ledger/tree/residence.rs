@@ -26,7 +26,10 @@ pub(crate) struct Backing {
 
 /// The first and last paths in the subtree at `depth` that holds `path`.
 fn bounds(path: &Hash, depth: usize) -> (Hash, Hash) {
-    let (prefix, rest) = (u64::from_be_bytes(path.0.as_chunks().0[0]), u64::MAX >> depth);
+    let (prefix, rest) = (
+        u64::from_be_bytes(path.0.as_chunks().0[0]),
+        u64::MAX >> depth,
+    );
     let (mut first, mut last) = ([0; 32], [0xff; 32]);
     first[..8].copy_from_slice(&(prefix & !rest).to_be_bytes());
     last[..8].copy_from_slice(&(prefix | rest).to_be_bytes());
@@ -35,10 +38,24 @@ fn bounds(path: &Hash, depth: usize) -> (Hash, Hash) {
 
 impl Tree {
     /// Rebuilds the dropped subtree at `depth` that `path` falls in.
-    pub(super) fn load(&self, dropped: &Node, path: &Hash, depth: usize) -> Result<Link, ReadError> {
-        let mismatch = || ReadError(format!("the stored state near {path} does not match its hash"));
+    pub(super) fn load(
+        &self,
+        dropped: &Node,
+        path: &Hash,
+        depth: usize,
+    ) -> Result<Link, ReadError> {
+        let mismatch = || {
+            ReadError(format!(
+                "the stored state near {path} does not match its hash"
+            ))
+        };
         let (first, last) = bounds(path, depth);
-        let leaves = self.backing.as_ref().ok_or_else(mismatch)?.entries.scan(&first, &last)?;
+        let leaves = self
+            .backing
+            .as_ref()
+            .ok_or_else(mismatch)?
+            .entries
+            .scan(&first, &last)?;
         let root = build(&sorted(&leaves, 0), depth, 0).filter(|root| root.hash == dropped.hash);
         root.map(Some).ok_or_else(mismatch)
     }
@@ -74,13 +91,24 @@ impl Tree {
     }
 
     fn shed_sparing(&self, written: u64, spared: Option<&Hash>) -> Self {
-        let Some(backing) = self.backing.as_ref().filter(|b| self.resident_bytes() > b.budget_bytes) else {
+        let Some(backing) = self
+            .backing
+            .as_ref()
+            .filter(|b| self.resident_bytes() > b.budget_bytes)
+        else {
             return self.clone();
         };
         // An eighth more than needed, so that it is not needed again at once.
         let excess = self.resident_bytes() - backing.budget_bytes / 8 * 7;
-        let mut shedding = Shedding { bucket_depth: backing.bucket_depth, written, excess };
-        Self { root: shedding.visit(&self.root, 0, spared), backing: self.backing.clone() }
+        let mut shedding = Shedding {
+            bucket_depth: backing.bucket_depth,
+            written,
+            excess,
+        };
+        Self {
+            root: shedding.visit(&self.root, 0, spared),
+            backing: self.backing.clone(),
+        }
     }
 }
 
@@ -99,18 +127,33 @@ impl Shedding {
             _ if self.excess == 0 => link.clone(),
             Kind::Inner { children, bytes } if depth < self.bucket_depth => {
                 let children = [0, 1].map(|side| {
-                    self.visit(&children[side], depth + 1, spared.filter(|p| bit(p, depth) == side))
+                    self.visit(
+                        &children[side],
+                        depth + 1,
+                        spared.filter(|p| bit(p, depth) == side),
+                    )
                 });
                 let left = NODE_BYTES + bytes_of(&children[0]) + bytes_of(&children[1]);
                 if left == *bytes {
                     return link.clone();
                 }
-                let kind = Kind::Inner { children, bytes: left };
-                Some(Arc::new(Node { hash: node.hash, version: node.version, kind }))
+                let kind = Kind::Inner {
+                    children,
+                    bytes: left,
+                };
+                Some(Arc::new(Node {
+                    hash: node.hash,
+                    version: node.version,
+                    kind,
+                }))
             }
             _ if node.version <= self.written && spared.is_none() => {
                 self.excess = self.excess.saturating_sub(bytes_of(link) - NODE_BYTES);
-                Some(Arc::new(Node { hash: node.hash, version: 0, kind: Kind::Dropped }))
+                Some(Arc::new(Node {
+                    hash: node.hash,
+                    version: 0,
+                    kind: Kind::Dropped,
+                }))
             }
             _ => link.clone(),
         }
@@ -127,7 +170,14 @@ pub(crate) struct Loader {
 
 impl Loader {
     pub fn new(backing: Backing) -> Self {
-        Self { tree: Tree { root: None, backing: Some(backing) }, leaves: Vec::new(), floor_bytes: 0 }
+        Self {
+            tree: Tree {
+                root: None,
+                backing: Some(backing),
+            },
+            leaves: Vec::new(),
+            floor_bytes: 0,
+        }
     }
 
     /// Takes the next entry, whose path is above all before it.

@@ -13,9 +13,14 @@ fn naive_root(entries: &[(&Hash, &Vec<u8>)], depth: usize) -> Hash {
         [] => Hash([0; 32]),
         [(path, value)] => Hash::of(&[&[0], &path.0, &Hash::of(&[value]).0]),
         _ => {
-            let (left, right): (Vec<_>, Vec<_>) =
-                entries.iter().partition(|(path, _)| path.0[depth / 8] & (0x80 >> (depth % 8)) == 0);
-            Hash::of(&[&[1], &naive_root(&left, depth + 1).0, &naive_root(&right, depth + 1).0])
+            let (left, right): (Vec<_>, Vec<_>) = entries
+                .iter()
+                .partition(|(path, _)| path.0[depth / 8] & (0x80 >> (depth % 8)) == 0);
+            Hash::of(&[
+                &[1],
+                &naive_root(&left, depth + 1).0,
+                &naive_root(&right, depth + 1).0,
+            ])
         }
     }
 }
@@ -23,7 +28,9 @@ fn naive_root(entries: &[(&Hash, &Vec<u8>)], depth: usize) -> Hash {
 /// A new path, a known one, or one that differs from a known one in a single bit at any depth.
 fn some_path(random: &mut ChaCha8Rng, map: &Map) -> Hash {
     let fresh = Hash(random.random());
-    let Some((&(mut known), _)) = map.range(fresh..).next() else { return fresh };
+    let Some((&(mut known), _)) = map.range(fresh..).next() else {
+        return fresh;
+    };
     match random.random_range(0..4) {
         0 => return known,
         1 => known.0[random.random_range(0..32)] ^= 1 << random.random_range(0..8),
@@ -35,14 +42,24 @@ fn some_path(random: &mut ChaCha8Rng, map: &Map) -> Hash {
 fn some_writes(random: &mut ChaCha8Rng, map: &Map) -> Map {
     let count = random.random_range(0..20);
     let write = |_| {
-        let longest = if random.random_ratio(1, 10) { 6_000 } else { 40 };
-        (some_path(random, map), vec![random.random(); random.random_range(0..longest)])
+        let longest = if random.random_ratio(1, 10) {
+            6_000
+        } else {
+            40
+        };
+        (
+            some_path(random, map),
+            vec![random.random(); random.random_range(0..longest)],
+        )
     };
     (0..count).map(write).collect()
 }
 
 fn leaves<'a>(entries: impl IntoIterator<Item = (&'a Hash, &'a Vec<u8>)>) -> Vec<Leaf> {
-    entries.into_iter().map(|(path, value)| Leaf::new(*path, &value[..])).collect()
+    entries
+        .into_iter()
+        .map(|(path, value)| Leaf::new(*path, &value[..]))
+        .collect()
 }
 
 fn assert_same(tree: &Tree, map: &Map, random: &mut ChaCha8Rng) {
@@ -77,13 +94,24 @@ impl Entries for Disk {
 
 impl Disk {
     fn open(self: &Arc<Self>, bucket_depth: usize, budget_bytes: usize) -> Tree {
-        let mut loader = Loader::new(Backing { entries: self.clone(), bucket_depth, budget_bytes });
-        leaves(&*self.0.lock().unwrap()).into_iter().for_each(|leaf| loader.push(leaf).unwrap());
+        let mut loader = Loader::new(Backing {
+            entries: self.clone(),
+            bucket_depth,
+            budget_bytes,
+        });
+        leaves(&*self.0.lock().unwrap())
+            .into_iter()
+            .for_each(|leaf| loader.push(leaf).unwrap());
         loader.finish().unwrap()
     }
 
     fn filled(count: u32) -> Arc<Self> {
-        let entry = |number: u32| (Hash::of(&[&number.to_le_bytes()]), number.to_le_bytes().to_vec());
+        let entry = |number: u32| {
+            (
+                Hash::of(&[&number.to_le_bytes()]),
+                number.to_le_bytes().to_vec(),
+            )
+        };
         Arc::new(Self(Mutex::new((0..count).map(entry).collect())))
     }
 }
@@ -112,7 +140,9 @@ fn every_version_keeps_the_root_values_and_proofs_of_the_naive_tree() {
             assert_eq!(changes(&tree, None), map);
             versions.push((tree, map));
         }
-        versions.iter().for_each(|(tree, map)| assert_same(tree, map, random));
+        versions
+            .iter()
+            .for_each(|(tree, map)| assert_same(tree, map, random));
     }
 }
 
@@ -121,7 +151,10 @@ fn shedding_late_write_back_and_reopening_change_nothing() {
     let mut sheds = 0;
     for seed in 0..24 {
         let random = &mut ChaCha8Rng::seed_from_u64(seed);
-        let (depth, budget) = ([1, 3, 8, 63][seed as usize % 4], [0, 20_000, 200_000][seed as usize % 3]);
+        let (depth, budget) = (
+            [1, 3, 8, 63][seed as usize % 4],
+            [0, 20_000, 200_000][seed as usize % 3],
+        );
         let (disk, mut map, mut written) = (Arc::<Disk>::default(), Map::new(), 0);
         let mut tree = disk.open(depth, budget);
         for version in 1..25 {
@@ -153,17 +186,25 @@ fn a_tree_far_larger_than_its_budget_keeps_within_it() {
     assert!(tree.resident_bytes() <= budget);
     let map = disk.0.lock().unwrap().clone();
     assert_same(&tree, &map, &mut ChaCha8Rng::seed_from_u64(0));
-    assert_eq!([1, 63].map(|depth| disk.open(depth, 0).root()), [tree.root(); 2]);
+    assert_eq!(
+        [1, 63].map(|depth| disk.open(depth, 0).root()),
+        [tree.root(); 2]
+    );
     let everything = leaves(&*disk.0.lock().unwrap());
     let rewritten = tree.update(everything, 1).unwrap();
-    assert!(rewritten.shed(0).resident_bytes() > 5 * budget, "it dropped what the disk lacks");
+    assert!(
+        rewritten.shed(0).resident_bytes() > 5 * budget,
+        "it dropped what the disk lacks"
+    );
     assert!(rewritten.shed(1).resident_bytes() <= budget);
 }
 
 #[test]
 fn a_damaged_or_lost_entry_is_a_read_error_and_never_an_answer() {
-    let damages: [fn(&mut Map, Hash); 2] =
-        [|map, path| drop(map.insert(path, vec![9])), |map, path| drop(map.remove(&path))];
+    let damages: [fn(&mut Map, Hash); 2] = [
+        |map, path| drop(map.insert(path, vec![9])),
+        |map, path| drop(map.remove(&path)),
+    ];
     for damage in damages {
         let disk = Disk::filled(100);
         let (tree, path) = (disk.open(2, 0), Hash::of(&[&7u32.to_le_bytes()]));
@@ -177,17 +218,39 @@ fn a_damaged_or_lost_entry_is_a_read_error_and_never_an_answer() {
 #[test]
 fn no_forged_proof_denies_an_entry() {
     let tree = Disk::filled(100).open(2, usize::MAX);
-    let (root, path, value) = (tree.root(), Hash::of(&[&7u32.to_le_bytes()]), 7u32.to_le_bytes());
+    let (root, path, value) = (
+        tree.root(),
+        Hash::of(&[&7u32.to_le_bytes()]),
+        7u32.to_le_bytes(),
+    );
     let honest = tree.prove(&path).unwrap();
-    let itself = StateProof { other: Some((path, Hash::of(&[&value]))), ..honest.clone() };
+    let itself = StateProof {
+        other: Some((path, Hash::of(&[&value]))),
+        ..honest.clone()
+    };
     assert!(!itself.proves(&root, &path, None));
     assert!(!itself.proves(&root, &path, Some(&value)));
 
     // An inner node passed off as another entry's leaf.
     let mut siblings = honest.siblings.clone();
-    let (leaf, sibling) = (leaf_hash(&path, &Hash::of(&[&value])), siblings.pop().unwrap());
+    let (leaf, sibling) = (
+        leaf_hash(&path, &Hash::of(&[&value])),
+        siblings.pop().unwrap(),
+    );
     for other in [Some((leaf, sibling)), Some((sibling, leaf)), None] {
-        assert!(!StateProof { siblings: siblings.clone(), other }.proves(&root, &path, None));
+        assert!(
+            !StateProof {
+                siblings: siblings.clone(),
+                other
+            }
+            .proves(&root, &path, None)
+        );
     }
-    assert!(!StateProof { siblings: vec![root; 257], other: None }.proves(&root, &path, None));
+    assert!(
+        !StateProof {
+            siblings: vec![root; 257],
+            other: None
+        }
+        .proves(&root, &path, None)
+    );
 }

@@ -20,7 +20,10 @@ use libp2p::{
     connection_limits::{self, ConnectionLimits, Exceeded},
     gossipsub::{self, IdentTopic, MessageAuthenticity, MessageId},
     identity::{self, Keypair},
-    swarm::{self, ConnectionId, DialError, ListenError, NetworkBehaviour, SwarmEvent, dial_opts::DialOpts},
+    swarm::{
+        self, ConnectionId, DialError, ListenError, NetworkBehaviour, SwarmEvent,
+        dial_opts::DialOpts,
+    },
 };
 use tokio::{
     sync::{Semaphore, mpsc},
@@ -71,7 +74,9 @@ fn build_swarm(setup: &Setup) -> Result<Swarm<Behaviour>, NetworkError> {
         .build()
         .map_err(failed)?;
     let limits = ConnectionLimits::default();
-    let limits = limits.with_max_established_per_peer(Some(1)).with_max_pending_incoming(Some(HANDSHAKES));
+    let limits = limits
+        .with_max_established_per_peer(Some(1))
+        .with_max_pending_incoming(Some(HANDSHAKES));
     let behaviour = Behaviour {
         admitted: Default::default(),
         limits: connection_limits::Behaviour::new(limits),
@@ -79,17 +84,31 @@ fn build_swarm(setup: &Setup) -> Result<Swarm<Behaviour>, NetworkError> {
             .map_err(failed)?,
         streams: streams::Behaviour::default(),
     };
-    let (id, config) = (keypair.public().to_peer_id(), swarm::Config::with_tokio_executor());
-    Ok(Swarm::new(transport(&keypair).map_err(failed)?, behaviour, id, config))
+    let (id, config) = (
+        keypair.public().to_peer_id(),
+        swarm::Config::with_tokio_executor(),
+    );
+    Ok(Swarm::new(
+        transport(&keypair).map_err(failed)?,
+        behaviour,
+        id,
+        config,
+    ))
 }
 
 fn peer_id(key: &PublicKey) -> Option<PeerId> {
-    Some(identity::PublicKey::from(identity::ed25519::PublicKey::try_from_bytes(&key.0).ok()?).to_peer_id())
+    Some(
+        identity::PublicKey::from(identity::ed25519::PublicKey::try_from_bytes(&key.0).ok()?)
+            .to_peer_id(),
+    )
 }
 
 /// An Ed25519 key is short enough to be its own peer id.
 fn key_of(id: &PeerId) -> String {
-    id.as_ref().digest().last_chunk().map_or_else(|| id.to_string(), |key| PublicKey(*key).to_string())
+    id.as_ref()
+        .digest()
+        .last_chunk()
+        .map_or_else(|| id.to_string(), |key| PublicKey(*key).to_string())
 }
 
 /// The network's own end, to be run on a thread of its own.
@@ -100,11 +119,18 @@ pub(crate) struct Service {
 
 impl Service {
     pub fn run(self) -> Result<(), NetworkError> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(failed)?;
         let result = LocalSet::new().block_on(&runtime, async {
             let mut swarm = build_swarm(&self.setup)?;
             let topic = IdentTopic::new(format!("quorate/1/{}", self.setup.chain_id));
-            swarm.behaviour_mut().gossip.subscribe(&topic).map_err(failed)?;
+            swarm
+                .behaviour_mut()
+                .gossip
+                .subscribe(&topic)
+                .map_err(failed)?;
             swarm.listen_on(self.setup.listen.clone()).map_err(failed)?;
             let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
             let driver = Driver {
@@ -144,7 +170,11 @@ struct Entry {
 
 impl Entry {
     fn is_quiet(&self) -> bool {
-        self.peer.link.borrow().as_ref().is_some_and(|link| link.is_quiet())
+        self.peer
+            .link
+            .borrow()
+            .as_ref()
+            .is_some_and(|link| link.is_quiet())
     }
 
     /// Two nodes that dial each other at once each keep another connection, and so lose both. However long the
@@ -152,15 +182,20 @@ impl Entry {
     fn dial_again(&mut self, yields: bool) {
         match self.refusals > REFUSALS {
             true => self.redial.much_later(),
-            false => self.redial.later(if yields { self.handshake } else { Duration::ZERO }),
+            false => self.redial.later(if yields {
+                self.handshake
+            } else {
+                Duration::ZERO
+            }),
         }
     }
 
     /// `patience` is how many failures in a row are ordinary, as when two nodes start together.
     fn complain(&mut self, cause: String, patience: u32) {
         self.failures += 1;
-        let is_old =
-            |(last, when): &(String, StdInstant)| *last == cause && when.elapsed() < COMPLAINT_INTERVAL;
+        let is_old = |(last, when): &(String, StdInstant)| {
+            *last == cause && when.elapsed() < COMPLAINT_INTERVAL
+        };
         if self.failures > patience && !self.complaint.as_ref().is_some_and(is_old) {
             tracing::warn!("no link to {}: {cause}", self.peer.contact.borrow().name);
             self.complaint = Some((cause, StdInstant::now()));
@@ -193,7 +228,11 @@ impl Driver {
         let mut gauges = interval(GAUGE_INTERVAL);
         gauges.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            let due = self.entries.values().filter_map(|entry| entry.redial.due).min();
+            let due = self
+                .entries
+                .values()
+                .filter_map(|entry| entry.redial.due)
+                .min();
             tokio::select! {
                 // The swarm first: a connection's end must be known before the next dial.
                 biased;
@@ -212,13 +251,18 @@ impl Driver {
     }
 
     fn admit(&mut self, contacts: Vec<Contact>) {
-        self.ids = contacts.iter().filter_map(|c| Some((c.key, peer_id(&c.key)?))).collect();
+        self.ids = contacts
+            .iter()
+            .filter_map(|c| Some((c.key, peer_id(&c.key)?)))
+            .collect();
         let admitted = &mut self.swarm.behaviour_mut().admitted;
         self.entries.retain(|id, entry| {
             self.ids.contains_key(&entry.peer.contact.borrow().key) || !admitted.disallow_peer(*id)
         });
         for contact in contacts {
-            let Some(&id) = self.ids.get(&contact.key) else { continue };
+            let Some(&id) = self.ids.get(&contact.key) else {
+                continue;
+            };
             admitted.allow_peer(id);
             let entry = self.entries.entry(id).or_insert_with(|| Entry {
                 peer: Rc::new(Peer::new(contact.clone())),
@@ -240,10 +284,16 @@ impl Driver {
     fn dial(&mut self) {
         for (&id, entry) in &mut self.entries {
             let addresses = entry.peer.contact.borrow().addresses.clone();
-            let is_due = entry.redial.due.take_if(|due| *due <= Instant::now()).is_some();
+            let is_due = entry
+                .redial
+                .due
+                .take_if(|due| *due <= Instant::now())
+                .is_some();
             if is_due && entry.connection.is_none() && !addresses.is_empty() {
                 let resolved = join_all(addresses.into_iter().map(dial::resolve));
-                self.chores.push(Box::pin(async move { Chore::Resolved(id, resolved.await.concat()) }));
+                self.chores.push(Box::pin(async move {
+                    Chore::Resolved(id, resolved.await.concat())
+                }));
             }
         }
     }
@@ -252,7 +302,10 @@ impl Driver {
         match chore {
             Chore::Judged(message, source, is_sound) => self.judge(&message, &source, is_sound),
             Chore::Resolved(id, addresses) => {
-                let options = DialOpts::peer_id(id).addresses(addresses).allocate_new_port().build();
+                let options = DialOpts::peer_id(id)
+                    .addresses(addresses)
+                    .allocate_new_port()
+                    .build();
                 if let Err(error) = self.swarm.dial(options) {
                     self.on_dial_failed(id, error);
                 }
@@ -261,12 +314,22 @@ impl Driver {
     }
 
     fn on_dial_failed(&mut self, id: PeerId, error: DialError) {
-        let Some(entry) = self.entries.get_mut(&id).filter(|entry| entry.connection.is_none()) else {
+        let Some(entry) = self
+            .entries
+            .get_mut(&id)
+            .filter(|entry| entry.connection.is_none())
+        else {
             return;
         };
         entry.redial.later(Duration::ZERO);
-        let addresses: Vec<_> =
-            entry.peer.contact.borrow().addresses.iter().map(Multiaddr::to_string).collect();
+        let addresses: Vec<_> = entry
+            .peer
+            .contact
+            .borrow()
+            .addresses
+            .iter()
+            .map(Multiaddr::to_string)
+            .collect();
         let at = addresses.join(" or ");
         match error {
             DialError::WrongPeerId { obtained, .. } => {
@@ -277,7 +340,9 @@ impl Driver {
                 );
                 entry.complain(cause, 0);
             }
-            DialError::NoAddresses => entry.complain(format!("the name in {at} does not resolve"), 5),
+            DialError::NoAddresses => {
+                entry.complain(format!("the name in {at} does not resolve"), 5)
+            }
             DialError::Transport(_) => entry.complain(format!("nothing answers at {at}"), 5),
             _ => {}
         }
@@ -286,7 +351,11 @@ impl Driver {
     fn on_event(&mut self, event: SwarmEvent<BehaviourEvent>) -> Result<(), NetworkError> {
         match event {
             SwarmEvent::ConnectionEstablished {
-                peer_id, connection_id, endpoint, established_in, ..
+                peer_id,
+                connection_id,
+                endpoint,
+                established_in,
+                ..
             } => self.start_link(peer_id, connection_id, endpoint.is_dialer(), established_in),
             SwarmEvent::ConnectionClosed { peer_id, .. } => {
                 if let Some(entry) = self.entries.get_mut(&peer_id) {
@@ -294,18 +363,25 @@ impl Driver {
                     entry.dial_again(self.swarm.local_peer_id() > &peer_id);
                 }
             }
-            SwarmEvent::OutgoingConnectionError { peer_id: Some(id), error, .. } => {
-                self.on_dial_failed(id, error)
-            }
+            SwarmEvent::OutgoingConnectionError {
+                peer_id: Some(id),
+                error,
+                ..
+            } => self.on_dial_failed(id, error),
             SwarmEvent::IncomingConnectionError {
                 peer_id: Some(id),
                 error: ListenError::Denied { cause },
                 ..
             } if cause.downcast_ref::<NotAllowed>().is_some()
-                && self.stranger_logged.is_none_or(|when| when.elapsed() > COMPLAINT_INTERVAL) =>
+                && self
+                    .stranger_logged
+                    .is_none_or(|when| when.elapsed() > COMPLAINT_INTERVAL) =>
             {
                 self.stranger_logged = Some(StdInstant::now());
-                tracing::warn!("refused {}: that key is no validator or observer of this chain", key_of(&id));
+                tracing::warn!(
+                    "refused {}: that key is no validator or observer of this chain",
+                    key_of(&id)
+                );
             }
             // A peer that dials again has given its old connection up, or is a second node with one key.
             SwarmEvent::IncomingConnectionError {
@@ -318,7 +394,11 @@ impl Driver {
                 let _ = self.swarm.disconnect_peer_id(id);
             }
             SwarmEvent::ListenerClosed { reason, .. } => {
-                return Err(failed(reason.err().map_or("its listener closed".into(), |e| e.to_string())));
+                return Err(failed(
+                    reason
+                        .err()
+                        .map_or("its listener closed".into(), |e| e.to_string()),
+                ));
             }
             SwarmEvent::Behaviour(BehaviourEvent::Gossip(gossipsub::Event::Message {
                 propagation_source,
@@ -330,23 +410,38 @@ impl Driver {
         Ok(())
     }
 
-    fn start_link(&mut self, id: PeerId, connection: ConnectionId, is_dialler: bool, handshake: Duration) {
+    fn start_link(
+        &mut self,
+        id: PeerId,
+        connection: ConnectionId,
+        is_dialler: bool,
+        handshake: Duration,
+    ) {
         let streams = self.swarm.behaviour_mut().streams.take(connection);
         // One at a time, or the end of the old link would be reported after the start of the new.
-        let Some((entry, streams)) =
-            self.entries.get_mut(&id).filter(|entry| !entry.has_link_task).zip(streams)
+        let Some((entry, streams)) = self
+            .entries
+            .get_mut(&id)
+            .filter(|entry| !entry.has_link_task)
+            .zip(streams)
         else {
             self.swarm.close_connection(connection);
             return;
         };
-        (entry.connection, entry.handshake, entry.has_link_task) = (Some(connection), handshake, true);
+        (entry.connection, entry.handshake, entry.has_link_task) =
+            (Some(connection), handshake, true);
         let (setup, peer) = (self.setup.clone(), entry.peer.clone());
-        self.links.spawn_local(async move { (id, link::run(&setup, &peer, streams, is_dialler).await) });
+        self.links
+            .spawn_local(async move { (id, link::run(&setup, &peer, streams, is_dialler).await) });
     }
 
     fn on_link_ended(&mut self, (id, (was_up, ended)): (PeerId, (bool, Ended))) {
-        let Some(entry) = self.entries.get_mut(&id) else { return };
-        entry.connection.map(|connection| self.swarm.close_connection(connection));
+        let Some(entry) = self.entries.get_mut(&id) else {
+            return;
+        };
+        entry
+            .connection
+            .map(|connection| self.swarm.close_connection(connection));
         (entry.has_link_task, entry.refusals) = (false, entry.refusals + 1);
         if was_up {
             (entry.redial, entry.failures, entry.complaint) = (Redial::now(), 0, None);

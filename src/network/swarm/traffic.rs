@@ -25,10 +25,14 @@ impl Driver {
     /// Forwards what an admitted author may gossip, within its rate; transactions only once they are checked.
     pub(super) fn on_gossip(&mut self, id: MessageId, source: PeerId, message: gossipsub::Message) {
         let size = message.data.len();
-        let author =
-            message.source.and_then(|author| self.entries.get(&author)).map(|entry| entry.peer.clone());
+        let author = message
+            .source
+            .and_then(|author| self.entries.get(&author))
+            .map(|entry| entry.peer.clone());
         let author = author.filter(|author| author.may_gossip(size));
-        let Some((author, Ok(frame))) = author.map(|author| (author, decode::<Frame>(&message.data))) else {
+        let Some((author, Ok(frame))) =
+            author.map(|author| (author, decode::<Frame>(&message.data)))
+        else {
             return self.judge(&id, &source, false);
         };
         if !frame.payload.may_be_gossiped() {
@@ -36,8 +40,9 @@ impl Driver {
         }
         let is_batch = matches!(frame.payload, Payload::Transactions(_));
         let is_wanted = author.hear(&frame) || is_batch;
-        let Some(permit) =
-            author.gossip_allowance(frame.payload.lane(Dialect::First), size).filter(|_| is_wanted)
+        let Some(permit) = author
+            .gossip_allowance(frame.payload.lane(Dialect::First), size)
+            .filter(|_| is_wanted)
         else {
             return self.judge(&id, &source, !is_batch);
         };
@@ -46,8 +51,9 @@ impl Driver {
             Arrival::Transactions(batch) => {
                 let (is_sound, verdict) = oneshot::channel();
                 batch.is_sound = Some(is_sound);
-                self.chores
-                    .push(Box::pin(async move { Chore::Judged(id, source, verdict.await == Ok(true)) }));
+                self.chores.push(Box::pin(async move {
+                    Chore::Judged(id, source, verdict.await == Ok(true))
+                }));
             }
             Arrival::Input(..) => self.judge(&id, &source, true),
         }
@@ -55,18 +61,33 @@ impl Driver {
     }
 
     pub(super) fn judge(&mut self, message: &MessageId, source: &PeerId, forward: bool) {
-        let verdict = if forward { MessageAcceptance::Accept } else { MessageAcceptance::Ignore };
-        self.swarm.behaviour_mut().gossip.report_message_validation_result(message, source, verdict);
+        let verdict = if forward {
+            MessageAcceptance::Accept
+        } else {
+            MessageAcceptance::Ignore
+        };
+        self.swarm
+            .behaviour_mut()
+            .gossip
+            .report_message_validation_result(message, source, verdict);
     }
 
     pub(super) fn link(&self, key: &PublicKey) -> Option<Rc<Link>> {
-        self.entries.get(self.ids.get(key)?)?.peer.link.borrow().clone()
+        self.entries
+            .get(self.ids.get(key)?)?
+            .peer
+            .link
+            .borrow()
+            .clone()
     }
 
     /// Tells the replica how the links are, unless it has yet to take the last reading.
     pub(super) fn report_gauges(&self) {
-        let gauges: Vec<_> =
-            self.ids.keys().filter_map(|key| Some((*key, self.link(key)?.outbox.gauge()))).collect();
+        let gauges: Vec<_> = self
+            .ids
+            .keys()
+            .filter_map(|key| Some((*key, self.link(key)?.outbox.gauge())))
+            .collect();
         if let Ok(permit) = self.reading.clone().try_acquire_owned()
             && !gauges.is_empty()
         {
@@ -76,23 +97,38 @@ impl Driver {
 
     pub(super) fn send(&mut self, outgoing: Outgoing) {
         match outgoing {
-            Outgoing::Message { to, gossip, message } => self.emit(&to, gossip, Payload::Message(message)),
-            Outgoing::Transactions { to, batch: Some(number), transactions } => {
-                self.spread(to, number, transactions)
+            Outgoing::Message {
+                to,
+                gossip,
+                message,
+            } => self.emit(&to, gossip, Payload::Message(message)),
+            Outgoing::Transactions {
+                to,
+                batch: Some(number),
+                transactions,
+            } => self.spread(to, number, transactions),
+            Outgoing::Transactions {
+                to,
+                batch: None,
+                transactions,
+            } => self.emit_transactions(&to, false, transactions),
+            Outgoing::GossipedTransactions(transactions) => {
+                self.emit_transactions(&[], true, transactions)
             }
-            Outgoing::Transactions { to, batch: None, transactions } => {
-                self.emit_transactions(&to, false, transactions)
-            }
-            Outgoing::GossipedTransactions(transactions) => self.emit_transactions(&[], true, transactions),
             Outgoing::Withdraw(block) => {
-                self.ids.keys().filter_map(|key| self.link(key)).for_each(|link| link.outbox.withdraw(block));
+                self.ids
+                    .keys()
+                    .filter_map(|key| self.link(key))
+                    .for_each(|link| link.outbox.withdraw(block));
             }
         }
     }
 
     fn spread(&mut self, to: Vec<PublicKey>, number: BatchNumber, transactions: Vec<Bytes>) {
-        let knows_numbers =
-            |key: &PublicKey| self.link(key).is_some_and(|link| link.outbox.dialect > Dialect::First);
+        let knows_numbers = |key: &PublicKey| {
+            self.link(key)
+                .is_some_and(|link| link.outbox.dialect > Dialect::First)
+        };
         let (numbered, unnumbered): (Vec<_>, Vec<_>) = to.into_iter().partition(knows_numbers);
         if !unnumbered.is_empty() {
             self.emit_transactions(&unnumbered, false, transactions.clone());
@@ -108,7 +144,13 @@ impl Driver {
 
     fn emit(&mut self, to: &[PublicKey], gossip: bool, payload: Payload) {
         self.sequence += 1;
-        let (frame, counters) = (Frame { sequence: self.sequence, payload }, &self.setup.counters);
+        let (frame, counters) = (
+            Frame {
+                sequence: self.sequence,
+                payload,
+            },
+            &self.setup.counters,
+        );
         let (payload, frame) = (&frame.payload, frame.encode());
         // The link may have been replaced by one in another dialect since the replica chose the message.
         let links = to
@@ -124,7 +166,12 @@ impl Driver {
             }
         }
         if gossip {
-            match self.swarm.behaviour_mut().gossip.publish(self.topic.hash(), &frame[PREFIX..]) {
+            match self
+                .swarm
+                .behaviour_mut()
+                .gossip
+                .publish(self.topic.hash(), &frame[PREFIX..])
+            {
                 Ok(_) => counters.gossip.count(frame.len()),
                 Err(gossipsub::PublishError::NoPeersSubscribedToTopic) => {}
                 Err(_) => drop(counters.gossip.dropped.fetch_add(1, Relaxed)),

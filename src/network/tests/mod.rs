@@ -21,8 +21,13 @@ const DEADLINE: Duration = Duration::from_secs(60);
 fn unused_address() -> Multiaddr {
     static NEXT: AtomicU8 = AtomicU8::new(1);
     let [.., high, low] = std::process::id().to_be_bytes();
-    Multiaddr::from(Ipv4Addr::new(127, high | 128, low, NEXT.fetch_add(1, Relaxed)))
-        .with(Protocol::Tcp(17_599))
+    Multiaddr::from(Ipv4Addr::new(
+        127,
+        high | 128,
+        low,
+        NEXT.fetch_add(1, Relaxed),
+    ))
+    .with(Protocol::Tcp(17_599))
 }
 
 fn key(seed: u8) -> PublicKey {
@@ -58,7 +63,12 @@ impl Node {
             is_trusted: true,
         };
         network.admit(peers.iter().map(contact).collect());
-        Self { address, network, arrivals, thread: thread::spawn(|| service.run()) }
+        Self {
+            address,
+            network,
+            arrivals,
+            thread: thread::spawn(|| service.run()),
+        }
     }
 
     fn stop(self) {
@@ -78,7 +88,11 @@ impl Node {
 
     fn send(&self, to: &[u8], gossip: bool, message: &Message) {
         let to = to.iter().copied().map(key).collect();
-        self.network.send(vec![Outgoing::Message { to, gossip, message: message.clone() }]);
+        self.network.send(vec![Outgoing::Message {
+            to,
+            gossip,
+            message: message.clone(),
+        }]);
     }
 
     fn expect_message(&self, seed: u8, expected: &Message) {
@@ -114,32 +128,48 @@ fn gossip_gets_round_a_missing_link_but_not_for_a_batch_that_is_unsound() {
         [(2, 3), (3, 2)].map(|(own, far)| Node::start(own, 0, &[(1, Some(&middle)), (far, None)]));
     let judge = move || {
         for arrival in middle.arrivals {
-            if let Arrival::Transactions(Batch { transactions, is_sound: Some(verdict), .. }) = arrival {
+            if let Arrival::Transactions(Batch {
+                transactions,
+                is_sound: Some(verdict),
+                ..
+            }) = arrival
+            {
                 verdict.send(transactions[0] == "sound").unwrap();
             }
         }
     };
     thread::spawn(judge);
-    [&left, &right].into_iter().for_each(|node| node.expect_link(1, true));
+    [&left, &right]
+        .into_iter()
+        .for_each(|node| node.expect_link(1, true));
 
     // Gossip is lost until the mesh has formed.
     let (started, hello) = (Instant::now(), Message::Challenge(Hash::default()));
     let first_batch = loop {
         assert!(started.elapsed() < DEADLINE);
         right.send(&[], true, &hello);
-        if left.arrivals.recv_timeout(Duration::from_millis(100)).is_ok() {
+        if left
+            .arrivals
+            .recv_timeout(Duration::from_millis(100))
+            .is_ok()
+        {
             for text in ["unsound", "sound"] {
-                left.network.send(vec![Outgoing::GossipedTransactions(vec![text.into()])]);
+                left.network
+                    .send(vec![Outgoing::GossipedTransactions(vec![text.into()])]);
             }
         }
         if let Ok(Arrival::Transactions(batch)) = right.arrivals.try_recv() {
             break batch;
         }
     };
-    assert_eq!((first_batch.from, &first_batch.transactions[0][..]), (key(2), &b"sound"[..]));
+    assert_eq!(
+        (first_batch.from, &first_batch.transactions[0][..]),
+        (key(2), &b"sound"[..])
+    );
 
     left.send(&[], true, &largest_message());
-    let is_message = |arrival: &Arrival| matches!(arrival, Arrival::Input(Input::Message { .. }, _));
+    let is_message =
+        |arrival: &Arrival| matches!(arrival, Arrival::Input(Input::Message { .. }, _));
     let arrival = std::iter::repeat_with(|| right.next()).find(is_message);
     assert!(
         matches!(arrival, Some(Arrival::Input(Input::Message { message, .. }, _)) if message == largest_message())
@@ -149,10 +179,15 @@ fn gossip_gets_round_a_missing_link_but_not_for_a_batch_that_is_unsound() {
 #[test]
 fn only_an_admitted_key_of_the_same_chain_is_linked_and_only_while_admitted() {
     let node = Node::start(1, 0, &[(2, None), (4, None)]);
-    let outsiders = [(2, 9), (3, 0)].map(|(seed, chain)| Node::start(seed, chain, &[(1, Some(&node))]));
+    let outsiders =
+        [(2, 9), (3, 0)].map(|(seed, chain)| Node::start(seed, chain, &[(1, Some(&node))]));
     let _member = Node::start(4, 0, &[(1, Some(&node))]);
     node.expect_link(4, true);
     node.network.admit(Vec::new());
     node.expect_link(4, false);
-    assert!(outsiders.iter().all(|outsider| outsider.arrivals.is_empty()));
+    assert!(
+        outsiders
+            .iter()
+            .all(|outsider| outsider.arrivals.is_empty())
+    );
 }

@@ -23,10 +23,15 @@ const CHAIN_ID: &str = "6ac240d601272b3a94b337aa7906ac0f2d56d8b9d45526670db8b264
 /// The kind, the lane and the bytes.
 fn frames() -> Vec<(&'static str, &'static str, Vec<u8>)> {
     let parse = |line: &'static str| {
-        let [kind, lane, bytes] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
+        let [kind, lane, bytes] = line.split(' ').collect::<Vec<_>>()[..] else {
+            panic!("{line}")
+        };
         (kind, lane, hex::decode(bytes).unwrap())
     };
-    include_str!("released-frames.txt").lines().map(parse).collect()
+    include_str!("released-frames.txt")
+        .lines()
+        .map(parse)
+        .collect()
 }
 
 /// The kind of a message whose contents hold.
@@ -43,18 +48,36 @@ fn kind_of(message: &Message) -> &'static str {
         Message::Consensus(Proposal(proposal, block))
             if proposal.vote.block == block.hash() && block.is_whole() =>
         {
-            if proposal.justification.is_some() { "new-view" } else { "proposal" }
+            if proposal.justification.is_some() {
+                "new-view"
+            } else {
+                "proposal"
+            }
         }
         Message::Consensus(Vote(vote)) if vote.is_signed(&chain_id, &verifier) => {
-            if vote.phase == Phase::Prepare { "prepare" } else { "commit" }
+            if vote.phase == Phase::Prepare {
+                "prepare"
+            } else {
+                "commit"
+            }
         }
         Message::Consensus(ViewChange(change)) if change.signed.is_signed(&chain_id, &verifier) => {
-            if change.prepared.is_some() { "view-change-with-claim" } else { "view-change" }
+            if change.prepared.is_some() {
+                "view-change-with-claim"
+            } else {
+                "view-change"
+            }
         }
         Message::Status(told) if *told == status => "status",
         Message::Overdue(_) => "overdue",
-        Message::Fetch { height: Height(1), block: None } => "fetch-page",
-        Message::Fetch { height: Height(7), block: Some(_) } => "fetch-block",
+        Message::Fetch {
+            height: Height(1),
+            block: None,
+        } => "fetch-page",
+        Message::Fetch {
+            height: Height(7),
+            block: Some(_),
+        } => "fetch-block",
         Message::Page(page) if page[0].block.is_whole() => "page",
         Message::Block(block) if block.is_whole() => "block",
         Message::Challenge(_) => "challenge",
@@ -75,20 +98,34 @@ fn every_released_frame_keeps_its_meaning_its_lane_and_its_bytes() {
             Payload::Batch(..) => "batch",
         };
         assert_eq!((found, frame.payload.dialect()), (kind, Dialect::First));
-        assert_eq!((frame.payload.lane(Dialect::First).name(), &frame.encode()[..]), (lane, &bytes[..]));
+        assert_eq!(
+            (
+                frame.payload.lane(Dialect::First).name(),
+                &frame.encode()[..]
+            ),
+            (lane, &bytes[..])
+        );
     }
 }
 
 /// Connects as node 2, and opens and greets the three streams as release 0.1.0 does.
 async fn dial_as_released(address: Multiaddr) -> (streams::Streams, Vec<libp2p::Stream>) {
     let keypair = Keypair::ed25519_from_bytes([2; 32]).unwrap();
-    let (id, config) = (keypair.public().to_peer_id(), swarm::Config::with_tokio_executor());
-    let mut swarm =
-        Swarm::new(transport::transport(&keypair).unwrap(), streams::Behaviour::default(), id, config);
+    let (id, config) = (
+        keypair.public().to_peer_id(),
+        swarm::Config::with_tokio_executor(),
+    );
+    let mut swarm = Swarm::new(
+        transport::transport(&keypair).unwrap(),
+        streams::Behaviour::default(),
+        id,
+        config,
+    );
     let connection = loop {
         swarm.dial(address.clone()).unwrap();
-        let has_ended =
-            |event: &SwarmEvent<_>| std::future::ready(!matches!(event, SwarmEvent::Dialing { .. }));
+        let has_ended = |event: &SwarmEvent<_>| {
+            std::future::ready(!matches!(event, SwarmEvent::Dialing { .. }))
+        };
         // The node may not be listening yet.
         if let Some(SwarmEvent::ConnectionEstablished { connection_id, .. }) =
             (&mut swarm).filter(has_ended).next().await
@@ -98,9 +135,19 @@ async fn dial_as_released(address: Multiaddr) -> (streams::Streams, Vec<libp2p::
     };
     tokio::spawn(swarm.count());
     let mut lanes = Vec::new();
-    for name in ["/quorate/consensus/1", "/quorate/transactions/1", "/quorate/sync/1"] {
-        let (mut stream, mut chain_id) =
-            (connection.open(StreamProtocol::new(name)).await.ok().unwrap(), [0; 32]);
+    for name in [
+        "/quorate/consensus/1",
+        "/quorate/transactions/1",
+        "/quorate/sync/1",
+    ] {
+        let (mut stream, mut chain_id) = (
+            connection
+                .open(StreamProtocol::new(name))
+                .await
+                .ok()
+                .unwrap(),
+            [0; 32],
+        );
         stream.write_all(&[5; 32]).await.unwrap();
         stream.read_exact(&mut chain_id).await.unwrap();
         assert_eq!(chain_id, [5; 32]);
@@ -111,16 +158,36 @@ async fn dial_as_released(address: Multiaddr) -> (streams::Streams, Vec<libp2p::
 
 #[test]
 fn a_released_peer_is_heard_is_kept_alive_and_is_sent_nothing_that_it_cannot_read() {
-    let (node, runtime) = (Node::start(1, 5, &[(2, None)]), tokio::runtime::Runtime::new().unwrap());
-    let dial = async { tokio::time::timeout(DEADLINE, dial_as_released(node.address.clone())).await };
+    let (node, runtime) = (
+        Node::start(1, 5, &[(2, None)]),
+        tokio::runtime::Runtime::new().unwrap(),
+    );
+    let dial =
+        async { tokio::time::timeout(DEADLINE, dial_as_released(node.address.clone())).await };
     let (_connection, mut lanes) = runtime.block_on(dial).unwrap();
-    assert!(matches!(node.next(), Arrival::Input(Input::Link { dialect: Some(Dialect::First), .. }, _)));
+    assert!(matches!(
+        node.next(),
+        Arrival::Input(
+            Input::Link {
+                dialect: Some(Dialect::First),
+                ..
+            },
+            _
+        )
+    ));
     for (kind, lane, bytes) in frames() {
-        let index = Lane::ALL.iter().position(|each| each.name() == lane).unwrap();
+        let index = Lane::ALL
+            .iter()
+            .position(|each| each.name() == lane)
+            .unwrap();
         runtime.block_on(lanes[index].write_all(&bytes)).unwrap();
         match node.next() {
-            Arrival::Input(Input::Message { message, .. }, _) => assert_eq!(kind_of(&message), kind),
-            arrival => assert!(kind == "transactions" && matches!(arrival, Arrival::Transactions(_))),
+            Arrival::Input(Input::Message { message, .. }, _) => {
+                assert_eq!(kind_of(&message), kind)
+            }
+            arrival => {
+                assert!(kind == "transactions" && matches!(arrival, Arrival::Transactions(_)))
+            }
         }
     }
 
@@ -131,16 +198,35 @@ fn a_released_peer_is_heard_is_kept_alive_and_is_sent_nothing_that_it_cannot_rea
         runtime.block_on(stream.read_exact(&mut bytes)).unwrap();
         (!bytes.is_empty()).then(|| decode::<Frame>(&bytes).unwrap().payload)
     };
-    assert!(read(Lane::Consensus).is_none(), "an empty frame keeps the link alive");
-    node.send(&[2], false, &Message::FetchRange { first: Height(1), count: 1, bytes: 1 });
+    assert!(
+        read(Lane::Consensus).is_none(),
+        "an empty frame keeps the link alive"
+    );
+    node.send(
+        &[2],
+        false,
+        &Message::FetchRange {
+            first: Height(1),
+            count: 1,
+            bytes: 1,
+        },
+    );
     node.send(&[2], false, &Message::Challenge(Hash::default()));
-    let first = std::iter::repeat_with(|| read(Lane::Consensus)).flatten().next();
-    assert!(matches!(first, Some(Payload::Message(Message::Challenge(_)))), "{first:?}");
+    let first = std::iter::repeat_with(|| read(Lane::Consensus))
+        .flatten()
+        .next();
+    assert!(
+        matches!(first, Some(Payload::Message(Message::Challenge(_)))),
+        "{first:?}"
+    );
     let batch = Outgoing::Transactions {
         to: vec![key(2)],
         batch: Some(BatchNumber(1)),
         transactions: vec!["x".into()],
     };
     node.network.send(vec![batch]);
-    assert!(matches!(read(Lane::Transactions), Some(Payload::Transactions(_))));
+    assert!(matches!(
+        read(Lane::Transactions),
+        Some(Payload::Transactions(_))
+    ));
 }

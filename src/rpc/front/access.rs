@@ -29,19 +29,29 @@ pub(super) struct Access {
 
 impl Access {
     pub fn new(settings: &Settings, home: &Path) -> Result<Self, BindError> {
-        let token_digest = settings.token_file.as_ref().map(|file| read_token(&home.join(file))).transpose();
+        let token_digest = settings
+            .token_file
+            .as_ref()
+            .map(|file| read_token(&home.join(file)))
+            .transpose();
         let token_digest = token_digest.map_err(|error| BindError::File("token_file", error))?;
         if token_digest.is_none() && !settings.public && !is_loopback(settings.listen.ip()) {
             return Err(BindError::Exposed(settings.listen));
         }
         let is_name = |host: &str| {
             !host.is_empty()
-                && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
+                && host
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
         };
         if let Some(host) = settings.hosts.iter().find(|host| !is_name(host)) {
             return Err(BindError::Host(host.clone()));
         }
-        Ok(Self { token_digest, is_public: settings.public, hosts: settings.hosts.clone() })
+        Ok(Self {
+            token_digest,
+            is_public: settings.public,
+            hosts: settings.hosts.clone(),
+        })
     }
 
     /// Browsers name the calling page in `Origin` on every POST and WebSocket.
@@ -49,9 +59,15 @@ impl Access {
         let host = headers.get(HOST).map(|host| host.as_bytes());
         let origin = headers.get(ORIGIN).map(|origin| origin.as_bytes());
         if let Some(origin) = origin {
-            let site = origin.strip_prefix(b"http://").or_else(|| origin.strip_prefix(b"https://"));
-            if !site.zip(host).is_some_and(|(site, host)| site.eq_ignore_ascii_case(host)) {
-                let advice = "a page from another origin may not call this node: call it from your server";
+            let site = origin
+                .strip_prefix(b"http://")
+                .or_else(|| origin.strip_prefix(b"https://"));
+            if !site
+                .zip(host)
+                .is_some_and(|(site, host)| site.eq_ignore_ascii_case(host))
+            {
+                let advice =
+                    "a page from another origin may not call this node: call it from your server";
                 return Err(Refusal::new(StatusCode::FORBIDDEN, advice));
             }
         }
@@ -70,15 +86,22 @@ impl Access {
             let name = authority.host();
             name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
                 || name.eq_ignore_ascii_case("localhost")
-                || self.hosts.iter().any(|host| host.eq_ignore_ascii_case(name))
+                || self
+                    .hosts
+                    .iter()
+                    .any(|host| host.eq_ignore_ascii_case(name))
         })
     }
 
     pub fn check_token(&self, headers: &HeaderMap) -> Result<(), Refusal> {
-        let Some(expected) = &self.token_digest else { return Ok(()) };
+        let Some(expected) = &self.token_digest else {
+            return Ok(());
+        };
         let advice = match shown_token(headers) {
             Some(token) if bool::from(Sha256::digest(&token)[..].ct_eq(expected)) => return Ok(()),
-            Some(_) => "that is not this node's token: ask its operator for the one in rpc.token_file",
+            Some(_) => {
+                "that is not this node's token: ask its operator for the one in rpc.token_file"
+            }
             None => "this node needs a token: send the header 'Authorization: Bearer TOKEN'",
         };
         Err(Refusal::new(StatusCode::UNAUTHORIZED, advice))
@@ -87,7 +110,10 @@ impl Access {
 
 /// The subprotocols that a WebSocket's opening request offers.
 pub(super) fn protocols(headers: &HeaderMap) -> impl Iterator<Item = &str> {
-    let lists = headers.get_all(SEC_WEBSOCKET_PROTOCOL).into_iter().filter_map(|list| list.to_str().ok());
+    let lists = headers
+        .get_all(SEC_WEBSOCKET_PROTOCOL)
+        .into_iter()
+        .filter_map(|list| list.to_str().ok());
     lists.flat_map(|list| list.split(',')).map(str::trim)
 }
 
@@ -95,11 +121,14 @@ fn shown_token(headers: &HeaderMap) -> Option<Vec<u8>> {
     match headers.get(AUTHORIZATION) {
         Some(value) => {
             let (scheme, token) = value.to_str().ok()?.split_once(' ')?;
-            scheme.eq_ignore_ascii_case("bearer").then(|| token.trim().into())
+            scheme
+                .eq_ignore_ascii_case("bearer")
+                .then(|| token.trim().into())
         }
-        None => {
-            hex::decode(protocols(headers).find_map(|name| name.strip_prefix(TOKEN_PROTOCOL_PREFIX))?).ok()
-        }
+        None => hex::decode(
+            protocols(headers).find_map(|name| name.strip_prefix(TOKEN_PROTOCOL_PREFIX))?,
+        )
+        .ok(),
     }
 }
 

@@ -28,7 +28,11 @@ pub(super) struct Metered {
 
 impl Metered {
     pub fn new(inner: RpcService, link: Arc<Link>) -> Self {
-        Self { inner, link, in_flight: Semaphore::new(MAX_MESSAGES_IN_FLIGHT).into() }
+        Self {
+            inner,
+            link,
+            in_flight: Semaphore::new(MAX_MESSAGES_IN_FLIGHT).into(),
+        }
     }
 
     fn admit(&self, calls: usize) -> Result<OwnedSemaphorePermit, ErrorObjectOwned> {
@@ -36,21 +40,32 @@ impl Metered {
         self.link.advance(Phase::Body, Phase::Calling);
         // An HTTP request has paid for one call at the door.
         let paid = usize::from(self.link.phase() != Phase::WebSocket);
-        self.link.seat.spend(calls.saturating_sub(paid)).map_err(busy)?;
+        self.link
+            .seat
+            .spend(calls.saturating_sub(paid))
+            .map_err(busy)?;
         if self.link.outbox.unsent_bytes() > MAX_UNSENT_BYTES {
             let most = MAX_UNSENT_BYTES >> 20;
-            return Err(busy(format!("over {most} MiB of replies wait on this connection: read them first")));
+            return Err(busy(format!(
+                "over {most} MiB of replies wait on this connection: read them first"
+            )));
         }
         self.in_flight.clone().try_acquire_owned().map_err(|_| {
-            busy(format!("this connection has {MAX_MESSAGES_IN_FLIGHT} messages in flight: wait for a reply"))
+            busy(format!(
+                "this connection has {MAX_MESSAGES_IN_FLIGHT} messages in flight: wait for a reply"
+            ))
         })
     }
 
     /// jsonrpsee would call this mistake an internal error, and log it.
     fn check_transport(&self, request: &Request) -> Result<(), ErrorObjectOwned> {
-        let is_subscription = request.method.trim_start_matches("un").starts_with("subscribe_");
+        let is_subscription = request
+            .method
+            .trim_start_matches("un")
+            .starts_with("subscribe_");
         if is_subscription && self.link.phase() != Phase::WebSocket {
-            let advice = "subscriptions need a WebSocket: connect to this same address with ws:// or wss://";
+            let advice =
+                "subscriptions need a WebSocket: connect to this same address with ws:// or wss://";
             return Err(ErrorObject::borrowed(INVALID_REQUEST_CODE, advice, None));
         }
         Ok(())
@@ -79,7 +94,10 @@ impl RpcServiceT for Metered {
             };
             if response.as_error_code() == Some(METHOD_NOT_FOUND_CODE) {
                 let advice = "there is no such method: rpc.discover lists them";
-                return MethodResponse::error(id, ErrorObject::borrowed(METHOD_NOT_FOUND_CODE, advice, None));
+                return MethodResponse::error(
+                    id,
+                    ErrorObject::borrowed(METHOD_NOT_FOUND_CODE, advice, None),
+                );
             }
             this.queue(response)
         }
@@ -104,7 +122,10 @@ impl RpcServiceT for Metered {
     }
 
     /// A call without an `id` is not run.
-    fn notification<'a>(&self, call: Notification<'a>) -> impl Future<Output = MethodResponse> + Send + 'a {
+    fn notification<'a>(
+        &self,
+        call: Notification<'a>,
+    ) -> impl Future<Output = MethodResponse> + Send + 'a {
         self.inner.notification(call)
     }
 }

@@ -51,18 +51,34 @@ impl Clients {
             places_by_client: Mutex::default(),
             doorstep: Semaphore::new(MAX_TURNED_AWAY).into(),
             remote_rate: Rate::new(settings.calls_per_second, "calls_per_second"),
-            loopback_rate: Rate::new(settings.loopback_calls_per_second, "loopback_calls_per_second"),
+            loopback_rate: Rate::new(
+                settings.loopback_calls_per_second,
+                "loopback_calls_per_second",
+            ),
         }
     }
 
     pub fn seat(&self, address: IpAddr) -> Option<Seat> {
         let client = client_of(address);
-        let rate = if client.is_loopback() { &self.loopback_rate } else { &self.remote_rate }.clone();
+        let rate = if client.is_loopback() {
+            &self.loopback_rate
+        } else {
+            &self.remote_rate
+        }
+        .clone();
         let (_permits, turned_away) = match self.admit(client) {
             Ok(permits) => (permits, None),
-            Err(cause) => (vec![self.doorstep.clone().try_acquire_owned().ok()?], Some(cause)),
+            Err(cause) => (
+                vec![self.doorstep.clone().try_acquire_owned().ok()?],
+                Some(cause),
+            ),
         };
-        Some(Seat { turned_away, client, rate, _permits })
+        Some(Seat {
+            turned_away,
+            client,
+            rate,
+            _permits,
+        })
     }
 
     fn admit(&self, client: IpAddr) -> Result<Vec<OwnedSemaphorePermit>, String> {
@@ -74,8 +90,14 @@ impl Clients {
             return Ok(vec![place]);
         }
         let most = self.max_connections_per_client;
-        let mut places = self.places_by_client.lock().unwrap_or_else(PoisonError::into_inner);
-        let own = places.entry(client).or_insert_with(|| Semaphore::new(most).into()).clone();
+        let mut places = self
+            .places_by_client
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let own = places
+            .entry(client)
+            .or_insert_with(|| Semaphore::new(most).into())
+            .clone();
         let own = own.try_acquire_owned().map_err(|_| {
             format!("your address has its limit of {most} connections (rpc.max_connections_per_client): reuse them")
         })?;
@@ -84,7 +106,10 @@ impl Clients {
 
     /// Keeps the tables to the size of the recent crowd.
     pub fn forget_quiet(&self) {
-        let mut places = self.places_by_client.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut places = self
+            .places_by_client
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         places.retain(|_, places| Arc::strong_count(places) > 1);
         self.remote_rate.limiter.retain_recent();
     }
@@ -95,17 +120,29 @@ impl Rate {
         // However low the rate, the largest batch must be able to pass.
         let burst = per_second.max(const { NonZeroU32::new(MAX_BATCH as u32).unwrap() });
         let limiter = RateLimiter::keyed(Quota::per_second(per_second).allow_burst(burst));
-        Arc::new(Self { limiter, per_second, setting })
+        Arc::new(Self {
+            limiter,
+            per_second,
+            setting,
+        })
     }
 }
 
 impl Seat {
     pub fn spend(&self, calls: usize) -> Result<(), String> {
-        let Some(calls) = NonZeroU32::new(calls.try_into().unwrap_or(u32::MAX)) else { return Ok(()) };
-        let Rate { limiter, per_second, setting } = &*self.rate;
+        let Some(calls) = NonZeroU32::new(calls.try_into().unwrap_or(u32::MAX)) else {
+            return Ok(());
+        };
+        let Rate {
+            limiter,
+            per_second,
+            setting,
+        } = &*self.rate;
         match limiter.check_key_n(&self.client, calls) {
             Ok(Ok(())) => Ok(()),
-            _ => Err(format!("your address is past {per_second} calls a second (rpc.{setting}): slow down")),
+            _ => Err(format!(
+                "your address is past {per_second} calls a second (rpc.{setting}): slow down"
+            )),
         }
     }
 }

@@ -37,7 +37,11 @@ pub(super) struct Link {
 
 impl Link {
     pub fn new(seat: Seat) -> Self {
-        Self { seat, outbox: Outbox::default(), phase: Mutex::new((Phase::Headers, Instant::now())) }
+        Self {
+            seat,
+            outbox: Outbox::default(),
+            phase: Mutex::new((Phase::Headers, Instant::now())),
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, (Phase, Instant)> {
@@ -85,7 +89,14 @@ pub(super) struct Socket<Io> {
 
 impl<Io: Unpin> Socket<Io> {
     pub fn new(io: Io, link: Arc<Link>, patience: Duration) -> Self {
-        Self { io, link, patience, stall: None, has_given_up: false, paused_reader: None }
+        Self {
+            io,
+            link,
+            patience,
+            stall: None,
+            has_given_up: false,
+            paused_reader: None,
+        }
     }
 
     fn send(
@@ -100,7 +111,12 @@ impl<Io: Unpin> Socket<Io> {
             }
             Poll::Pending => {
                 let patience = self.patience;
-                ready!(self.stall.get_or_insert_with(|| Box::pin(sleep(patience))).as_mut().poll(context));
+                ready!(
+                    self.stall
+                        .get_or_insert_with(|| Box::pin(sleep(patience)))
+                        .as_mut()
+                        .poll(context)
+                );
                 self.has_given_up = true;
                 Err(io::ErrorKind::TimedOut.into())
             }
@@ -138,7 +154,11 @@ impl<Io: AsyncRead + Unpin> AsyncRead for Socket<Io> {
 }
 
 impl<Io: AsyncWrite + Unpin> AsyncWrite for Socket<Io> {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.send(context, |io, context| io.poll_write(context, bytes))
     }
 
@@ -147,7 +167,9 @@ impl<Io: AsyncWrite + Unpin> AsyncWrite for Socket<Io> {
         context: &mut Context,
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        self.send(context, |io, context| io.poll_write_vectored(context, slices))
+        self.send(context, |io, context| {
+            io.poll_write_vectored(context, slices)
+        })
     }
 
     // Without it hyper copies each reply into a buffer of its own.
@@ -156,10 +178,14 @@ impl<Io: AsyncWrite + Unpin> AsyncWrite for Socket<Io> {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        self.send(context, |io, context| io.poll_flush(context).map_ok(|()| 0)).map_ok(drop)
+        self.send(context, |io, context| io.poll_flush(context).map_ok(|()| 0))
+            .map_ok(drop)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        self.send(context, |io, context| io.poll_shutdown(context).map_ok(|()| 0)).map_ok(drop)
+        self.send(context, |io, context| {
+            io.poll_shutdown(context).map_ok(|()| 0)
+        })
+        .map_ok(drop)
     }
 }

@@ -23,8 +23,8 @@ use jsonrpsee::{
     Methods,
     core::middleware::RpcServiceBuilder,
     server::{
-        BatchRequestConfig, PingConfig, ServerBuilder, ServerConfig, StopHandle, TowerServiceBuilder,
-        serve_with_graceful_shutdown, stop_channel,
+        BatchRequestConfig, PingConfig, ServerBuilder, ServerConfig, StopHandle,
+        TowerServiceBuilder, serve_with_graceful_shutdown, stop_channel,
     },
 };
 use tokio::{
@@ -77,7 +77,9 @@ pub(crate) enum BindError {
         "rpc.hosts has {0:?}: write a bare DNS name such as \"ledger.example.org\", with no scheme or port"
     )]
     Host(String),
-    #[error("TLS needs both rpc.tls_certificate_file and rpc.tls_key_file: set the other in config.toml")]
+    #[error(
+        "TLS needs both rpc.tls_certificate_file and rpc.tls_key_file: set the other in config.toml"
+    )]
     HalfOfTls,
     #[error("rpc.{0}: {1}")]
     File(&'static str, FileError),
@@ -112,31 +114,57 @@ impl Server {
     pub fn bind(settings: &Settings, home: &Path) -> Result<Self, BindError> {
         let access = Access::new(settings, home)?;
         let tls = match (&settings.tls_certificate_file, &settings.tls_key_file) {
-            (Some(certificate), Some(key)) => Some(acceptor(&home.join(certificate), &home.join(key))?),
+            (Some(certificate), Some(key)) => {
+                Some(acceptor(&home.join(certificate), &home.join(key))?)
+            }
             (None, None) => None,
             _ => return Err(BindError::HalfOfTls),
         };
-        let listener = std::net::TcpListener::bind(settings.listen).map_err(|error| match error.kind() {
-            io::ErrorKind::AddrInUse => BindError::InUse(settings.listen),
-            _ => BindError::Listen(settings.listen, error),
-        })?;
+        let listener =
+            std::net::TcpListener::bind(settings.listen).map_err(|error| match error.kind() {
+                io::ErrorKind::AddrInUse => BindError::InUse(settings.listen),
+                _ => BindError::Listen(settings.listen, error),
+            })?;
         if settings.token_file.is_some() && tls.is_none() && !is_loopback(settings.listen.ip()) {
-            tracing::warn!("the RPC token crosses the network unencrypted: set rpc.tls_certificate_file");
+            tracing::warn!(
+                "the RPC token crosses the network unencrypted: set rpc.tls_certificate_file"
+            );
         }
-        Ok(Self { listener, access, tls, settings: settings.clone() })
+        Ok(Self {
+            listener,
+            access,
+            tls,
+            settings: settings.clone(),
+        })
     }
 
     /// Ends only on failure. Dropping the future closes the port and its connections.
     pub async fn serve(self, methods: Methods, probes: Probes) -> io::Error {
-        let Self { listener, access, tls, settings } = self;
-        let listener = match listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener)) {
+        let Self {
+            listener,
+            access,
+            tls,
+            settings,
+        } = self;
+        let listener = match listener
+            .set_nonblocking(true)
+            .and_then(|()| TcpListener::from_std(listener))
+        {
             Ok(listener) => listener,
             Err(error) => return error,
         };
         let (stop, _stops_when_dropped) = stop_channel();
         let request_timeout = Duration::from_secs(settings.request_timeout_seconds.get().into());
         let builder = ServerBuilder::with_config(config()).to_service_builder();
-        let front = Arc::new(Front { access, probes, methods, tls, request_timeout, builder, stop });
+        let front = Arc::new(Front {
+            access,
+            probes,
+            methods,
+            tls,
+            request_timeout,
+            builder,
+            stop,
+        });
         let clients = Clients::new(&settings);
         let mut connections = JoinSet::new();
         let mut tidy = interval(Duration::from_secs(10));
@@ -165,7 +193,9 @@ impl Front {
     async fn greet(self: Arc<Self>, stream: TcpStream, seat: Seat) {
         // It fails only on a connection that is already gone.
         let _ = stream.set_nodelay(true);
-        let Some(tls) = &self.tls else { return self.converse(stream, seat).await };
+        let Some(tls) = &self.tls else {
+            return self.converse(stream, seat).await;
+        };
         match timeout(self.request_timeout, tls.accept(stream)).await {
             Ok(Ok(stream)) => self.converse(stream, seat).await,
             Ok(Err(error)) => tracing::debug!(%error, "an RPC client failed the TLS handshake"),
@@ -174,10 +204,15 @@ impl Front {
     }
 
     /// Returns when the connection closes or becomes a WebSocket, which jsonrpsee then owns.
-    async fn converse(self: Arc<Self>, io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, seat: Seat) {
+    async fn converse(
+        self: Arc<Self>,
+        io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        seat: Seat,
+    ) {
         let (link, request_timeout) = (Arc::new(Link::new(seat)), self.request_timeout);
         let metered = link.clone();
-        let middleware = RpcServiceBuilder::new().layer_fn(move |inner| Metered::new(inner, metered.clone()));
+        let middleware =
+            RpcServiceBuilder::new().layer_fn(move |inner| Metered::new(inner, metered.clone()));
         let rpc = self
             .builder
             .clone()
@@ -205,7 +240,11 @@ fn config() -> ServerConfig {
         .set_batch_request_config(BatchRequestConfig::Limit(MAX_BATCH as u32))
         .max_subscriptions_per_connection(MAX_SUBSCRIPTIONS_PER_SOCKET)
         .set_message_buffer_capacity(BUFFERED_MESSAGES_PER_SOCKET)
-        .enable_ws_ping(PingConfig::new().ping_interval(PING_INTERVAL).inactive_limit(link::PATIENCE))
+        .enable_ws_ping(
+            PingConfig::new()
+                .ping_interval(PING_INTERVAL)
+                .inactive_limit(link::PATIENCE),
+        )
         .build()
 }
 
@@ -215,12 +254,21 @@ fn acceptor(certificate_file: &Path, key_file: &Path) -> Result<TlsAcceptor, Bin
 
     let pem = files::read_text(certificate_file, files::SMALL).map_err(bad_certificate)?;
     let chain = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
-    let chain = chain.ok().filter(|chain| !chain.is_empty()).ok_or_else(|| {
-        bad_certificate(FileError::new(certificate_file, "expected PEM that has a BEGIN CERTIFICATE section"))
-    })?;
+    let chain = chain
+        .ok()
+        .filter(|chain| !chain.is_empty())
+        .ok_or_else(|| {
+            bad_certificate(FileError::new(
+                certificate_file,
+                "expected PEM that has a BEGIN CERTIFICATE section",
+            ))
+        })?;
     let pem = files::read_text(key_file, files::SMALL).map_err(bad_key)?;
     let key = PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| {
-        bad_key(FileError::new(key_file, "expected a private key in PEM, without a passphrase"))
+        bad_key(FileError::new(
+            key_file,
+            "expected a private key in PEM, without a passphrase",
+        ))
     })?;
 
     #[allow(
@@ -232,7 +280,10 @@ fn acceptor(certificate_file: &Path, key_file: &Path) -> Result<TlsAcceptor, Bin
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
         .map_err(|error| {
-            let cause = format!("does not go with the certificate {}: {error}", certificate_file.display());
+            let cause = format!(
+                "does not go with the certificate {}: {error}",
+                certificate_file.display()
+            );
             bad_key(FileError::new(key_file, cause))
         })?;
     config.alpn_protocols = vec![b"http/1.1".to_vec()];

@@ -27,8 +27,15 @@ impl Outbox {
     pub async fn turn(&self) -> Turn<'_> {
         let _guard = self.turns.clone().lock_owned().await;
         // It fails only without a sender, and this is one.
-        let _ = self.unsent_bytes.subscribe().wait_for(|&bytes| bytes <= LOW_WATER_BYTES).await;
-        Turn { outbox: self, _guard }
+        let _ = self
+            .unsent_bytes
+            .subscribe()
+            .wait_for(|&bytes| bytes <= LOW_WATER_BYTES)
+            .await;
+        Turn {
+            outbox: self,
+            _guard,
+        }
     }
 
     pub(super) fn unsent_bytes(&self) -> usize {
@@ -41,14 +48,21 @@ impl Outbox {
 
     /// Framing is written without having been added, so the count errs low.
     pub(super) fn remove(&self, bytes: usize) {
-        self.unsent_bytes.send_modify(|unsent| *unsent = unsent.saturating_sub(bytes));
+        self.unsent_bytes
+            .send_modify(|unsent| *unsent = unsent.saturating_sub(bytes));
     }
 }
 
 impl Turn<'_> {
-    pub async fn send(self, sink: &SubscriptionSink, json: Box<RawValue>) -> Result<(), DisconnectError> {
+    pub async fn send(
+        self,
+        sink: &SubscriptionSink,
+        json: Box<RawValue>,
+    ) -> Result<(), DisconnectError> {
         let bytes = json.get().len();
         self.outbox.add(bytes);
-        sink.send(json).await.inspect_err(|_| self.outbox.remove(bytes))
+        sink.send(json)
+            .await
+            .inspect_err(|_| self.outbox.remove(bytes))
     }
 }

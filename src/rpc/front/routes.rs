@@ -6,7 +6,9 @@ use http::{HeaderValue, Method, StatusCode, Version, header};
 use hyper::body::{Body, Incoming};
 use jsonrpsee::{
     core::BoxError,
-    server::{HttpBody, HttpRequest, HttpResponse, http::content_type_is_json, ws::is_upgrade_request},
+    server::{
+        HttpBody, HttpRequest, HttpResponse, http::content_type_is_json, ws::is_upgrade_request,
+    },
     types::error::{INTERNAL_ERROR_CODE, INVALID_REQUEST_CODE, OVERSIZED_REQUEST_CODE},
 };
 use serde_json::json;
@@ -53,9 +55,15 @@ impl Front {
         }
         .unwrap_or_else(Refusal::into_response);
         let is_upgraded = response.status() == StatusCode::SWITCHING_PROTOCOLS;
-        link.enter(if is_upgraded { Phase::WebSocket } else { Phase::Idle });
+        link.enter(if is_upgraded {
+            Phase::WebSocket
+        } else {
+            Phase::Idle
+        });
         if link.seat.turned_away.is_some() {
-            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+            response
+                .headers_mut()
+                .insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
         response
     }
@@ -65,10 +73,14 @@ impl Front {
         let (path, headers) = (request.uri().path(), request.headers());
         // The limits on a connection assume that it carries one request at a time.
         if request.version() > Version::HTTP_11 {
-            return Err(Refusal::new(StatusCode::HTTP_VERSION_NOT_SUPPORTED, "use HTTP/1.1"));
+            return Err(Refusal::new(
+                StatusCode::HTTP_VERSION_NOT_SUPPORTED,
+                "use HTTP/1.1",
+            ));
         }
         self.access.check_origin(headers)?;
-        let is_read = matches!(*request.method(), Method::GET | Method::HEAD) && !is_upgrade_request(request);
+        let is_read =
+            matches!(*request.method(), Method::GET | Method::HEAD) && !is_upgrade_request(request);
         // A supervisor must not take a busy node for a dead one.
         match path {
             "/health" if is_read => return Ok(Some(page(StatusCode::OK, TEXT, "ok\n"))),
@@ -83,13 +95,17 @@ impl Front {
         if let Some(cause) = &link.seat.turned_away {
             return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, cause));
         }
-        link.seat.spend(1).map_err(|cause| Refusal::new(StatusCode::TOO_MANY_REQUESTS, cause))?;
+        link.seat
+            .spend(1)
+            .map_err(|cause| Refusal::new(StatusCode::TOO_MANY_REQUESTS, cause))?;
         if is_read && let Some((content_type, body)) = explorer::file(path) {
             return Ok(Some(page(StatusCode::OK, content_type, body)));
         }
         self.access.check_token(headers)?;
         match path {
-            "/metrics" if is_read => Ok(Some(page(StatusCode::OK, METRICS, (self.probes.metrics)()))),
+            "/metrics" if is_read => {
+                Ok(Some(page(StatusCode::OK, METRICS, (self.probes.metrics)())))
+            }
             "/" => check_call(request).map(|()| None),
             _ => Err(Refusal::new(
                 StatusCode::NOT_FOUND,
@@ -118,7 +134,9 @@ impl Front {
             Err(_) if link.phase() == Phase::Calling => call.await,
             Err(_) => {
                 let seconds = self.request_timeout.as_secs();
-                let cause = format!("the request's body took over {seconds} s (rpc.request_timeout_seconds)");
+                let cause = format!(
+                    "the request's body took over {seconds} s (rpc.request_timeout_seconds)"
+                );
                 return Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, cause));
             }
         };
@@ -131,7 +149,10 @@ impl Front {
             ));
         }
         if wants_protocol {
-            response.headers_mut().insert(header::SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(PROTOCOL));
+            response.headers_mut().insert(
+                header::SEC_WEBSOCKET_PROTOCOL,
+                HeaderValue::from_static(PROTOCOL),
+            );
         }
         Ok(response)
     }
@@ -142,14 +163,18 @@ fn check_call(request: &Request) -> Result<(), Refusal> {
     if is_upgrade_request(request) {
         Ok(())
     } else if request.method() != Method::POST {
-        Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "send JSON-RPC by POST or over a WebSocket"))
+        Err(Refusal::new(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "send JSON-RPC by POST or over a WebSocket",
+        ))
     } else if !content_type_is_json(request) {
         Err(Refusal::new(
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
             "send the header 'Content-Type: application/json'",
         ))
     } else if bytes > MAX_REQUEST_BYTES as u64 {
-        let cause = format!("the request has {bytes} bytes and the limit is {MAX_REQUEST_BYTES}: split it");
+        let cause =
+            format!("the request has {bytes} bytes and the limit is {MAX_REQUEST_BYTES}: split it");
         Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, cause))
     } else {
         Ok(())
@@ -161,7 +186,8 @@ async fn discard(mut body: Incoming, limit: Duration) {
     let mut bytes = 0;
     let read = async {
         while bytes < MAX_DISCARDED_BYTES
-            && let Some(Ok(frame)) = poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await
+            && let Some(Ok(frame)) =
+                poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await
         {
             bytes += frame.data_ref().map_or(0, |data| data.len());
         }
@@ -174,17 +200,25 @@ fn page(status: StatusCode, content_type: &'static str, body: impl Into<HttpBody
     *response.status_mut() = status;
     let headers = [
         (header::CONTENT_TYPE, content_type),
-        (header::CONTENT_SECURITY_POLICY, explorer::CONTENT_SECURITY_POLICY),
+        (
+            header::CONTENT_SECURITY_POLICY,
+            explorer::CONTENT_SECURITY_POLICY,
+        ),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-cache"),
     ];
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+        .headers_mut()
+        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }
 
 impl Refusal {
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
-        Self { status, message: message.to_string() }
+        Self {
+            status,
+            message: message.to_string(),
+        }
     }
 
     /// The body is a JSON-RPC error, so that a client needs one way to read failures.
@@ -193,18 +227,23 @@ impl Refusal {
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
                 (code::BUSY, Some((header::RETRY_AFTER, "1")))
             }
-            StatusCode::UNAUTHORIZED => (INVALID_REQUEST_CODE, Some((header::WWW_AUTHENTICATE, "Bearer"))),
-            StatusCode::METHOD_NOT_ALLOWED => {
-                (INVALID_REQUEST_CODE, Some((header::ALLOW, "GET, HEAD, POST")))
-            }
+            StatusCode::UNAUTHORIZED => (
+                INVALID_REQUEST_CODE,
+                Some((header::WWW_AUTHENTICATE, "Bearer")),
+            ),
+            StatusCode::METHOD_NOT_ALLOWED => (
+                INVALID_REQUEST_CODE,
+                Some((header::ALLOW, "GET, HEAD, POST")),
+            ),
             StatusCode::PAYLOAD_TOO_LARGE => (OVERSIZED_REQUEST_CODE, None),
             StatusCode::INTERNAL_SERVER_ERROR => (INTERNAL_ERROR_CODE, None),
             _ => (INVALID_REQUEST_CODE, None),
         };
-        let body =
-            json!({ "jsonrpc": "2.0", "id": null, "error": { "code": code, "message": self.message } });
+        let body = json!({ "jsonrpc": "2.0", "id": null, "error": { "code": code, "message": self.message } });
         let mut response = page(self.status, "application/json", format!("{body}\n"));
-        response.headers_mut().extend(hint.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+            .headers_mut()
+            .extend(hint.map(|(name, value)| (name, HeaderValue::from_static(value))));
         response
     }
 }

@@ -31,12 +31,22 @@ const UPGRADE: &str = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocke
 fn bind(table: &str, token: &str) -> Result<Server, BindError> {
     let home = tempfile::tempdir().unwrap();
     fs::write(home.path().join("token"), token).unwrap();
-    let listen = if table.contains("listen") { "" } else { "listen = '127.0.0.1:0'" };
-    Server::bind(&toml::from_str(&format!("{listen}\n{table}")).unwrap(), home.path())
+    let listen = if table.contains("listen") {
+        ""
+    } else {
+        "listen = '127.0.0.1:0'"
+    };
+    Server::bind(
+        &toml::from_str(&format!("{listen}\n{table}")).unwrap(),
+        home.path(),
+    )
 }
 
 fn refusal(table: &str, token: &str) -> String {
-    bind(table, token).err().expect("the settings were accepted").to_string()
+    bind(table, token)
+        .err()
+        .expect("the settings were accepted")
+        .to_string()
 }
 
 struct StandIn {
@@ -54,7 +64,9 @@ impl StandIn {
             "x".repeat(1 << 20)
         };
         methods.register_method("large", large).unwrap();
-        methods.register_async_method("never", |_, _, _| pending::<u8>()).unwrap();
+        methods
+            .register_async_method("never", |_, _, _| pending::<u8>())
+            .unwrap();
         let slow = |_, _, _| sleep(Duration::from_millis(2_500));
         methods.register_async_method("slow", slow).unwrap();
         methods
@@ -68,24 +80,35 @@ impl StandIn {
                 "large",
                 "unsubscribe_large",
                 |_, sink, made, mut extensions| async move {
-                    let (sink, outbox) =
-                        (sink.accept().await.unwrap(), extensions.remove::<Outbox>().unwrap());
+                    let (sink, outbox) = (
+                        sink.accept().await.unwrap(),
+                        extensions.remove::<Outbox>().unwrap(),
+                    );
                     loop {
                         let turn = outbox.turn().await;
                         made.fetch_add(1, SeqCst);
-                        if turn.send(&sink, to_raw_value(&"x".repeat(1 << 20)).unwrap()).await.is_err() {
+                        if turn
+                            .send(&sink, to_raw_value(&"x".repeat(1 << 20)).unwrap())
+                            .await
+                            .is_err()
+                        {
                             break;
                         }
                     }
                 },
             )
             .unwrap();
-        let probes =
-            Probes { ready: Box::new(|| Err("syncing".into())), metrics: Box::new(|| "up 1\n".into()) };
+        let probes = Probes {
+            ready: Box::new(|| Err("syncing".into())),
+            metrics: Box::new(|| "up 1\n".into()),
+        };
         let server = bind(table, &format!("\u{feff}{TOKEN}\r\n")).unwrap();
         let address = server.listener.local_addr().unwrap();
         tokio::spawn(server.serve(methods.into(), probes));
-        Self { address, large_replies }
+        Self {
+            address,
+            large_replies,
+        }
     }
 
     async fn open(&self, bytes: &str) -> TcpStream {
@@ -96,13 +119,19 @@ impl StandIn {
 
     /// `headers` may name another host.
     fn head(&self, line: &str, headers: &str) -> String {
-        let host =
-            if headers.contains("Host:") { String::new() } else { format!("Host: {}\r\n", self.address) };
+        let host = if headers.contains("Host:") {
+            String::new()
+        } else {
+            format!("Host: {}\r\n", self.address)
+        };
         format!("{line} HTTP/1.1\r\n{host}{headers}\r\n")
     }
 
     async fn get(&self, path: &str, headers: &str) -> String {
-        let head = self.head(&format!("GET {path}"), &format!("Connection: close\r\n{headers}"));
+        let head = self.head(
+            &format!("GET {path}"),
+            &format!("Connection: close\r\n{headers}"),
+        );
         rest(self.open(&head).await).await
     }
 
@@ -115,21 +144,29 @@ impl StandIn {
     }
 
     async fn upgrade(&self, headers: &str) -> (TcpStream, String) {
-        let mut stream = self.open(&self.head("GET /", &format!("{UPGRADE}{headers}"))).await;
+        let mut stream = self
+            .open(&self.head("GET /", &format!("{UPGRADE}{headers}")))
+            .await;
         let head = read_until(&mut stream, "\r\n\r\n").await;
         (stream, head)
     }
 
     async fn socket(&self) -> WsClient {
         let builder = WsClientBuilder::new().max_concurrent_requests(1_024);
-        builder.build(format!("ws://{}", self.address)).await.unwrap()
+        builder
+            .build(format!("ws://{}", self.address))
+            .await
+            .unwrap()
     }
 }
 
 /// All that arrives until the server closes the connection.
 async fn rest(mut stream: TcpStream) -> String {
     let mut text = String::new();
-    timeout(DEADLINE, stream.read_to_string(&mut text)).await.unwrap().unwrap();
+    timeout(DEADLINE, stream.read_to_string(&mut text))
+        .await
+        .unwrap()
+        .unwrap();
     text
 }
 
@@ -143,17 +180,25 @@ async fn read_until(stream: &mut (impl AsyncRead + Unpin), end: &str) -> String 
 
 #[track_caller]
 fn expect(response: String, status: u16, words: &str) {
-    assert!(response.starts_with(&format!("HTTP/1.1 {status} ")) && response.contains(words), "{response}");
+    assert!(
+        response.starts_with(&format!("HTTP/1.1 {status} ")) && response.contains(words),
+        "{response}"
+    );
 }
 
 fn batch(calls: usize) -> String {
-    Value::from_iter((0..calls).map(|id| json!({"jsonrpc": "2.0", "id": id, "method": "ping"}))).to_string()
+    Value::from_iter((0..calls).map(|id| json!({"jsonrpc": "2.0", "id": id, "method": "ping"})))
+        .to_string()
 }
 
 /// A call as one WebSocket text frame, with a mask of zeros.
 fn frame(method: &str) -> Vec<u8> {
     let call = PING.replace("ping", method);
-    [&[0x81, 0x80 | call.len() as u8, 0, 0, 0, 0], call.as_bytes()].concat()
+    [
+        &[0x81, 0x80 | call.len() as u8, 0, 0, 0, 0],
+        call.as_bytes(),
+    ]
+    .concat()
 }
 
 fn error_code<T>(result: Result<T, ClientError>) -> Option<i32> {
@@ -171,7 +216,10 @@ fn an_address_beyond_loopback_needs_a_token_or_the_choice_to_be_public() {
     let check = |table: String| Access::new(&toml::from_str(&table).unwrap(), home.path());
     assert!(check(String::new()).is_ok() && check("listen = '[::1]:7400'".into()).is_ok());
     for address in ["0.0.0.0:7400", "[::]:7400", "192.0.2.1:7400"] {
-        assert!(matches!(check(format!("listen = '{address}'")), Err(BindError::Exposed(_))));
+        assert!(matches!(
+            check(format!("listen = '{address}'")),
+            Err(BindError::Exposed(_))
+        ));
         assert!(check(format!("listen = '{address}'\npublic = true")).is_ok());
         assert!(check(format!("listen = '{address}'\ntoken_file = 'token'")).is_ok());
     }
@@ -179,18 +227,34 @@ fn an_address_beyond_loopback_needs_a_token_or_the_choice_to_be_public() {
 
 #[test]
 fn wrong_settings_are_refused_by_name() {
-    for token in
-        ["", "short", "two words that are long enough", "first-line-of-two\nsecond", "sixteen-letters-é"]
-    {
-        assert!(refusal("token_file = 'token'", token).contains("openssl rand"), "{token:?}");
+    for token in [
+        "",
+        "short",
+        "two words that are long enough",
+        "first-line-of-two\nsecond",
+        "sixteen-letters-é",
+    ] {
+        assert!(
+            refusal("token_file = 'token'", token).contains("openssl rand"),
+            "{token:?}"
+        );
     }
     assert!(refusal("token_file = 'absent'", "").starts_with("rpc.token_file: "));
     assert!(refusal("hosts = ['https://a.example']", "").contains("no scheme"));
     assert!(refusal("tls_key_file = 'token'", "").contains("needs both"));
-    let not_pem = refusal("tls_key_file = 'token'\ntls_certificate_file = 'token'", TOKEN);
+    let not_pem = refusal(
+        "tls_key_file = 'token'\ntls_certificate_file = 'token'",
+        TOKEN,
+    );
     assert!(not_pem.contains("BEGIN CERTIFICATE"));
     let first = bind("", "").unwrap();
-    assert!(refusal(&format!("listen = '{}'", first.listener.local_addr().unwrap()), "").contains("in use"));
+    assert!(
+        refusal(
+            &format!("listen = '{}'", first.listener.local_addr().unwrap()),
+            ""
+        )
+        .contains("in use")
+    );
 }
 
 #[tokio::test]
@@ -200,14 +264,33 @@ async fn the_port_serves_calls_probes_and_the_explorer_and_explains_mistakes() {
     expect(node.get("/health", "").await, 200, "ok");
     expect(node.get("/ready", "").await, 503, "syncing");
     expect(node.get("/metrics", "").await, 200, "up 1");
-    expect(node.get("/", "").await, 200, "content-security-policy: default-src 'none'");
-    expect(node.get("/../Cargo.toml", "").await, 404, "POST JSON-RPC to /");
+    expect(
+        node.get("/", "").await,
+        200,
+        "content-security-policy: default-src 'none'",
+    );
+    expect(
+        node.get("/../Cargo.toml", "").await,
+        404,
+        "POST JSON-RPC to /",
+    );
     expect(node.post("", "ping").await, 400, "-32700");
-    expect(node.post("", &PING.replace("ping", "pang")).await, 200, "rpc.discover");
+    expect(
+        node.post("", &PING.replace("ping", "pang")).await,
+        200,
+        "rpc.discover",
+    );
     let subscribe = PING.replace("ping", "subscribe_x");
     expect(node.post("", &subscribe).await, 200, "need a WebSocket");
-    expect(node.post("", &format!("[{subscribe}]")).await, 200, "need a WebSocket");
-    let form = node.head("POST /", "Connection: close\r\nContent-Type: text/plain\r\n");
+    expect(
+        node.post("", &format!("[{subscribe}]")).await,
+        200,
+        "need a WebSocket",
+    );
+    let form = node.head(
+        "POST /",
+        "Connection: close\r\nContent-Type: text/plain\r\n",
+    );
     expect(rest(node.open(&form).await).await, 415, "application/json");
 }
 
@@ -215,19 +298,37 @@ async fn the_port_serves_calls_probes_and_the_explorer_and_explains_mistakes() {
 async fn a_token_guards_calls_sockets_and_metrics_but_not_probes_or_the_page() {
     let node = StandIn::start("token_file = 'token'");
     let bearer = |token: &str| format!("Authorization: Bearer {token}\r\n");
-    let offer = |token: &str| format!("Sec-WebSocket-Protocol: quorate, token.{}\r\n", hex::encode(token));
+    let offer = |token: &str| {
+        format!(
+            "Sec-WebSocket-Protocol: quorate, token.{}\r\n",
+            hex::encode(token)
+        )
+    };
     expect(node.post("", PING).await, 401, "needs a token");
     for wrong in [&TOKEN[1..], &TOKEN[..16], &format!("{TOKEN}0")] {
-        expect(node.post(&bearer(wrong), PING).await, 401, "not this node's token");
+        expect(
+            node.post(&bearer(wrong), PING).await,
+            401,
+            "not this node's token",
+        );
         expect(node.upgrade(&offer(wrong)).await.1, 401, "www-authenticate");
     }
     expect(node.upgrade("").await.1, 401, "www-authenticate");
     expect(node.get("/metrics", "").await, 401, "needs a token");
 
     expect(node.post(&bearer(TOKEN), PING).await, 200, "pong");
-    expect(node.post(&format!("{}Host: any.example\r\n", bearer(TOKEN)), PING).await, 200, "pong");
+    expect(
+        node.post(&format!("{}Host: any.example\r\n", bearer(TOKEN)), PING)
+            .await,
+        200,
+        "pong",
+    );
     expect(node.upgrade(&bearer(TOKEN)).await.1, 101, "websocket");
-    expect(node.upgrade(&offer(TOKEN)).await.1, 101, "sec-websocket-protocol: quorate\r\n");
+    expect(
+        node.upgrade(&offer(TOKEN)).await.1,
+        101,
+        "sec-websocket-protocol: quorate\r\n",
+    );
     expect(node.get("/metrics", &bearer(TOKEN)).await, 200, "up 1");
     expect(node.get("/health", "").await, 200, "ok");
     expect(node.get("/app.js", "").await, 200, "text/javascript");
@@ -238,19 +339,37 @@ async fn a_page_from_another_origin_cannot_call_even_under_a_rebound_name() {
     let page_at = |name: &str| format!("Host: {name}\r\nOrigin: http://{name}\r\n");
     for public in [false, true] {
         let node = StandIn::start(&format!("public = {public}\nhosts = ['Ledger.example']"));
-        for origin in ["http://other.example", "null", "http://127.0.0.1:1", "http://127.0.0.1"] {
+        for origin in [
+            "http://other.example",
+            "null",
+            "http://127.0.0.1:1",
+            "http://127.0.0.1",
+        ] {
             let header = format!("Origin: {origin}\r\n");
             expect(node.post(&header, PING).await, 403, "another origin");
             expect(node.upgrade(&header).await.1, 403, "json");
         }
-        for name in ["other.example:7400", "localhost.other.example", "127.0.0.1.other.example"] {
+        for name in [
+            "other.example:7400",
+            "localhost.other.example",
+            "127.0.0.1.other.example",
+        ] {
             expect(node.post(&page_at(name), PING).await, 403, "rpc.hosts");
             expect(node.upgrade(&page_at(name)).await.1, 403, "json");
         }
-        for name in ["localhost:7400", "127.0.0.1:7400", "[::1]:7400", "ledger.example"] {
+        for name in [
+            "localhost:7400",
+            "127.0.0.1:7400",
+            "[::1]:7400",
+            "ledger.example",
+        ] {
             expect(node.post(&page_at(name), PING).await, 200, "pong");
         }
-        expect(node.get("/metrics", "Host: node0:7400\r\n").await, if public { 200 } else { 403 }, "");
+        expect(
+            node.get("/metrics", "Host: node0:7400\r\n").await,
+            if public { 200 } else { 403 },
+            "",
+        );
     }
 }
 
@@ -259,10 +378,28 @@ async fn requests_and_batches_pass_up_to_their_limits_and_no_further() {
     let node = StandIn::start("");
     let padded = |bytes: usize| PING.to_owned() + &" ".repeat(bytes - PING.len());
     expect(node.post("", &padded(MAX_REQUEST_BYTES)).await, 200, "pong");
-    expect(node.post("", &padded(MAX_REQUEST_BYTES + 1)).await, 413, "split it");
-    expect(node.post("", &padded(8 * MAX_REQUEST_BYTES)).await, 413, "split it");
-    assert_eq!(node.post("", &batch(MAX_BATCH)).await.matches("pong").count(), MAX_BATCH);
-    expect(node.post("", &batch(MAX_BATCH + 1)).await, 200, "limit of 256");
+    expect(
+        node.post("", &padded(MAX_REQUEST_BYTES + 1)).await,
+        413,
+        "split it",
+    );
+    expect(
+        node.post("", &padded(8 * MAX_REQUEST_BYTES)).await,
+        413,
+        "split it",
+    );
+    assert_eq!(
+        node.post("", &batch(MAX_BATCH))
+            .await
+            .matches("pong")
+            .count(),
+        MAX_BATCH
+    );
+    expect(
+        node.post("", &batch(MAX_BATCH + 1)).await,
+        200,
+        "limit of 256",
+    );
 }
 
 #[tokio::test]
@@ -278,29 +415,52 @@ async fn a_connection_past_the_limit_is_told_so_until_a_place_is_free() {
 
 #[test]
 fn one_client_cannot_take_the_share_of_another() {
-    let clients =
-        Clients::new(&toml::from_str("max_connections_per_client = 1\ncalls_per_second = 1").unwrap());
+    let clients = Clients::new(
+        &toml::from_str("max_connections_per_client = 1\ncalls_per_second = 1").unwrap(),
+    );
     let seat = |address: &str| clients.seat(address.parse().unwrap()).unwrap();
     let held = [seat("192.0.2.1"), seat("2001:db8::1"), seat("127.0.0.1")];
     clients.forget_quiet();
     for same in ["192.0.2.1", "::ffff:192.0.2.1", "2001:db8::2"] {
-        assert!(seat(same).turned_away.unwrap().contains("max_connections_per_client"));
+        assert!(
+            seat(same)
+                .turned_away
+                .unwrap()
+                .contains("max_connections_per_client")
+        );
     }
     held[0].spend(MAX_BATCH).unwrap();
     for other in ["192.0.2.2", "2001:db8:0:1::1", "127.0.0.1"] {
-        assert_eq!((seat(other).turned_away, seat(other).spend(MAX_BATCH)), (None, Ok(())));
+        assert_eq!(
+            (seat(other).turned_away, seat(other).spend(MAX_BATCH)),
+            (None, Ok(()))
+        );
     }
     drop(held);
     assert_eq!(seat("192.0.2.1").turned_away, None);
-    assert!(seat("192.0.2.1").spend(MAX_BATCH).unwrap_err().contains("rpc.calls_per_second"));
+    assert!(
+        seat("192.0.2.1")
+            .spend(MAX_BATCH)
+            .unwrap_err()
+            .contains("rpc.calls_per_second")
+    );
 }
 
 #[tokio::test]
 async fn the_rate_counts_requests_calls_in_batches_and_calls_on_sockets() {
     let node = StandIn::start("loopback_calls_per_second = 1");
     let socket = node.socket().await;
-    assert_eq!(node.post("", &batch(200)).await.matches("pong").count(), 200);
-    assert_eq!(node.post("", &batch(200)).await.matches("slow down").count(), 200);
+    assert_eq!(
+        node.post("", &batch(200)).await.matches("pong").count(),
+        200
+    );
+    assert_eq!(
+        node.post("", &batch(200))
+            .await
+            .matches("slow down")
+            .count(),
+        200
+    );
     let ping = || socket.request::<String, _>("ping", rpc_params![]);
     let refused = async {
         while error_code(ping().await) != Some(code::BUSY) {}
@@ -316,17 +476,30 @@ async fn slow_headers_and_bodies_are_cut_off_but_a_slow_call_is_not() {
     let silent = node.open("").await;
     let headers = node.open("POST / HTTP/1.1\r\nHost: loc").await;
     let second_request = node.open(&node.head("GET /health", "")).await;
-    let body =
-        node.open(&node.head("POST /", "Content-Type: application/json\r\nContent-Length: 9\r\n")).await;
+    let body = node
+        .open(&node.head(
+            "POST /",
+            "Content-Type: application/json\r\nContent-Length: 9\r\n",
+        ))
+        .await;
     let mut second_request = second_request;
     read_until(&mut second_request, "ok\n").await;
     second_request.write_all(b"GET /hea").await.unwrap();
 
-    expect(node.post("", &PING.replace("ping", "slow")).await, 200, "result");
+    expect(
+        node.post("", &PING.replace("ping", "slow")).await,
+        200,
+        "result",
+    );
     expect(rest(body).await, 408, "rpc.request_timeout_seconds");
     for stream in [silent, headers, second_request] {
         // Sooner than the 30 s after which jsonrpsee would close a silent connection itself.
-        assert_eq!(timeout(Duration::from_secs(20), rest(stream)).await.unwrap(), "");
+        assert_eq!(
+            timeout(Duration::from_secs(20), rest(stream))
+                .await
+                .unwrap(),
+            ""
+        );
     }
 }
 
@@ -338,7 +511,10 @@ async fn a_socket_has_a_limit_on_subscriptions_and_on_messages_in_flight() {
     for _ in 0..MAX_SUBSCRIPTIONS_PER_SOCKET {
         held.push(subscribe().await.unwrap());
     }
-    assert_eq!(error_code(subscribe().await), Some(TOO_MANY_SUBSCRIPTIONS_CODE));
+    assert_eq!(
+        error_code(subscribe().await),
+        Some(TOO_MANY_SUBSCRIPTIONS_CODE)
+    );
 
     let never = |_| socket.request::<u8, _>("never", rpc_params![]);
     let mut calls: FuturesUnordered<_> = (0..=calls::MAX_MESSAGES_IN_FLIGHT).map(never).collect();
@@ -356,7 +532,9 @@ async fn replies_do_not_pile_up_for_a_socket_that_asks_faster_than_it_reads() {
 
 #[tokio::test]
 async fn a_socket_that_is_not_read_is_not_listened_to_and_in_the_end_is_dropped() {
-    let seat = Clients::new(&Settings::default()).seat([127, 0, 0, 1].into()).unwrap();
+    let seat = Clients::new(&Settings::default())
+        .seat([127, 0, 0, 1].into())
+        .unwrap();
     let (link, (ours, mut theirs)) = (Arc::new(Link::new(seat)), tokio::io::duplex(1));
     link.enter(link::Phase::WebSocket);
     let mut socket = Socket::new(ours, link, Duration::from_millis(50));
@@ -368,17 +546,29 @@ async fn a_socket_that_is_not_read_is_not_listened_to_and_in_the_end_is_dropped(
     socket.write_u8(b'b').await.unwrap();
     assert_eq!(socket.read_u8().await.unwrap(), 7);
 
-    assert_eq!(socket.write_u8(b'c').await.unwrap_err().kind(), io::ErrorKind::TimedOut);
-    assert_eq!(socket.read_u8().await.unwrap_err().kind(), io::ErrorKind::TimedOut);
+    assert_eq!(
+        socket.write_u8(b'c').await.unwrap_err().kind(),
+        io::ErrorKind::TimedOut
+    );
+    assert_eq!(
+        socket.read_u8().await.unwrap_err().kind(),
+        io::ErrorKind::TimedOut
+    );
 }
 
 #[tokio::test]
 async fn subscriptions_make_notifications_no_faster_than_their_socket_is_read() {
     let node = StandIn::start("");
     let (mut socket, _) = node.upgrade("").await;
-    socket.write_all(&frame("subscribe_large").repeat(16)).await.unwrap();
+    socket
+        .write_all(&frame("subscribe_large").repeat(16))
+        .await
+        .unwrap();
     let mut megabyte = vec![0; 1 << 20];
-    timeout(DEADLINE, socket.read_exact(&mut megabyte)).await.unwrap().unwrap();
+    timeout(DEADLINE, socket.read_exact(&mut megabyte))
+        .await
+        .unwrap()
+        .unwrap();
     // The server shares this thread, so it has run out of work by the time that it has answered these.
     for _ in 0..20 {
         node.get("/health", "").await;
@@ -386,6 +576,9 @@ async fn subscriptions_make_notifications_no_faster_than_their_socket_is_read() 
     // The system's buffers take a few; without turns, 64 would be queued besides.
     assert!(node.large_replies.load(SeqCst) < 32);
     for _ in 0..40 {
-        timeout(DEADLINE, socket.read_exact(&mut megabyte)).await.unwrap().unwrap();
+        timeout(DEADLINE, socket.read_exact(&mut megabyte))
+            .await
+            .unwrap()
+            .unwrap();
     }
 }

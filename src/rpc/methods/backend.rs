@@ -65,7 +65,13 @@ impl Backend {
     pub(super) fn new(node: Node) -> Self {
         let [unchecked, readers, questions] =
             [UNCHECKED_BYTES, READERS, QUESTIONS].map(|n| Semaphore::new(n).into());
-        Self { node, unchecked, blocks: blocks::Cache::default(), readers, questions }
+        Self {
+            node,
+            unchecked,
+            blocks: blocks::Cache::default(),
+            readers,
+            questions,
+        }
     }
 
     pub(super) fn head(&self) -> Head {
@@ -76,8 +82,11 @@ impl Backend {
         &self,
         question: impl FnOnce(&Replica) -> T + Send + 'static,
     ) -> Answer<T> {
-        let permit =
-            self.questions.clone().try_acquire_owned().map_err(|_| Fault::busy("the node is overloaded"))?;
+        let permit = self
+            .questions
+            .clone()
+            .try_acquire_owned()
+            .map_err(|_| Fault::busy("the node is overloaded"))?;
         let (reply, answer) = oneshot::channel();
         (self.node.ask)(Box::new(move |replica| {
             let _ = reply.send(question(replica));
@@ -100,7 +109,9 @@ impl Backend {
     }
 
     pub(super) async fn reach(&self, height: Option<Height>) -> Answer<()> {
-        let (Some(height), mut head) = (height, self.node.head.clone()) else { return Ok(()) };
+        let (Some(height), mut head) = (height, self.node.head.clone()) else {
+            return Ok(());
+        };
         let reached = async { head.wait_for(|head| head.height() >= height).await.is_ok() };
         if tokio::time::timeout(CATCH_UP, reached).await == Ok(true) {
             return Ok(());
@@ -128,9 +139,16 @@ impl Backend {
         self: &Arc<Self>,
         read: impl Fn(&Self, &Head) -> Answer<T> + Send + 'static,
     ) -> Answer<T> {
-        let permit = self.readers.clone().acquire_owned().await.map_err(|_| Fault::stopping())?;
+        let permit = self
+            .readers
+            .clone()
+            .acquire_owned()
+            .await
+            .map_err(|_| Fault::stopping())?;
         let backend = self.clone();
-        let task = tokio::task::spawn_blocking(move || (backend.read(|head| read(&backend, head)), permit).0);
+        let task = tokio::task::spawn_blocking(move || {
+            (backend.read(|head| read(&backend, head)), permit).0
+        });
         task.await.map_err(|_| Fault::stopping())?
     }
 }

@@ -35,17 +35,35 @@ pub(super) struct Opened {
 
 impl Opened {
     pub fn transaction(&self, index: usize) -> Answer<(Transaction, &Outcome)> {
-        let Stored { block, outcomes, .. } = &self.stored;
-        let decode = |bytes: &bytes::Bytes| Transaction::from_bytes(&self.chain_id, bytes.clone()).ok();
-        (block.transactions.get(index).and_then(decode).zip(outcomes.get(index))).ok_or_else(|| {
-            Fault::Read(format!("transaction {index} of block {} is damaged", block.header.height))
+        let Stored {
+            block, outcomes, ..
+        } = &self.stored;
+        let decode =
+            |bytes: &bytes::Bytes| Transaction::from_bytes(&self.chain_id, bytes.clone()).ok();
+        (block
+            .transactions
+            .get(index)
+            .and_then(decode)
+            .zip(outcomes.get(index)))
+        .ok_or_else(|| {
+            Fault::Read(format!(
+                "transaction {index} of block {} is damaged",
+                block.header.height
+            ))
         })
     }
 
     pub fn entry(&self, index: usize) -> Answer<Entry> {
         let (transaction, outcome) = self.transaction(index)?;
-        let entry = Entry::in_block(transaction.hash(), self.stored.block.header.height, outcome.failure);
-        Ok(Entry { outcome: Some(outcome.clone()), ..with_content(entry, &transaction) })
+        let entry = Entry::in_block(
+            transaction.hash(),
+            self.stored.block.header.height,
+            outcome.failure,
+        );
+        Ok(Entry {
+            outcome: Some(outcome.clone()),
+            ..with_content(entry, &transaction)
+        })
     }
 
     /// Its Merkle list of results.
@@ -53,15 +71,27 @@ impl Opened {
         if let Some(results) = self.results.get() {
             return Ok(results);
         }
-        let leaf = |index| self.transaction(index).map(|(t, outcome)| result_leaf(&t.hash(), outcome));
-        let leaves = (0..self.stored.outcomes.len()).map(leaf).collect::<Answer<_>>()?;
+        let leaf = |index| {
+            self.transaction(index)
+                .map(|(t, outcome)| result_leaf(&t.hash(), outcome))
+        };
+        let leaves = (0..self.stored.outcomes.len())
+            .map(leaf)
+            .collect::<Answer<_>>()?;
         Ok(self.results.get_or_init(|| Levels::new(leaves)))
     }
 }
 
 pub(super) fn with_content(entry: Entry, transaction: &Transaction) -> Entry {
-    let signatures = transaction.signatures().iter().map(|&(key, signature)| Signed { key, signature });
-    Entry { transaction: Some(transaction.body().clone()), signatures: Some(signatures.collect()), ..entry }
+    let signatures = transaction
+        .signatures()
+        .iter()
+        .map(|&(key, signature)| Signed { key, signature });
+    Entry {
+        transaction: Some(transaction.body().clone()),
+        signatures: Some(signatures.collect()),
+        ..entry
+    }
 }
 
 /// The last few blocks that were read, and the last few that subscribers got, who mostly want the same.
@@ -72,7 +102,10 @@ pub(super) struct Cache {
 
 impl Default for Cache {
     fn default() -> Self {
-        Self { opened: Recent::new(8).into(), notices: Recent::new(4).into() }
+        Self {
+            opened: Recent::new(8).into(),
+            notices: Recent::new(4).into(),
+        }
     }
 }
 
@@ -85,8 +118,15 @@ impl Backend {
         if let Some(opened) = lock(&self.blocks.opened).get(&height) {
             return Ok(opened.clone());
         }
-        let (stored, chain_id) = (self.node.chain.stored(height)?, self.node.genesis.chain_id());
-        let opened = Arc::new(Opened { stored, chain_id, results: OnceLock::new() });
+        let (stored, chain_id) = (
+            self.node.chain.stored(height)?,
+            self.node.genesis.chain_id(),
+        );
+        let opened = Arc::new(Opened {
+            stored,
+            chain_id,
+            results: OnceLock::new(),
+        });
         lock(&self.blocks.opened).insert(height, opened.clone());
         Ok(opened)
     }
@@ -114,26 +154,47 @@ impl Backend {
     }
 
     fn block(&self, head: &Head, height: Height, with_transactions: bool) -> Answer<BlockReply> {
-        let Certified { header, certificate } = self.certified(head, height)?;
-        let (view, signatures) = certificate.map_or((View(0), Vec::new()), |c| (c.view, c.signatures));
+        let Certified {
+            header,
+            certificate,
+        } = self.certified(head, height)?;
+        let (view, signatures) =
+            certificate.map_or((View(0), Vec::new()), |c| (c.view, c.signatures));
         let validators = self.validators(header.epoch)?;
-        let signers =
-            signatures.iter().filter_map(|signed| validators.name_of(&signed.key).cloned()).collect();
+        let signers = signatures
+            .iter()
+            .filter_map(|signed| validators.name_of(&signed.key).cloned())
+            .collect();
         let mut transactions = Vec::new();
         if with_transactions && header.transaction_count > 0 {
             let opened = self.open(height)?;
-            transactions =
-                (0..opened.stored.outcomes.len()).map(|i| opened.entry(i)).collect::<Answer<_>>()?;
+            transactions = (0..opened.stored.outcomes.len())
+                .map(|i| opened.entry(i))
+                .collect::<Answer<_>>()?;
         }
-        let certificate = CertificateReply { view, signers, signatures };
-        Ok(BlockReply { hash: header.hash(), header, transactions, certificate })
+        let certificate = CertificateReply {
+            view,
+            signers,
+            signatures,
+        };
+        Ok(BlockReply {
+            hash: header.hash(),
+            header,
+            transactions,
+            certificate,
+        })
     }
 }
 
 pub(super) async fn block(backend: Arc<Backend>, request: GetBlock) -> Answer<BlockReply> {
-    let GetBlock { height, transactions } = request;
+    let GetBlock {
+        height,
+        transactions,
+    } = request;
     backend
-        .read_blocks(move |backend, head| backend.block(head, height.unwrap_or(head.height()), transactions))
+        .read_blocks(move |backend, head| {
+            backend.block(head, height.unwrap_or(head.height()), transactions)
+        })
         .await
 }
 
@@ -149,7 +210,9 @@ async fn notice(
         // Another subscriber may have made it while this one waited its turn.
         cached(backend).map_or_else(
             || {
-                let notice: Arc<RawValue> = backend.json(&backend.block(head, height, transactions)?)?.into();
+                let notice: Arc<RawValue> = backend
+                    .json(&backend.block(head, height, transactions)?)?
+                    .into();
                 lock(&backend.blocks.notices).insert(key, notice.clone());
                 Ok(notice)
             },
@@ -173,19 +236,24 @@ pub(super) async fn subscribe(
             return Ok(());
         }
     };
-    let mut height = request.from_height.unwrap_or(backend.head().height().next());
+    let mut height = request
+        .from_height
+        .unwrap_or(backend.head().height().next());
     let (sink, mut head) = (pending.accept().await?, backend.node.head.clone());
     loop {
         let due = async {
-            head.wait_for(|head| head.height() >= height).await.map(drop)?;
+            head.wait_for(|head| head.height() >= height)
+                .await
+                .map(drop)?;
             Ok::<_, RecvError>(outbox.turn().await)
         };
         let turn = tokio::select! {
             () = sink.closed() => return Ok(()),
             turn = due => turn?,
         };
-        let notice =
-            notice(&backend, (height, request.transactions)).await.map_err(ErrorObjectOwned::from)?;
+        let notice = notice(&backend, (height, request.transactions))
+            .await
+            .map_err(ErrorObjectOwned::from)?;
         turn.send(&sink, RawValue::to_owned(&notice)).await?;
         height = height.next();
     }

@@ -30,11 +30,19 @@ enum Wanted {
 
 impl Backend {
     pub(super) fn locate(&self, head: &Head, hash: &Hash) -> Answer<Option<Located>> {
-        Ok(self.node.chain.locate(hash)?.filter(|located| located.position.height <= head.height()))
+        Ok(self
+            .node
+            .chain
+            .locate(hash)?
+            .filter(|located| located.position.height <= head.height()))
     }
 
     pub(super) fn spender(&self, head: &Head, sender: &Sender) -> Answer<Option<Position>> {
-        Ok(if head.state.is_spent(sender)? { self.node.chain.spender(sender)? } else { None })
+        Ok(if head.state.is_spent(sender)? {
+            self.node.chain.spender(sender)?
+        } else {
+            None
+        })
     }
 
     async fn find(self: &Arc<Self>, wanted: Wanted) -> Answer<Option<Entry>> {
@@ -42,14 +50,29 @@ impl Backend {
             Wanted::Hash(hash) => Ok(self.locate(head, &hash)?.map(|located| located.position)),
             Wanted::Nonce(sender) => self.spender(head, &sender),
         })?;
-        let Some(position) = position else { return Ok(None) };
-        self.read_blocks(move |backend, _| backend.entry_at(position)).await.map(Some)
+        let Some(position) = position else {
+            return Ok(None);
+        };
+        self.read_blocks(move |backend, _| backend.entry_at(position))
+            .await
+            .map(Some)
     }
 
     /// Proves a transaction against the header at `anchor`, and says how large its block is.
-    fn inclusion(&self, head: &Head, hash: Hash, anchor: Height) -> Answer<(Inclusion, usize, usize)> {
-        let located = self.locate(head, &hash)?.filter(|located| located.position.height <= anchor);
-        let absent = || Fault::not_found(format!("transaction {hash} is in no block up to height {anchor}"));
+    fn inclusion(
+        &self,
+        head: &Head,
+        hash: Hash,
+        anchor: Height,
+    ) -> Answer<(Inclusion, usize, usize)> {
+        let located = self
+            .locate(head, &hash)?
+            .filter(|located| located.position.height <= anchor);
+        let absent = || {
+            Fault::not_found(format!(
+                "transaction {hash} is in no block up to height {anchor}"
+            ))
+        };
         let Position { height, index } = located.ok_or_else(absent)?.position;
         let opened = self.open(height)?;
         let (transaction, outcome) = opened.transaction(index.into())?;
@@ -67,26 +90,42 @@ impl Backend {
                 Vec::new()
             },
         };
-        Ok((inclusion, opened.stored.block.size(), transaction.as_bytes().len()))
+        Ok((
+            inclusion,
+            opened.stored.block.size(),
+            transaction.as_bytes().len(),
+        ))
     }
 
     fn anchor(&self, head: &Head, height: Height, checkpoint: Option<Height>) -> Answer<Anchor> {
         let block = self.certified(head, height)?;
         let mut links = self.epoch_ends(0..block.header.epoch)?;
-        if let Some(checkpoint) = checkpoint.filter(|checkpoint| ![Height(0), height].contains(checkpoint)) {
+        if let Some(checkpoint) =
+            checkpoint.filter(|checkpoint| ![Height(0), height].contains(checkpoint))
+        {
             let block = self.certified(head, checkpoint)?;
             if checkpoint > height {
                 return Err(Fault::invalid("checkpoint_height is above height"));
             }
-            if let Err(place) = links.binary_search_by_key(&checkpoint, |link| link.block.header.height) {
-                links.insert(place, Link { next_validators: self.validators(block.header.epoch)?, block });
+            if let Err(place) =
+                links.binary_search_by_key(&checkpoint, |link| link.block.header.height)
+            {
+                links.insert(
+                    place,
+                    Link {
+                        next_validators: self.validators(block.header.epoch)?,
+                        block,
+                    },
+                );
             }
         }
         Ok(Anchor { links, block })
     }
 
     fn epoch_ends(&self, epochs: impl Iterator<Item = u64>) -> Answer<Vec<Link>> {
-        epochs.map(|epoch| Ok(self.node.chain.epoch_end(epoch)?)).collect()
+        epochs
+            .map(|epoch| Ok(self.node.chain.epoch_end(epoch)?))
+            .collect()
     }
 }
 
@@ -104,23 +143,45 @@ pub(super) async fn transaction(backend: Arc<Backend>, request: GetTransaction) 
         Wanted::Nonce(sender) => replica.pending_with(&sender).cloned(),
     });
     Ok(match pending.await? {
-        Some(pending) => with_content(Entry::new(Some(pending.hash()), Standing::Pending), &pending),
+        Some(pending) => with_content(
+            Entry::new(Some(pending.hash()), Standing::Pending),
+            &pending,
+        ),
         // It may have left the pool for a block between the two looks.
-        None => backend.find(wanted).await?.unwrap_or(Entry::new(request.hash, Standing::Unknown)),
+        None => backend
+            .find(wanted)
+            .await?
+            .unwrap_or(Entry::new(request.hash, Standing::Unknown)),
     })
 }
 
-pub(super) async fn movements(backend: Arc<Backend>, request: GetMovements) -> Answer<MovementsReply> {
-    let GetMovements { address, after_seq, limit, min_height } = request;
+pub(super) async fn movements(
+    backend: Arc<Backend>,
+    request: GetMovements,
+) -> Answer<MovementsReply> {
+    let GetMovements {
+        address,
+        after_seq,
+        limit,
+        min_height,
+    } = request;
     let limit = limit.unwrap_or(DEFAULT_PAGE);
     if !(1..=MAX_PAGE).contains(&limit) {
-        return Err(Fault::invalid(format!("limit must be 1 to {MAX_PAGE}, not {limit}")));
+        return Err(Fault::invalid(format!(
+            "limit must be 1 to {MAX_PAGE}, not {limit}"
+        )));
     }
     backend.reach(min_height).await?;
     let read = move |backend: &Backend, head: &Head| {
-        let total = head.state.account(&address)?.map_or(0, |account| account.movements);
+        let total = head
+            .state
+            .account(&address)?
+            .map_or(0, |account| account.movements);
         let count = total.saturating_sub(after_seq).min(limit as u64);
-        let mut positions = backend.node.chain.movements(&address, after_seq, count as usize)?;
+        let mut positions = backend
+            .node
+            .chain
+            .movements(&address, after_seq, count as usize)?;
         positions.dedup();
         let (mut movements, mut bytes) = (Vec::new(), 0);
         for in_block in positions.chunk_by(|a, b| a.height == b.height) {
@@ -128,29 +189,42 @@ pub(super) async fn movements(backend: Arc<Backend>, request: GetMovements) -> A
             let block = &opened.stored.block;
             for position in in_block {
                 let (transaction, outcome) = opened.transaction(position.index.into())?;
-                let own = outcome.movements.iter().filter(|movement| movement.account == address);
-                movements.extend(own.filter(|m| after_seq < m.seq && m.seq - after_seq <= count).map(
-                    |movement| {
-                        let operation = transaction.body().operations.get(usize::from(movement.operation));
-                        MovementReply {
-                            seq: movement.seq,
-                            height: position.height,
-                            time_ms: block.header.time_ms,
-                            hash: transaction.hash(),
-                            asset: movement.asset,
-                            delta: movement.delta,
-                            balance_after: movement.balance_after,
-                            reference: operation.map_or("", |operation| operation.reference()).into(),
-                        }
-                    },
-                ));
+                let own = outcome
+                    .movements
+                    .iter()
+                    .filter(|movement| movement.account == address);
+                movements.extend(
+                    own.filter(|m| after_seq < m.seq && m.seq - after_seq <= count)
+                        .map(|movement| {
+                            let operation = transaction
+                                .body()
+                                .operations
+                                .get(usize::from(movement.operation));
+                            MovementReply {
+                                seq: movement.seq,
+                                height: position.height,
+                                time_ms: block.header.time_ms,
+                                hash: transaction.hash(),
+                                asset: movement.asset,
+                                delta: movement.delta,
+                                balance_after: movement.balance_after,
+                                reference: operation
+                                    .map_or("", |operation| operation.reference())
+                                    .into(),
+                            }
+                        }),
+                );
             }
             bytes += block.size();
             if bytes >= READ_BYTES {
                 break;
             }
         }
-        Ok(MovementsReply { height: head.height(), total, movements })
+        Ok(MovementsReply {
+            height: head.height(),
+            total,
+            movements,
+        })
     };
     backend.read_blocks(read).await
 }
@@ -160,21 +234,32 @@ pub(super) async fn receipt(backend: Arc<Backend>, request: GetReceipt) -> Answe
     let read = move |backend: &Backend, head: &Head| {
         let (inclusion, ..) = backend.inclusion(head, request.hash, head.height())?;
         let anchor = backend.anchor(head, head.height(), request.checkpoint_height)?;
-        Ok(ReceiptReply { receipt: Receipt::new(head.chain_id, inclusion, anchor) })
+        Ok(ReceiptReply {
+            receipt: Receipt::new(head.chain_id, inclusion, anchor),
+        })
     };
     backend.read_blocks(read).await
 }
 
-pub(super) async fn inclusions(backend: Arc<Backend>, request: GetInclusions) -> Answer<InclusionsReply> {
+pub(super) async fn inclusions(
+    backend: Arc<Backend>,
+    request: GetInclusions,
+) -> Answer<InclusionsReply> {
     if request.hashes.len() > MAX_INCLUSIONS {
-        return Err(Fault::invalid(format!("at most {MAX_INCLUSIONS} hashes are allowed")));
+        return Err(Fault::invalid(format!(
+            "at most {MAX_INCLUSIONS} hashes are allowed"
+        )));
     }
     backend.reach(Some(request.anchor_height)).await?;
     let read = move |backend: &Backend, head: &Head| {
         let (mut inclusions, mut read_bytes, mut reply_bytes) = (Vec::<Inclusion>::new(), 0, 0);
         for hash in &request.hashes {
-            let (inclusion, block_bytes, bytes) = backend.inclusion(head, *hash, request.anchor_height)?;
-            if inclusions.last().is_none_or(|last| last.header.height != inclusion.header.height) {
+            let (inclusion, block_bytes, bytes) =
+                backend.inclusion(head, *hash, request.anchor_height)?;
+            if inclusions
+                .last()
+                .is_none_or(|last| last.header.height != inclusion.header.height)
+            {
                 read_bytes += block_bytes;
             }
             reply_bytes += bytes;
@@ -189,14 +274,19 @@ pub(super) async fn inclusions(backend: Arc<Backend>, request: GetInclusions) ->
 }
 
 pub(super) async fn anchor(backend: Arc<Backend>, request: GetAnchor) -> Answer<AnchorReply> {
-    let read =
-        move |backend: &Backend, head: &Head| backend.anchor(head, request.height, request.checkpoint_height);
-    Ok(AnchorReply { anchor: backend.read_blocks(read).await? })
+    let read = move |backend: &Backend, head: &Head| {
+        backend.anchor(head, request.height, request.checkpoint_height)
+    };
+    Ok(AnchorReply {
+        anchor: backend.read_blocks(read).await?,
+    })
 }
 
 pub(super) async fn epochs(backend: Arc<Backend>, request: GetEpochs) -> Answer<EpochsReply> {
     let read = move |backend: &Backend, head: &Head| {
         backend.epoch_ends((request.from_epoch..head.validators.epoch).take(MAX_PAGE))
     };
-    Ok(EpochsReply { links: backend.read_blocks(read).await? })
+    Ok(EpochsReply {
+        links: backend.read_blocks(read).await?,
+    })
 }

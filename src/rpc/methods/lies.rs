@@ -18,16 +18,26 @@ fn visit(field: &str, value: &mut Value) {
         }
         ("failure", failure) => *failure = Value::Null,
         (_, Value::Array(items)) => items.iter_mut().for_each(|item| visit("", item)),
-        ("balances", Value::Object(balances)) => balances.values_mut().for_each(|units| visit(field, units)),
+        ("balances", Value::Object(balances)) => {
+            balances.values_mut().for_each(|units| visit(field, units))
+        }
         (_, Value::Object(object)) => {
-            if object.get("status").is_some_and(|status| status == "failed" || status == "rejected") {
+            if object
+                .get("status")
+                .is_some_and(|status| status == "failed" || status == "rejected")
+            {
                 object.retain(|field, _| {
                     !["reason", "message", "operation", "spent_by"].contains(&field.as_str())
                 });
-                object.extend([("status".into(), "committed".into()), ("final".into(), true.into())]);
+                object.extend([
+                    ("status".into(), "committed".into()),
+                    ("final".into(), true.into()),
+                ]);
                 object.entry("height").or_insert(1.into());
             }
-            object.iter_mut().for_each(|(field, value)| visit(field, value));
+            object
+                .iter_mut()
+                .for_each(|(field, value)| visit(field, value));
         }
         _ => {}
     }

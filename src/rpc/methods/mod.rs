@@ -36,7 +36,10 @@ type Answer<T> = Result<T, Fault>;
 
 impl Fault {
     fn invalid(cause: impl Display) -> Self {
-        Self::Refused(ErrorCode::InvalidParams.code(), format!("invalid parameters: {cause}"))
+        Self::Refused(
+            ErrorCode::InvalidParams.code(),
+            format!("invalid parameters: {cause}"),
+        )
     }
 
     fn not_found(what: impl Display) -> Self {
@@ -70,7 +73,11 @@ impl From<Fault> for ErrorObjectOwned {
             Fault::Refused(code, message) => Self::owned(code, message, None::<()>),
             Fault::Read(cause) => {
                 tracing::error!("a client's read failed: {cause}");
-                Self::owned(ErrorCode::InternalError.code(), "this node cannot read its data", None::<()>)
+                Self::owned(
+                    ErrorCode::InternalError.code(),
+                    "this node cannot read its data",
+                    None::<()>,
+                )
             }
         }
     }
@@ -86,17 +93,26 @@ fn parse<'a, T: Deserialize<'a>>(params: &'a Params) -> Answer<T> {
     };
     // Tracking the path is slow, so it is only for naming the field at fault.
     serde_json::from_str(text).or_else(|_| {
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| {
-            let cause: String = error.to_string().trim_start_matches(".: ").chars().take(400).collect();
-            Fault::invalid(cause)
-        })
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(
+            |error| {
+                let cause: String = error
+                    .to_string()
+                    .trim_start_matches(".: ")
+                    .chars()
+                    .take(400)
+                    .collect();
+                Fault::invalid(cause)
+            },
+        )
     })
 }
 
 impl Backend {
     fn json(&self, reply: &impl Serialize) -> Answer<Box<RawValue>> {
         let json = match self.node.lies {
-            true => serde_json::to_value(reply).and_then(|value| to_raw_value(&lies::distort(value))),
+            true => {
+                serde_json::to_value(reply).and_then(|value| to_raw_value(&lies::distort(value)))
+            }
             false => to_raw_value(reply),
         };
         json.map_err(|error| Fault::Read(error.to_string()))
@@ -127,10 +143,20 @@ pub(crate) fn methods(node: Node) -> Result<Methods, RegisterMethodError> {
         serde_json::from_str::<serde_json::Value>(include_str!("../openrpc.json"))
             .map_err(|error| Fault::Read(error.to_string()))
     })?;
-    add(&mut module, "status", |backend, Nothing {}| async move { backend.status().await })?;
-    add(&mut module, "get_evidence", |backend, Nothing {}| async move {
-        backend.ask(|replica| EvidenceReply { evidence: replica.evidence().to_vec() }).await
+    add(&mut module, "status", |backend, Nothing {}| async move {
+        backend.status().await
     })?;
+    add(
+        &mut module,
+        "get_evidence",
+        |backend, Nothing {}| async move {
+            backend
+                .ask(|replica| EvidenceReply {
+                    evidence: replica.evidence().to_vec(),
+                })
+                .await
+        },
+    )?;
     add(&mut module, "get_account", state::account)?;
     add(&mut module, "get_nonce", state::nonce)?;
     add(&mut module, "get_assets", state::assets)?;
@@ -143,7 +169,9 @@ pub(crate) fn methods(node: Node) -> Result<Methods, RegisterMethodError> {
     add(&mut module, "get_anchor", history::anchor)?;
     add(&mut module, "get_epochs", history::epochs)?;
     module.register_async_method("submit", |params, backend, extensions| async move {
-        let source = extensions.get::<ConnectionId>().map_or(0, |connection| connection.0);
+        let source = extensions
+            .get::<ConnectionId>()
+            .map_or(0, |connection| connection.0);
         let reply = submit::submit(&backend, params, source).await?;
         Ok::<_, ErrorObjectOwned>(backend.json(&reply)?)
     })?;
@@ -152,7 +180,12 @@ pub(crate) fn methods(node: Node) -> Result<Methods, RegisterMethodError> {
         "block",
         "unsubscribe_blocks",
         |params, sink, backend, mut extensions| {
-            blocks::subscribe(backend, params, sink, extensions.remove().unwrap_or_default())
+            blocks::subscribe(
+                backend,
+                params,
+                sink,
+                extensions.remove().unwrap_or_default(),
+            )
         },
     )?;
     Ok(module.into())

@@ -16,7 +16,10 @@ use crate::{
 fn prove(backend: &Backend, head: &Head, key: Key, is_wanted: bool) -> Answer<Option<Proof>> {
     let proof = || {
         let block = backend.node.chain.certified(head.height())?;
-        Ok(Proof { block, state: head.state.tree.prove(&key.path())? })
+        Ok(Proof {
+            block,
+            state: head.state.tree.prove(&key.path())?,
+        })
     };
     is_wanted.then(proof).transpose()
 }
@@ -30,7 +33,9 @@ pub(super) async fn account(backend: Arc<Backend>, request: GetAccount) -> Answe
             address: request.address,
             height: head.height(),
             exists: account.is_some(),
-            balances: balances.map(|balance| (balance.asset, balance.units)).collect(),
+            balances: balances
+                .map(|balance| (balance.asset, balance.units))
+                .collect(),
             account,
             proof: prove(&backend, head, Key::Account(request.address), request.proof)?,
         })
@@ -39,10 +44,14 @@ pub(super) async fn account(backend: Arc<Backend>, request: GetAccount) -> Answe
 
 pub(super) async fn nonce(backend: Arc<Backend>, request: GetNonce) -> Answer<NonceReply> {
     backend.reach(request.min_height).await?;
-    let sender = Sender { address: request.sender, nonce: request.nonce };
+    let sender = Sender {
+        address: request.sender,
+        nonce: request.nonce,
+    };
     backend.read(|head| {
-        let page =
-            head.state.tree.get(&Key::nonces(&sender).path(), |page| page.try_into().ok().map(Hash))?;
+        let page = head.state.tree.get(&Key::nonces(&sender).path(), |page| {
+            page.try_into().ok().map(Hash)
+        })?;
         Ok(NonceReply {
             height: head.height(),
             time_ms: head.header.time_ms,
@@ -57,11 +66,18 @@ pub(super) async fn assets(backend: Arc<Backend>, request: GetState) -> Answer<A
     backend.reach(request.min_height).await?;
     backend.read(|head| {
         let proof = prove(&backend, head, Key::Assets, request.proof)?;
-        Ok(AssetsReply { height: head.height(), assets: head.state.assets.to_vec(), proof })
+        Ok(AssetsReply {
+            height: head.height(),
+            assets: head.state.assets.to_vec(),
+            proof,
+        })
     })
 }
 
-pub(super) async fn governance(backend: Arc<Backend>, request: GetState) -> Answer<GovernanceReply> {
+pub(super) async fn governance(
+    backend: Arc<Backend>,
+    request: GetState,
+) -> Answer<GovernanceReply> {
     backend.reach(request.min_height).await?;
     backend.read(|head| {
         Ok(GovernanceReply {

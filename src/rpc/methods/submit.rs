@@ -30,7 +30,10 @@ const QUEUEING: Duration = Duration::from_secs(2);
 type Open = Vec<(usize, Arc<Transaction>)>;
 
 fn malformed(cause: impl ToString) -> Entry {
-    Entry { message: Some(cause.to_string()), ..Entry::rejected(None, Reason::Malformed) }
+    Entry {
+        message: Some(cause.to_string()),
+        ..Entry::rejected(None, Reason::Malformed)
+    }
 }
 
 fn in_block(hash: Hash, located: Located) -> Entry {
@@ -45,10 +48,20 @@ pub(super) async fn submit(
     let request: Submit = parse(&params)?;
     if request.transactions.len() > MAX_SUBMIT {
         let count = request.transactions.len();
-        return Err(Fault::invalid(format!("{count} transactions, where at most {MAX_SUBMIT} are allowed")));
+        return Err(Fault::invalid(format!(
+            "{count} transactions, where at most {MAX_SUBMIT} are allowed"
+        )));
     }
-    if !backend.node.head.borrow().state.governance.is_node_key(&backend.node.key) {
-        let cause = "this node is not admitted to the network, as far as it has synced; use another";
+    if !backend
+        .node
+        .head
+        .borrow()
+        .state
+        .governance
+        .is_node_key(&backend.node.key)
+    {
+        let cause =
+            "this node is not admitted to the network, as far as it has synced; use another";
         return Err(Fault::Refused(code::BEHIND, cause.into()));
     }
     let (mut results, mut places, mut transactions) = (Vec::new(), Vec::new(), Vec::new());
@@ -59,18 +72,31 @@ pub(super) async fn submit(
                 transactions.push(Bytes::from(bytes));
                 Entry::new(None, Standing::Unknown)
             }
-            Err(error) => malformed(format_args!("malformed transaction: it is not base64: {error}")),
+            Err(error) => malformed(format_args!(
+                "malformed transaction: it is not base64: {error}"
+            )),
         });
     }
     let (wait, size) = (request.wait, params.len_bytes() as u32);
     drop(params);
 
     let permit = timeout(QUEUEING, backend.unchecked.clone().acquire_many_owned(size)).await;
-    let permit = permit.ok().and_then(Result::ok).ok_or_else(|| Fault::busy("the node is overloaded"))?;
+    let permit = permit
+        .ok()
+        .and_then(Result::ok)
+        .ok_or_else(|| Fault::busy("the node is overloaded"))?;
     let (reply, screened) = oneshot::channel();
-    (backend.node.submit)(Submission { source, transactions, _permit: permit, reply });
+    (backend.node.submit)(Submission {
+        source,
+        transactions,
+        _permit: permit,
+        reply,
+    });
     let (mut pending, mut spent) = (Open::new(), Open::new());
-    for (place, screening) in places.into_iter().zip(screened.await.map_err(|_| Fault::stopping())?) {
+    for (place, screening) in places
+        .into_iter()
+        .zip(screened.await.map_err(|_| Fault::stopping())?)
+    {
         results[place] = match screening {
             Screening::Malformed(cause) => malformed(cause),
             Screening::Passed(transaction) => {
@@ -97,11 +123,19 @@ async fn watch(backend: &Arc<Backend>, mut pending: Open, results: &mut [Entry])
     let mut recheck_at = started + RECHECK;
     loop {
         let height = head.borrow_and_update().height();
-        let hashes: Vec<Hash> = pending.iter().map(|(_, transaction)| transaction.hash()).collect();
+        let hashes: Vec<Hash> = pending
+            .iter()
+            .map(|(_, transaction)| transaction.hash())
+            .collect();
         let mut found = backend.node.chain.locate_recent(hashes.iter()).into_iter();
         pending.retain(|(place, transaction)| {
-            let located = found.next().flatten().filter(|located| located.position.height <= height);
-            located.inspect(|&located| results[*place] = in_block(transaction.hash(), located)).is_none()
+            let located = found
+                .next()
+                .flatten()
+                .filter(|located| located.position.height <= height);
+            located
+                .inspect(|&located| results[*place] = in_block(transaction.hash(), located))
+                .is_none()
         });
         if !pending.is_empty() && Instant::now() >= recheck_at {
             let part = move |replica: &crate::replica::Replica| -> (Open, Open) {
@@ -143,8 +177,10 @@ async fn settle(backend: &Arc<Backend>, open: Open, results: &mut [Entry]) -> An
             let opened = backend.open(in_block[0].0.height)?;
             for (position, index) in in_block {
                 let (other, outcome) = opened.transaction(position.index.into())?;
-                let (spent_by, entry) =
-                    (Entry::in_block(other.hash(), position.height, outcome.failure), &mut entries[*index].1);
+                let (spent_by, entry) = (
+                    Entry::in_block(other.hash(), position.height, outcome.failure),
+                    &mut entries[*index].1,
+                );
                 (entry.is_final, entry.spent_by) = (true, Some(Box::new(spent_by)));
             }
             bytes += opened.stored.block.size();
@@ -154,7 +190,11 @@ async fn settle(backend: &Arc<Backend>, open: Open, results: &mut [Entry]) -> An
         }
         Ok(entries)
     };
-    backend.read_blocks(read).await?.into_iter().for_each(|(place, entry)| results[place] = entry);
+    backend
+        .read_blocks(read)
+        .await?
+        .into_iter()
+        .for_each(|(place, entry)| results[place] = entry);
     Ok(())
 }
 
@@ -172,13 +212,20 @@ fn fate(
     }
     for sender in &transaction.body().senders {
         if let Some(position) = backend.spender(head, sender)? {
-            return Ok((Entry::rejected(Some(hash), Reason::NonceUsed), Some(position)));
+            return Ok((
+                Entry::rejected(Some(hash), Reason::NonceUsed),
+                Some(position),
+            ));
         }
     }
     let is_final = head.header.time_ms >= transaction.body().expires_at_ms;
-    let entry = match Execution::new(&head.state, clock_ms.max(head.header.time_ms)).admit(transaction)? {
-        Err(reason) => Entry { is_final, ..Entry::rejected(Some(hash), reason) },
-        Ok(()) => Entry::new(Some(hash), Standing::Unknown),
-    };
+    let entry =
+        match Execution::new(&head.state, clock_ms.max(head.header.time_ms)).admit(transaction)? {
+            Err(reason) => Entry {
+                is_final,
+                ..Entry::rejected(Some(hash), reason)
+            },
+            Ok(()) => Entry::new(Some(hash), Standing::Unknown),
+        };
     Ok((entry, None))
 }

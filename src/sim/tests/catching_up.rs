@@ -8,14 +8,21 @@ fn a_node_syncs_past_a_peer_that_claims_any_height_and_serves_false_blocks() {
     let mut marks = Marks::default();
     for seed in 0..12 {
         let faulty = vec![(D, Conduct::Misbehaves(Misbehaviour::LieSync))];
-        let mut scene = Scene::of(Setting { seed, faulty, ..Setting::honest(4) });
+        let mut scene = Scene::of(Setting {
+            seed,
+            faulty,
+            ..Setting::honest(4)
+        });
         scene.crash(C);
         scene.make_blocks(4, A);
         scene.delay(50, |l| l.kind == Kind::Status && l.from != D);
         scene.start(C);
         scene.agree(T);
         scene.pass(AT_ONCE);
-        assert!(scene.replica(C).unwrap().diagnose("", "").ready, "a claimed height is only a hint");
+        assert!(
+            scene.replica(C).unwrap().diagnose("", "").ready,
+            "a claimed height is only a hint"
+        );
         scene.prove_that_it_votes(C);
         scene.changed_no_view();
         marks += &scene.marks;
@@ -33,7 +40,10 @@ fn a_peer_whose_status_always_comes_first_and_that_never_serves_delays_no_sync_f
     scene.lose(FOR_EVER, |l| l.kind == Kind::Page && l.from == D);
     scene.start(C);
     scene.pass(40);
-    assert_eq!((scene.net.sent[Kind::Fetch as usize], scene.height(C)), (1, 0));
+    assert_eq!(
+        (scene.net.sent[Kind::Fetch as usize], scene.height(C)),
+        (1, 0)
+    );
     scene.agree(T / 2);
     assert_eq!(scene.marks[Mark::Page], 3);
     scene.prove_that_it_votes(C);
@@ -46,7 +56,11 @@ fn a_validator_that_the_primary_starves_of_blocks_keeps_up_from_certificates() {
         scene.make_blocks(1, A);
         scene.agree(T / 2);
     }
-    assert!([B, C, D].iter().any(|&id| scene.journal(id).prepare.is_none()));
+    assert!(
+        [B, C, D]
+            .iter()
+            .any(|&id| scene.journal(id).prepare.is_none())
+    );
     assert!(scene.marks[Mark::Page] + scene.marks[Mark::FetchedByHash] >= 10);
     scene.changed_no_view();
 }
@@ -55,7 +69,10 @@ fn a_validator_that_the_primary_starves_of_blocks_keeps_up_from_certificates() {
 fn a_node_syncs_a_year_later_though_every_transaction_has_expired() {
     let mut scene = Scene::new(4);
     scene.make_blocks(5, A);
-    scene.nodes.iter_mut().for_each(|node| node.skew_ms = 365 * 24 * 3_600_000);
+    scene
+        .nodes
+        .iter_mut()
+        .for_each(|node| node.skew_ms = 365 * 24 * 3_600_000);
     scene.wipe(C, Height(0));
     scene.start(C);
     scene.prove_that_it_votes(C);
@@ -75,7 +92,10 @@ fn a_peer_that_trickles_its_answer_for_ever_delays_a_sync_for_a_fixed_time() {
         scene.pass(T / 10);
         let from = scene.nodes[D].public;
         scene.give(C, crate::replica::Input::Receiving { from, bytes });
-        assert!(bytes > 50 || scene.height(C) == 0, "an answer that is coming is not asked for twice");
+        assert!(
+            bytes > 50 || scene.height(C) == 0,
+            "an answer that is coming is not asked for twice"
+        );
     }
     assert_eq!(scene.height(C), 3);
 }

@@ -15,10 +15,14 @@ fn a_crash_at_any_write_or_send_brings_the_same_votes_again_and_never_others() {
             let mut scene = Scene::new(4);
             // The quorum needs the victim, and a view change that carries the block.
             scene.crash(D);
-            scene.lose(FOR_EVER, |l| (l.kind, l.height, l.view) == (Kind::Commit, Height(1), View(0)));
+            scene.lose(FOR_EVER, |l| {
+                (l.kind, l.height, l.view) == (Kind::Commit, Height(1), View(0))
+            });
             scene.nodes[victim].disk.fuse = Some(point);
             scene.pay(A);
-            scene.wait(5 * T, |world| world.replica(victim).is_none() || world.height(victim) > 0);
+            scene.wait(5 * T, |world| {
+                world.replica(victim).is_none() || world.height(victim) > 0
+            });
             if scene.replica(victim).is_some() {
                 assert!(point > 20);
                 break;
@@ -30,7 +34,12 @@ fn a_crash_at_any_write_or_send_brings_the_same_votes_again_and_never_others() {
             marks += &scene.marks;
         }
     }
-    for mark in [Mark::LostWrite, Mark::CrashMidSend, Mark::RestartWithVote, Mark::RestartInViewChange] {
+    for mark in [
+        Mark::LostWrite,
+        Mark::CrashMidSend,
+        Mark::RestartWithVote,
+        Mark::RestartInViewChange,
+    ] {
         assert!(marks[mark] > 0, "{mark:?}");
     }
 }
@@ -44,7 +53,10 @@ fn after_a_blackout_a_block_that_one_committed_or_all_prepared_is_everyones() {
         });
         scene.pay(A);
         scene.pass(AT_ONCE);
-        assert_eq!([A, B].map(|id| scene.height(id)), [committer.is_some().into(), 0]);
+        assert_eq!(
+            [A, B].map(|id| scene.height(id)),
+            [committer.is_some().into(), 0]
+        );
         let (_, block) = scene.prepared(B).unwrap();
         scene.blackout(&[B, C, D]);
         scene.lose(FOR_EVER, |l| l.kind == Kind::Commit && l.view == View(0));
@@ -64,10 +76,14 @@ fn a_view_that_two_had_voted_in_goes_on_after_all_restart() {
         scene.crash(A);
         scene.lose(FOR_EVER, |l| (l.kind, l.to) == (Kind::Proposal, D));
         let payment = scene.pay(C);
-        scene.wait(T, |world| world.has_voted_in(B, 1) && world.has_voted_in(C, 1));
+        scene.wait(T, |world| {
+            world.has_voted_in(B, 1) && world.has_voted_in(C, 1)
+        });
         assert!(!scene.has_voted_in(D, 1));
         scene.blackout(&[B, C, D]);
-        scene.lose(FOR_EVER, move |l| !is_repeated && (l.kind, l.view) == (Kind::Proposal, View(1)));
+        scene.lose(FOR_EVER, move |l| {
+            !is_repeated && (l.kind, l.view) == (Kind::Proposal, View(1))
+        });
         scene.agree(3 * T);
         // Every pool was lost, so a view that carries nothing ends with an empty block.
         assert_eq!(scene.books.committed.contains(&payment), is_repeated);
@@ -84,7 +100,9 @@ fn a_block_prepared_by_one_and_then_outvoted_is_still_there_to_carry_after_all_r
         (l.kind == Kind::Prepare && l.to != D) || (l.kind == Kind::ViewChange && l.from == D)
     });
     scene.pay(A);
-    scene.wait(3 * T, |world| world.ids().all(|id| world.has_voted_in(id, 1)));
+    scene.wait(3 * T, |world| {
+        world.ids().all(|id| world.has_voted_in(id, 1))
+    });
     let (_, x) = scene.prepared(D).unwrap();
     assert_ne!(scene.journal(D).prepare.unwrap().block, x);
     scene.blackout(&[B, C, D]);
@@ -100,12 +118,17 @@ fn a_validator_wiped_in_the_middle_of_a_height_sits_it_out_and_then_votes_again(
     scene.make_blocks(2, A);
     scene.lose(3 * T, |l| l.kind == Kind::Commit);
     let payment = scene.pay(A);
-    scene.wait(AT_ONCE, |world| world.journal(B).height == Height(3) && world.prepared(B).is_some());
+    scene.wait(AT_ONCE, |world| {
+        world.journal(B).height == Height(3) && world.prepared(B).is_some()
+    });
     scene.wipe(B, Height(0));
     scene.start(B);
     scene.pass(2 * T);
     let status = scene.replica(B).unwrap().diagnose("", "");
-    assert_eq!((status.height, status.role, status.ready), (Height(2), Role::Recovering, false));
+    assert_eq!(
+        (status.height, status.role, status.ready),
+        (Height(2), Role::Recovering, false)
+    );
     assert_eq!(status.votes_from, Some(Height(5)));
     scene.commits(payment, 5 * T);
     scene.prove_that_it_votes(B);
@@ -114,7 +137,9 @@ fn a_validator_wiped_in_the_middle_of_a_height_sits_it_out_and_then_votes_again(
 #[test]
 fn a_wiped_primary_that_was_a_block_ahead_of_everyone_does_not_propose_there_again() {
     let mut scene = Scene::new(4);
-    scene.lose(2 * T, |l| (l.kind == Kind::Commit && l.to != A) || l.kind == Kind::Page);
+    scene.lose(2 * T, |l| {
+        (l.kind == Kind::Commit && l.to != A) || l.kind == Kind::Page
+    });
     scene.make_blocks(1, A);
     scene.pay(A);
     scene.wait(AT_ONCE, |world| world.journal(A).height == Height(2));
@@ -134,16 +159,28 @@ fn old_statuses_and_answers_do_not_end_a_recovery_and_an_idle_chain_does_not_pro
         scene.lose(FOR_EVER, |l| l.to == B);
         scene.start(B);
         for id in [A, C, D].repeat(10) {
-            let old = Answer::sign(cast::node_key(id), &scene.head().chain_id, Hash::default(), backup);
+            let old = Answer::sign(
+                cast::node_key(id),
+                &scene.head().chain_id,
+                Hash::default(),
+                backup,
+            );
             scene.inject(id, B, Message::Answer(old));
             scene.inject(
                 id,
                 B,
-                Message::Status(PeerStatus { height: backup, voting: true, ..Default::default() }),
+                Message::Status(PeerStatus {
+                    height: backup,
+                    voting: true,
+                    ..Default::default()
+                }),
             );
             scene.pass(T / 5);
         }
-        assert_eq!((&scene.nodes[B].disk.journal, scene.is_voting(B)), (&None, false));
+        assert_eq!(
+            (&scene.nodes[B].disk.journal, scene.is_voting(B)),
+            (&None, false)
+        );
         scene.heal();
         scene.wait(3 * T, |world| world.is_voting(B));
         assert_eq!(scene.height(B), 7);
@@ -156,7 +193,9 @@ fn a_restart_in_the_middle_of_a_recovery_does_not_shorten_it() {
     let mut scene = Scene::new(4);
     scene.make_blocks(1, B);
     scene.wipe(B, Height(0));
-    scene.lose(FOR_EVER, |l| matches!(l.kind, Kind::Transactions | Kind::Overdue));
+    scene.lose(FOR_EVER, |l| {
+        matches!(l.kind, Kind::Transactions | Kind::Overdue)
+    });
     scene.start(B);
     scene.wait(2 * T, |world| world.nodes[B].disk.journal.is_some());
     scene.crash(B);

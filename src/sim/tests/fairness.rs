@@ -9,8 +9,15 @@ use crate::{
 
 /// A block holds 32 payments and takes 150 ms.
 fn narrow(faulty: Vec<(Id, Conduct)>) -> Scene {
-    let params = Params { max_block_signatures: 32, ..Params::default() };
-    let mut scene = Scene::of(Setting { params, faulty, ..Setting::honest(4) });
+    let params = Params {
+        max_block_signatures: 32,
+        ..Params::default()
+    };
+    let mut scene = Scene::of(Setting {
+        params,
+        faulty,
+        ..Setting::honest(4)
+    });
     scene.net.weather.delay_ms = (50, 50);
     scene
 }
@@ -100,7 +107,9 @@ fn sustained_overload_under_an_honest_primary_changes_no_view() {
 fn full_pools_that_differ_change_no_view_under_an_honest_primary() {
     let mut scene = narrow(Vec::new());
     scene.lose(FOR_EVER, |l| l.kind == Kind::Transactions);
-    [(A, 600), (B, 30), (C, 30), (D, 30)].into_iter().for_each(|(via, count)| scene.pay_many(count, via));
+    [(A, 600), (B, 30), (C, 30), (D, 30)]
+        .into_iter()
+        .for_each(|(via, count)| scene.pay_many(count, via));
     scene.wait(10 * T, |world| world.books.committed.len() == 690);
     scene.reached(Mark::Overdue);
     scene.changed_no_view();
@@ -133,7 +142,9 @@ fn a_payment_taken_while_cut_off_commits_and_its_node_is_back_in_view_0() {
 #[test]
 fn a_payment_held_by_one_backup_commits_though_the_primary_sends_only_statuses() {
     let (mut scene, _) = Scene::with_puppet(A);
-    scene.lose(FOR_EVER, |l| l.kind == Kind::Transactions || (l.from == A && l.kind != Kind::Status));
+    scene.lose(FOR_EVER, |l| {
+        l.kind == Kind::Transactions || (l.from == A && l.kind != Kind::Status)
+    });
     let payment = scene.pay(D);
     scene.commits(payment, 2 * T);
     scene.agree(T);
@@ -153,7 +164,11 @@ fn payments_that_expire_at_once_change_no_view_though_the_clocks_differ() {
         scene.pass(T / 2);
         assert!(scene.replica(B).unwrap().pending(&payment.hash()).is_some());
     }
-    scene.wait(4 * T, |world| world.ids().all(|id| world.replica(id).unwrap().pool_bytes().0 == 0));
+    scene.wait(4 * T, |world| {
+        world
+            .ids()
+            .all(|id| world.replica(id).unwrap().pool_bytes().0 == 0)
+    });
     assert_eq!(scene.head().height(), Height(0));
     scene.changed_no_view();
 }
@@ -164,14 +179,23 @@ fn of_a_hundred_payments_for_ten_places_exactly_the_accepted_commit_and_the_rest
     let batch: Vec<_> = (0..100).map(|_| sizing.payment(cast::BOB, B)).collect();
     // A node's clients get three quarters of one of five shares.
     let pool_bytes = (10 * charge(batch[0].as_bytes().len()) + 50) * 4 / 3 * 5;
-    let mut scene = Scene::of(Setting { pool_bytes, ..Setting::honest(4) });
+    let mut scene = Scene::of(Setting {
+        pool_bytes,
+        ..Setting::honest(4)
+    });
     for round in 0..10 {
         let ticket = scene.submit(B, &batch[10 * round..]);
         scene.pass(AT_ONCE);
         let verdicts = &scene.verdicts[&ticket];
         assert_eq!(verdicts[..10], [Ok(()); 10]);
         assert_eq!(verdicts[10..], vec![Err(Reason::PoolFull); 90 - 10 * round]);
-        assert_eq!(scene.books.committed, batch[..10 * round + 10].iter().map(Transaction::hash).collect());
+        assert_eq!(
+            scene.books.committed,
+            batch[..10 * round + 10]
+                .iter()
+                .map(Transaction::hash)
+                .collect()
+        );
     }
 }
 
@@ -179,13 +203,23 @@ fn of_a_hundred_payments_for_ten_places_exactly_the_accepted_commit_and_the_rest
 fn of_two_payments_with_one_nonce_exactly_one_commits_and_the_other_leaves_every_pool() {
     let mut scene = Scene::new(4);
     let tickets = [(C, 1), (D, 2)].map(|(via, units)| {
-        let payment =
-            Load::default().sign(scene.head(), vec![transfer(cast::ALICE, cast::BOB, "USD", units)]);
+        let payment = Load::default().sign(
+            scene.head(),
+            vec![transfer(cast::ALICE, cast::BOB, "USD", units)],
+        );
         scene.submit(via, &[payment])
     });
     scene.pass(AT_ONCE);
-    assert!(tickets.iter().all(|ticket| scene.verdicts[ticket] == [Ok(())]));
-    assert!(scene.ids().all(|id| scene.replica(id).unwrap().pool_bytes().0 == 0));
+    assert!(
+        tickets
+            .iter()
+            .all(|ticket| scene.verdicts[ticket] == [Ok(())])
+    );
+    assert!(
+        scene
+            .ids()
+            .all(|id| scene.replica(id).unwrap().pool_bytes().0 == 0)
+    );
     scene.pass(3 * T);
     assert_eq!(scene.books.committed.len(), 1);
     scene.changed_no_view();

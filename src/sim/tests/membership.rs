@@ -19,7 +19,9 @@ impl Scene {
 }
 
 fn removal(id: Id) -> Change {
-    Change::RemoveValidator { name: cast::name(id) }
+    Change::RemoveValidator {
+        name: cast::name(id),
+    }
 }
 
 #[test]
@@ -34,7 +36,10 @@ fn four_become_five_and_then_four_without_their_primary_and_a_new_node_follows_f
     let primary = scene.ids().find(|&id| cast::name(id) == name).unwrap();
     scene.enact(&removal(primary), E);
     scene.make_blocks(2, E);
-    assert_eq!((scene.head().validators.epoch, scene.head().validators.len()), (2, 4));
+    assert_eq!(
+        (scene.head().validators.epoch, scene.head().validators.len()),
+        (2, 4)
+    );
     assert_eq!(scene.role(primary), Role::Outsider);
     scene.crash(primary);
 
@@ -62,10 +67,13 @@ fn a_newcomer_that_is_offline_does_not_cost_the_quorum() {
 }
 
 #[test]
-fn an_epoch_whose_last_block_only_the_removed_has_goes_on_and_a_node_three_epochs_behind_catches_up() {
+fn an_epoch_whose_last_block_only_the_removed_has_goes_on_and_a_node_three_epochs_behind_catches_up()
+ {
     let mut scene = Scene::new(5);
     scene.crash(D);
-    scene.lose(FOR_EVER, |l| (l.kind, l.height) == (Kind::Commit, Height(1)) && l.to != E);
+    scene.lose(FOR_EVER, |l| {
+        (l.kind, l.height) == (Kind::Commit, Height(1)) && l.to != E
+    });
     scene.enact(&removal(E), A);
     assert_eq!([A, B, C, E].map(|id| scene.height(id)), [0, 0, 0, 1]);
     scene.make_blocks(1, A);
@@ -89,7 +97,9 @@ fn a_recovering_validator_asks_again_when_the_epoch_ends_first() {
     let mut scene = Scene::new(5);
     scene.make_blocks(1, B);
     scene.wipe(B, Height(0));
-    scene.lose(FOR_EVER, |l| l.from == B && matches!(l.kind, Kind::Transactions | Kind::Overdue));
+    scene.lose(FOR_EVER, |l| {
+        l.from == B && matches!(l.kind, Kind::Transactions | Kind::Overdue)
+    });
     scene.start(B);
     scene.wait(2 * T, |world| world.nodes[B].disk.journal.is_some());
     scene.enact(&removal(E), A);
@@ -102,9 +112,18 @@ fn a_recovering_validator_asks_again_when_the_epoch_ends_first() {
 fn at_a_protocol_version_that_it_does_not_know_a_validator_stops_voting_and_still_serves() {
     let mut scene = Scene::new(4);
     scene.crash(D);
-    scene.enact(&Change::Upgrade { protocol_version: 2 }, A);
+    scene.enact(
+        &Change::Upgrade {
+            protocol_version: 2,
+        },
+        A,
+    );
     scene.pay(A);
     scene.start(D);
     scene.pass(5 * T);
-    assert!(scene.ids().all(|id| scene.height(id) == 1 && !scene.is_voting(id)));
+    assert!(
+        scene
+            .ids()
+            .all(|id| scene.height(id) == 1 && !scene.is_voting(id))
+    );
 }

@@ -69,7 +69,10 @@ impl DerefMut for Scene {
 impl Drop for Scene {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            println!("{}", self.timeline[self.timeline.len().saturating_sub(150)..].join("\n"));
+            println!(
+                "{}",
+                self.timeline[self.timeline.len().saturating_sub(150)..].join("\n")
+            );
         }
     }
 }
@@ -80,7 +83,10 @@ impl Scene {
     }
 
     fn in_world(world: World) -> Self {
-        let mut scene = Self { world, load: Load::default() };
+        let mut scene = Self {
+            world,
+            load: Load::default(),
+        };
         scene.pass(20);
         scene
     }
@@ -97,13 +103,22 @@ impl Scene {
     }
 
     fn with(id: Id, kind: Misbehaviour) -> Self {
-        Self::of(Setting { faulty: vec![(id, Conduct::Misbehaves(kind))], ..Setting::honest(4) })
+        Self::of(Setting {
+            faulty: vec![(id, Conduct::Misbehaves(kind))],
+            ..Setting::honest(4)
+        })
     }
 
     /// The test itself speaks with this validator's key.
     fn with_puppet(id: Id) -> (Self, Forger) {
-        let scene = Self::of(Setting { faulty: vec![(id, Conduct::SharesKey)], ..Setting::honest(4) });
-        (scene, Forger::new(cast::node_key(id).clone(), Vec::new(), 0))
+        let scene = Self::of(Setting {
+            faulty: vec![(id, Conduct::SharesKey)],
+            ..Setting::honest(4)
+        });
+        (
+            scene,
+            Forger::new(cast::node_key(id).clone(), Vec::new(), 0),
+        )
     }
 
     #[track_caller]
@@ -137,7 +152,9 @@ impl Scene {
 
     #[track_caller]
     fn commits(&mut self, transaction: Hash, within_ms: u64) {
-        self.wait(within_ms, |world| world.books.committed.contains(&transaction));
+        self.wait(within_ms, |world| {
+            world.books.committed.contains(&transaction)
+        });
     }
 
     /// Makes blocks, each of which `via` has before the next is paid for.
@@ -155,7 +172,9 @@ impl Scene {
     #[track_caller]
     fn agree(&mut self, within_ms: u64) {
         self.wait(within_ms, |world| {
-            let mut running = world.ids().filter(|&id| world.is_honest(id) && world.replica(id).is_some());
+            let mut running = world
+                .ids()
+                .filter(|&id| world.is_honest(id) && world.replica(id).is_some());
             running.all(|id| world.height(id) == world.head().height().0.max(1))
         });
     }
@@ -166,13 +185,23 @@ impl Scene {
         self.heal();
         self.wait(10 * T, |world| world.is_voting(id));
         let validators = self.head().validators.clone();
-        let mut others: Vec<Id> = validators.keys().filter_map(|key| self.id_of(&key)).collect();
+        let mut others: Vec<Id> = validators
+            .keys()
+            .filter_map(|key| self.id_of(&key))
+            .collect();
         others.retain(|&other| other != id && self.replica(other).is_some());
         others.sort_by_key(|&other| !self.is_honest(other));
-        others[validators.quorum() - 1..].iter().for_each(|&other| self.crash(other));
+        others[validators.quorum() - 1..]
+            .iter()
+            .for_each(|&other| self.crash(other));
         self.make_blocks(1, id);
         let (_, certificate) = self.block(id, self.height(id));
-        assert!(certificate.signatures.iter().any(|signed| signed.key == self.nodes[id].public));
+        assert!(
+            certificate
+                .signatures
+                .iter()
+                .any(|signed| signed.key == self.nodes[id].public)
+        );
     }
 
     /// Has the admins pass a change.
@@ -186,7 +215,10 @@ impl Scene {
     /// Delivers a message in the next millisecond, whatever the state of the network.
     #[track_caller]
     fn inject(&mut self, from: Id, to: Id, message: Message) {
-        let (at_ms, payload) = (self.now_ms + 1, Rc::new(Payload::Message(Box::new(message))));
+        let (at_ms, payload) = (
+            self.now_ms + 1,
+            Rc::new(Payload::Message(Box::new(message))),
+        );
         self.net.place(at_ms, Packet { from, to, payload });
         self.pass(1);
     }
@@ -200,7 +232,10 @@ impl Scene {
     }
 
     fn delay(&mut self, ms: u64, is_late: impl Fn(&Label) -> bool + 'static) {
-        self.net.rules.push((FOR_EVER, Box::new(move |label| Some(if is_late(label) { ms } else { 0 }))));
+        self.net.rules.push((
+            FOR_EVER,
+            Box::new(move |label| Some(if is_late(label) { ms } else { 0 })),
+        ));
     }
 
     fn isolate(&mut self, id: Id) {
@@ -243,11 +278,16 @@ impl World {
 
     /// The view and block of its highest prepared certificate.
     fn prepared(&self, id: Id) -> Option<(u64, BlockHash)> {
-        self.journal(id).prepared.as_ref().map(|prepared| (prepared.certificate.view.0, prepared.block))
+        self.journal(id)
+            .prepared
+            .as_ref()
+            .map(|prepared| (prepared.certificate.view.0, prepared.block))
     }
 
     fn has_voted_in(&self, id: Id, view: u64) -> bool {
-        self.journal(id).prepare.is_some_and(|vote| vote.view == View(view))
+        self.journal(id)
+            .prepare
+            .is_some_and(|vote| vote.view == View(view))
     }
 
     fn block(&self, id: Id, height: u64) -> (Arc<Block>, Certificate) {
@@ -258,9 +298,18 @@ impl World {
     /// A valid block 1, of one payment that nobody has been sent.
     fn new_block(&self, proposer: Id) -> Arc<Block> {
         let head = &self.books.heads[0];
-        let payment = Arc::new(Load { nonce: 1 << 40, expires_at_ms: None }.payment(head, cast::CAROL));
+        let payment = Arc::new(
+            Load {
+                nonce: 1 << 40,
+                expires_at_ms: None,
+            }
+            .payment(head, cast::CAROL),
+        );
         let mut draft = head.draft(cast::name(proposer), self.clock_ms());
-        for verified in crate::ledger::Verified::all(&self.verifier, vec![payment]).iter().flatten() {
+        for verified in crate::ledger::Verified::all(&self.verifier, vec![payment])
+            .iter()
+            .flatten()
+        {
             draft.push(verified).unwrap().unwrap();
         }
         draft.seal().unwrap().block

@@ -6,7 +6,12 @@ use crate::replica::outline::{Outline, Part, ShortName};
 impl Scene {
     /// The bytes of transactions that have crossed any link in this kind of message.
     pub(super) fn carried(&self, kind: Kind) -> usize {
-        self.net.traffic.0.values().filter_map(|carried| carried.bytes.get(&kind)).sum()
+        self.net
+            .traffic
+            .0
+            .values()
+            .filter_map(|carried| carried.bytes.get(&kind))
+            .sum()
     }
 }
 
@@ -14,7 +19,9 @@ impl Scene {
 fn a_large_block_names_what_the_backups_hold_and_they_fetch_only_what_they_lack() {
     for is_starved in [false, true] {
         let mut scene = Scene::new(4);
-        scene.lose(FOR_EVER, move |l| is_starved && (l.kind, l.to) == (Kind::Transactions, D));
+        scene.lose(FOR_EVER, move |l| {
+            is_starved && (l.kind, l.to) == (Kind::Transactions, D)
+        });
         scene.crash(C);
         scene.pay_many(500, B);
         scene.wait(T, |world| world.books.committed.len() == 500);
@@ -44,12 +51,34 @@ fn names_that_give_other_transactions_get_no_vote_until_the_true_block_has_come(
     let (pooled, block) = (scene.payment(cast::BOB, B), scene.new_block(A));
     scene.submit(B, std::slice::from_ref(&pooled));
     let whole = forger.proposal(scene.head(), (Height(1), View(0)), None, block.clone());
-    let Message::Consensus(crate::consensus::Message::Proposal(proposal, _)) = whole else { panic!() };
-    let parts = vec![Part::Named(ShortName::new(&block.hash(), pooled.as_bytes()))];
-    scene.inject(A, B, Message::Outline(Outline { proposal, header: Box::new(block.header.clone()), parts }));
-    assert_eq!((scene.journal(B).prepare, scene.net.sent[Kind::Fetch as usize]), (None, 1));
+    let Message::Consensus(crate::consensus::Message::Proposal(proposal, _)) = whole else {
+        panic!()
+    };
+    let parts = vec![Part::Named(ShortName::new(
+        &block.hash(),
+        pooled.as_bytes(),
+    ))];
+    scene.inject(
+        A,
+        B,
+        Message::Outline(Outline {
+            proposal,
+            header: Box::new(block.header.clone()),
+            parts,
+        }),
+    );
+    assert_eq!(
+        (
+            scene.journal(B).prepare,
+            scene.net.sent[Kind::Fetch as usize]
+        ),
+        (None, 1)
+    );
     scene.inject(A, B, Message::Block(block.clone()));
-    assert_eq!(scene.journal(B).prepare.map(|vote| vote.block), Some(block.hash()));
+    assert_eq!(
+        scene.journal(B).prepare.map(|vote| vote.block),
+        Some(block.hash())
+    );
 }
 
 #[test]
@@ -58,12 +87,32 @@ fn parts_that_are_not_the_named_ones_get_no_vote() {
     scene.lose(FOR_EVER, |l| l.from == A || l.to == A);
     let (other, block) = (scene.payment(cast::BOB, B), scene.new_block(A));
     let whole = forger.proposal(scene.head(), (Height(1), View(0)), None, block.clone());
-    let Message::Consensus(crate::consensus::Message::Proposal(proposal, _)) = whole else { panic!() };
-    scene.inject(A, B, Message::Outline(Outline::new(proposal, &block, |_, _| true)));
-    scene.inject(A, B, Message::Parts { block: block.hash(), transactions: vec![other.bytes().clone()] });
+    let Message::Consensus(crate::consensus::Message::Proposal(proposal, _)) = whole else {
+        panic!()
+    };
+    scene.inject(
+        A,
+        B,
+        Message::Outline(Outline::new(proposal, &block, |_, _| true)),
+    );
+    scene.inject(
+        A,
+        B,
+        Message::Parts {
+            block: block.hash(),
+            transactions: vec![other.bytes().clone()],
+        },
+    );
     assert_eq!(scene.journal(B).prepare, None);
     scene.wait(T, |world| world.net.sent[Kind::FetchParts as usize] == 2);
-    scene.inject(A, B, Message::Parts { block: block.hash(), transactions: block.transactions.clone() });
+    scene.inject(
+        A,
+        B,
+        Message::Parts {
+            block: block.hash(),
+            transactions: block.transactions.clone(),
+        },
+    );
     assert!(scene.has_voted_in(B, 0));
 }
 
@@ -72,7 +121,9 @@ fn validators_of_both_dialects_make_one_quorum_whichever_is_primary() {
     for first_dialect in [nodes([A]), nodes([B]), nodes([A, C])] {
         let mut scene = Scene::speaking(first_dialect);
         scene.crash(D);
-        [A, B, C].into_iter().for_each(|via| scene.pay_many(100, via));
+        [A, B, C]
+            .into_iter()
+            .for_each(|via| scene.pay_many(100, via));
         scene.wait(T, |world| world.books.committed.len() == 300);
         scene.changed_no_view();
     }
@@ -85,19 +136,46 @@ fn no_more_is_kept_for_an_outline_than_a_block_may_hold() {
     let mut block = Block::clone(&scene.new_block(A));
     let size = scene.head().params().max_block_bytes as usize / 2 + 1;
     block.transactions = [1, 2].map(|byte| vec![byte; size].into()).into();
-    (block.header.body_hash, block.header.transaction_count) = (Block::body_hash(&block.transactions), 2);
-    let whole = forger.proposal(scene.head(), (Height(1), View(0)), None, block.clone().into());
-    let Message::Consensus(crate::consensus::Message::Proposal(proposal, _)) = whole else { panic!() };
-    scene.inject(A, B, Message::Outline(Outline::new(proposal, &block, |_, _| true)));
-    scene.inject(A, B, Message::Parts { block: block.hash(), transactions: block.transactions.clone() });
+    (block.header.body_hash, block.header.transaction_count) =
+        (Block::body_hash(&block.transactions), 2);
+    let whole = forger.proposal(
+        scene.head(),
+        (Height(1), View(0)),
+        None,
+        block.clone().into(),
+    );
+    let Message::Consensus(crate::consensus::Message::Proposal(proposal, _)) = whole else {
+        panic!()
+    };
+    scene.inject(
+        A,
+        B,
+        Message::Outline(Outline::new(proposal, &block, |_, _| true)),
+    );
+    scene.inject(
+        A,
+        B,
+        Message::Parts {
+            block: block.hash(),
+            transactions: block.transactions.clone(),
+        },
+    );
     // Had it taken both, it would have had the block, and refused it.
-    assert_eq!((scene.marks[Mark::InvalidBlock], scene.net.sent[Kind::Fetch as usize]), (0, 1));
+    assert_eq!(
+        (
+            scene.marks[Mark::InvalidBlock],
+            scene.net.sent[Kind::Fetch as usize]
+        ),
+        (0, 1)
+    );
 }
 
 #[test]
 fn parts_that_come_too_late_for_one_block_serve_the_next() {
     let mut scene = Scene::new(4);
-    scene.lose(FOR_EVER, |l| matches!(l.kind, Kind::Transactions | Kind::Overdue));
+    scene.lose(FOR_EVER, |l| {
+        matches!(l.kind, Kind::Transactions | Kind::Overdue)
+    });
     scene.delay(3 * T / 2, |l| l.kind == Kind::Parts);
     let bulky = scene.load.bulky(scene.world.head(), 100);
     scene.submit(A, std::slice::from_ref(&bulky));
@@ -105,7 +183,9 @@ fn parts_that_come_too_late_for_one_block_serve_the_next() {
     scene.pass(T);
     assert!(scene.books.committed.is_empty());
     // No more parts come, and A is primary again once the others have gone through their views.
-    scene.lose(FOR_EVER, |l| l.kind == Kind::Parts || (l.kind == Kind::Proposal && l.from != A));
+    scene.lose(FOR_EVER, |l| {
+        l.kind == Kind::Parts || (l.kind == Kind::Proposal && l.from != A)
+    });
     scene.pay(C);
     scene.pay(D);
     scene.commits(bulky.hash(), 20 * T);

@@ -10,7 +10,10 @@ fn clean(first_seed: u64, runs: u64, options: Options) -> Summary {
     let summary = run_many(first_seed, runs, &options, || {});
     if let Some((seed, what)) = &summary.violation {
         let timeline = run(*seed, &options, true).timeline.join("\n");
-        panic!("{timeline}\nrun {}, with seed {seed} and {options:?}: {what}", summary.runs);
+        panic!(
+            "{timeline}\nrun {}, with seed {seed} and {options:?}: {what}",
+            summary.runs
+        );
     }
     summary
 }
@@ -18,9 +21,16 @@ fn clean(first_seed: u64, runs: u64, options: Options) -> Summary {
 #[test]
 fn a_few_hundred_random_runs_break_no_invariant_and_reach_every_rare_path() {
     let summary = clean(0, 400, Options::default());
-    let unreached: Vec<_> = summary.marks.iter().filter(|(_, runs)| *runs == 0).collect();
+    let unreached: Vec<_> = summary
+        .marks
+        .iter()
+        .filter(|(_, runs)| *runs == 0)
+        .collect();
     assert_eq!(unreached, []);
-    assert_eq!(Vec::from_iter(summary.sizes.keys().copied()), [4, 5, 6, 7, 8, 9, 10]);
+    assert_eq!(
+        Vec::from_iter(summary.sizes.keys().copied()),
+        [4, 5, 6, 7, 8, 9, 10]
+    );
     assert!(summary.runs_with_membership_changes() >= summary.runs / 4);
 }
 
@@ -33,8 +43,22 @@ fn thousands_of_random_runs_break_no_invariant() {
 
 #[test]
 fn every_misbehaviour_is_survived() {
-    for &kind in Misbehaviour::ALL.iter().filter(|kind| **kind != Misbehaviour::LieRpc) {
-        assert!(clean(1, 4, Options { misbehave: Some(kind), ..Options::default() }).blocks >= 4);
+    for &kind in Misbehaviour::ALL
+        .iter()
+        .filter(|kind| **kind != Misbehaviour::LieRpc)
+    {
+        assert!(
+            clean(
+                1,
+                4,
+                Options {
+                    misbehave: Some(kind),
+                    ..Options::default()
+                }
+            )
+            .blocks
+                >= 4
+        );
     }
 }
 
@@ -42,7 +66,16 @@ fn every_misbehaviour_is_survived() {
 fn one_two_three_and_thirty_one_validators_work_too() {
     for (validators, runs) in [(1, 12), (2, 12), (3, 12), (31, 1)] {
         assert!(
-            clean(0, runs, Options { validators: Some(validators), ..Options::default() }).blocks >= runs
+            clean(
+                0,
+                runs,
+                Options {
+                    validators: Some(validators),
+                    ..Options::default()
+                }
+            )
+            .blocks
+                >= runs
         );
     }
 }
@@ -56,16 +89,27 @@ fn a_seed_replays_exactly_with_or_without_its_timeline() {
         assert_eq!(told.timeline, run(seed, &options, true).timeline);
         assert_ne!(quiet.trace_hash, run(seed + 8, &options, false).trace_hash);
     }
-    assert_eq!(clean(5, 10, options).trace_hash, clean(5, 10, options).trace_hash);
+    assert_eq!(
+        clean(5, 10, options).trace_hash,
+        clean(5, 10, options).trace_hash
+    );
 }
 
 #[test]
 fn two_equivocators_among_four_fork_the_chain_within_fifty_runs_from_any_seed() {
-    let options =
-        Options { validators: Some(4), byzantine: Some(2), misbehave: Some(Misbehaviour::Equivocate) };
+    let options = Options {
+        validators: Some(4),
+        byzantine: Some(2),
+        misbehave: Some(Misbehaviour::Equivocate),
+    };
     for first_seed in (0..20).map(|n| n * 1_000_003).chain([u64::MAX]) {
-        let (_, what) = run_many(first_seed, 50, &options, || {}).violation.expect("a violation");
-        assert!(what.contains("forks the chain"), "from seed {first_seed}: {what}");
+        let (_, what) = run_many(first_seed, 50, &options, || {})
+            .violation
+            .expect("a violation");
+        assert!(
+            what.contains("forks the chain"),
+            "from seed {first_seed}: {what}"
+        );
     }
 }
 
@@ -79,5 +123,9 @@ fn wide_area_latency_is_a_few_one_way_delays_and_a_block_costs_about_two_message
         latency.min_ms,
         latency.max_ms
     );
-    assert!((2 * 7 * 6..3 * 7 * 6).contains(&latency.messages_per_block), "{}", latency.messages_per_block);
+    assert!(
+        (2 * 7 * 6..3 * 7 * 6).contains(&latency.messages_per_block),
+        "{}",
+        latency.messages_per_block
+    );
 }

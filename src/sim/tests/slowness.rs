@@ -7,9 +7,15 @@ const MBIT: u64 = 125_000;
 
 /// Every node has this uplink, and round trips take 100 ms.
 fn wide_area(bytes_per_s: u64) -> Scene {
-    let mut scene = Scene::of(Setting { keeps_timeline: false, ..Setting::honest(4) });
+    let mut scene = Scene::of(Setting {
+        keeps_timeline: false,
+        ..Setting::honest(4)
+    });
     scene.net.weather.delay_ms = (50, 50);
-    scene.net.speeds.fill(Speed { uplink_bytes_per_s: Some(bytes_per_s), ..Speed::INSTANT });
+    scene.net.speeds.fill(Speed {
+        uplink_bytes_per_s: Some(bytes_per_s),
+        ..Speed::INSTANT
+    });
     scene.pass(T);
     scene
 }
@@ -27,7 +33,12 @@ impl Scene {
     }
 
     fn carried_in_all(&self) -> usize {
-        self.net.traffic.0.values().map(|carried| carried.total_bytes()).sum()
+        self.net
+            .traffic
+            .0
+            .values()
+            .map(|carried| carried.total_bytes())
+            .sum()
     }
 
     fn status(&self, id: Id) -> Status {
@@ -35,7 +46,10 @@ impl Scene {
     }
 
     fn set_disks(&mut self, sync_ms: u64) {
-        self.net.speeds.iter_mut().for_each(|speed| speed.sync_ms = sync_ms);
+        self.net
+            .speeds
+            .iter_mut()
+            .for_each(|speed| speed.sync_ms = sync_ms);
     }
 }
 
@@ -50,8 +64,14 @@ fn a_burst_commits_at_most_of_the_links_rate_and_crosses_each_about_once() {
         let mut scene = wide_area(bytes_per_s);
         let needed = 3 * scene.burst(count, vias);
         let least_ms = needed as u64 * 1_000 / (bytes_per_s * vias.len() as u64);
-        scene.wait(least_ms * 3 / 2, |world| world.books.committed.len() == count);
-        assert!(scene.carried_in_all() <= needed * 5 / 4, "{} for {needed}", scene.carried_in_all());
+        scene.wait(least_ms * 3 / 2, |world| {
+            world.books.committed.len() == count
+        });
+        assert!(
+            scene.carried_in_all() <= needed * 5 / 4,
+            "{} for {needed}",
+            scene.carried_in_all()
+        );
         assert!(scene.oaths.views.len() <= 1, "{:?}", scene.oaths.views);
     }
 }
@@ -87,13 +107,20 @@ fn commits_resume_soon_after_an_outage_or_after_every_connection_has_gone_silent
         let height = scene.head().height();
         scene.wait(9 * T, |world| world.head().height() > height);
         scene.wait(20 * T, |world| world.books.committed.len() == 300);
-        assert!(scene.carried_in_all() <= 2 * needed, "{} for {needed}", scene.carried_in_all());
+        assert!(
+            scene.carried_in_all() <= 2 * needed,
+            "{} for {needed}",
+            scene.carried_in_all()
+        );
     }
 }
 
 #[test]
 fn a_node_that_is_behind_gets_each_block_once_and_from_several_peers_at_a_time() {
-    let mut scene = Scene::of(Setting { keeps_timeline: false, ..Setting::honest(4) });
+    let mut scene = Scene::of(Setting {
+        keeps_timeline: false,
+        ..Setting::honest(4)
+    });
     scene.crash(D);
     let mut bytes = 0;
     for round in 1..=40 {
@@ -101,11 +128,18 @@ fn a_node_that_is_behind_gets_each_block_once_and_from_several_peers_at_a_time()
         scene.wait(T, |world| world.books.committed.len() == 12 * round);
     }
     scene.net.weather.delay_ms = (50, 50);
-    scene.net.speeds.fill(Speed { uplink_bytes_per_s: Some(10 * MBIT), ..Speed::INSTANT });
+    scene.net.speeds.fill(Speed {
+        uplink_bytes_per_s: Some(10 * MBIT),
+        ..Speed::INSTANT
+    });
     scene.start(D);
     // Sooner than one peer's link could carry it.
     scene.agree(bytes as u64 * 1_000 / (10 * MBIT) * 3 / 4);
-    assert!(scene.carried(Kind::Page) <= bytes * 11 / 10, "{} for {bytes}", scene.carried(Kind::Page));
+    assert!(
+        scene.carried(Kind::Page) <= bytes * 11 / 10,
+        "{} for {bytes}",
+        scene.carried(Kind::Page)
+    );
 }
 
 #[test]
@@ -119,7 +153,8 @@ fn a_payment_commits_however_slow_the_disks_and_the_timeout_returns_when_they_me
         }
         assert!(scene.oaths.views.len() <= 1, "{:?}", scene.oaths.views);
         assert!(
-            scene.status(A).slow_disks.contains(&cast::name(A)) && scene.status(A).timeout_ms > 4 * sync_ms
+            scene.status(A).slow_disks.contains(&cast::name(A))
+                && scene.status(A).timeout_ms > 4 * sync_ms
         );
         scene.set_disks(0);
         scene.pass(4 * sync_ms);
@@ -131,8 +166,14 @@ fn a_payment_commits_however_slow_the_disks_and_the_timeout_returns_when_they_me
 
 #[test]
 fn views_outgrow_any_delay_whatever_the_settings() {
-    let params = Params { max_view_timeout_ms: 2 * T, ..Params::default() };
-    let mut scene = Scene::of(Setting { params, ..Setting::honest(4) });
+    let params = Params {
+        max_view_timeout_ms: 2 * T,
+        ..Params::default()
+    };
+    let mut scene = Scene::of(Setting {
+        params,
+        ..Setting::honest(4)
+    });
     scene.delay(3 * T, |l| l.kind == Kind::Proposal);
     let payment = scene.pay(B);
     scene.commits(payment, 60 * T);
@@ -162,29 +203,49 @@ fn one_slow_primary_cannot_lengthen_the_timeout() {
         assert!(scene.status(C).timeout_ms < T + T / 10);
     }
     assert!(
-        (1..=100).filter(|&height| scene.block(C, height).0.header.proposer == cast::name(A)).count() > 5
+        (1..=100)
+            .filter(|&height| scene.block(C, height).0.header.proposer == cast::name(A))
+            .count()
+            > 5
     );
 }
 
 #[test]
 fn a_primary_builds_smaller_blocks_after_its_own_has_timed_out_and_larger_ones_as_they_pass() {
-    let params = Params { max_block_signatures: 256, ..Params::default() };
-    let mut world = World::new(Setting { params, ..Setting::honest(4) });
+    let params = Params {
+        max_block_signatures: 256,
+        ..Params::default()
+    };
+    let mut world = World::new(Setting {
+        params,
+        ..Setting::honest(4)
+    });
     // So that no block waits for acknowledgements, and each is as full as its primary allows.
     world.net.first_dialect = !0;
     let mut scene = Scene::in_world(world);
-    scene.lose(FOR_EVER, |l| l.kind == Kind::Proposal && l.height == Height(1) && l.view < View(4));
+    scene.lose(FOR_EVER, |l| {
+        l.kind == Kind::Proposal && l.height == Height(1) && l.view < View(4)
+    });
     scene.pay_many(1_000, A);
     scene.wait(20 * T, |world| world.height(A) >= 2);
-    assert_eq!([1, 2].map(|height| scene.block(A, height).0.transactions.len()), [128, 256]);
+    assert_eq!(
+        [1, 2].map(|height| scene.block(A, height).0.transactions.len()),
+        [128, 256]
+    );
 }
 
 #[test]
 fn a_dead_primary_is_replaced_for_a_payment_that_expires_soon_or_with_any_clock_drift() {
     for (max_clock_drift_ms, lifetime_ms) in [(10_000, 15_000), (300_000, 600_000)] {
-        let params = Params { max_clock_drift_ms, ..Params::default() };
+        let params = Params {
+            max_clock_drift_ms,
+            ..Params::default()
+        };
         for closes in [true, false] {
-            let mut scene = Scene::of(Setting { params, ..Setting::honest(4) });
+            let mut scene = Scene::of(Setting {
+                params,
+                ..Setting::honest(4)
+            });
             if closes {
                 scene.crash(A)
             } else {
@@ -202,7 +263,10 @@ fn a_dead_primary_is_replaced_for_a_payment_that_expires_soon_or_with_any_clock_
 #[test]
 fn a_block_dated_ahead_is_named_until_the_clocks_reach_it() {
     let mut scene = Scene::new(4);
-    scene.nodes.iter_mut().for_each(|node| node.skew_ms = 3_600_000);
+    scene
+        .nodes
+        .iter_mut()
+        .for_each(|node| node.skew_ms = 3_600_000);
     scene.make_blocks(1, B);
     assert_eq!(scene.status(B).time_ahead_ms, None);
     scene.nodes.iter_mut().for_each(|node| node.skew_ms = 0);

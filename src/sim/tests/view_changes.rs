@@ -16,7 +16,10 @@ fn a_killed_primary_is_replaced_at_once_and_only_once() {
         scene.commits(payment, 40);
         scene.agree(40);
     }
-    assert_eq!(Vec::from_iter(scene.oaths.views.iter().copied()), [(Height(1), View(1))]);
+    assert_eq!(
+        Vec::from_iter(scene.oaths.views.iter().copied()),
+        [(Height(1), View(1))]
+    );
     scene.start(A);
     scene.prove_that_it_votes(A);
 }
@@ -55,8 +58,14 @@ fn of_two_prepared_blocks_the_one_from_the_higher_view_commits() {
 
 #[test]
 fn a_block_whose_commits_are_lost_for_three_views_commits_unchanged_with_its_old_time() {
-    let params = Params { max_clock_drift_ms: T, ..Params::default() };
-    let mut scene = Scene::of(Setting { params, ..Setting::honest(4) });
+    let params = Params {
+        max_clock_drift_ms: T,
+        ..Params::default()
+    };
+    let mut scene = Scene::of(Setting {
+        params,
+        ..Setting::honest(4)
+    });
     scene.lose(FOR_EVER, |l| l.kind == Kind::Commit && l.view < View(3));
     scene.pay(A);
     scene.wait(AT_ONCE, |world| world.prepared(B).is_some());
@@ -76,14 +85,23 @@ fn a_new_primary_fetches_the_block_that_it_must_carry() {
     scene.pay(A);
     scene.agree(2 * T);
     let (block, certificate) = scene.block(B, 1);
-    assert_eq!((&block.header.proposer, certificate.view), (&cast::name(A), View(1)));
+    assert_eq!(
+        (&block.header.proposer, certificate.view),
+        (&cast::name(A), View(1))
+    );
     scene.reached(Mark::FetchedByHash);
 }
 
 #[test]
 fn two_hundred_failed_views_leave_the_traffic_flat_and_the_chain_able_to_go_on() {
-    let params = Params { max_view_timeout_ms: 2 * T, ..Params::default() };
-    let mut scene = Scene::of(Setting { params, ..Setting::honest(4) });
+    let params = Params {
+        max_view_timeout_ms: 2 * T,
+        ..Params::default()
+    };
+    let mut scene = Scene::of(Setting {
+        params,
+        ..Setting::honest(4)
+    });
     scene.lose(FOR_EVER, |l| l.kind == Kind::Proposal);
     let payment = scene.pay(B);
     let [_, early, _, late] = [8, 28, 180, 200].map(|view| {
@@ -91,7 +109,10 @@ fn two_hundred_failed_views_leave_the_traffic_flat_and_the_chain_able_to_go_on()
         scene.wait(6_000 * T, |world| world.journal(A).view == View(view));
         (scene.net.sent.iter().sum::<u64>() - before) * T / (scene.now_ms - since_ms)
     });
-    assert!(late <= early, "{early} packets a second in early views, {late} in late ones");
+    assert!(
+        late <= early,
+        "{early} packets a second in early views, {late} in late ones"
+    );
     scene.heal();
     scene.commits(payment, 60 * T);
 }
@@ -101,9 +122,18 @@ fn the_view_timeout_grows_by_half_up_to_its_cap_then_slowly_for_ever_and_never_o
     let of_views = |timeouts: Timeouts, views: [u64; 5]| {
         views.map(|view| timeouts.of_view(&Params::default(), View(view)))
     };
-    assert_eq!(of_views(Timeouts::default(), [0, 1, 2, 11, 13]), [1_000, 1_500, 2_250, 60_000, 75_000]);
-    let learned = Timeouts { learned_ms: 4_000, slack_ms: 300 };
-    assert_eq!(of_views(learned, [0, 1, 2, 7, u64::MAX]), [4_300, 6_300, 9_300, 60_300, u64::MAX]);
+    assert_eq!(
+        of_views(Timeouts::default(), [0, 1, 2, 11, 13]),
+        [1_000, 1_500, 2_250, 60_000, 75_000]
+    );
+    let learned = Timeouts {
+        learned_ms: 4_000,
+        slack_ms: 300,
+    };
+    assert_eq!(
+        of_views(learned, [0, 1, 2, 7, u64::MAX]),
+        [4_300, 6_300, 9_300, 60_300, u64::MAX]
+    );
 }
 
 #[test]
@@ -120,11 +150,16 @@ fn one_validator_asking_for_any_view_moves_nobody() {
 #[test]
 fn a_validator_that_has_left_a_view_does_not_vote_in_it() {
     let mut scene = Scene::new(4);
-    scene.delay(T + AT_ONCE, |l| l.kind == Kind::Proposal && l.view == View(0));
+    scene.delay(T + AT_ONCE, |l| {
+        l.kind == Kind::Proposal && l.view == View(0)
+    });
     scene.lose(FOR_EVER, |l| l.kind == Kind::Proposal && l.view == View(1));
     scene.pay(A);
     scene.pass(2 * T);
-    assert_eq!((scene.journal(C).view, scene.journal(C).prepare), (View(1), None));
+    assert_eq!(
+        (scene.journal(C).view, scene.journal(C).prepare),
+        (View(1), None)
+    );
     scene.agree(2 * T);
 }
 
@@ -143,48 +178,80 @@ fn lie_after_a_lone_commit(
     scene.pay(A);
     scene.wait(AT_ONCE, |world| world.height(A) == 1);
     scene.isolate(A);
-    scene.wait(5 * T, |world| honest.iter().all(|&id| world.journal(id).view == view));
+    scene.wait(5 * T, |world| {
+        honest.iter().all(|&id| world.journal(id).view == view)
+    });
 
     let (x, y, slot) = (scene.head().hash, scene.new_block(liar), (Height(1), view));
-    let mut claims: Vec<_> =
-        honest.iter().map(|&id| scene.journal(id).view_change.as_ref().unwrap().signed).collect();
+    let mut claims: Vec<_> = honest
+        .iter()
+        .map(|&id| scene.journal(id).view_change.as_ref().unwrap().signed)
+        .collect();
     claims.push(forger.view_change(scene.head(), slot, None).signed);
     claims.sort_by_key(|signed| signed.key);
-    let mut justification = Justification { claims, prepared: scene.journal(D).prepared.clone() };
+    let mut justification = Justification {
+        claims,
+        prepared: scene.journal(D).prepared.clone(),
+    };
     lie(&scene, &forger, &mut justification, y.hash());
     let proposal = forger.proposal(scene.head(), slot, Some(justification), y);
-    honest.into_iter().for_each(|id| scene.is_refused(liar, id, proposal.clone(), mark));
+    honest
+        .into_iter()
+        .for_each(|id| scene.is_refused(liar, id, proposal.clone(), mark));
 
     // A stays away, so the others must find the block among themselves.
     scene.net.rules.clear();
-    scene.wait(5 * T, |world| honest.iter().all(|&id| world.height(id) == 1));
+    scene.wait(5 * T, |world| {
+        honest.iter().all(|&id| world.height(id) == 1)
+    });
     assert_eq!(scene.block(D, 1).0.hash(), x);
 }
 
 #[test]
 fn a_block_committed_by_one_replica_survives_a_new_view_with_genuine_claims_and_another_block() {
     lie_after_a_lone_commit(B, Mark::WrongBlock, |_, _, _, _| {});
-    lie_after_a_lone_commit(B, Mark::BadClaim, |_, _, justification, _| justification.prepared = None);
+    lie_after_a_lone_commit(B, Mark::BadClaim, |_, _, justification, _| {
+        justification.prepared = None
+    });
 }
 
 #[test]
 fn a_block_committed_by_one_replica_survives_a_forged_higher_certificate() {
     for way in 0..4 {
-        lie_after_a_lone_commit(C, Mark::BadCertificate, |world, forger, justification, block| {
-            let certificate =
-                forger.certificate(world.head(), Phase::Prepare, (Height(1), View(1)), block, way);
-            justification.prepared = Some(Prepared { block, certificate });
-            let own = forger.view_change(world.head(), (Height(1), View(2)), justification.prepared.clone());
-            *justification.claims.iter_mut().find(|signed| signed.key == own.signed.key).unwrap() =
-                own.signed;
-        });
+        lie_after_a_lone_commit(
+            C,
+            Mark::BadCertificate,
+            |world, forger, justification, block| {
+                let certificate = forger.certificate(
+                    world.head(),
+                    Phase::Prepare,
+                    (Height(1), View(1)),
+                    block,
+                    way,
+                );
+                justification.prepared = Some(Prepared { block, certificate });
+                let own = forger.view_change(
+                    world.head(),
+                    (Height(1), View(2)),
+                    justification.prepared.clone(),
+                );
+                *justification
+                    .claims
+                    .iter_mut()
+                    .find(|signed| signed.key == own.signed.key)
+                    .unwrap() = own.signed;
+            },
+        );
     }
 }
 
 #[test]
 fn a_block_committed_by_one_replica_survives_a_primary_that_strips_the_claims() {
     lie_after_a_lone_commit(B, Mark::BadSignature, |_, _, justification, _| {
-        justification.claims.iter_mut().for_each(|signed| signed.claim = None);
+        justification
+            .claims
+            .iter_mut()
+            .for_each(|signed| signed.claim = None);
         justification.prepared = None;
     });
 }
@@ -193,8 +260,15 @@ fn a_block_committed_by_one_replica_survives_a_primary_that_strips_the_claims() 
 fn a_new_view_needs_a_quorum_of_distinct_claims_for_its_own_view() {
     for copies in [1, 3] {
         lie_after_a_lone_commit(B, Mark::Unjustified, |_, _, justification, _| {
-            let own = *justification.claims.iter().find(|signed| signed.claim.is_none()).unwrap();
-            *justification = Justification { claims: vec![own; copies], prepared: None };
+            let own = *justification
+                .claims
+                .iter()
+                .find(|signed| signed.claim.is_none())
+                .unwrap();
+            *justification = Justification {
+                claims: vec![own; copies],
+                prepared: None,
+            };
         });
     }
     // As if the validators had signed these at another height, or for another view.
@@ -202,7 +276,13 @@ fn a_new_view_needs_a_quorum_of_distinct_claims_for_its_own_view() {
         lie_after_a_lone_commit(C, Mark::Unjustified, |world, _, justification, _| {
             for signed in &mut justification.claims {
                 let key = cast::node_key(world.id_of(&signed.key).unwrap());
-                *signed = SignedClaim::sign(key, &world.head().chain_id, Height(height), View(view), None);
+                *signed = SignedClaim::sign(
+                    key,
+                    &world.head().chain_id,
+                    Height(height),
+                    View(view),
+                    None,
+                );
             }
             justification.prepared = None;
         });

@@ -21,9 +21,25 @@ pub struct Browser {
 
 fn request(method: &str, url: &str, body: &Value) -> Option<Value> {
     let mut curl = Command::new("curl");
-    curl.args(["-q", "-s", "--noproxy", "*", "--max-time", "120", "-X", method, url]).stdin(Stdio::null());
+    curl.args([
+        "-q",
+        "-s",
+        "--noproxy",
+        "*",
+        "--max-time",
+        "120",
+        "-X",
+        method,
+        url,
+    ])
+    .stdin(Stdio::null());
     if method == "POST" {
-        curl.args(["-H", "Content-Type: application/json", "-d", &body.to_string()]);
+        curl.args([
+            "-H",
+            "Content-Type: application/json",
+            "-d",
+            &body.to_string(),
+        ]);
     }
     serde_json::from_slice::<Value>(&curl.output().unwrap().stdout)
         .ok()
@@ -38,7 +54,9 @@ impl Browser {
         command.arg(format!("--port={port}"));
         let _driver = Process::spawn(&mut command, network.path("chromedriver.log"));
         let url = format!("http://127.0.0.1:{port}");
-        wait_for("chromedriver", || request("GET", &format!("{url}/status"), &Value::Null));
+        wait_for("chromedriver", || {
+            request("GET", &format!("{url}/status"), &Value::Null)
+        });
         let options = json!({
             "args": [
                 "--headless",
@@ -52,11 +70,20 @@ impl Browser {
             ],
             "prefs": { "download.default_directory": network.dir() },
         });
-        let wanted = json!({ "goog:chromeOptions": options, "goog:loggingPrefs": { "browser": "ALL" } });
-        let created =
-            request("POST", &format!("{url}/session"), &json!({ "capabilities": { "alwaysMatch": wanted } }));
-        let id = created.as_ref().and_then(|created| created["sessionId"].as_str());
-        let session = format!("{url}/session/{}", id.unwrap_or_else(|| panic!("no browser: {created:?}")));
+        let wanted =
+            json!({ "goog:chromeOptions": options, "goog:loggingPrefs": { "browser": "ALL" } });
+        let created = request(
+            "POST",
+            &format!("{url}/session"),
+            &json!({ "capabilities": { "alwaysMatch": wanted } }),
+        );
+        let id = created
+            .as_ref()
+            .and_then(|created| created["sessionId"].as_str());
+        let session = format!(
+            "{url}/session/{}",
+            id.unwrap_or_else(|| panic!("no browser: {created:?}"))
+        );
         let browser = Self { session, _driver };
         browser.resize(1_200, 900);
         browser
@@ -64,14 +91,21 @@ impl Browser {
 
     #[track_caller]
     fn post(&self, path: &str, body: Value) -> Value {
-        let reply =
-            request("POST", &format!("{}/{path}", self.session), &body).expect("chromedriver is gone");
-        assert!(reply["error"].is_null(), "{path} {body}: {}", reply["message"]);
+        let reply = request("POST", &format!("{}/{path}", self.session), &body)
+            .expect("chromedriver is gone");
+        assert!(
+            reply["error"].is_null(),
+            "{path} {body}: {}",
+            reply["message"]
+        );
         reply
     }
 
     fn devtools(&self, command: &str, params: Value) -> Value {
-        self.post("goog/cdp/execute", json!({ "cmd": command, "params": params }))
+        self.post(
+            "goog/cdp/execute",
+            json!({ "cmd": command, "params": params }),
+        )
     }
 
     pub fn open(&self, url: &str) {
@@ -79,32 +113,45 @@ impl Browser {
     }
 
     pub fn resize(&self, width: u32, height: u32) {
-        let metrics =
-            json!({ "width": width, "height": height, "deviceScaleFactor": 1.5, "mobile": width < 600 });
+        let metrics = json!({ "width": width, "height": height, "deviceScaleFactor": 1.5, "mobile": width < 600 });
         self.devtools("Emulation.setDeviceMetricsOverride", metrics);
     }
 
     pub fn prefer(&self, scheme: &str) {
         let features = json!([{ "name": "prefers-color-scheme", "value": scheme }]);
-        self.devtools("Emulation.setEmulatedMedia", json!({ "features": features }));
+        self.devtools(
+            "Emulation.setEmulatedMedia",
+            json!({ "features": features }),
+        );
     }
 
     /// The value of a JavaScript expression, or of the promise that it gives.
     #[track_caller]
     pub fn eval(&self, expression: &str) -> Value {
-        self.post("execute/sync", json!({ "script": format!("return {expression}"), "args": [] }))
+        self.post(
+            "execute/sync",
+            json!({ "script": format!("return {expression}"), "args": [] }),
+        )
     }
 
     /// The visible text of the first match, on one line.
     pub fn text(&self, selector: &str) -> String {
         let element = format!("document.querySelector({})", json!(selector));
-        let text = self.eval(&format!("{element}?.checkVisibility() ? {element}.innerText : ''"));
-        text.as_str().unwrap().split_whitespace().collect::<Vec<_>>().join(" ")
+        let text = self.eval(&format!(
+            "{element}?.checkVisibility() ? {element}.innerText : ''"
+        ));
+        text.as_str()
+            .unwrap()
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     #[track_caller]
     pub fn wait_text(&self, selector: &str, words: &str) {
-        wait_until(&format!("{words:?} in {selector}"), || self.text(selector).contains(words));
+        wait_until(&format!("{words:?} in {selector}"), || {
+            self.text(selector).contains(words)
+        });
     }
 
     /// Presses each key in turn, wherever the focus is.
@@ -112,13 +159,19 @@ impl Browser {
         let strokes = keys
             .chars()
             .flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({ "type": kind, "value": key })));
-        let keyboard = json!({ "type": "key", "id": "keyboard", "actions": Value::from_iter(strokes) });
+        let keyboard =
+            json!({ "type": "key", "id": "keyboard", "actions": Value::from_iter(strokes) });
         self.post("actions", json!({ "actions": [keyboard] }));
     }
 
     #[track_caller]
     pub fn tab_to(&self, selector: &str) {
-        let is_there = || self.eval(&format!("document.activeElement.matches({})", json!(selector))) == true;
+        let is_there = || {
+            self.eval(&format!(
+                "document.activeElement.matches({})",
+                json!(selector)
+            )) == true
+        };
         let reached = (0..100).any(|_| {
             self.press(&TAB.to_string());
             is_there()
@@ -130,18 +183,27 @@ impl Browser {
     pub fn script_errors(&self) -> Vec<Value> {
         let log = self.post("se/log", json!({ "type": "browser" }));
         let is_ours = |line: &&Value| line["level"] == "SEVERE" && line["source"] != "network";
-        log.as_array().unwrap().iter().filter(is_ours).cloned().collect()
+        log.as_array()
+            .unwrap()
+            .iter()
+            .filter(is_ours)
+            .cloned()
+            .collect()
     }
 
     /// Saves the whole page in `target/tmp/explorer`, for people to look at.
     pub fn photograph(&self, name: &str) {
         let size = self.eval("[innerWidth, document.documentElement.scrollHeight]");
         let clip = json!({ "x": 0, "y": 0, "width": size[0], "height": size[1], "scale": 1 });
-        let shot =
-            self.devtools("Page.captureScreenshot", json!({ "captureBeyondViewport": true, "clip": clip }));
+        let shot = self.devtools(
+            "Page.captureScreenshot",
+            json!({ "captureBeyondViewport": true, "clip": clip }),
+        );
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("explorer");
         fs::create_dir_all(&folder).unwrap();
-        let png = BASE64_STANDARD.decode(shot["data"].as_str().unwrap()).unwrap();
+        let png = BASE64_STANDARD
+            .decode(shot["data"].as_str().unwrap())
+            .unwrap();
         fs::write(folder.join(format!("{name}.png")), png).unwrap();
     }
 }
@@ -151,8 +213,16 @@ impl Drop for Browser {
         if std::thread::panicking() {
             let script = json!({ "script": "return document.body.innerText", "args": [] });
             let text = request("POST", &format!("{}/execute/sync", self.session), &script);
-            let log = request("POST", &format!("{}/se/log", self.session), &json!({ "type": "browser" }));
-            eprintln!("---- the page ----\n{}\n{}", text.unwrap_or_default(), log.unwrap_or_default());
+            let log = request(
+                "POST",
+                &format!("{}/se/log", self.session),
+                &json!({ "type": "browser" }),
+            );
+            eprintln!(
+                "---- the page ----\n{}\n{}",
+                text.unwrap_or_default(),
+                log.unwrap_or_default()
+            );
         }
         // Killing the driver alone would leave the browser running.
         request("DELETE", &self.session, &Value::Null);

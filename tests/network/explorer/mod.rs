@@ -15,7 +15,8 @@ use crate::{
     },
 };
 
-const MARKUP: &str = "<img src=x onerror=\"document.title='run'\"><script>alert(1)</script><b>bold</b>";
+const MARKUP: &str =
+    "<img src=x onerror=\"document.title='run'\"><script>alert(1)</script><b>bold</b>";
 
 fn visit(network: &Network, index: usize) -> Browser {
     let browser = Browser::start(network);
@@ -51,7 +52,11 @@ fn the_overview_follows_a_killed_primary_a_stall_and_the_loss_of_its_own_node() 
     browser.photograph("new");
 
     let pay = |network: &Network, nonce| {
-        let entry = settle(network, own, &signed(network, "alice", nonce, json!([payment(network, 1, "")])));
+        let entry = settle(
+            network,
+            own,
+            &signed(network, "alice", nonce, json!([payment(network, 1, "")])),
+        );
         browser.wait_text("#blocks tbody td", &entry["height"].to_string());
     };
     network.kill(primary);
@@ -90,14 +95,18 @@ fn a_double_voter_is_named_and_the_proposal_to_remove_it_is_listed() {
     browser.eval("Date.now = ((real) => () => real() + 365 * 86_400_000)(Date.now)");
     network.pay(0);
     let change = json!({ "type": "remove_validator", "name": "node3" });
-    let proposal = json!([{ "type": "propose", "by": network.address("admin0"), "change": change }]);
+    let proposal =
+        json!([{ "type": "propose", "by": network.address("admin0"), "change": change }]);
     settle(&network, 0, &signed(&network, "admin0", 0, proposal));
 
     browser.wait_text(".verdict", "node3 voted twice");
     browser.wait_text(".verdict", "A cheat counts as failed, so no more may fail");
     browser.wait_text("#evidence", "node3 signed two");
     browser.wait_text(&seat(3), "Voted twice");
-    browser.wait_text("#proposals", "node0 proposes to remove the validator node3. 1 of 3 approvals");
+    browser.wait_text(
+        "#proposals",
+        "node0 proposes to remove the validator node3. 1 of 3 approvals",
+    );
     browser.photograph("double-voter");
     browser.prefer("dark");
     browser.photograph("double-voter-dark");
@@ -108,18 +117,32 @@ fn a_double_voter_is_named_and_the_proposal_to_remove_it_is_listed() {
 #[ignore = "needs Chromium: run scripts/test-explorer"]
 fn a_payment_is_found_read_and_proved_by_keyboard_alone_and_its_markup_stays_text() {
     let network = Network::launch(1);
-    let mut body = body(&network, "alice", 0, json!([payment(&network, 125_050, "<i>rent</i>\u{202e}")]));
+    let mut body = body(
+        &network,
+        "alice",
+        0,
+        json!([payment(&network, 125_050, "<i>rent</i>\u{202e}")]),
+    );
     body.memo = MARKUP.into();
     // A number that JavaScript cannot hold must reach the receipt unrounded.
     let mut endless = hold(&network);
     endless["deadline_ms"] = json!(u64::MAX);
-    body.operations.push(serde_json::from_value(endless).unwrap());
+    body.operations
+        .push(serde_json::from_value(endless).unwrap());
     let entry = settle(&network, 0, &sign(&network, "alice", body));
     let hash = entry["hash"].as_str().unwrap();
-    settle(&network, 0, &signed(&network, "alice", 1, json!([hold(&network)])));
+    settle(
+        &network,
+        0,
+        &signed(&network, "alice", 1, json!([hold(&network)])),
+    );
     let browser = visit(&network, 0);
     browser.wait_text(".verdict", "healthy");
-    let has_no_markup = || browser.eval("document.querySelector('main :is(img, script, b, i)')").is_null();
+    let has_no_markup = || {
+        browser
+            .eval("document.querySelector('main :is(img, script, b, i)')")
+            .is_null()
+    };
 
     search(&browser, hash);
     browser.wait_text(".story", "pays 1,250.50 USD to");
@@ -131,8 +154,12 @@ fn a_payment_is_found_read_and_proved_by_keyboard_alone_and_its_markup_stays_tex
     browser.tab_to("#receipt");
     browser.press(&ENTER.to_string());
     let receipt = format!("receipt-{}.json", &hash[..16]);
-    wait_until("the download", || fs::metadata(network.path(&receipt)).is_ok_and(|file| file.len() > 0));
-    network.cli(&format!("verify {receipt} --genesis genesis.json")).ok();
+    wait_until("the download", || {
+        fs::metadata(network.path(&receipt)).is_ok_and(|file| file.len() > 0)
+    });
+    network
+        .cli(&format!("verify {receipt} --genesis genesis.json"))
+        .ok();
 
     browser.tab_to(".story a");
     browser.press(&ENTER.to_string());
@@ -171,15 +198,31 @@ fn every_view_opens_from_its_url_and_fits_a_phone() {
     let network = Network::launch(4);
     let long = json!(vec![payment(&network, 1_000_000, &"W".repeat(64)); 30]);
     let paid = settle(&network, 0, &signed(&network, "alice", 0, long));
-    settle(&network, 0, &signed(&network, "alice", 2, json!([hold(&network)])));
-    let failed = settle(&network, 0, &signed(&network, "alice", 1, every_operation(&network)));
+    settle(
+        &network,
+        0,
+        &signed(&network, "alice", 2, json!([hold(&network)])),
+    );
+    let failed = settle(
+        &network,
+        0,
+        &signed(&network, "alice", 1, every_operation(&network)),
+    );
     let browser = Browser::start(&network);
     browser.resize(360, 740);
     let alice = network.address("alice");
     for (name, path, words) in [
         ("overview", String::new(), "The network is healthy"),
-        ("block", format!("block/{}", paid["height"]), "And 29 more operations"),
-        ("failure", format!("tx/{}", failed["hash"].as_str().unwrap()), "raise the protocol version to 2"),
+        (
+            "block",
+            format!("block/{}", paid["height"]),
+            "And 29 more operations",
+        ),
+        (
+            "failure",
+            format!("tx/{}", failed["hash"].as_str().unwrap()),
+            "raise the protocol version to 2",
+        ),
         ("account", format!("account/{alice}"), "7 to 31 of 31"),
         ("older", format!("account/{alice}/5"), "1 to 5 of 31"),
     ] {
@@ -187,12 +230,20 @@ fn every_view_opens_from_its_url_and_fits_a_phone() {
         browser.open(&format!("{}/#/{path}", network.url(0)));
         browser.wait_text("main", words);
         browser.photograph(&format!("phone-{name}"));
-        assert_eq!(browser.eval("document.documentElement.scrollWidth"), 360, "{name} is too wide");
-        let cut =
-            "[...document.querySelectorAll('.scroll')].some((box) => box.scrollWidth > box.clientWidth)";
+        assert_eq!(
+            browser.eval("document.documentElement.scrollWidth"),
+            360,
+            "{name} is too wide"
+        );
+        let cut = "[...document.querySelectorAll('.scroll')].some((box) => box.scrollWidth > box.clientWidth)";
         assert_eq!(browser.eval(cut), false, "a table in {name} is too wide");
         let text = browser.text("main");
-        assert!(!["undefined", "null", "NaN", "[object"].iter().any(|slip| text.contains(slip)), "{text}");
+        assert!(
+            !["undefined", "null", "NaN", "[object"]
+                .iter()
+                .any(|slip| text.contains(slip)),
+            "{text}"
+        );
     }
     assert_sound(&browser);
 }
@@ -214,7 +265,11 @@ fn the_page_asks_for_the_token_and_another_origin_gets_nothing() {
     browser.press(&format!("{TOKEN}{ENTER}"));
     browser.wait_text(".verdict", "healthy");
     // Blocks come only over the WebSocket.
-    let entry = settle(&network, 1, &signed(&network, "alice", 0, json!([payment(&network, 1, "")])));
+    let entry = settle(
+        &network,
+        1,
+        &signed(&network, "alice", 0, json!([payment(&network, 1, "")])),
+    );
     browser.wait_text("#blocks tbody td", &entry["height"].to_string());
     assert_sound(&browser);
 
@@ -242,7 +297,8 @@ fn at_full_load_the_page_keeps_up_and_stays_small() {
     let browser = visit(&network, 0);
     browser.wait_text(".verdict", "healthy");
     let start_bench = || {
-        let words = "bench --key accounts/alice.key --seconds 10 --accounts 200 --in-flight 1024".split(' ');
+        let words = "bench --key accounts/alice.key --seconds 10 --accounts 200 --in-flight 1024"
+            .split(' ');
         Process::spawn(network.command().args(words), network.path("bench.log"))
     };
     let mut bench = start_bench();
@@ -255,10 +311,16 @@ fn at_full_load_the_page_keeps_up_and_stays_small() {
         });
     };
     let number = |text: String| text.replace(',', "").parse().unwrap_or(0);
-    let count =
-        |selector| browser.eval(&format!("document.querySelectorAll('{selector}').length")).as_u64().unwrap();
+    let count = |selector| {
+        browser
+            .eval(&format!("document.querySelectorAll('{selector}').length"))
+            .as_u64()
+            .unwrap()
+    };
 
-    wait_under_load("bars in the chart", &|| count(".chart rect:not(.zero)") >= 3);
+    wait_under_load("bars in the chart", &|| {
+        count(".chart rect:not(.zero)") >= 3
+    });
     let height = network.status(0).height.0;
     wait_under_load("the page to pass the node's height", &|| {
         number(browser.text("#blocks tbody td")) > height
@@ -267,11 +329,17 @@ fn at_full_load_the_page_keeps_up_and_stays_small() {
     browser.photograph("load");
 
     let size = |height: &u64| {
-        let block = network.rpc(0, "get_block", json!({ "height": height, "transactions": false }));
+        let block = network.rpc(
+            0,
+            "get_block",
+            json!({ "height": height, "transactions": false }),
+        );
         block["header"]["transaction_count"].as_u64()
     };
     search(&browser, (1..=height).max_by_key(size).unwrap());
-    wait_under_load("the first page of the fullest block", &|| browser.text("main").contains("1 to 50 of"));
+    wait_under_load("the first page of the fullest block", &|| {
+        browser.text("main").contains("1 to 50 of")
+    });
     assert_eq!(count(".entries li"), 50);
     assert_sound(&browser);
 }

@@ -14,7 +14,12 @@ use super::wait_for;
 /// The binary, run in `dir`, with none of the caller's `QUORATE_*` variables.
 pub fn quorate(dir: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_quorate"));
-    for name in ["QUORATE_RPC", "QUORATE_GENESIS", "QUORATE_HOME", "QUORATE_TOKEN"] {
+    for name in [
+        "QUORATE_RPC",
+        "QUORATE_GENESIS",
+        "QUORATE_HOME",
+        "QUORATE_TOKEN",
+    ] {
         command.env_remove(name);
     }
     command.current_dir(dir);
@@ -38,16 +43,35 @@ impl Run {
         let folder = tempfile::tempdir().unwrap();
         let [stdout, stderr] = ["stdout", "stderr"].map(|name| folder.path().join(name));
         command.stdin(Stdio::null());
-        command.stdout(File::create(&stdout).unwrap()).stderr(File::create(&stderr).unwrap());
-        let code = Process { child: command.spawn().unwrap(), log: stderr.clone() }.wait().code();
+        command
+            .stdout(File::create(&stdout).unwrap())
+            .stderr(File::create(&stderr).unwrap());
+        let code = Process {
+            child: command.spawn().unwrap(),
+            log: stderr.clone(),
+        }
+        .wait()
+        .code();
         let [stdout, stderr] = [stdout, stderr].map(|path| read(&path));
-        Self { command: format!("{command:?}"), code, stdout, stderr }
+        Self {
+            command: format!("{command:?}"),
+            code,
+            stdout,
+            stderr,
+        }
     }
 
     /// Demands success, and gives the standard output.
     #[track_caller]
     pub fn ok(self) -> String {
-        assert_eq!(self.code, Some(0), "{}\n{}{}", self.command, self.stdout, self.stderr);
+        assert_eq!(
+            self.code,
+            Some(0),
+            "{}\n{}{}",
+            self.command,
+            self.stdout,
+            self.stderr
+        );
         self.stdout
     }
 
@@ -82,9 +106,19 @@ pub struct Process {
 impl Process {
     /// Both outputs are added to `log`. Standard input stays open for as long as this value lives.
     pub fn spawn(command: &mut Command, log: PathBuf) -> Self {
-        let file = File::options().create(true).append(true).open(&log).unwrap();
-        command.stdin(Stdio::piped()).stdout(file.try_clone().unwrap()).stderr(file);
-        Self { child: command.spawn().unwrap(), log }
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .open(&log)
+            .unwrap();
+        command
+            .stdin(Stdio::piped())
+            .stdout(file.try_clone().unwrap())
+            .stderr(file);
+        Self {
+            child: command.spawn().unwrap(),
+            log,
+        }
     }
 
     pub fn log(&self) -> String {
@@ -107,7 +141,12 @@ impl Process {
     }
 
     pub fn signal(&mut self, signal: Signal) {
-        assert_eq!(self.exited(), None, "the process had already ended:\n{}", self.log());
+        assert_eq!(
+            self.exited(),
+            None,
+            "the process had already ended:\n{}",
+            self.log()
+        );
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 

@@ -43,15 +43,27 @@ fn work(shared: &Shared, client: &Client, carol: &SecretKey, to: Address) -> Vec
     let (from, mut open) = (carol.public().into(), Vec::new());
     while !shared.is_over.load(Relaxed) {
         open.resize_with(BATCH, || {
-            let transfer =
-                Operation::Transfer { from, to, asset: euro(), units: Units(1), reference: String::new() };
-            client.body(from, client.next_nonce(), vec![transfer]).sign(&client.chain_id(), [carol]).unwrap()
+            let transfer = Operation::Transfer {
+                from,
+                to,
+                asset: euro(),
+                units: Units(1),
+                reference: String::new(),
+            };
+            client
+                .body(from, client.next_nonce(), vec![transfer])
+                .sign(&client.chain_id(), [carol])
+                .unwrap()
         });
         let mut entries = block_on(client.send_all(&open)).into_iter();
         open.retain(|_| {
             let entry = entries.next().unwrap();
             let is_open = !entry.is_final;
-            shared.acknowledged.lock().unwrap().extend(entry.is_final.then_some(entry));
+            shared
+                .acknowledged
+                .lock()
+                .unwrap()
+                .extend(entry.is_final.then_some(entry));
             is_open
         });
         // Leaves the processor to the nodes, and to other tests.
@@ -64,12 +76,19 @@ fn work(shared: &Shared, client: &Client, carol: &SecretKey, to: Address) -> Vec
 impl Load {
     /// Sends through these nodes, failing over between them.
     pub fn start(network: &Network, nodes: &[usize]) -> Self {
-        let builder =
-            Client::builder(nodes.iter().map(|&index| network.url(index))).genesis(network.genesis());
+        let builder = Client::builder(nodes.iter().map(|&index| network.url(index)))
+            .genesis(network.genesis());
         let client = block_on(builder.timeout(Duration::from_secs(5)).connect()).unwrap();
-        let (shared, carol, bob) = (Arc::<Shared>::default(), network.key("carol"), network.address("bob"));
+        let (shared, carol, bob) = (
+            Arc::<Shared>::default(),
+            network.key("carol"),
+            network.address("bob"),
+        );
         let theirs = shared.clone();
-        Self { shared, worker: Some(thread::spawn(move || work(&theirs, &client, &carol, bob))) }
+        Self {
+            shared,
+            worker: Some(thread::spawn(move || work(&theirs, &client, &carol, bob))),
+        }
     }
 
     pub fn acknowledged(&self) -> usize {
@@ -92,20 +111,36 @@ impl Load {
         let mut entries = self.shared.acknowledged.lock().unwrap().clone();
         assert!(!entries.is_empty(), "the load never got through");
         entries.extend(block_on(network.client(nodes).send_all(&open)));
-        assert_eq!(entries.iter().find(|entry| entry.status != Standing::Committed), None);
+        assert_eq!(
+            entries
+                .iter()
+                .find(|entry| entry.status != Standing::Committed),
+            None
+        );
         network.wait_same_head(nodes);
 
         let paid = entries.len() as u128;
         for &index in nodes {
-            for (account, units) in [("carol", OPENING_UNITS - paid), ("bob", OPENING_UNITS + paid)] {
-                let reply = block_on(network.client(&[index]).account(network.address(account))).unwrap();
-                assert_eq!(reply.balances[&euro()], Units(units), "{account}'s balance on node{index}");
+            for (account, units) in [
+                ("carol", OPENING_UNITS - paid),
+                ("bob", OPENING_UNITS + paid),
+            ] {
+                let reply =
+                    block_on(network.client(&[index]).account(network.address(account))).unwrap();
+                assert_eq!(
+                    reply.balances[&euro()],
+                    Units(units),
+                    "{account}'s balance on node{index}"
+                );
             }
         }
         // The nodes have one head, and so one history: they can share the look-ups.
         for (entry, &index) in entries.iter().zip(nodes.iter().cycle()) {
             let found = network.rpc(index, "get_transaction", json!({ "hash": entry.hash }));
-            assert_eq!((&found["status"], &found["height"]), (&json!("committed"), &json!(entry.height)));
+            assert_eq!(
+                (&found["status"], &found["height"]),
+                (&json!("committed"), &json!(entry.height))
+            );
         }
     }
 }

@@ -34,14 +34,22 @@ impl Network {
     /// Ports and an empty folder, for a test that makes its own homes.
     pub fn empty() -> Self {
         let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        Self { running: BTreeMap::new(), ports: Ports::claim(), dir }
+        Self {
+            running: BTreeMap::new(),
+            ports: Ports::claim(),
+            dir,
+        }
     }
 
     /// A devnet's folder, with nothing running.
     pub fn create(validators: usize) -> Self {
         let network = Self::empty();
         let base = network.ports.base;
-        network.cli(&format!("devnet --init-only --dir . --validators {validators} --base-port {base}")).ok();
+        network
+            .cli(&format!(
+                "devnet --init-only --dir . --validators {validators} --base-port {base}"
+            ))
+            .ok();
         network
     }
 
@@ -70,11 +78,17 @@ impl Network {
 
     /// Changes every copy of the genesis file, before any node has run.
     pub fn edit_genesis(&self, edit: impl FnOnce(&mut Value)) {
-        let mut genesis = serde_json::from_slice(&fs::read(self.path("genesis.json")).unwrap()).unwrap();
+        let mut genesis =
+            serde_json::from_slice(&fs::read(self.path("genesis.json")).unwrap()).unwrap();
         edit(&mut genesis);
-        let homes = (0..self.genesis().validators().validators.len()).map(|index| format!("node{index}/"));
+        let homes =
+            (0..self.genesis().validators().validators.len()).map(|index| format!("node{index}/"));
         for home in homes.chain([String::new()]) {
-            fs::write(self.path(&format!("{home}genesis.json")), genesis.to_string()).unwrap();
+            fs::write(
+                self.path(&format!("{home}genesis.json")),
+                genesis.to_string(),
+            )
+            .unwrap();
         }
     }
 
@@ -88,8 +102,10 @@ impl Network {
 
     /// The key in `accounts/{account}.key`.
     pub fn key(&self, account: &str) -> SecretKey {
-        SecretKey::from_pem(&fs::read_to_string(self.path(&format!("accounts/{account}.key"))).unwrap())
-            .unwrap()
+        SecretKey::from_pem(
+            &fs::read_to_string(self.path(&format!("accounts/{account}.key"))).unwrap(),
+        )
+        .unwrap()
     }
 
     pub fn address(&self, account: &str) -> Address {
@@ -100,7 +116,10 @@ impl Network {
     /// `QUORATE_GENESIS`.
     pub fn command(&self) -> Command {
         let mut command = quorate(self.dir());
-        command.env("QUORATE_RPC", self.url(self.running.keys().next().copied().unwrap_or(0)));
+        command.env(
+            "QUORATE_RPC",
+            self.url(self.running.keys().next().copied().unwrap_or(0)),
+        );
         command.env("QUORATE_GENESIS", self.path("genesis.json"));
         command
     }
@@ -114,7 +133,10 @@ impl Network {
     /// Starts a node's process with any command, and waits for nothing.
     pub fn spawn(&mut self, index: usize, command: &mut Command) {
         let process = Process::spawn(command, self.path(&format!("node{index}.log")));
-        assert!(self.running.insert(index, process).is_none(), "node{index} was running");
+        assert!(
+            self.running.insert(index, process).is_none(),
+            "node{index} was running"
+        );
     }
 
     fn spawn_node(&mut self, index: usize, options: &str) {
@@ -147,7 +169,9 @@ impl Network {
     #[track_caller]
     pub fn start_all(&mut self) {
         let founders = 0..self.genesis().validators().validators.len();
-        let stopped: Vec<_> = founders.filter(|index| !self.running.contains_key(index)).collect();
+        let stopped: Vec<_> = founders
+            .filter(|index| !self.running.contains_key(index))
+            .collect();
         stopped.iter().for_each(|&index| self.spawn_node(index, ""));
         stopped.iter().for_each(|&index| self.wait_up(index));
         stopped.iter().for_each(|&index| self.wait_ready(index));
@@ -158,7 +182,9 @@ impl Network {
     }
 
     pub fn process(&mut self, index: usize) -> &mut Process {
-        self.running.get_mut(&index).expect("the node is not running")
+        self.running
+            .get_mut(&index)
+            .expect("the node is not running")
     }
 
     #[track_caller]
@@ -179,12 +205,19 @@ impl Network {
     #[track_caller]
     pub fn stop(&mut self, index: usize) {
         self.process(index).signal(Signal::TERM);
-        assert_eq!(self.wait_exit(index).code(), Some(0), "node{index} did not stop cleanly");
+        assert_eq!(
+            self.wait_exit(index).code(),
+            Some(0),
+            "node{index} did not stop cleanly"
+        );
     }
 
     /// All that the node has logged, in every run.
     pub fn log(&self, index: usize) -> String {
-        String::from_utf8_lossy(&fs::read(self.path(&format!("node{index}.log"))).unwrap_or_default()).into()
+        String::from_utf8_lossy(
+            &fs::read(self.path(&format!("node{index}.log"))).unwrap_or_default(),
+        )
+        .into()
     }
 
     /// HTTP/1.0, so that the body simply ends with the connection.
@@ -193,15 +226,19 @@ impl Network {
         let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
         stream.set_read_timeout(Some(DEADLINE))?;
         let headers = format!("Host: 127.0.0.1:{port}\r\nContent-Type: application/json");
-        let request =
-            format!("{request} HTTP/1.0\r\n{headers}\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+        let request = format!(
+            "{request} HTTP/1.0\r\n{headers}\r\nContent-Length: {}\r\n\r\n{body}",
+            body.len()
+        );
         stream.write_all(request.as_bytes())?;
         let mut reply = String::new();
         stream.read_to_string(&mut reply)?;
         let parsed = reply
             .split_once("\r\n\r\n")
             .and_then(|(head, body)| Some((head.get(9..12)?.parse().ok()?, body)));
-        parsed.map(|(status, body)| (status, body.into())).ok_or(io::Error::other("not an HTTP reply"))
+        parsed
+            .map(|(status, body)| (status, body.into()))
+            .ok_or(io::Error::other("not an HTTP reply"))
     }
 
     /// The status code and the body.
@@ -212,9 +249,15 @@ impl Network {
     /// One JSON-RPC call: its result, or its error object. A failed connection is a string.
     pub fn try_rpc(&self, index: usize, method: &str, params: Value) -> Result<Value, Value> {
         let call = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
-        let (_, body) = self.http(index, "POST /", &call.to_string()).map_err(|error| error.to_string())?;
+        let (_, body) = self
+            .http(index, "POST /", &call.to_string())
+            .map_err(|error| error.to_string())?;
         let mut reply: Value = serde_json::from_str(&body).map_err(|_| body)?;
-        if reply["result"].is_null() { Err(reply["error"].take()) } else { Ok(reply["result"].take()) }
+        if reply["result"].is_null() {
+            Err(reply["error"].take())
+        } else {
+            Ok(reply["result"].take())
+        }
     }
 
     #[track_caller]
@@ -232,7 +275,9 @@ impl Network {
 
     #[track_caller]
     pub fn wait_status(&self, index: usize, what: &str, holds: impl Fn(&Status) -> bool) -> Status {
-        wait_for(&format!("node{index} {what}"), || Some(self.status(index)).filter(&holds))
+        wait_for(&format!("node{index} {what}"), || {
+            Some(self.status(index)).filter(&holds)
+        })
     }
 
     #[track_caller]
@@ -245,8 +290,9 @@ impl Network {
     pub fn wait_same_head(&self, nodes: &[usize]) -> Status {
         wait_for("one head", || {
             let mut all: Vec<_> = nodes.iter().map(|&index| self.status(index)).collect();
-            let is_same =
-                all.iter().all(|status| status.block_hash == all[0].block_hash && status.pending == 0);
+            let is_same = all
+                .iter()
+                .all(|status| status.block_hash == all[0].block_hash && status.pending == 0);
             is_same.then(|| all.swap_remove(0))
         })
     }
@@ -254,7 +300,12 @@ impl Network {
     /// The index of the primary, as the first running node sees it.
     #[track_caller]
     pub fn primary(&self) -> usize {
-        self.status(self.running()[0]).primary.as_str().trim_start_matches("node").parse().unwrap()
+        self.status(self.running()[0])
+            .primary
+            .as_str()
+            .trim_start_matches("node")
+            .parse()
+            .unwrap()
     }
 
     /// A client of these nodes that verifies their answers.
@@ -265,9 +316,19 @@ impl Network {
 
     /// A signed transfer of one cent of USD from alice to bob, with a nonce of its own.
     pub fn transfer(&self) -> Transaction {
-        let (client, from, to) = (self.client(&[0]), self.address("alice"), self.address("bob"));
+        let (client, from, to) = (
+            self.client(&[0]),
+            self.address("alice"),
+            self.address("bob"),
+        );
         let (asset, reference) = ("USD".parse().unwrap(), String::new());
-        let operation = Operation::Transfer { from, to, asset, units: Units(1), reference };
+        let operation = Operation::Transfer {
+            from,
+            to,
+            asset,
+            units: Units(1),
+            reference,
+        };
         let body = client.body(from, client.next_nonce(), vec![operation]);
         body.sign(&client.chain_id(), [&self.key("alice")]).unwrap()
     }
@@ -286,9 +347,15 @@ impl Drop for Network {
         if !std::thread::panicking() {
             return;
         }
-        for (index, log) in (0..19).map(|index| (index, self.log(index))).filter(|(_, log)| !log.is_empty()) {
+        for (index, log) in (0..19)
+            .map(|index| (index, self.log(index)))
+            .filter(|(_, log)| !log.is_empty())
+        {
             let lines: Vec<_> = log.lines().collect();
-            eprintln!("---- node{index} ----\n{}", lines[lines.len().saturating_sub(30)..].join("\n"));
+            eprintln!(
+                "---- node{index} ----\n{}",
+                lines[lines.len().saturating_sub(30)..].join("\n")
+            );
         }
     }
 }

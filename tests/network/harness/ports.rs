@@ -15,11 +15,17 @@ impl Ports {
     pub fn claim() -> Self {
         let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok();
         // Below the range from which the system picks the ports of outgoing connections.
-        let mut bases = (10_000..20_000).step_by(BLOCK.into()).filter(|base| base % 200 < 100);
+        let mut bases = (10_000..20_000)
+            .step_by(BLOCK.into())
+            .filter(|base| base % 200 < 100);
         let claim = |base: u16| {
             let claim = bind(base + BLOCK - 1)?;
-            let is_free = (base..base + BLOCK - 1).all(|port| bind(port).and(bind(port + 100)).is_some());
-            is_free.then_some(Self { base, _claim: claim })
+            let is_free =
+                (base..base + BLOCK - 1).all(|port| bind(port).and(bind(port + 100)).is_some());
+            is_free.then_some(Self {
+                base,
+                _claim: claim,
+            })
         };
         bases.find_map(claim).expect("no block of ports is free")
     }

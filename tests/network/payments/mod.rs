@@ -16,7 +16,9 @@ const ACCOUNTS: [&str; 5] = ["alice", "bob", "carol", "treasury", "dave"];
 
 /// Writes `@alice` as her address, and `+alice` as the option that signs with her key.
 fn expand(network: &Network, text: &str) -> String {
-    let known = ACCOUNTS.into_iter().filter(|who| network.path(&format!("accounts/{who}.key")).exists());
+    let known = ACCOUNTS
+        .into_iter()
+        .filter(|who| network.path(&format!("accounts/{who}.key")).exists());
     known.fold(text.into(), |text: String, who| {
         text.replace(&format!("@{who}"), &network.address(who).to_string())
             .replace(&format!("+{who}"), &format!("--key accounts/{who}.key"))

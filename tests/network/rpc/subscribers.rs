@@ -41,13 +41,24 @@ impl Subscriber {
                          Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n";
         stream.write_all(handshake.as_bytes()).unwrap();
         let mut stream = BufReader::new(stream);
-        let head: Vec<_> =
-            (&mut stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+        let head: Vec<_> = (&mut stream)
+            .lines()
+            .map(Result::unwrap)
+            .take_while(|line| !line.is_empty())
+            .collect();
         assert!(head[0].contains("101"), "{head:?}");
         let call =
-            json!({ "jsonrpc": "2.0", "id": 1, "method": "subscribe_blocks", "params": params }).to_string();
-        let frame = [&[0x81, 0x80 | call.len() as u8, 0, 0, 0, 0], call.as_bytes()].concat();
-        stream.get_mut().write_all(&frame.repeat(subscriptions)).unwrap();
+            json!({ "jsonrpc": "2.0", "id": 1, "method": "subscribe_blocks", "params": params })
+                .to_string();
+        let frame = [
+            &[0x81, 0x80 | call.len() as u8, 0, 0, 0, 0],
+            call.as_bytes(),
+        ]
+        .concat();
+        stream
+            .get_mut()
+            .write_all(&frame.repeat(subscriptions))
+            .unwrap();
         Self(stream)
     }
 
@@ -71,7 +82,11 @@ impl Subscriber {
             if is_text {
                 let Message { params, error } = serde_json::from_slice(&payload).unwrap();
                 assert_eq!(error, None);
-                if let Some(Notification { subscription, result }) = params {
+                if let Some(Notification {
+                    subscription,
+                    result,
+                }) = params
+                {
                     return Ok((subscription, result.header.height.0));
                 }
             }
@@ -83,14 +98,19 @@ impl Subscriber {
 fn commits_go_on_while_200_subscribers_stop_reading_and_each_resumes_with_no_gap() {
     const MOST_SUBSCRIPTIONS: usize = 16;
     let network = Network::launch(4);
-    let connect = |subscriptions| Subscriber::connect(&network, subscriptions, json!({ "from_height": 1 }));
+    let connect =
+        |subscriptions| Subscriber::connect(&network, subscriptions, json!({ "from_height": 1 }));
     let mut subscribers: Vec<_> = (0..200).map(|_| connect(1)).collect();
     // This one is owed some 10 MB, more than the system will buffer, so the node itself must hold back.
     let (since, mut greedy) = (Instant::now(), connect(MOST_SUBSCRIPTIONS));
 
     let operations = json!(vec![payment(&network, 1, ""); 40]);
     let pay = |nonce| {
-        let entry = settle(&network, 0, &signed(&network, "alice", nonce, operations.clone()));
+        let entry = settle(
+            &network,
+            0,
+            &signed(&network, "alice", nonce, operations.clone()),
+        );
         assert_eq!(entry["status"], "committed");
         entry["height"].as_u64().unwrap()
     };
@@ -106,16 +126,25 @@ fn commits_go_on_while_200_subscribers_stop_reading_and_each_resumes_with_no_gap
     let mut reached = BTreeMap::new();
     while reached.len() < MOST_SUBSCRIPTIONS || reached.values().any(|&last| last < head) {
         let Ok((subscription, height)) = greedy.next() else {
-            assert!(since.elapsed().as_secs() >= 60, "the node hung up before its stated limit");
+            assert!(
+                since.elapsed().as_secs() >= 60,
+                "the node hung up before its stated limit"
+            );
             break;
         };
-        assert_eq!(reached.insert(subscription, height).unwrap_or(0) + 1, height);
+        assert_eq!(
+            reached.insert(subscription, height).unwrap_or(0) + 1,
+            height
+        );
     }
     for (index, subscriber) in subscribers.into_iter().enumerate() {
         drop(subscriber);
         let next = index as u64 % 5 + 1;
-        let mut resumed =
-            Subscriber::connect(&network, 1, json!({ "from_height": next, "transactions": false }));
+        let mut resumed = Subscriber::connect(
+            &network,
+            1,
+            json!({ "from_height": next, "transactions": false }),
+        );
         for height in next..=head {
             assert_eq!(resumed.next().unwrap().1, height);
         }

@@ -11,13 +11,21 @@ use crate::harness::{Network, wait_for};
 
 /// An unsigned transaction of an account's, valid for an hour. `operations` are in their JSON form.
 pub fn body(network: &Network, account: &str, nonce: u64, operations: Value) -> Body {
-    let sender = Sender { address: network.address(account), nonce: Nonce(nonce) };
+    let sender = Sender {
+        address: network.address(account),
+        nonce: Nonce(nonce),
+    };
     let expires_at_ms = jiff::Timestamp::now().as_millisecond() as u64 + 3_600_000;
-    Body::new(vec![sender], expires_at_ms, serde_json::from_value(operations).unwrap())
+    Body::new(
+        vec![sender],
+        expires_at_ms,
+        serde_json::from_value(operations).unwrap(),
+    )
 }
 
 pub fn sign(network: &Network, account: &str, body: Body) -> Transaction {
-    body.sign(&network.genesis().chain_id(), [&network.key(account)]).unwrap()
+    body.sign(&network.genesis().chain_id(), [&network.key(account)])
+        .unwrap()
 }
 
 pub fn signed(network: &Network, account: &str, nonce: u64, operations: Value) -> Transaction {
@@ -26,7 +34,11 @@ pub fn signed(network: &Network, account: &str, nonce: u64, operations: Value) -
 
 /// The operation by which alice pays bob in USD.
 pub fn payment(network: &Network, units: u128, reference: &str) -> Value {
-    let (from, to, units) = (network.address("alice"), network.address("bob"), units.to_string());
+    let (from, to, units) = (
+        network.address("alice"),
+        network.address("bob"),
+        units.to_string(),
+    );
     json!({ "type": "transfer", "from": from, "to": to, "asset": "USD", "units": units, "reference": reference })
 }
 

@@ -17,8 +17,16 @@ const KEYS: usize = 10_000;
 
 /// A framed `PutRequest`, whose field 1 is the key and field 2 the value.
 fn put(key: usize) -> Bytes {
-    let message = [b"\x0a\x08", format!("{key:08}").as_bytes(), b"\x12\x96\x01", &[b'v'; 150]].concat();
-    [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat().into()
+    let message = [
+        b"\x0a\x08",
+        format!("{key:08}").as_bytes(),
+        b"\x12\x96\x01",
+        &[b'v'; 150],
+    ]
+    .concat();
+    [&[0][..], &(message.len() as u32).to_be_bytes(), &message]
+        .concat()
+        .into()
 }
 
 /// The latency of each put.
@@ -43,7 +51,10 @@ async fn work(
             reply.flow_control().release_capacity(size)?;
         }
         let trailers = reply.trailers().await?.unwrap_or_default();
-        if trailers.get("grpc-status").is_none_or(|status| status != "0") {
+        if trailers
+            .get("grpc-status")
+            .is_none_or(|status| status != "0")
+        {
             return Err(format!("a put failed: {trailers:?}").into());
         }
         latencies.push(started.elapsed());
@@ -62,20 +73,33 @@ async fn main() -> Result<()> {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
         // A thousand small replies at once would pass for an attack.
-        let (client, connection) =
-            h2::client::Builder::new().data_frame_budget(64 << 20).handshake(socket).await?;
+        let (client, connection) = h2::client::Builder::new()
+            .data_frame_budget(64 << 20)
+            .handshake(socket)
+            .await?;
         tokio::spawn(connection);
         clients.push(client);
     }
     let (started, in_flight) = (Instant::now(), in_flight.parse()?);
     let end = started + Duration::from_secs(seconds.parse()?);
     let clients = clients.iter().cycle().take(in_flight).enumerate();
-    let workers: JoinSet<_> =
-        clients.map(|(first, client)| work(client.clone(), first, in_flight, end)).collect();
-    let mut latencies = workers.join_all().await.into_iter().collect::<Result<Vec<_>>>()?.concat();
+    let workers: JoinSet<_> = clients
+        .map(|(first, client)| work(client.clone(), first, in_flight, end))
+        .collect();
+    let mut latencies = workers
+        .join_all()
+        .await
+        .into_iter()
+        .collect::<Result<Vec<_>>>()?
+        .concat();
     let rate = latencies.len() as f64 / started.elapsed().as_secs_f64();
     latencies.sort();
-    let median = latencies.get(latencies.len() / 2).ok_or("no put was made")?;
-    println!(r#"{{"puts_per_s": {rate:.0}, "p50_ms": {:.3}}}"#, median.as_secs_f64() * 1e3);
+    let median = latencies
+        .get(latencies.len() / 2)
+        .ok_or("no put was made")?;
+    println!(
+        r#"{{"puts_per_s": {rate:.0}, "p50_ms": {:.3}}}"#,
+        median.as_secs_f64() * 1e3
+    );
     Ok(())
 }

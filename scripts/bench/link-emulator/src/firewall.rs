@@ -11,7 +11,9 @@ pub struct Firewall {
 
 impl Firewall {
     pub fn admits(&mut self, packet: &Packet) -> bool {
-        let Some((flow, opens)) = packet.flow() else { return true };
+        let Some((flow, opens)) = packet.flow() else {
+            return true;
+        };
         if opens {
             self.known.insert(flow);
         }
@@ -20,6 +22,8 @@ impl Firewall {
 
     /// Forgets the flows of one host, or of all.
     pub fn forget(&mut self, host: Option<usize>) {
-        self.known.retain(|[(one, _), (other, _)]| host.is_some_and(|host| host != *one && host != *other));
+        self.known.retain(|[(one, _), (other, _)]| {
+            host.is_some_and(|host| host != *one && host != *other)
+        });
     }
 }

@@ -53,7 +53,11 @@ pub struct Links {
 impl Links {
     /// They are fast and short until told otherwise.
     pub fn new(hosts: usize) -> Self {
-        let line = Line { bits_per_s: 1e9, free_at: Instant::now(), carried_bytes: 0 };
+        let line = Line {
+            bits_per_s: 1e9,
+            free_at: Instant::now(),
+            carried_bytes: 0,
+        };
         Self {
             uplinks: vec![line.clone(); hosts],
             downlinks: vec![line; hosts],
@@ -84,8 +88,17 @@ impl Links {
     }
 
     pub fn counters(&self) -> String {
-        let bytes = |lines: &[Line]| lines.iter().map(|line| line.carried_bytes).collect::<Vec<_>>();
-        format!(r#"{{"sent": {:?}, "received": {:?}}}"#, bytes(&self.uplinks), bytes(&self.downlinks))
+        let bytes = |lines: &[Line]| {
+            lines
+                .iter()
+                .map(|line| line.carried_bytes)
+                .collect::<Vec<_>>()
+        };
+        format!(
+            r#"{{"sent": {:?}, "received": {:?}}}"#,
+            bytes(&self.uplinks),
+            bytes(&self.downlinks)
+        )
     }
 
     pub fn send(&mut self, packet: Packet, now: Instant) {
@@ -93,24 +106,31 @@ impl Links {
         if now < self.out_until {
             return;
         }
-        let Some(sent) = self.uplinks[packet.from].carry(&packet, now) else { return };
+        let Some(sent) = self.uplinks[packet.from].carry(&packet, now) else {
+            return;
+        };
         let is_lost = (self.dice.hash_one(self.packets) as f64) < self.loss * u64::MAX as f64;
         if !is_lost && self.firewall.admits(&packet) {
             let due = sent + self.round_trip(packet.from, packet.to) / 2;
-            self.under_way.insert((due, self.packets), (Reaches::Downlink, packet));
+            self.under_way
+                .insert((due, self.packets), (Reaches::Downlink, packet));
         }
     }
 
     /// The next packet that has reached its receiver by now.
     pub fn next_delivery(&mut self, now: Instant) -> Option<Packet> {
         loop {
-            let next = self.under_way.first_entry().filter(|next| next.key().0 <= now)?;
+            let next = self
+                .under_way
+                .first_entry()
+                .filter(|next| next.key().0 <= now)?;
             let ((due, number), (reaches, packet)) = next.remove_entry();
             match reaches {
                 _ if due < self.out_until => {}
                 Reaches::Downlink => {
                     if let Some(due) = self.downlinks[packet.to].carry(&packet, due) {
-                        self.under_way.insert((due, number), (Reaches::Receiver, packet));
+                        self.under_way
+                            .insert((due, number), (Reaches::Receiver, packet));
                     }
                 }
                 Reaches::Receiver => return Some(packet),

@@ -22,10 +22,20 @@ pub struct Packet {
 impl Packet {
     /// `None` unless it is IPv4, from one host to another.
     pub fn read(bytes: &[u8], hosts: usize) -> Option<Self> {
-        let &[10, from, 0, to] = bytes.get(DESTINATION..DESTINATION + 4)? else { return None };
-        let host = |number: u8| usize::from(number).checked_sub(1).filter(|index| *index < hosts);
+        let &[10, from, 0, to] = bytes.get(DESTINATION..DESTINATION + 4)? else {
+            return None;
+        };
+        let host = |number: u8| {
+            usize::from(number)
+                .checked_sub(1)
+                .filter(|index| *index < hosts)
+        };
         let (from, to) = (host(from)?, host(to)?);
-        (bytes[0] >> 4 == 4 && from != to).then(|| Self { from, to, bytes: bytes.into() })
+        (bytes[0] >> 4 == 4 && from != to).then(|| Self {
+            from,
+            to,
+            bytes: bytes.into(),
+        })
     }
 
     pub fn size(&self) -> usize {
@@ -35,7 +45,10 @@ impl Packet {
     /// For TCP: its flow, and whether it is the packet that opens one.
     pub fn flow(&self) -> Option<(Flow, bool)> {
         let start = 4 * usize::from(self.bytes[0] & 0x0f);
-        let header = self.bytes.get(start..start + 14).filter(|_| self.bytes[9] == TCP)?;
+        let header = self
+            .bytes
+            .get(start..start + 14)
+            .filter(|_| self.bytes[9] == TCP)?;
         let port = |at: usize| u16::from_be_bytes([header[at], header[at + 1]]);
         let mut flow = [(self.from, port(0)), (self.to, port(2))];
         flow.sort();
