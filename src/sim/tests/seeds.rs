@@ -41,6 +41,26 @@ fn thousands_of_random_runs_break_no_invariant() {
     clean(0, 2_000, Options::default());
 }
 
+/// Prints each seed's trace hash, so that two commits can be compared, and goes on past a
+/// violation. With one seed it prints the timeline too.
+#[test]
+#[ignore = "run by hand, with SEEDS=FIRST..END"]
+fn each_of_a_range_of_seeds_breaks_no_invariant() {
+    let seeds = std::env::var("SEEDS").unwrap_or("0..2000".into());
+    let (first, end) = seeds.split_once("..").expect("SEEDS=FIRST..END");
+    let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
+    let is_alone = seeds.end == seeds.start + 1;
+    let mut violations = 0;
+    for seed in seeds {
+        let run = run(seed, &Options::default(), is_alone);
+        run.timeline.iter().for_each(|line| println!("{line}"));
+        violations += u32::from(run.violation.is_some());
+        let violation = run.violation.unwrap_or_default();
+        println!("seed {seed} {} {violation}", run.trace_hash);
+    }
+    assert_eq!(violations, 0);
+}
+
 #[test]
 fn every_misbehaviour_is_survived() {
     for &kind in Misbehaviour::ALL
