@@ -109,9 +109,10 @@ impl World {
         for outgoing in outgoing {
             self.marks
                 .note(matches!(outgoing, Outgoing::Withdraw(_)).then_some(Mark::Withdrawn));
-            let Outgoing::Message { message, .. } = outgoing else {
+            let Outgoing::Message { message, to, .. } = outgoing else {
                 continue;
             };
+            self.log_fetching(id, to, message);
             self.marks.note(Mark::of_message(message));
             match message {
                 Message::Consensus(message) => oaths.push(Oath::of(message)),
@@ -161,6 +162,21 @@ impl World {
             }
         }
         Ok(())
+    }
+
+    fn log_fetching(&mut self, id: Id, to: &[PublicKey], message: &Message) {
+        let what = match message {
+            Message::Fetch { .. } | Message::FetchRange { .. } => "asks for blocks",
+            Message::FetchParts { .. } => "asks for parts of a block",
+            Message::FetchOverdue(_) => "asks for overdue transactions",
+            Message::Page(_) | Message::Block(_) => "serves blocks",
+            Message::Parts { .. } => "serves parts of a block",
+            Message::OverdueParts(_) => "serves overdue transactions",
+            _ => return,
+        };
+        if let ([peer], true) = (to, self.setting.keeps_timeline) {
+            self.log(id, format_args!("{what}: {}", self.name_of(peer)));
+        }
     }
 
     fn inspect_report(&mut self, id: Id, report: &Report) {
