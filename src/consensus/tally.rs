@@ -12,7 +12,7 @@ use crate::{
 pub(super) struct Tally {
     quorum: usize,
     votes: BTreeMap<PublicKey, Vote>,
-    /// The view and block that last reached a quorum.
+    /// The view and block that first reached a quorum.
     reached: Option<(BlockHash, Certificate)>,
 }
 
@@ -41,7 +41,9 @@ impl Tally {
     pub fn insert(&mut self, vote: Vote) {
         if self.is_new(&vote) {
             self.votes.insert(vote.key, vote);
-            if let Some(certificate) = self.certificate(vote.view, vote.block) {
+            if self.reached.is_none()
+                && let Some(certificate) = self.certificate(vote.view, vote.block)
+            {
                 self.reached = Some((vote.block, certificate));
             }
         }

@@ -37,7 +37,11 @@ impl Replica {
 
     fn route(&mut self, arrival: Arrival) -> Result<(), Halt> {
         match arrival.message.height().0.checked_sub(self.next_height().0) {
-            Some(0) => self.deliver(arrival),
+            Some(0) => {
+                let result = self.deliver(arrival);
+                self.drain_pbft();
+                result
+            }
             Some(1..=EARLY_HEIGHTS) => Ok(self.early.keep(arrival, self.head.params())?),
             _ => Err(Refusal::Stale.into()),
         }
@@ -71,8 +75,9 @@ impl Replica {
         block: Arc<Block>,
         arrived_clock_ms: u64,
     ) -> Result<(), Halt> {
-        let pbft = self.pbft.as_ref().ok_or(Refusal::Stale)?;
+        let pbft = self.pbft.as_mut().ok_or(Refusal::Stale)?;
         let screened = pbft.screen(&from, proposal, &block.header, arrived_clock_ms)?;
+        pbft.await_block(&screened, self.now.steady_ms);
         let verdict = self.validate(&block)?;
         let pbft = self.pbft.as_mut().ok_or(Refusal::Stale)?;
         match verdict {
@@ -82,6 +87,7 @@ impl Replica {
                 return Err(Refusal::from(invalid).into());
             }
         }
+        self.drain_pbft();
         Ok(())
     }
 
@@ -109,7 +115,11 @@ impl Replica {
         self.rebuild()?;
         self.commit_decided()?;
         self.check_timer();
+        self.send_notices()?;
+        self.spread();
+        self.age_own_batches();
         self.propose()?;
+        self.drain_pbft();
         // A lone validator decides as it proposes. It commits one block a step, so that each is stored.
         let height = self.head.height();
         self.commit_decided()?;
@@ -164,6 +174,7 @@ impl Replica {
 
     fn check_timer(&mut self) {
         self.refresh_watch();
+        self.recover();
         self.observe_timer();
         if self
             .view_deadline_ms()
@@ -171,6 +182,7 @@ impl Replica {
             && let Some(pbft) = &mut self.pbft
         {
             pbft.time_out(self.now.steady_ms);
+            self.drain_pbft();
         }
     }
 
@@ -251,7 +263,6 @@ impl Replica {
             &executed.head.validators,
             self.now.steady_ms,
         );
-        self.close_proposal(executed.head.hash);
         if self.written_back > self.shed_at {
             self.shed_at = self.written_back;
             executed.head.state.tree = executed.head.state.tree.shed(self.written_back.0);
@@ -267,6 +278,7 @@ impl Replica {
             self.watch.took_over(self.now.steady_ms);
         }
         self.committed_ms = Some(self.now.steady_ms);
+        self.close_proposal(executed.head.hash);
         self.clean_pool(&executed)?;
         self.catch_up.on_progress();
         self.effects.commits.push(Committed {
@@ -304,6 +316,9 @@ impl Replica {
                 self.pace.timeouts,
                 self.now.steady_ms,
             ));
+            if let Some((proposal, block)) = self.pbft.as_ref().and_then(Pbft::own_proposal) {
+                self.publish_proposal(&proposal, &block);
+            }
         }
     }
 

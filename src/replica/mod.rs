@@ -214,9 +214,6 @@ impl Replica {
             self.expire()?;
             self.challenge();
         }
-        self.recover()?;
-        self.spread();
-        self.age_own_batches();
         self.advance()?;
         self.acknowledge();
         self.forward_overdue();

@@ -121,6 +121,7 @@ impl Replica {
     }
 
     pub(super) fn on_answer(&mut self, from: PublicKey, answer: Answer) -> Result<(), Halt> {
+        self.peers.hint(from, answer.height);
         let is_awaited = self.promises.is_none() && self.head.validators.contains(&from);
         if !is_awaited
             || answer.challenge != self.current_challenge()
@@ -135,7 +136,6 @@ impl Replica {
         {
             return Err(Refusal::BadSignature.into());
         }
-        self.peers.hint(from, answer.height);
         self.recovery
             .answers
             .insert(from, (answer.challenge, answer.height));
@@ -166,11 +166,9 @@ impl Replica {
             .then(|| self.next_height())
     }
 
-    pub(super) fn recover(&mut self) -> Result<(), Fatal> {
-        if self.is_voting() || !self.has_seat(&self.me) {
-            return Ok(());
-        }
+    pub(super) fn recover(&mut self) {
         if self.promises.is_none()
+            && self.has_seat(&self.me)
             && let Some(votes_from) = self.safe_height()
         {
             let asked_in_epoch = Some(self.head.validators.epoch);
@@ -180,6 +178,12 @@ impl Replica {
             });
             self.report(Report::Recovered { votes_from });
             self.open_height();
+        }
+    }
+
+    pub(super) fn send_notices(&mut self) -> Result<(), Fatal> {
+        if self.is_voting() || !self.has_seat(&self.me) {
+            return Ok(());
         }
         let Some(promises) = &self.promises else {
             return Ok(());

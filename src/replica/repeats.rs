@@ -44,14 +44,19 @@ impl Replica {
         let consensus::Message::Proposal(proposal, block) = message else {
             return self.send(self.other_validators(), Message::Consensus(message));
         };
+        self.publish_proposal(&proposal, &block);
+    }
+
+    pub(super) fn publish_proposal(&mut self, proposal: &Proposal, block: &Arc<Block>) {
         self.repeats.proposed = None;
+        self.proposed(proposal);
         let mut linked = self.other_validators();
         linked.retain(|key| self.peers.is_linked(key));
         // Gossip makes several copies of the whole block. Those with no link can fetch it once it is decided.
         if linked.len() + 1 < self.head.validators.quorum() {
-            self.gossip_proposal(&proposal, &block);
+            self.gossip_proposal(proposal, block);
         }
-        self.send_proposal(linked, &proposal, &block);
+        self.send_proposal(linked, proposal, block);
     }
 
     fn proposed(&mut self, proposal: &Proposal) -> &mut Proposed {
