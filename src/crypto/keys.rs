@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use bech32::{Bech32m, Hrp, primitives::decode::CheckedHrpstring};
+use curve25519_dalek::{EdwardsPoint, edwards::CompressedEdwardsY};
 use ed25519_dalek::{
     Signer, SigningKey,
     pkcs8::{DecodePrivateKey, EncodePrivateKey, KeypairBytes, spki::der::pem::LineEnding},
@@ -20,8 +21,14 @@ pub struct PublicKey(pub [u8; 32]);
 impl PublicKey {
     /// Whether any signature could verify: the key is on the curve and not of small order.
     pub(crate) fn is_usable(&self) -> bool {
-        super::zip215::key_point(self).is_some()
+        key_point(self).is_some()
     }
+}
+
+/// The key's point, unless it is off the curve or of small order.
+pub(super) fn key_point(key: &PublicKey) -> Option<EdwardsPoint> {
+    let point = CompressedEdwardsY(key.0).decompress();
+    point.filter(|point| !point.is_small_order())
 }
 
 impl fmt::Display for PublicKey {
@@ -44,7 +51,9 @@ impl FromStr for PublicKey {
         let checked = CheckedHrpstring::new::<Bech32m>(text).map_err(|_| mistyped())?;
         let bytes = <[u8; 32]>::try_from(checked.byte_iter().collect::<Vec<u8>>());
         // Writing it again also refuses stray padding bits, so that a key has one spelling.
-        (bytes.ok().map(Self))
+        bytes
+            .ok()
+            .map(Self)
             .filter(|key| key.to_string().eq_ignore_ascii_case(text))
             .ok_or_else(|| refuse("it does not hold exactly 32 bytes"))
     }
@@ -123,7 +132,11 @@ impl SecretKey {
     /// Reads PKCS#8 PEM, as `openssl genpkey -algorithm ed25519` writes it.
     pub fn from_pem(text: &str) -> Result<Self, KeyError> {
         // Editors and mail indent lines and add blank ones, which strict PEM forbids.
-        let lines: Vec<_> = (text.lines().map(str::trim).filter(|line| !line.is_empty())).collect();
+        let lines: Vec<_> = text
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty())
+            .collect();
         SigningKey::from_pkcs8_pem(&lines.join("\n"))
             .map(Self)
             .map_err(|error| {
@@ -139,7 +152,7 @@ impl SecretKey {
             secret_key: self.seed(),
             public_key: None,
         };
-        (pair.to_pkcs8_pem(LineEnding::LF))
+        pair.to_pkcs8_pem(LineEnding::LF)
             .map(|pem| pem.to_string())
             .map_err(|error| KeyError(error.to_string()))
     }

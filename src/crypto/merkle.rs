@@ -98,18 +98,18 @@ pub(crate) fn path_with<E>(
 /// The root that `path` leads to from a leaf, unless its length or the index is impossible.
 pub(crate) fn root_from_path(leaf: Hash, index: u64, size: u64, path: &[Hash]) -> Option<Hash> {
     let siblings = siblings(index, size);
-    (index < size && siblings.len() == path.len()).then(|| {
-        siblings
-            .iter()
-            .zip(path)
-            .fold(leaf, |hash, (range, sibling)| {
-                if range.start > index {
-                    inner(&hash, sibling)
-                } else {
-                    inner(sibling, &hash)
-                }
-            })
-    })
+    if index >= size || siblings.len() != path.len() {
+        return None;
+    }
+    let mut hash = leaf;
+    for (range, sibling) in siblings.iter().zip(path) {
+        hash = if range.start > index {
+            inner(&hash, sibling)
+        } else {
+            inner(sibling, &hash)
+        };
+    }
+    Some(hash)
 }
 
 /// The roots of a list's perfect subtrees, largest first: all that appending needs.
@@ -148,7 +148,10 @@ impl Frontier {
     }
 
     pub fn root(&self) -> Hash {
-        (self.peaks.iter().rev().copied())
+        self.peaks
+            .iter()
+            .rev()
+            .copied()
             .reduce(|right, left| inner(&left, &right))
             .unwrap_or_else(|| root(&[]))
     }

@@ -3,6 +3,7 @@
 mod hash;
 mod keys;
 pub(crate) mod merkle;
+mod recent;
 #[cfg(test)]
 mod tests;
 pub(crate) mod verifier;
@@ -10,5 +11,6 @@ pub(crate) mod zip215;
 
 pub use hash::Hash;
 pub use keys::{KeyError, PublicKey, SecretKey, Signature};
-pub(crate) use verifier::{Recent, Verifier};
+pub(crate) use recent::Recent;
+pub(crate) use verifier::Verifier;
 pub(crate) use zip215::Claim;

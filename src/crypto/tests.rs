@@ -1,4 +1,5 @@
-//! The signature rule against its vectors, the Merkle list against another implementation, and text forms.
+//! The signature rule against its vectors, the Merkle list against another implementation, and text
+//! forms.
 
 use std::convert::Infallible;
 
@@ -92,7 +93,8 @@ fn each_signature_vector_has_its_verdict_alone() {
 fn each_signature_vector_has_the_same_verdict_anywhere_in_a_batch() {
     let honest: Vec<_> = (0..200).map(Case::honest).collect();
     for case in vectors() {
-        // The sizes straddle the split into groups, and the library's change of algorithm at 190 terms.
+        // The sizes straddle the split into groups, and the library's change of algorithm at 190
+        // terms.
         for size in [0, 1, 31, 32, 200] {
             for position in [0, size / 2, size] {
                 let mut batch: Vec<_> = honest[..size].iter().collect();

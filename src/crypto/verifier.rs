@@ -6,49 +6,16 @@ use std::sync::{
 };
 
 use curve25519_dalek::EdwardsPoint;
-use foldhash::HashMap;
 
-use super::{
-    Claim, Hash, PublicKey,
-    zip215::{check_batch, key_point},
-};
+use super::{Claim, Hash, PublicKey, keys::key_point, recent::Recent, zip215::check_batch};
 
 /// Per generation. It outlasts a full pool, so that a block finds its transactions already checked.
-const SIGNATURES: usize = 200_000;
-const KEYS: usize = 24_000;
-
-/// A bounded map that forgets the older half when the newer is full.
-pub(crate) struct Recent<K, V> {
-    capacity: usize,
-    new: HashMap<K, V>,
-    old: HashMap<K, V>,
-}
-
-impl<K: std::hash::Hash + Eq, V> Recent<K, V> {
-    pub fn new(capacity: usize) -> Self {
-        Self {
-            capacity,
-            new: HashMap::default(),
-            old: HashMap::default(),
-        }
-    }
-
-    pub fn get(&self, key: &K) -> Option<&V> {
-        self.new.get(key).or_else(|| self.old.get(key))
-    }
-
-    pub fn insert(&mut self, key: K, value: V) {
-        if self.new.len() >= self.capacity {
-            std::mem::swap(&mut self.new, &mut self.old);
-            self.new.clear();
-        }
-        self.new.insert(key, value);
-    }
-}
+const CACHED_SIGNATURES: usize = 200_000;
+const CACHED_KEYS: usize = 24_000;
 
 /// Gives a verdict on each claim, by calling the second argument on parts of the first.
 /// The shell's version does so on worker threads.
-pub(crate) type Spread = fn(&[Claim], &(dyn Fn(&[Claim]) -> Vec<bool> + Sync)) -> Vec<bool>;
+pub(crate) type BatchRunner = fn(&[Claim], &(dyn Fn(&[Claim]) -> Vec<bool> + Sync)) -> Vec<bool>;
 
 /// The signature cache that RPC, gossip, blocks and votes share.
 pub(crate) struct Verifier {
@@ -59,7 +26,7 @@ pub(crate) struct Verifier {
     /// so a block waits for one batch of the pool's and not for a stream of them.
     turn: Mutex<()>,
     queue: Mutex<()>,
-    spread: Spread,
+    run_batch: BatchRunner,
     batch_checks: AtomicU64,
 }
 
@@ -68,7 +35,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn identity(claim: &Claim) -> Hash {
+fn cache_key(claim: &Claim) -> Hash {
     Hash::of(&[&claim.key.0, claim.signature.as_bytes(), claim.message])
 }
 
@@ -79,20 +46,20 @@ impl Default for Verifier {
 }
 
 impl Verifier {
-    pub fn new(spread: Spread) -> Self {
+    pub fn new(run_batch: BatchRunner) -> Self {
         Self {
-            valid: Mutex::new(Recent::new(SIGNATURES)),
-            keys: Mutex::new(Recent::new(KEYS)),
+            valid: Mutex::new(Recent::new(CACHED_SIGNATURES)),
+            keys: Mutex::new(Recent::new(CACHED_KEYS)),
             turn: Mutex::default(),
             queue: Mutex::default(),
-            spread,
+            run_batch,
             batch_checks: AtomicU64::default(),
         }
     }
 
     /// Checks one claim without waiting for a turn: votes must not queue behind the pool.
     pub fn check(&self, claim: Claim) -> bool {
-        let id = identity(&claim);
+        let id = cache_key(&claim);
         if lock(&self.valid).get(&id).is_some() {
             return true;
         }
@@ -105,7 +72,7 @@ impl Verifier {
 
     /// The verdict on each claim.
     pub fn check_all(&self, claims: &[Claim]) -> Vec<bool> {
-        let ids: Vec<Hash> = claims.iter().map(identity).collect();
+        let ids: Vec<Hash> = claims.iter().map(cache_key).collect();
         let mut verdicts = vec![true; claims.len()];
         let mut unknown: Vec<usize> = (0..claims.len()).collect();
         let drop_known = |unknown: &mut Vec<usize>| {
@@ -122,8 +89,9 @@ impl Verifier {
         drop_known(&mut unknown);
 
         let batch: Vec<Claim> = unknown.iter().map(|&index| claims[index]).collect();
-        (self.batch_checks).fetch_add(batch.len() as u64, Ordering::Relaxed);
-        let results = (self.spread)(&batch, &|part| self.compute(part));
+        self.batch_checks
+            .fetch_add(batch.len() as u64, Ordering::Relaxed);
+        let results = (self.run_batch)(&batch, &|part| self.compute(part));
         let mut valid = lock(&self.valid);
         for (position, index) in unknown.into_iter().enumerate() {
             verdicts[index] = results.get(position) == Some(&true);

@@ -1,7 +1,8 @@
 //! The one signature rule: ZIP-215, with keys of small order refused.
 //!
 //! The equation is `8·(s·B − R − k·A) = 0`. Multiplying by the cofactor is what makes a signature's
-//! verdict the same alone and in any batch; validators that disagreed on one would disagree on a block.
+//! verdict the same alone and in any batch; validators that disagreed on one would disagree on a
+//! block.
 
 use curve25519_dalek::{
     EdwardsPoint, Scalar,
@@ -12,7 +13,7 @@ use curve25519_dalek::{
 use foldhash::{HashMap, HashMapExt};
 use sha2::{Digest, Sha512};
 
-use super::{Hash, PublicKey, Signature};
+use super::{Hash, PublicKey, Signature, keys::key_point};
 
 /// A failed batch is split into groups of this size, and a failed group into single signatures.
 /// The worst batch so costs two batch passes and one check of each signature.
@@ -39,10 +40,6 @@ impl<'a> Claim<'a> {
     pub fn holds(&self) -> bool {
         Equation::new(self, key_point(self.key)).is_some_and(|equation| equation.holds())
     }
-}
-
-pub(crate) fn key_point(key: &PublicKey) -> Option<EdwardsPoint> {
-    (CompressedEdwardsY(key.0).decompress()).filter(|point| !point.is_small_order())
 }
 
 struct Equation {
@@ -102,10 +99,12 @@ fn all_hold(equations: &[(usize, Equation)]) -> bool {
     }
     terms.push((base, &ED25519_BASEPOINT_POINT));
     let (scalars, points) = (terms.iter().map(|t| &t.0), terms.iter().map(|t| t.1));
-    (EdwardsPoint::vartime_multiscalar_mul(scalars, points).mul_by_cofactor()).is_identity()
+    let sum = EdwardsPoint::vartime_multiscalar_mul(scalars, points);
+    sum.mul_by_cofactor().is_identity()
 }
 
-fn judge(equations: &[(usize, Equation)], verdicts: &mut [bool]) {
+/// Sets the verdict on each equation, splitting a batch that fails.
+fn find_valid(equations: &[(usize, Equation)], verdicts: &mut [bool]) {
     match equations {
         [] => {}
         [(index, equation)] => verdicts[*index] = equation.holds(),
@@ -114,7 +113,7 @@ fn judge(equations: &[(usize, Equation)], verdicts: &mut [bool]) {
             let size = if equations.len() > GROUP { GROUP } else { 1 };
             equations
                 .chunks(size)
-                .for_each(|part| judge(part, verdicts));
+                .for_each(|part| find_valid(part, verdicts));
         }
     }
 }
@@ -126,6 +125,6 @@ pub(crate) fn check_batch(claims: &[(Claim, Option<EdwardsPoint>)]) -> Vec<bool>
         equations.extend(Equation::new(claim, *point).map(|equation| (index, equation)));
     }
     let mut verdicts = vec![false; claims.len()];
-    judge(&equations, &mut verdicts);
+    find_valid(&equations, &mut verdicts);
     verdicts
 }
