@@ -254,7 +254,7 @@ impl Replica {
         self.close_proposal(executed.head.hash);
         if self.written_back > self.shed_at {
             self.shed_at = self.written_back;
-            executed.head.state.tree = executed.head.state.tree.shed(self.written_back.0);
+            executed.head.state.tree = executed.head.state.tree.evict(self.written_back.0);
         }
         certificate
             .votes(Phase::Commit, height, executed.head.hash)

@@ -1,4 +1,5 @@
-//! Reads a data folder without changing it, beside a running node if need be: for audits and backups.
+//! Reads a data folder without changing it, beside a running node if need be: for audits and
+//! backups.
 
 use std::path::Path;
 
@@ -92,19 +93,21 @@ pub(crate) fn backup(data: &Path, to: &Path) -> Result<Height> {
         let copy = Database::open(&to.join(CHAIN_DIR))?;
         for family in Family::ALL {
             let mut count = 0;
-            copy.write_run(family, |put| {
+            copy.write_run(family, |run| {
                 source.scan(family, (&[], END), |key, value| {
                     count += 1;
-                    put(key, value).map(|()| true)
+                    run.put(key, value).map(|()| true)
                 })
             })?;
-            let is_whole = match family {
-                Family::Notes => true,
+            let is_complete = match family {
+                Family::Metadata => true,
                 Family::Headers => count == archive.height.0,
                 Family::Bodies => count == 2 * archive.height.0,
-                Family::Derived => source.written_back()? <= Some(archive.height),
+                Family::Derived => source
+                    .written_back()?
+                    .is_none_or(|written| written <= archive.height),
             };
-            if !is_whole {
+            if !is_complete {
                 return Err(StorageError::damaged("a block is missing"));
             }
         }

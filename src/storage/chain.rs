@@ -1,5 +1,5 @@
-//! Reads the committed chain, from any thread. A block is here before any head shows it, so a reader
-//! ignores what lies above its head.
+//! Reads the committed chain, from any thread. A block is here before any head shows it, so a
+//! reader ignores what lies above its head.
 
 use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard};
 
@@ -8,7 +8,7 @@ use super::{
     blocks::missing,
     database::{Database, Family},
     decode,
-    index::{self, Index, Located, Position, Spent, key},
+    index::{self, Index, Located, Position, SpentNonces, key},
 };
 use crate::{
     chain::{Certified, Genesis, Height, Link},
@@ -16,12 +16,12 @@ use crate::{
     ledger::{
         Address, ReadError, Sender,
         state::NoncePage,
-        tree::{Entries, Leaf},
+        tree::{Leaf, StoredEntries},
     },
 };
 
-/// The indexes that are not on disk yet. Those being written stay until they are, so a reader that looks
-/// here first misses nothing.
+/// The indexes that are not on disk yet. Those being written stay until they are, so a reader that
+/// looks here first misses nothing.
 #[derive(Default)]
 pub(super) struct Unwritten {
     pub writing: Option<Arc<Index>>,
@@ -43,7 +43,7 @@ impl Chain {
             .unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Shows `read` the indexes in memory, the older first.
+    /// Calls `read` with the indexes in memory, the older first.
     fn recent<T>(&self, read: impl FnOnce(&[&Index]) -> T) -> T {
         let unwritten = self
             .unwritten
@@ -144,7 +144,7 @@ impl Chain {
                 [page, page + 1].map(|p| key(index::NONCES, &[&address.0.0, &p.to_be_bytes()]));
             self.database
                 .scan(Family::Derived, (&from, &before), |_, value| {
-                    found = index::spender(&decode::<Spent>("an index", value)?, sender);
+                    found = index::spender(&decode::<SpentNonces>("an index", value)?, sender);
                     Ok(found.is_none())
                 })?;
         }
@@ -201,10 +201,14 @@ impl Chain {
 
     /// The last header of an epoch that a head has shown to be over.
     pub fn epoch_end(&self, epoch: u64) -> Result<Link> {
-        let is_it = |link: &&Link| link.block.header.epoch == epoch;
-        if let Some(link) =
-            self.recent(|recent| recent.iter().flat_map(|i| &i.epochs).find(is_it).cloned())
-        {
+        let ends_epoch = |link: &&Link| link.block.header.epoch == epoch;
+        if let Some(link) = self.recent(|recent| {
+            recent
+                .iter()
+                .flat_map(|i| &i.epochs)
+                .find(ends_epoch)
+                .cloned()
+        }) {
             return Ok(link);
         }
         let what = || format!("the end of epoch {epoch}");
@@ -237,7 +241,7 @@ impl Chain {
     }
 }
 
-impl Entries for Chain {
+impl StoredEntries for Chain {
     fn scan(&self, first: &Hash, last: &Hash) -> std::result::Result<Vec<Leaf>, ReadError> {
         let mut leaves = Vec::new();
         self.visit_entries(first, last, |leaf| {

@@ -1,6 +1,6 @@
 //! RocksDB: its column families, their settings, and the writing of sorted runs.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB,
@@ -17,7 +17,7 @@ const OPEN_FILES: i32 = 400;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Family {
     /// The chain id, and evidence.
-    Notes,
+    Metadata,
     /// These two only ever grow at the end, so compaction moves their files without rewriting them.
     Headers,
     Bodies,
@@ -26,11 +26,11 @@ pub(super) enum Family {
 }
 
 impl Family {
-    pub const ALL: [Self; 4] = [Self::Notes, Self::Headers, Self::Bodies, Self::Derived];
+    pub const ALL: [Self; 4] = [Self::Metadata, Self::Headers, Self::Bodies, Self::Derived];
 
     fn name(self) -> &'static str {
         match self {
-            Self::Notes => "default",
+            Self::Metadata => "default",
             Self::Headers => "headers",
             Self::Bodies => "bodies",
             Self::Derived => "derived",
@@ -39,7 +39,9 @@ impl Family {
 
     fn options(self, cache: Option<&Cache>) -> Options {
         let mut table = BlockBasedOptions::default();
-        cache.inspect(|cache| table.set_block_cache(cache));
+        if let Some(cache) = cache {
+            table.set_block_cache(cache);
+        }
         // So that memory does not grow with the chain.
         table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
         table.set_cache_index_and_filter_blocks(true);
@@ -75,8 +77,8 @@ impl Database {
         )?))
     }
 
-    /// Recovery keeps the default, which ends the log at its first bad record: a block lost that way is
-    /// fetched again, and votes are not kept here.
+    /// Recovery keeps the default, which ends the log at its first bad record: a block lost that
+    /// way is fetched again, and votes are not kept here.
     fn options() -> (Options, [ColumnFamilyDescriptor; 4]) {
         let mut options = Options::default();
         options.set_max_total_wal_size(4 * MEMTABLE_BYTES as u64);
@@ -103,7 +105,7 @@ impl Database {
         Ok(self.0.get_pinned_cf(self.handle(family), key)?)
     }
 
-    /// Shows `visit` the entries from `from` up to `before`, for as long as it returns true.
+    /// Calls `visit` with the entries from `from` up to `before`, for as long as it returns true.
     pub fn scan(
         &self,
         family: Family,
@@ -135,37 +137,65 @@ impl Database {
         Ok(self.0.write_opt(batch, &options)?)
     }
 
-    /// Adds the entries that `fill` puts, by ascending key: all or none, and durably. It costs a fraction
-    /// of putting each.
+    /// Applies what `fill` puts and deletes: all or none, and durably. It costs a fraction of
+    /// writing each key by itself.
     pub fn write_run(
         &self,
         family: Family,
-        fill: impl FnOnce(&mut dyn FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()>,
+        fill: impl FnOnce(&mut Run) -> Result<()>,
     ) -> Result<()> {
         let (path, options) = (self.0.path().join("run.new"), family.options(None));
         // One that a crash left may be a second name of a live file.
         if path.exists() {
             std::fs::remove_file(&path).map_err(|error| StorageError::at(&path, error))?;
         }
-        let (mut writer, mut is_empty) = (SstFileWriter::create(&options), true);
-        fill(&mut |key, value| {
-            if std::mem::take(&mut is_empty) {
-                writer.open(&path)?;
-            }
-            Ok(writer.put(key, value)?)
-        })?;
-        if !is_empty {
-            writer.finish()?;
+        let mut run = Run {
+            writer: SstFileWriter::create(&options),
+            path,
+            is_open: false,
+        };
+        fill(&mut run)?;
+        if run.is_open {
+            run.writer.finish()?;
             let mut options = IngestExternalFileOptions::default();
             options.set_move_files(true);
             self.0
-                .ingest_external_file_cf_opts(self.handle(family), &options, vec![path])?;
+                .ingest_external_file_cf_opts(self.handle(family), &options, vec![run.path])?;
         }
         Ok(())
     }
 
-    /// Readers may keep the database open until the process exits, which its threads must not outlive.
+    /// Readers may keep the database open until the process exits, which its threads must not
+    /// outlive.
     pub fn stop_background_work(&self) {
         self.0.cancel_all_background_work(true);
+    }
+}
+
+/// A sorted run that is being written. Its keys must ascend, whether they are put or deleted.
+pub(super) struct Run<'a> {
+    writer: SstFileWriter<'a>,
+    path: PathBuf,
+    is_open: bool,
+}
+
+impl Run<'_> {
+    pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.open()?;
+        Ok(self.writer.put(key, value)?)
+    }
+
+    pub fn delete(&mut self, key: &[u8]) -> Result<()> {
+        self.open()?;
+        Ok(self.writer.delete(key)?)
+    }
+
+    /// The file is made for the first key, since RocksDB refuses an empty one.
+    fn open(&mut self) -> Result<()> {
+        if !self.is_open {
+            self.writer.open(&self.path)?;
+            self.is_open = true;
+        }
+        Ok(())
     }
 }

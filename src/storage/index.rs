@@ -1,17 +1,11 @@
-//! What is derived from blocks: the indexes of recent ones in memory, and the sorted run that takes them
-//! and the changed state to disk.
+//! The indexes that are derived from blocks: their keys on disk, and their form in memory.
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Result,
-    database::{Database, Family},
-};
 use crate::{
-    chain::{Certified, Head, Height, Link},
+    chain::{Certified, Height, Link},
     crypto::Hash,
-    encoding::encode_into,
     ledger::{Address, Failure, Sender, state::NoncePage},
     replica::Committed,
 };
@@ -30,7 +24,8 @@ pub(super) const STATE: u8 = b's';
 /// `‖ hash`: where a transaction is.
 pub(super) const TRANSACTION: u8 = b't';
 
-const MOVEMENTS_PER_ENTRY: usize = 512;
+/// About the cost of replaying an empty block, in transfers.
+const BLOCK_WORK: usize = 32;
 
 /// Where a transaction is in the chain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,9 +42,9 @@ pub(crate) struct Located {
 }
 
 /// Spent nonces of one page, by their lowest byte.
-pub(super) type Spent = Vec<(u8, Position)>;
+pub(super) type SpentNonces = Vec<(u8, Position)>;
 
-pub(super) fn spender(spent: &Spent, sender: &Sender) -> Option<Position> {
+pub(super) fn spender(spent: &SpentNonces, sender: &Sender) -> Option<Position> {
     spent
         .iter()
         .find(|(low, _)| *low == sender.nonce.0 as u8)
@@ -67,7 +62,7 @@ pub(super) fn key(kind: u8, parts: &[&[u8]]) -> Vec<u8> {
 #[derive(Default)]
 pub(super) struct Index {
     pub transactions: HashMap<Hash, Located>,
-    pub nonces: HashMap<(Address, u64), Spent>,
+    pub nonces: HashMap<(Address, u64), SpentNonces>,
     /// The `seq` before an account's first movement here, and the positions from there on.
     pub movements: HashMap<Address, (u64, Vec<Position>)>,
     pub epochs: Vec<Link>,
@@ -76,15 +71,13 @@ pub(super) struct Index {
 }
 
 impl Index {
-    pub fn add(
-        &mut self,
-        Committed {
+    pub fn add(&mut self, committed: &Committed) {
+        let Committed {
             executed,
             certificate,
-        }: &Committed,
-    ) {
+        } = committed;
         let (header, height) = (&executed.head.header, executed.head.height());
-        self.work += 32;
+        self.work += BLOCK_WORK;
         for ((index, transaction), outcome) in
             (0..).zip(&executed.transactions).zip(&executed.outcomes)
         {
@@ -106,10 +99,8 @@ impl Index {
             }
             for movement in &outcome.movements {
                 let entry = self.movements.entry(movement.account);
-                entry
-                    .or_insert_with(|| (movement.seq - 1, Vec::new()))
-                    .1
-                    .push(position);
+                let (_, positions) = entry.or_insert_with(|| (movement.seq - 1, Vec::new()));
+                positions.push(position);
             }
         }
         if executed.head.validators.epoch != header.epoch {
@@ -123,69 +114,4 @@ impl Index {
             });
         }
     }
-
-    /// Writes these indexes, and the entries of `head` that changed after block `since`, in one piece.
-    pub fn write_back(
-        &self,
-        database: &Database,
-        head: &Head,
-        since: Option<Height>,
-    ) -> Result<()> {
-        let height = head.height().0.to_be_bytes();
-        database.write_run(Family::Derived, |put| {
-            let (mut key, mut value) = (Vec::new(), Vec::new());
-            let mut put = |kind, parts: &[&[u8]], encode: &dyn Fn(&mut Vec<u8>)| {
-                key.clear();
-                key.push(kind);
-                parts.iter().for_each(|part| key.extend_from_slice(part));
-                value.clear();
-                encode(&mut value);
-                put(&key, &value)
-            };
-            for link in &self.epochs {
-                put(EPOCH, &[&link.block.header.epoch.to_be_bytes()], &|value| {
-                    encode_into(value, link)
-                })?;
-            }
-            put(HEIGHT, &[], &|value| encode_into(value, &head.height()))?;
-            for (address, (before, positions)) in sorted(&self.movements, |address| &address.0.0) {
-                let mut last = *before;
-                for chunk in positions.chunks(MOVEMENTS_PER_ENTRY) {
-                    last += chunk.len() as u64;
-                    put(MOVEMENTS, &[&address.0.0, &last.to_be_bytes()], &|value| {
-                        encode_into(value, chunk)
-                    })?;
-                }
-            }
-            for ((address, page), spent) in sorted(&self.nonces, |(address, _)| &address.0.0) {
-                put(
-                    NONCES,
-                    &[&address.0.0, &page.to_be_bytes(), &height],
-                    &|value| encode_into(value, spent),
-                )?;
-            }
-            head.state
-                .tree
-                .changes(since.map(|height| height.0), |path, entry| {
-                    put(STATE, &[&path.0], &|value| value.extend_from_slice(entry))
-                })?;
-            (sorted(&self.transactions, |hash| &hash.0)).try_for_each(|(hash, at)| {
-                put(TRANSACTION, &[&hash.0], &|value| encode_into(value, at))
-            })
-        })
-    }
-}
-
-/// A map's entries by key. Comparing the keys' first bytes in place spares most visits to the map.
-fn sorted<K: Ord, V>(
-    map: &HashMap<K, V>,
-    bytes: fn(&K) -> &[u8; 32],
-) -> impl Iterator<Item = (&K, &V)> {
-    let first = |key| u64::from_be_bytes(bytes(key).as_chunks().0[0]);
-    let mut entries: Vec<_> = map
-        .iter()
-        .map(|(key, value)| (first(key), key, value))
-        .collect();
-    entries.sort_unstable_by_key(|(first, key, _)| (*first, *key));
-    entries.into_iter().map(|(_, key, value)| (key, value))
 }

@@ -1,17 +1,25 @@
 //! The data folder: `format`, the vote `journal`, and the `chain` in RocksDB.
 //!
-//! Blocks are synced as they commit. State and indexes follow in large sorted runs, with the blocks as
-//! their log: a start replays the blocks after the last run.
+//! Blocks are synced as they commit. State and indexes follow in large sorted runs, with the blocks
+//! as their log: a start replays the blocks after the last run.
+
+// A new operation, change or kind of entry must not compile until every match has considered it.
+#![warn(
+    clippy::wildcard_enum_match_arm,
+    clippy::match_wildcard_for_single_variants
+)]
 
 mod archive;
 mod blocks;
 mod chain;
 mod database;
+mod error;
 mod index;
 mod journal;
 mod store;
 #[cfg(test)]
 mod tests;
+mod write_back;
 
 use std::{
     fmt::Display,
@@ -23,65 +31,20 @@ use std::{
 pub(crate) use archive::{Archive, backup};
 pub(crate) use blocks::Stored;
 pub(crate) use chain::Chain;
+use error::Result;
+pub(crate) use error::StorageError;
 pub(crate) use index::{Located, Position};
 #[cfg(fuzzing)]
 pub(crate) use journal::fuzz_journal;
 pub(crate) use store::{Opened, Store};
 
-use crate::{crypto::PublicKey, ledger::ReadError, replica::Fatal};
+use crate::crypto::PublicKey;
 
 /// Covers everything in the folder.
 const FORMAT: u32 = 1;
 const FORMAT_FILE: &str = "format";
 const JOURNAL_FILE: &str = "journal";
 pub(crate) const CHAIN_DIR: &str = "chain";
-
-/// A disk has failed, or does not hold what it should.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct StorageError(String);
-
-type Result<T> = std::result::Result<T, StorageError>;
-
-impl StorageError {
-    fn at(path: &Path, cause: impl Display) -> Self {
-        Self(format!("{}: {cause}", path.display()))
-    }
-
-    fn damaged(what: impl Display) -> Self {
-        Self(format!(
-            "the stored chain is damaged: {what}; restore a backup, or delete data/chain and the node \
-             syncs from its peers"
-        ))
-    }
-}
-
-impl From<rocksdb::Error> for StorageError {
-    fn from(error: rocksdb::Error) -> Self {
-        match error.kind() {
-            rocksdb::ErrorKind::Corruption => Self::damaged(error),
-            _ => Self(error.into_string()),
-        }
-    }
-}
-
-impl From<ReadError> for StorageError {
-    fn from(error: ReadError) -> Self {
-        Self(error.0)
-    }
-}
-
-impl From<StorageError> for ReadError {
-    fn from(error: StorageError) -> Self {
-        Self(error.0)
-    }
-}
-
-impl From<StorageError> for Fatal {
-    fn from(error: StorageError) -> Self {
-        Self::Storage(error.0)
-    }
-}
 
 /// Makes a data folder whose journal says that the key has signed nothing. Only for a new key.
 pub(crate) fn create(data: &Path, key: PublicKey) -> Result<()> {

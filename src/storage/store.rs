@@ -25,13 +25,13 @@ use crate::{
     encoding::encode,
     ledger::{
         State,
-        tree::{Backing, Loader},
+        tree::{BackingStore, Loader},
     },
     replica::{Committed, Disk, Fatal},
 };
 
-/// A run is due after about this many transfers. Commits wait if another is due before it is written,
-/// which bounds both memory and the replay after a crash.
+/// A run is due after about this many transfers. Commits wait if another is due before it is
+/// written, which bounds both memory and the replay after a crash.
 const RUN_WORK: usize = 100_000;
 /// Above this depth the state tree always stays in memory, which takes at most 256 MiB.
 const BUCKET_DEPTH: usize = 20;
@@ -46,7 +46,8 @@ pub(crate) struct Store {
     written_back: Height,
     /// Gives the height that it has written.
     writer: Option<JoinHandle<Result<Height>>>,
-    /// The last two synced writes, of which the slower counts, since the journal and the chain may differ.
+    /// The last two synced writes, of which the slower counts, since the journal and the chain may
+    /// differ.
     syncs: [Duration; 2],
 }
 
@@ -68,19 +69,24 @@ impl Store {
     ) -> Result<Opened> {
         super::prepare(data)?;
         let database = Database::open(&data.join(CHAIN_DIR))?;
-        claim(&database, data, genesis.chain_id())?;
+        bind_to_chain(&database, data, genesis.chain_id())?;
         let (journal, promises) = Journal::open(&data.join(JOURNAL_FILE), key)?;
         let written_back = match database.written_back()? {
             Some(height) => height,
-            None => Index::default()
-                .write_back(&database, genesis.head(), None)
-                .map(|()| Height(0))?,
+            None => {
+                database.write_back(&Index::default(), genesis.head(), None)?;
+                Height(0)
+            }
         };
         let mut evidence = Vec::new();
-        database.scan(Family::Notes, (&[EVIDENCE], &[EVIDENCE + 1]), |_, value| {
-            evidence.push(decode("evidence", value)?);
-            Ok(true)
-        })?;
+        database.scan(
+            Family::Metadata,
+            (&[EVIDENCE], &[EVIDENCE + 1]),
+            |_, value| {
+                evidence.push(decode("evidence", value)?);
+                Ok(true)
+            },
+        )?;
         let chain = Arc::new(Chain {
             database,
             genesis: genesis.clone(),
@@ -115,7 +121,9 @@ impl Store {
                 .database
                 .block(height)?
                 .ok_or_else(|| missing(height))?;
-            let executed = (self.head.replay(&block)?)
+            let executed = self
+                .head
+                .replay(&block)?
                 .map_err(|cause| StorageError::damaged(format_args!("block {height}: {cause}")))?;
             self.index(&Committed {
                 executed,
@@ -148,7 +156,7 @@ impl Store {
         let index = Arc::new(mem::replace(&mut unwritten.growing, next));
         unwritten.writing = Some(index.clone());
         let write = move || {
-            index.write_back(&chain.database, &head, Some(since))?;
+            chain.database.write_back(&index, &head, Some(since))?;
             chain.unwritten_mut().writing = None;
             Ok(head.height())
         };
@@ -169,8 +177,8 @@ impl Store {
         Ok(())
     }
 
-    /// Starts a run if one is due, and takes note of one that has ended, well or badly. The last commit must
-    /// have been published: a run writes over state that an older head may read.
+    /// Starts a run if one is due, and takes note of one that has ended, well or badly. The last
+    /// commit must have been published: a run writes over state that an older head may read.
     pub fn poll(&mut self) -> Result<()> {
         if self.chain.unwritten_work() >= RUN_WORK {
             return self.start_run();
@@ -200,17 +208,9 @@ impl Drop for Store {
     }
 }
 
-impl Database {
-    pub fn written_back(&self) -> Result<Option<Height>> {
-        self.get(Family::Derived, &[index::HEIGHT])?
-            .map(|bytes| decode("its height", &bytes))
-            .transpose()
-    }
-}
-
 /// Marks a new database as this chain's, and refuses another chain's.
-fn claim(database: &Database, data: &Path, ours: Hash) -> Result<()> {
-    let Some(bytes) = database.get(Family::Notes, CHAIN_ID_KEY)? else {
+fn bind_to_chain(database: &Database, data: &Path, ours: Hash) -> Result<()> {
+    let Some(bytes) = database.get(Family::Metadata, CHAIN_ID_KEY)? else {
         let mut batch = WriteBatch::default();
         batch.put(CHAIN_ID_KEY, ours.0);
         return database.write_synced(batch);
@@ -220,8 +220,8 @@ fn claim(database: &Database, data: &Path, ours: Hash) -> Result<()> {
         theirs => Err(StorageError::at(
             data,
             format!(
-                "it holds chain {theirs:.16}, and the genesis file is of chain {ours:.16}: put back the \
-                 genesis file that this node ran with, or use a new home"
+                "it holds chain {theirs:.16}, and the genesis file is of chain {ours:.16}: put \
+                 back the genesis file that this node ran with, or use a new home"
             ),
         )),
     }
@@ -229,7 +229,7 @@ fn claim(database: &Database, data: &Path, ours: Hash) -> Result<()> {
 
 fn load_head(chain: &Arc<Chain>, height: Height, budget_bytes: usize) -> Result<Head> {
     let header = chain.certified(height)?.header;
-    let mut loader = Loader::new(Backing {
+    let mut loader = Loader::new(BackingStore {
         entries: chain.clone(),
         bucket_depth: BUCKET_DEPTH,
         budget_bytes,

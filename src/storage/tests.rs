@@ -1,15 +1,16 @@
 //! Tests of the data folder, against a chain that is kept in memory.
 
-use std::{fs, path::Path};
+use std::{collections::BTreeMap, fs, path::Path, sync::Arc};
 
 use super::{journal::Journal, *};
 use crate::{
     chain::{Height, Phase, View, Vote, tests::TestChain},
     consensus::Promises,
-    crypto::merkle,
+    crypto::{Hash, merkle},
     ledger::{
         Change, Operation, Units,
         tests::{at, key, name},
+        tree::{Leaf, Tree},
     },
     replica::{Committed, Disk},
 };
@@ -139,6 +140,75 @@ fn every_answer_is_the_same_from_memory_from_runs_and_after_a_crash() {
             store = opened.store;
         }
         assert_holds(&store.chain(), &chain);
+    }
+}
+
+/// Commits a block whose state is `tree`, with no transaction to account for it.
+fn commit_tree(store: &mut Store, chain: &mut TestChain, tree: Tree) {
+    chain.commit(&[]);
+    let mut altered = chain.clone();
+    let executed = altered.blocks.last_mut().unwrap();
+    executed.head.header.state_root = tree.root();
+    executed.head.state.tree = tree;
+    Arc::make_mut(&mut executed.block).header = executed.head.header.clone();
+    store_last(store, &altered);
+}
+
+#[test]
+fn a_deleted_entry_is_gone_from_the_disk_from_evicted_subtrees_and_from_a_backup() {
+    let (folder, mut chain) = (tempfile::tempdir().unwrap(), TestChain::new(4));
+    let (data, copy) = (folder.path().join("data"), folder.path().join("copy"));
+    let genesis = chain.genesis.clone();
+    // With no budget, all that is on disk is evicted.
+    let open = |data: &Path| Store::open(data, &genesis, key("v0").public(), 0).unwrap();
+    let path = |number: u8| Hash::of(&[&[number]]);
+    let assert_holds = |tree: &Tree, expected: &BTreeMap<u8, Vec<u8>>| {
+        for number in 0..120 {
+            let (path, value) = (path(number), expected.get(&number).map(Vec::as_slice));
+            assert_eq!(tree.get(&path, <[u8]>::to_vec).unwrap().as_deref(), value);
+            assert!(
+                tree.prove(&path)
+                    .unwrap()
+                    .proves(&tree.root(), &path, value)
+            );
+        }
+    };
+
+    let Opened {
+        mut store, head, ..
+    } = open(&data);
+    let (mut tree, mut expected) = (head.state.tree, BTreeMap::new());
+    // Each block puts one range and then deletes another. Blocks 2 and 3 share a run, and 4 and 5.
+    let blocks = [
+        (0..100, 0..0),
+        (100..120, 0..40),
+        (0..10, 110..120),
+        (20..30, 0..5),
+        (0..0, 25..105),
+    ];
+    for (height, (put, deleted)) in (1..).zip(blocks) {
+        let value = vec![height as u8; 300];
+        let leaves = put.clone().map(|n| Leaf::new(path(n), &value[..]));
+        tree = tree.update(leaves.collect(), height).unwrap();
+        tree = tree
+            .delete(deleted.clone().map(path).collect(), height)
+            .unwrap();
+        expected.extend(put.map(|number| (number, value.clone())));
+        expected.retain(|number, _| !deleted.contains(number));
+        commit_tree(&mut store, &mut chain, tree.clone());
+        if height % 2 == 1 {
+            store.write_back().unwrap();
+        }
+        tree = tree.evict(store.written_back().0);
+        assert_holds(&tree, &expected);
+    }
+    backup(&data, &copy).unwrap();
+    let root = tree.root();
+    drop((store, tree));
+    for folder in [data, copy] {
+        let tree = open(&folder).head.state.tree;
+        assert_eq!(tree.root(), root);
+        assert_holds(&tree, &expected);
     }
 }
 

@@ -1,24 +1,24 @@
-//! Moves the tree between memory and disk: what to write back, what to drop, and how to load it.
+//! Keeps the tree within its memory budget: evicts subtrees that are on disk, and loads them again.
 
-use std::{mem, sync::Arc};
+use std::sync::Arc;
 
-use super::{Kind, Leaf, Link, NODE_BYTES, Node, ReadError, Tree, bit, build, bytes_of, sorted};
+use super::{
+    Kind, Leaf, NODE_BYTES, Node, ReadError, Subtree, Tree, bit, build, bytes_of,
+    page::sorted_entries,
+};
 use crate::crypto::Hash;
 
-/// The entries that a loader holds before it adds them to the tree.
-const LOADER_BATCH: usize = 1_024;
-
 /// The entries that a disk holds.
-pub(crate) trait Entries: Send + Sync {
+pub(crate) trait StoredEntries: Send + Sync {
     /// Those with paths from `first` to `last`, both included, in order.
     fn scan(&self, first: &Hash, last: &Hash) -> Result<Vec<Leaf>, ReadError>;
 }
 
-/// Where dropped subtrees are, and when to drop them.
+/// Where evicted subtrees are, and when to evict them.
 #[derive(Clone)]
-pub(crate) struct Backing {
-    pub entries: Arc<dyn Entries>,
-    /// What is dropped is a page, or a whole subtree at this depth, from 1 to 63.
+pub(crate) struct BackingStore {
+    pub entries: Arc<dyn StoredEntries>,
+    /// What is evicted is a page, or a whole subtree at this depth, which is from 1 to 63.
     pub bucket_depth: usize,
     /// The memory that the tree should keep within.
     pub budget_bytes: usize,
@@ -26,176 +26,113 @@ pub(crate) struct Backing {
 
 /// The first and last paths in the subtree at `depth` that holds `path`.
 fn bounds(path: &Hash, depth: usize) -> (Hash, Hash) {
-    let (prefix, rest) = (
-        u64::from_be_bytes(path.0.as_chunks().0[0]),
-        u64::MAX >> depth,
-    );
+    let prefix = u64::from_be_bytes(path.0.as_chunks().0[0]);
+    let free_bits = u64::MAX >> depth;
     let (mut first, mut last) = ([0; 32], [0xff; 32]);
-    first[..8].copy_from_slice(&(prefix & !rest).to_be_bytes());
-    last[..8].copy_from_slice(&(prefix | rest).to_be_bytes());
+    first[..8].copy_from_slice(&(prefix & !free_bits).to_be_bytes());
+    last[..8].copy_from_slice(&(prefix | free_bits).to_be_bytes());
     (Hash(first), Hash(last))
 }
 
 impl Tree {
-    /// Rebuilds the dropped subtree at `depth` that `path` falls in.
+    /// Rebuilds the evicted subtree at `depth` that `path` falls in.
     pub(super) fn load(
         &self,
-        dropped: &Node,
+        evicted: &Node,
         path: &Hash,
         depth: usize,
-    ) -> Result<Link, ReadError> {
+    ) -> Result<Subtree, ReadError> {
         let mismatch = || {
             ReadError(format!(
                 "the stored state near {path} does not match its hash"
             ))
         };
+        let store = self.store.as_ref().ok_or_else(mismatch)?;
         let (first, last) = bounds(path, depth);
-        let leaves = self
-            .backing
-            .as_ref()
-            .ok_or_else(mismatch)?
-            .entries
-            .scan(&first, &last)?;
-        let root = build(&sorted(&leaves, 0), depth, 0).filter(|root| root.hash == dropped.hash);
-        root.map(Some).ok_or_else(mismatch)
+        let leaves = store.entries.scan(&first, &last)?;
+        match build(&sorted_entries(&leaves, 0), depth, 0) {
+            Some(node) if node.hash == evicted.hash => Ok(Some(node)),
+            _ => Err(mismatch()),
+        }
     }
 
     pub fn resident_bytes(&self) -> usize {
         bytes_of(&self.root)
     }
 
-    /// Shows `visit` each entry written after block `since` (every one in memory, for `None`), by path.
-    pub fn changes<E>(
-        &self,
-        since: Option<u64>,
-        mut visit: impl FnMut(&Hash, &[u8]) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let mut stack: Vec<&Arc<Node>> = self.root.iter().collect();
-        while let Some(node) = stack.pop() {
-            match &node.kind {
-                _ if Some(node.version) <= since => {}
-                Kind::Page(page) => (page.slots.iter().enumerate())
-                    .filter(|(_, slot)| Some(slot.version) > since)
-                    .try_for_each(|(index, slot)| visit(&slot.path, page.value(index)))?,
-                Kind::Inner { children, .. } => stack.extend(children.iter().rev().flatten()),
-                Kind::Dropped => {}
-            }
-        }
-        Ok(())
+    /// The same tree, given that the disk has every change up to block `written`. It forgets the
+    /// deletions up to there, and evicts what has not changed since until it is within its budget.
+    pub fn evict(&self, written: u64) -> Self {
+        self.evict_except(written, None)
     }
 
-    /// The same tree within its budget, as far as that can be had by dropping what has not changed since
-    /// block `written`, up to which the disk has every entry.
-    pub fn shed(&self, written: u64) -> Self {
-        self.shed_sparing(written, None)
-    }
-
-    fn shed_sparing(&self, written: u64, spared: Option<&Hash>) -> Self {
-        let Some(backing) = self
-            .backing
-            .as_ref()
-            .filter(|b| self.resident_bytes() > b.budget_bytes)
-        else {
-            return self.clone();
-        };
-        // An eighth more than needed, so that it is not needed again at once.
-        let excess = self.resident_bytes() - backing.budget_bytes / 8 * 7;
-        let mut shedding = Shedding {
-            bucket_depth: backing.bucket_depth,
-            written,
-            excess,
-        };
-        Self {
-            root: shedding.visit(&self.root, 0, spared),
-            backing: self.backing.clone(),
+    /// As [`Self::evict`], but the subtree that holds `pinned` stays in memory.
+    pub(super) fn evict_except(&self, written: u64, pinned: Option<&Hash>) -> Self {
+        let mut tree = self.clone();
+        tree.tombstones = self.tombstones.after(written);
+        if let Some(store) = &self.store
+            && self.resident_bytes() > store.budget_bytes
+        {
+            let mut eviction = Eviction {
+                bucket_depth: store.bucket_depth,
+                written,
+                // An eighth more than needed, so that it is not needed again at once.
+                excess_bytes: self.resident_bytes() - store.budget_bytes / 8 * 7,
+            };
+            tree.root = eviction.visit(&self.root, 0, pinned);
         }
+        tree
     }
 }
 
-struct Shedding {
+/// One pass over the tree, which evicts from the left until no excess remains.
+struct Eviction {
     bucket_depth: usize,
     written: u64,
-    excess: usize,
+    excess_bytes: usize,
 }
 
-impl Shedding {
-    /// `spared` is a path in this subtree that must stay in memory.
-    fn visit(&mut self, link: &Link, depth: usize, spared: Option<&Hash>) -> Link {
-        let node = link.as_ref()?;
+impl Eviction {
+    /// `pinned` is a path in this subtree that must stay in memory.
+    fn visit(&mut self, subtree: &Subtree, depth: usize, pinned: Option<&Hash>) -> Subtree {
+        let node = subtree.as_ref()?;
+        if self.excess_bytes == 0 {
+            return subtree.clone();
+        }
         match &node.kind {
-            Kind::Dropped => link.clone(),
-            _ if self.excess == 0 => link.clone(),
+            Kind::Evicted { .. } => subtree.clone(),
             Kind::Inner { children, bytes } if depth < self.bucket_depth => {
                 let children = [0, 1].map(|side| {
-                    self.visit(
-                        &children[side],
-                        depth + 1,
-                        spared.filter(|p| bit(p, depth) == side),
-                    )
+                    let pinned = pinned.filter(|path| bit(path, depth) == side);
+                    self.visit(&children[side], depth + 1, pinned)
                 });
-                let left = NODE_BYTES + bytes_of(&children[0]) + bytes_of(&children[1]);
-                if left == *bytes {
-                    return link.clone();
+                let remaining = NODE_BYTES + bytes_of(&children[0]) + bytes_of(&children[1]);
+                if remaining == *bytes {
+                    return subtree.clone();
                 }
-                let kind = Kind::Inner {
-                    children,
-                    bytes: left,
-                };
                 Some(Arc::new(Node {
                     hash: node.hash,
                     version: node.version,
-                    kind,
+                    kind: Kind::Inner {
+                        children,
+                        bytes: remaining,
+                    },
                 }))
             }
-            _ if node.version <= self.written && spared.is_none() => {
-                self.excess = self.excess.saturating_sub(bytes_of(link) - NODE_BYTES);
+            Kind::Page(_) | Kind::Inner { .. } => {
+                if node.version > self.written || pinned.is_some() {
+                    return subtree.clone();
+                }
+                let freed = bytes_of(subtree) - NODE_BYTES;
+                self.excess_bytes = self.excess_bytes.saturating_sub(freed);
                 Some(Arc::new(Node {
                     hash: node.hash,
                     version: 0,
-                    kind: Kind::Dropped,
+                    kind: Kind::Evicted {
+                        is_leaf: node.is_leaf(),
+                    },
                 }))
             }
-            _ => link.clone(),
         }
-    }
-}
-
-/// Rebuilds a tree from one ordered scan of its entries, within the budget.
-pub(crate) struct Loader {
-    tree: Tree,
-    leaves: Vec<Leaf>,
-    /// What the last shedding could not get rid of. It is not tried again for every batch.
-    floor_bytes: usize,
-}
-
-impl Loader {
-    pub fn new(backing: Backing) -> Self {
-        Self {
-            tree: Tree {
-                root: None,
-                backing: Some(backing),
-            },
-            leaves: Vec::new(),
-            floor_bytes: 0,
-        }
-    }
-
-    /// Takes the next entry, whose path is above all before it.
-    pub fn push(&mut self, leaf: Leaf) -> Result<(), ReadError> {
-        let last = leaf.path;
-        self.leaves.push(leaf);
-        if self.leaves.len() == LOADER_BATCH {
-            self.tree = self.tree.update(mem::take(&mut self.leaves), 0)?;
-            if self.tree.resident_bytes() > self.floor_bytes / 8 * 9 {
-                // The disk has more of the last subtree than has been read, so it could not be loaded again.
-                self.tree = self.tree.shed_sparing(0, Some(&last));
-                self.floor_bytes = self.tree.resident_bytes();
-            }
-        }
-        Ok(())
-    }
-
-    pub fn finish(self) -> Result<Tree, ReadError> {
-        Ok(self.tree.update(self.leaves, 0)?.shed(0))
     }
 }

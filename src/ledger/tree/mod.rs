@@ -1,20 +1,25 @@
 //! The state tree: a binary sparse Merkle tree, copy-on-write, that proves presence and absence.
 //!
-//! An empty subtree hashes to zero, and a subtree with one leaf is that leaf. Only entries are ever
-//! stored: a stored inner node would cost more than a signature check. To bound memory, a subtree may
-//! be dropped once it is on disk, and is then rebuilt on each use.
+//! An empty subtree hashes to zero, and a subtree with one entry is that entry's leaf. The disk
+//! holds only entries, since a stored inner node would cost more than a signature check. To bound
+//! memory, a subtree may be evicted once it is on disk, and is then rebuilt on each use.
 
+mod cache;
+mod loader;
 mod page;
 mod proof;
-mod residence;
 #[cfg(test)]
 mod tests;
+mod update;
+mod write_back;
 
 use std::sync::Arc;
 
+pub(crate) use cache::{BackingStore, StoredEntries};
+pub(crate) use loader::Loader;
 use page::{Entry, Page};
 pub use proof::StateProof;
-pub(crate) use residence::{Backing, Entries, Loader};
+use write_back::Tombstones;
 
 use crate::crypto::{Hash, merkle};
 
@@ -25,28 +30,45 @@ pub(crate) struct ReadError(pub String);
 
 /// About what a node takes in memory, its page aside.
 const NODE_BYTES: usize = 128;
-const ABREAST: usize = 32;
+/// How many lookups [`Tree::get_each`] interleaves.
+const INTERLEAVED_LOOKUPS: usize = 32;
 
-type Link = Option<Arc<Node>>;
+/// `None` is the empty subtree.
+type Subtree = Option<Arc<Node>>;
 
 struct Node {
     hash: Hash,
-    /// The last block that changed anything here, or 0 if it was read from disk.
+    /// The last block that wrote or deleted a path under this node, or 0 if it was read from disk.
     version: u64,
     kind: Kind,
 }
 
 enum Kind {
     Page(Page),
+    /// Has at least two entries below it.
     Inner {
-        children: [Link; 2],
+        children: [Subtree; 2],
+        /// The memory that it takes, with all that is below it.
         bytes: usize,
     },
     /// Only on disk.
-    Dropped,
+    Evicted {
+        /// Whether it has just one entry, which moves up if its sibling is deleted.
+        is_leaf: bool,
+    },
 }
 
-/// An entry to write.
+impl Node {
+    fn is_leaf(&self) -> bool {
+        match &self.kind {
+            Kind::Page(page) => page.slots.len() == 1,
+            Kind::Inner { .. } => false,
+            Kind::Evicted { is_leaf } => *is_leaf,
+        }
+    }
+}
+
+/// An entry: a value and its path.
 pub(crate) struct Leaf {
     path: Hash,
     value: Vec<u8>,
@@ -65,23 +87,56 @@ fn leaf_hash(path: &Hash, value: &Hash) -> Hash {
     merkle::pair(0, path, value)
 }
 
+/// Which child of a node at `depth` the path leads to: 0 for the left, 1 for the right.
 fn bit(path: &Hash, depth: usize) -> usize {
     usize::from(path.0[depth / 8] >> (7 - depth % 8) & 1)
 }
 
-fn hash_of(link: &Link) -> Hash {
-    link.as_ref().map_or_else(Hash::default, |node| node.hash)
+fn hash_of(subtree: &Subtree) -> Hash {
+    subtree
+        .as_ref()
+        .map_or_else(Hash::default, |node| node.hash)
 }
 
-fn bytes_of(link: &Link) -> usize {
-    link.as_ref().map_or(0, |node| match &node.kind {
+fn bytes_of(subtree: &Subtree) -> usize {
+    subtree.as_ref().map_or(0, |node| match &node.kind {
         Kind::Page(page) => NODE_BYTES + page.bytes(),
         Kind::Inner { bytes, .. } => *bytes,
-        Kind::Dropped => NODE_BYTES,
+        Kind::Evicted { .. } => NODE_BYTES,
     })
 }
 
-fn inner(children: [Link; 2], version: u64) -> Link {
+fn kind_of(subtree: &Subtree) -> Option<&Kind> {
+    subtree.as_ref().map(|node| &node.kind)
+}
+
+/// Divides entries that are sorted by path into those for the left child and those for the right.
+fn split<'a, 'b>(sorted: &'a [Entry<'b>], depth: usize) -> [&'a [Entry<'b>]; 2] {
+    let left_count = sorted.partition_point(|(slot, _)| bit(&slot.path, depth) == 0);
+    sorted.split_at(left_count).into()
+}
+
+/// The subtree at `depth` that holds exactly these entries, which are sorted and distinct.
+fn build(entries: &[Entry], depth: usize, version: u64) -> Subtree {
+    if entries.is_empty() {
+        return None;
+    }
+    if let Some(page) = Page::new(entries, depth, version) {
+        return page_node(page, depth, version);
+    }
+    let children = split(entries, depth).map(|half| build(half, depth + 1, version));
+    inner_node(children, version)
+}
+
+fn page_node(page: Page, depth: usize, version: u64) -> Subtree {
+    Some(Arc::new(Node {
+        hash: page::root(&page.slots, depth),
+        version,
+        kind: Kind::Page(page),
+    }))
+}
+
+fn inner_node(children: [Subtree; 2], version: u64) -> Subtree {
     let hash = merkle::inner(&hash_of(&children[0]), &hash_of(&children[1]));
     let bytes = NODE_BYTES + bytes_of(&children[0]) + bytes_of(&children[1]);
     Some(Arc::new(Node {
@@ -91,46 +146,13 @@ fn inner(children: [Link; 2], version: u64) -> Link {
     }))
 }
 
-/// Parts entries that are sorted by path into those for the left child and those for the right.
-fn split<'a, 'b>(sorted: &'a [Entry<'b>], depth: usize) -> [&'a [Entry<'b>]; 2] {
-    sorted
-        .split_at(sorted.partition_point(|(slot, _)| bit(&slot.path, depth) == 0))
-        .into()
-}
-
-/// The subtree at `depth` that holds exactly these entries, which are sorted and distinct.
-fn build(entries: &[Entry], depth: usize, version: u64) -> Link {
-    entries.first()?;
-    match Page::new(entries, depth, version) {
-        Some(page) => Some(Arc::new(Node {
-            hash: page::root(&page.slots, depth),
-            version,
-            kind: Kind::Page(page),
-        })),
-        None => inner(
-            split(entries, depth).map(|half| build(half, depth + 1, version)),
-            version,
-        ),
-    }
-}
-
-fn sorted(leaves: &[Leaf], version: u64) -> Vec<Entry<'_>> {
-    let mut leaves: Vec<_> = leaves
-        .iter()
-        .map(|leaf| (page::order(&leaf.path), &leaf.value[..]))
-        .collect();
-    leaves.sort_unstable_by_key(|(order, _)| *order);
-    leaves
-        .into_iter()
-        .map(|((_, path), value)| page::entry(path, value, version))
-        .collect()
-}
-
 /// Immutable, and cheap to clone.
 #[derive(Clone, Default)]
 pub(crate) struct Tree {
-    root: Link,
-    backing: Option<Backing>,
+    root: Subtree,
+    /// `None` for a tree that lives in memory alone.
+    store: Option<BackingStore>,
+    tombstones: Tombstones,
 }
 
 impl Tree {
@@ -138,111 +160,80 @@ impl Tree {
         hash_of(&self.root)
     }
 
-    /// Follows `path` to the page or the empty subtree where it ends, showing `pass` each sibling.
+    /// Follows `path` to the page or the empty subtree where it ends. `at_end` gets that page and
+    /// its depth, and `on_sibling` each sibling on the way.
     fn descend<T>(
         &self,
-        (mut link, mut depth): (&Link, usize),
+        (mut subtree, mut depth): (&Subtree, usize),
         path: &Hash,
-        pass: &mut impl FnMut(&Link),
-        end: impl FnOnce(Option<&Page>) -> T,
+        on_sibling: &mut impl FnMut(&Subtree),
+        at_end: impl FnOnce(Option<&Page>, usize) -> T,
     ) -> Result<T, ReadError> {
-        while let Some(node) = link {
+        while let Some(node) = subtree {
             match &node.kind {
-                Kind::Page(page) => return Ok(end(Some(page))),
+                Kind::Page(page) => return Ok(at_end(Some(page), depth)),
                 Kind::Inner { children, .. } => {
                     let side = bit(path, depth);
-                    pass(&children[1 - side]);
-                    (link, depth) = (&children[side], depth + 1);
+                    on_sibling(&children[1 - side]);
+                    (subtree, depth) = (&children[side], depth + 1);
                 }
-                Kind::Dropped => {
-                    return self.descend((&self.load(node, path, depth)?, depth), path, pass, end);
+                Kind::Evicted { .. } => {
+                    let loaded = self.load(node, path, depth)?;
+                    return self.descend((&loaded, depth), path, on_sibling, at_end);
                 }
             }
         }
-        Ok(end(None))
+        Ok(at_end(None, depth))
     }
 
-    /// Shows `read` the value at `path`, if there is one.
+    /// Calls `read` with the value at `path`, if there is one.
     pub fn get<T>(
         &self,
         path: &Hash,
         read: impl FnOnce(&[u8]) -> T,
     ) -> Result<Option<T>, ReadError> {
-        self.descend((&self.root, 0), path, &mut |_| {}, |page| {
+        self.descend((&self.root, 0), path, &mut |_| {}, |page, _| {
             page?.get(path).map(read)
         })
     }
 
-    /// As [`Self::get`] for each path in turn. A lookup is a chain of cache misses, so several go down
-    /// abreast, and the processor waits for all of theirs at once.
+    /// As [`Self::get`] for each path in turn. A lookup is a chain of CPU cache misses, so several
+    /// are interleaved, and the processor waits for all of their misses at once.
     pub fn get_each(
         &self,
         paths: &[Hash],
         mut read: impl FnMut(Option<&[u8]>) -> Result<(), ReadError>,
     ) -> Result<(), ReadError> {
-        let is_inner = |node: &&Arc<Node>| matches!(node.kind, Kind::Inner { .. });
-        for paths in paths.chunks(ABREAST) {
-            let mut places = vec![(&self.root, 0); paths.len()];
-            // Counting reads each node with no branch on what it holds, which would serialise the misses.
-            while places
-                .iter()
-                .filter_map(|(link, _)| link.as_ref())
-                .filter(is_inner)
-                .count()
-                > 0
-            {
-                for ((link, depth), path) in places.iter_mut().zip(paths) {
-                    if let Some(Kind::Inner { children, .. }) = link.as_ref().map(|node| &node.kind)
-                    {
-                        (*link, *depth) = (&children[bit(path, *depth)], *depth + 1);
+        for paths in paths.chunks(INTERLEAVED_LOOKUPS) {
+            let mut cursors = vec![(&self.root, 0); paths.len()];
+            while count_inner_nodes(&cursors) > 0 {
+                for ((subtree, depth), path) in cursors.iter_mut().zip(paths) {
+                    if let Some(Kind::Inner { children, .. }) = kind_of(subtree) {
+                        (*subtree, *depth) = (&children[bit(path, *depth)], *depth + 1);
                     }
                 }
             }
-            for (link, _) in &places {
-                if let Some(Kind::Page(page)) = link.as_ref().map(|node| &node.kind) {
-                    page.touch();
+            for (subtree, _) in &cursors {
+                if let Some(Kind::Page(page)) = kind_of(subtree) {
+                    page.prefetch();
                 }
             }
-            for (place, path) in places.into_iter().zip(paths) {
-                self.descend(place, path, &mut |_| {}, |page| {
+            for (cursor, path) in cursors.into_iter().zip(paths) {
+                self.descend(cursor, path, &mut |_| {}, |page, _| {
                     read(page.and_then(|page| page.get(path)))
                 })??;
             }
         }
         Ok(())
     }
+}
 
-    /// The tree with these entries, whose paths are distinct, written by block `version`.
-    pub fn update(&self, leaves: Vec<Leaf>, version: u64) -> Result<Self, ReadError> {
-        let root = self.merge(&self.root, 0, &sorted(&leaves, version), version)?;
-        Ok(Self {
-            root,
-            backing: self.backing.clone(),
-        })
-    }
-
-    fn merge(
-        &self,
-        link: &Link,
-        depth: usize,
-        new: &[Entry],
-        version: u64,
-    ) -> Result<Link, ReadError> {
-        let Some((any, _)) = new.first() else {
-            return Ok(link.clone());
-        };
-        let Some(node) = link else {
-            return Ok(build(new, depth, version));
-        };
-        match &node.kind {
-            Kind::Page(page) => Ok(build(&page.merged(new), depth, version)),
-            Kind::Inner { children, .. } => {
-                let [left, right] = split(new, depth);
-                let left = self.merge(&children[0], depth + 1, left, version)?;
-                let right = self.merge(&children[1], depth + 1, right, version)?;
-                Ok(inner([left, right], version))
-            }
-            Kind::Dropped => self.merge(&self.load(node, &any.path, depth)?, depth, new, version),
-        }
-    }
+/// Counting reads every node with no branch on what it holds. Stopping at the first inner node
+/// would make each cache miss wait for the one before.
+fn count_inner_nodes(cursors: &[(&Subtree, usize)]) -> usize {
+    cursors
+        .iter()
+        .filter_map(|(subtree, _)| subtree.as_ref())
+        .filter(|node| matches!(node.kind, Kind::Inner { .. }))
+        .count()
 }

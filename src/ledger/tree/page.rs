@@ -1,55 +1,100 @@
-//! A small subtree, laid out flat. A node for every fork would cost a cache miss at each level, and an
-//! allocation for each on every write.
+//! A small subtree, laid out flat. A node for every fork would cost a cache miss at each level, and
+//! an allocation for each on every write.
 
-use super::{bit, leaf_hash};
+use super::{Leaf, bit, leaf_hash};
 use crate::crypto::{Hash, merkle};
 
 /// A page holds at most this many entries and, unless it has only one, this many bytes of values.
-const ENTRIES: usize = 16;
-const VALUE_BYTES: usize = 4_096;
+const MAX_ENTRIES: usize = 16;
+const MAX_VALUE_BYTES: usize = 4_096;
 
 #[derive(Clone, Copy)]
 pub(super) struct Slot {
     pub path: Hash,
     hash: Hash,
-    /// The hash of the node at which this entry and the one before it part.
+    /// The hash of the node at which this entry's path branches from the one before it.
     fork: Hash,
     /// The last block that wrote it, or 0 if it was read from disk.
     pub version: u64,
-    /// Where its value ends in the page's.
+    /// Where its value ends in the page's `values`.
     end: usize,
 }
 
 /// An entry on its way into a page.
 pub(super) type Entry<'a> = (Slot, &'a [u8]);
 
-pub(super) fn entry<'a>(path: &Hash, value: &'a [u8], version: u64) -> Entry<'a> {
-    let hash = leaf_hash(path, &Hash::of(&[value]));
-    (
-        Slot {
-            path: *path,
-            hash,
-            fork: Hash::default(),
-            version,
-            end: 0,
-        },
-        value,
-    )
+/// The leaves as entries that block `version` writes, in order of path.
+pub(super) fn sorted_entries(leaves: &[Leaf], version: u64) -> Vec<Entry<'_>> {
+    let mut leaves: Vec<_> = leaves
+        .iter()
+        .map(|leaf| (sort_key(&leaf.path), &leaf.value[..]))
+        .collect();
+    leaves.sort_unstable_by_key(|(key, _)| *key);
+    leaves
+        .into_iter()
+        .map(|((_, path), value)| new_entry(path, value, version))
+        .collect()
 }
 
-/// At least one entry, by path.
+fn new_entry<'a>(path: &Hash, value: &'a [u8], version: u64) -> Entry<'a> {
+    let slot = Slot {
+        path: *path,
+        hash: leaf_hash(path, &Hash::of(&[value])),
+        fork: Hash::default(),
+        version,
+        end: 0,
+    };
+    (slot, value)
+}
+
+fn value_bytes(entries: &[Entry]) -> usize {
+    entries.iter().map(|(_, value)| value.len()).sum()
+}
+
+/// At least one entry, in order of path.
+#[derive(Clone)]
 pub(super) struct Page {
     pub slots: Box<[Slot]>,
     values: Box<[u8]>,
 }
 
 impl Page {
-    /// The page at `depth`, if the entries fit one. Forks above no entry of `version` are still right.
+    /// The page at `depth`, if the entries fit one. Only the forks above an entry that `version`
+    /// wrote are hashed again, since the others are still right.
     pub fn new(entries: &[Entry], depth: usize, version: u64) -> Option<Self> {
-        let bytes =
-            (entries.len() <= ENTRIES).then(|| entries.iter().map(|(_, value)| value.len()).sum());
-        let mut values =
-            Vec::with_capacity(bytes.filter(|bytes| *bytes <= VALUE_BYTES || entries.len() == 1)?);
+        if entries.len() > MAX_ENTRIES {
+            return None;
+        }
+        let bytes = value_bytes(entries);
+        if bytes > MAX_VALUE_BYTES && entries.len() > 1 {
+            return None;
+        }
+        let mut page = Self::pack(entries, bytes);
+        rehash_forks(&mut page.slots, depth, &|slot| slot.version == version);
+        Some(page)
+    }
+
+    /// This page, which is at `depth`, less the entries at these sorted paths. `None` if nothing
+    /// is left.
+    pub fn without(&self, paths: &[Hash], depth: usize) -> Option<Self> {
+        let mut kept = Vec::with_capacity(self.slots.len());
+        for (index, slot) in self.slots.iter().enumerate() {
+            if paths.binary_search(&slot.path).is_err() {
+                kept.push((*slot, self.value(index)));
+            }
+        }
+        if kept.is_empty() {
+            return None;
+        }
+        let mut page = Self::pack(&kept, value_bytes(&kept));
+        // No slot shows where an entry was, so any fork may be stale.
+        rehash_forks(&mut page.slots, depth, &|_| true);
+        Some(page)
+    }
+
+    /// Lays the entries out, leaving their forks as they were.
+    fn pack(entries: &[Entry], value_bytes: usize) -> Self {
+        let mut values = Vec::with_capacity(value_bytes);
         let place = |(slot, value): &Entry| {
             values.extend_from_slice(value);
             Slot {
@@ -57,12 +102,11 @@ impl Page {
                 ..*slot
             }
         };
-        let mut slots: Box<[Slot]> = entries.iter().map(place).collect();
-        refresh(&mut slots, depth, version);
-        Some(Self {
+        let slots = entries.iter().map(place).collect();
+        Self {
             slots,
             values: values.into(),
-        })
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -77,33 +121,32 @@ impl Page {
     }
 
     pub fn get(&self, path: &Hash) -> Option<&[u8]> {
-        let is_it = |slot: &Slot| slot.path.0[24..] == path.0[24..] && slot.path == *path;
+        // The paths in a page begin alike, so their ends tell them apart soonest.
+        let is_match = |slot: &Slot| slot.path.0[24..] == path.0[24..] && slot.path == *path;
         self.slots
             .iter()
-            .position(is_it)
+            .position(is_match)
             .map(|index| self.value(index))
     }
 
-    /// Starts bringing it into the cache, without waiting for it.
-    pub fn touch(&self) {
+    /// Starts bringing it into the CPU cache, without waiting for it.
+    pub fn prefetch(&self) {
         let paths = self.slots.iter().map(|slot| slot.path.0[31]);
         std::hint::black_box(paths.fold(0, |all, byte| all ^ byte));
     }
 
     /// Its entries with `new` written over them.
     pub fn merged<'a>(&'a self, mut new: &[Entry<'a>]) -> Vec<Entry<'a>> {
-        let mut all = Vec::with_capacity(self.slots.len() + new.len());
+        let mut all: Vec<Entry> = Vec::with_capacity(self.slots.len() + new.len());
         for (index, slot) in self.slots.iter().enumerate() {
             while let [first, rest @ ..] = new
-                && order(&first.0.path) <= order(&slot.path)
+                && sort_key(&first.0.path) <= sort_key(&slot.path)
             {
                 all.push(*first);
                 new = rest;
             }
-            if all
-                .last()
-                .is_none_or(|(last, _): &Entry| last.path != slot.path)
-            {
+            let is_overwritten = all.last().is_some_and(|(last, _)| last.path == slot.path);
+            if !is_overwritten {
                 all.push((*slot, self.value(index)));
             }
         }
@@ -113,7 +156,7 @@ impl Page {
 }
 
 /// Sorts as the path does, and nearly always by one comparison.
-pub(super) fn order(path: &Hash) -> (u64, &Hash) {
+fn sort_key(path: &Hash) -> (u64, &Hash) {
     (u64::from_be_bytes(path.0.as_chunks().0[0]), path)
 }
 
@@ -135,11 +178,12 @@ pub(super) fn root(slots: &[Slot], depth: usize) -> Hash {
     }
 }
 
-fn refresh(slots: &mut [Slot], depth: usize, version: u64) {
-    if slots.len() > 1 && slots.iter().any(|slot| slot.version == version) {
+/// Hashes again each fork that has a changed slot below it.
+fn rehash_forks(slots: &mut [Slot], depth: usize, is_changed: &impl Fn(&Slot) -> bool) {
+    if slots.len() > 1 && slots.iter().any(is_changed) {
         let (left, right) = slots.split_at_mut(left_count(slots, depth));
-        refresh(left, depth + 1, version);
-        refresh(right, depth + 1, version);
+        rehash_forks(left, depth + 1, is_changed);
+        rehash_forks(right, depth + 1, is_changed);
         if !left.is_empty() && !right.is_empty() {
             right[0].fork = merkle::inner(&root(left, depth + 1), &root(right, depth + 1));
         }

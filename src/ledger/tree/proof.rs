@@ -1,7 +1,5 @@
 //! Proofs that the state holds an entry, or does not.
 
-use std::cell::Cell;
-
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -21,7 +19,8 @@ pub struct StateProof {
 }
 
 impl StateProof {
-    /// Whether the tree with this root has `value` at `path`; `None` claims that it has nothing there.
+    /// Whether the tree with this root has `value` at `path`; `None` claims that it has nothing
+    /// there.
     pub(crate) fn proves(&self, root: &Hash, path: &Hash, value: Option<&[u8]>) -> bool {
         let end = match (value, &self.other) {
             (Some(value), None) => leaf_hash(path, &Hash::of(&[value])),
@@ -39,14 +38,13 @@ impl StateProof {
 
 impl Tree {
     pub fn prove(&self, path: &Hash) -> Result<StateProof, ReadError> {
-        let (mut siblings, depth) = (Vec::new(), Cell::new(0));
-        let mut pass = |sibling: &_| {
-            siblings.push(hash_of(sibling));
-            depth.set(siblings.len());
+        let mut siblings = Vec::new();
+        let mut on_sibling = |sibling: &_| siblings.push(hash_of(sibling));
+        let in_page = |page: Option<&Page>, depth| match page {
+            Some(page) => page.prove(path, depth),
+            None => (Vec::new(), None),
         };
-        let (within, other) = self.descend((&self.root, 0), path, &mut pass, |page| {
-            page.map_or((Vec::new(), None), |page| page.prove(path, depth.get()))
-        })?;
+        let (within, other) = self.descend((&self.root, 0), path, &mut on_sibling, in_page)?;
         siblings.extend(within);
         Ok(StateProof { siblings, other })
     }
@@ -62,13 +60,12 @@ impl Page {
             siblings.push(page::root(halves[1 - side], depth + 1));
             (slots, depth) = (halves[side], depth + 1);
         }
-        let other = slots
-            .first()
-            .map(|slot| slot.path)
-            .filter(|other| other != path);
-        (
-            siblings,
-            other.and_then(|other| Some((other, Hash::of(&[self.get(&other)?])))),
-        )
+        let other = match slots {
+            [other] if other.path != *path => self
+                .get(&other.path)
+                .map(|value| (other.path, Hash::of(&[value]))),
+            _ => None,
+        };
+        (siblings, other)
     }
 }

@@ -86,7 +86,7 @@ fn assert_same(tree: &Tree, map: &Map, random: &mut ChaCha8Rng) {
 #[derive(Default)]
 struct Disk(Mutex<Map>);
 
-impl Entries for Disk {
+impl StoredEntries for Disk {
     fn scan(&self, first: &Hash, last: &Hash) -> Result<Vec<Leaf>, ReadError> {
         Ok(leaves(self.0.lock().unwrap().range(first..=last)))
     }
@@ -94,7 +94,7 @@ impl Entries for Disk {
 
 impl Disk {
     fn open(self: &Arc<Self>, bucket_depth: usize, budget_bytes: usize) -> Tree {
-        let mut loader = Loader::new(Backing {
+        let mut loader = Loader::new(BackingStore {
             entries: self.clone(),
             bucket_depth,
             budget_bytes,
@@ -103,6 +103,16 @@ impl Disk {
             .into_iter()
             .for_each(|leaf| loader.push(leaf).unwrap());
         loader.finish().unwrap()
+    }
+
+    fn write_back(&self, tree: &Tree, since: u64) {
+        let mut stored = self.0.lock().unwrap();
+        for (path, value) in changes(tree, Some(since)) {
+            match value {
+                Some(value) => stored.insert(path, value),
+                None => stored.remove(&path),
+            };
+        }
     }
 
     fn filled(count: u32) -> Arc<Self> {
@@ -116,14 +126,21 @@ impl Disk {
     }
 }
 
-fn changes(tree: &Tree, since: Option<u64>) -> Map {
-    let mut changes = Map::new();
+type Changes = BTreeMap<Hash, Option<Vec<u8>>>;
+
+fn changes(tree: &Tree, since: Option<u64>) -> Changes {
+    let mut changes = Changes::new();
     let Ok(()) = tree.changes(since, |path, value| {
         assert!(changes.keys().next_back() < Some(path), "out of order");
-        changes.insert(*path, value.to_vec());
+        changes.insert(*path, value.map(<[u8]>::to_vec));
         Ok::<_, Infallible>(())
     });
     changes
+}
+
+fn as_changes(writes: &Map) -> Changes {
+    let written = |(path, value): (&Hash, &Vec<u8>)| (*path, Some(value.clone()));
+    writes.iter().map(written).collect()
 }
 
 #[test]
@@ -135,9 +152,9 @@ fn every_version_keeps_the_root_values_and_proofs_of_the_naive_tree() {
             let (tree, mut map) = versions.last().unwrap().clone();
             let writes = some_writes(random, &map);
             let tree = tree.update(leaves(writes.iter().rev()), version).unwrap();
-            assert_eq!(changes(&tree, Some(version - 1)), writes);
+            assert_eq!(changes(&tree, Some(version - 1)), as_changes(&writes));
             map.extend(writes);
-            assert_eq!(changes(&tree, None), map);
+            assert_eq!(changes(&tree, None), as_changes(&map));
             versions.push((tree, map));
         }
         versions
@@ -147,8 +164,8 @@ fn every_version_keeps_the_root_values_and_proofs_of_the_naive_tree() {
 }
 
 #[test]
-fn shedding_late_write_back_and_reopening_change_nothing() {
-    let mut sheds = 0;
+fn eviction_late_write_back_and_reopening_change_nothing() {
+    let mut evictions = 0;
     for seed in 0..24 {
         let random = &mut ChaCha8Rng::seed_from_u64(seed);
         let (depth, budget) = (
@@ -162,7 +179,7 @@ fn shedding_late_write_back_and_reopening_change_nothing() {
             tree = tree.update(leaves(&writes), version).unwrap();
             map.extend(writes);
             if random.random_ratio(1, 3) {
-                disk.0.lock().unwrap().extend(changes(&tree, Some(written)));
+                disk.write_back(&tree, written);
                 written = version;
                 assert_eq!(*disk.0.lock().unwrap(), map);
                 if random.random_ratio(1, 3) {
@@ -170,12 +187,80 @@ fn shedding_late_write_back_and_reopening_change_nothing() {
                 }
             }
             let before = tree.resident_bytes();
-            tree = tree.shed(written);
-            sheds += usize::from(tree.resident_bytes() < before);
+            tree = tree.evict(written);
+            evictions += usize::from(tree.resident_bytes() < before);
             assert_same(&tree, &map, random);
         }
     }
-    assert!(sheds > 50, "only {sheds} sheds dropped anything");
+    assert!(evictions > 50, "only {evictions} evictions freed anything");
+}
+
+#[test]
+fn deletions_reach_the_root_the_proofs_and_the_disk_whatever_is_evicted() {
+    let (mut deleted_entries, mut emptied_trees) = (0, 0);
+    for seed in 0..48 {
+        let random = &mut ChaCha8Rng::seed_from_u64(seed);
+        let depth = [1, 3, 8, 63][seed as usize % 4];
+        let budget = [0, 20_000, usize::MAX][seed as usize % 3];
+        let (disk, mut map, mut written) = (Arc::<Disk>::default(), Map::new(), 0);
+        let mut tree = disk.open(depth, budget);
+        let mut deleted: Vec<Hash> = Vec::new();
+        for version in 1..40 {
+            let mut writes = some_writes(random, &map);
+            if let Some(again) = deleted.first() {
+                writes.insert(*again, vec![version as u8]);
+            }
+            tree = tree.update(leaves(&writes), version).unwrap();
+            map.extend(writes);
+
+            let share = [0.0, 0.02, 0.02, 0.1, 0.1, 0.1, 0.8, 1.0][random.random_range(0..8)];
+            deleted = map.keys().copied().collect();
+            deleted.retain(|_| random.random_bool(share));
+            deleted_entries += deleted.len();
+            // Perhaps absent, perhaps a repeat.
+            deleted.push(some_path(random, &map));
+            tree = tree.delete(deleted.clone(), version).unwrap();
+            map.retain(|path, _| !deleted.contains(path));
+            emptied_trees += usize::from(map.is_empty());
+
+            if random.random_ratio(1, 2) {
+                disk.write_back(&tree, written);
+                written = version;
+                assert_eq!(*disk.0.lock().unwrap(), map, "seed {seed}");
+                if random.random_ratio(1, 4) {
+                    tree = disk.open(depth, budget);
+                }
+            }
+            tree = tree.evict(written);
+            assert_same(&tree, &map, random);
+            for path in deleted.iter().take(4) {
+                assert!(tree.prove(path).unwrap().proves(&tree.root(), path, None));
+            }
+        }
+    }
+    assert!(deleted_entries > 5_000 && emptied_trees > 50);
+}
+
+#[test]
+fn an_evicted_entry_moves_up_when_its_only_sibling_is_deleted() {
+    let paths = [Hash([0x00; 32]), Hash([0x10; 32])];
+    for (gone, kept) in [(paths[0], paths[1]), (paths[1], paths[0])] {
+        // Too large to share a page.
+        let mut map = Map::from(paths.map(|path| (path, vec![1; 3_000])));
+        let disk = Arc::new(Disk(Mutex::new(map.clone())));
+        // The disk still holds both, so the survivor must not be evicted yet.
+        let tree = disk.open(8, 0).delete(vec![gone], 1).unwrap().evict(0);
+        map.remove(&gone);
+        assert_eq!(tree.get(&kept, <[u8]>::len).unwrap(), Some(3_000));
+        assert_same(&tree, &map, &mut ChaCha8Rng::seed_from_u64(0));
+        assert_eq!(changes(&tree, Some(0)), Changes::from([(gone, None)]));
+
+        disk.write_back(&tree, 0);
+        let tree = tree.evict(1);
+        assert_eq!(tree.resident_bytes(), NODE_BYTES);
+        assert_eq!(tree.get(&kept, <[u8]>::len).unwrap(), Some(3_000));
+        assert_eq!(changes(&tree, Some(0)), Changes::new());
+    }
 }
 
 #[test]
@@ -193,10 +278,10 @@ fn a_tree_far_larger_than_its_budget_keeps_within_it() {
     let everything = leaves(&*disk.0.lock().unwrap());
     let rewritten = tree.update(everything, 1).unwrap();
     assert!(
-        rewritten.shed(0).resident_bytes() > 5 * budget,
-        "it dropped what the disk lacks"
+        rewritten.evict(0).resident_bytes() > 5 * budget,
+        "it evicted what the disk lacks"
     );
-    assert!(rewritten.shed(1).resident_bytes() <= budget);
+    assert!(rewritten.evict(1).resident_bytes() <= budget);
 }
 
 #[test]
@@ -212,6 +297,7 @@ fn a_damaged_or_lost_entry_is_a_read_error_and_never_an_answer() {
         assert!(tree.get(&path, <[u8]>::len).is_err());
         assert!(tree.prove(&path).is_err());
         assert!(tree.update(vec![Leaf::new(path, [1])], 1).is_err());
+        assert!(tree.delete(vec![path], 1).is_err());
     }
 }
 
