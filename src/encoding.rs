@@ -1,6 +1,6 @@
 //! How values become bytes (BCS) and text (JSON), for every layer.
 
-use std::{fmt, marker::PhantomData};
+use std::{fmt, marker::PhantomData, str::FromStr};
 
 use serde::{
     Deserialize, Deserializer, Serialize,
@@ -85,7 +85,24 @@ impl ParseError {
     }
 }
 
-/// BCS takes an array byte by byte. As little-endian words, the same bytes pass several times faster.
+pub(crate) fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Parses decimal digits. Unlike `str::parse`, it refuses a sign.
+pub(crate) fn parse_integer<T: FromStr>(
+    text: &str,
+    expected: &'static str,
+) -> Result<T, ParseError> {
+    if !is_digits(text) {
+        return Err(ParseError::new(text, expected, "expected digits only"));
+    }
+    text.parse()
+        .map_err(|_| ParseError::new(text, expected, "it is too large"))
+}
+
+/// BCS takes an array byte by byte. As little-endian words, the same bytes pass several times
+/// faster.
 pub(crate) fn to_words(bytes: [u8; 32]) -> [u128; 2] {
     let halves = bytes.as_chunks().0;
     [
@@ -100,8 +117,8 @@ pub(crate) fn from_words(words: [u128; 2]) -> [u8; 32] {
     bytes
 }
 
-/// Gives a newtype its `Display` and `FromStr` form in JSON, and in BCS its field's form, or that of a
-/// stand-in with the same bytes.
+/// Gives a newtype its `Display` and `FromStr` form in JSON, and in BCS its field's form, or that
+/// of a stand-in with the same bytes.
 macro_rules! text_in_json {
     ($name:ident) => {
         text_in_json!($name, std::convert::identity, std::convert::identity);

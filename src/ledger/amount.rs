@@ -1,24 +1,8 @@
-//! Quantities of assets, and the other numbers that JSON carries as strings.
+//! Quantities of assets, and changes to them.
 
 use std::{fmt, str::FromStr};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-
-use crate::{
-    crypto::Hash,
-    encoding::{ParseError, text_in_json},
-};
-
-fn is_digits(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
-}
-
-fn integer<T: FromStr>(text: &str, expected: &'static str) -> Result<T, ParseError> {
-    if !is_digits(text) {
-        return Err(ParseError::new(text, expected, "expected digits only"));
-    }
-    (text.parse()).map_err(|_| ParseError::new(text, expected, "it is too large"))
-}
+use crate::encoding::{ParseError, is_digits, parse_integer, text_in_json};
 
 /// A quantity in an asset's smallest unit.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,7 +23,10 @@ impl Units {
             let cause = format!("the asset has {decimals} decimals, and nothing is rounded");
             return Err(refuse(&cause));
         }
-        (format!("{whole}{fraction:0<width$}").parse().map(Self))
+        let digits = format!("{whole}{fraction:0<width$}");
+        digits
+            .parse()
+            .map(Self)
             .map_err(|_| refuse("it is too large"))
     }
 
@@ -64,7 +51,7 @@ impl FromStr for Units {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        integer(text, "a number of units").map(Self)
+        parse_integer(text, "a number of units").map(Self)
     }
 }
 
@@ -134,108 +121,3 @@ impl FromStr for Delta {
 }
 
 text_in_json!(Delta);
-
-/// A number that an account may spend once, in any order.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Nonce(pub u64);
-
-impl Nonce {
-    /// The nonce of a row in a payment file, the same on every machine.
-    pub fn for_payment(batch: &str, reference: &str, attempt: u32) -> Self {
-        let row = (batch, Self::normal_reference(reference), attempt);
-        let digest = Hash::tagged("quorate/pay/1", &row);
-        Self(u64::from_le_bytes(digest.0.as_chunks().0[0]))
-    }
-
-    /// A reference without what spreadsheets change: outer spaces, and a number's leading zeros.
-    pub(crate) fn normal_reference(reference: &str) -> &str {
-        let reference = reference.trim();
-        if !is_digits(reference) {
-            return reference;
-        }
-        let zeros = reference.len() - reference.trim_start_matches('0').len();
-        &reference[zeros.min(reference.len() - 1)..]
-    }
-}
-
-impl fmt::Display for Nonce {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl FromStr for Nonce {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        integer(text, "a nonce").map(Self)
-    }
-}
-
-text_in_json!(Nonce);
-
-/// An asset's code: 1 to 12 of `A-Z0-9`. Padded with zeros, so that copying it allocates nothing.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct AssetCode([u8; 12]);
-
-impl AssetCode {
-    /// The code as text.
-    pub fn as_str(&self) -> &str {
-        let length = self.0.iter().take_while(|&&byte| byte != 0).count();
-        str::from_utf8(&self.0[..length]).unwrap_or_default()
-    }
-}
-
-impl FromStr for AssetCode {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        let allowed = |byte: u8| byte.is_ascii_uppercase() || byte.is_ascii_digit();
-        if !(1..=12).contains(&text.len()) || !text.bytes().all(allowed) {
-            return Err(ParseError::new(
-                text,
-                "an asset code",
-                "use 1 to 12 of A-Z and 0-9",
-            ));
-        }
-        let mut code = [0; 12];
-        code[..text.len()].copy_from_slice(text.as_bytes());
-        Ok(Self(code))
-    }
-}
-
-impl fmt::Display for AssetCode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
-
-impl fmt::Debug for AssetCode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
-
-impl Serialize for AssetCode {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.as_str())
-    }
-}
-
-impl<'de> Deserialize<'de> for AssetCode {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        struct Code;
-        impl de::Visitor<'_> for Code {
-            type Value = AssetCode;
-
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("an asset code")
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<AssetCode, E> {
-                text.parse().map_err(E::custom)
-            }
-        }
-        input.deserialize_str(Code)
-    }
-}

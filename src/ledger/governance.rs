@@ -8,13 +8,12 @@ use crate::{
     encoding::tagged_in_json,
 };
 
-/// The newest rules that this binary knows.
-pub(crate) const PROTOCOL_VERSION: u32 = 1;
 pub(crate) const MAX_VALIDATORS: usize = 100;
 pub(crate) const MAX_OBSERVERS: usize = 100;
-const MAX_HINT_BYTES: usize = 256;
+const MAX_NODE_ADDRESS_BYTES: usize = 256;
 
-/// How many of `n` make a quorum. Two quorums share more than a third of `n`, so an honest member.
+/// How many of `n` make a quorum. Two quorums share at least a third of `n`, which is more than
+/// may be faulty, and so they share an honest member.
 pub(crate) fn quorum(n: usize) -> usize {
     (2 * n).div_ceil(3)
 }
@@ -73,38 +72,63 @@ tagged_in_json! {
 }
 
 impl Change {
+    /// The key that it would give to a node.
     fn node_key(&self) -> Option<&PublicKey> {
         match self {
             Self::AddValidator { key, .. }
             | Self::ReplaceKey { key, .. }
             | Self::AddObserver { key, .. } => Some(key),
-            _ => None,
+            Self::RemoveValidator { .. }
+            | Self::ReplaceAdmin { .. }
+            | Self::RemoveObserver { .. }
+            | Self::RegisterAsset { .. }
+            | Self::Freeze { .. }
+            | Self::Unfreeze { .. }
+            | Self::SetParams { .. }
+            | Self::Upgrade { .. } => None,
         }
     }
 
     /// The limits that need no state.
     pub(super) fn check(&self) -> Result<(), String> {
         match self {
-            Self::AddValidator { address, .. } | Self::ReplaceKey { address, .. }
-                if address.len() > MAX_HINT_BYTES
-                    || !address.bytes().all(|byte| byte.is_ascii_graphic()) =>
-            {
-                Err(format!(
-                    "a node's address is at most {MAX_HINT_BYTES} visible ASCII characters"
-                ))
+            Self::AddValidator { address, .. } | Self::ReplaceKey { address, .. } => {
+                check_node_address(address)
             }
-            Self::RegisterAsset { decimals, .. } if *decimals > MAX_DECIMALS => {
-                Err(format!("an asset has at most {MAX_DECIMALS} decimals"))
+            Self::RegisterAsset { decimals, .. } => {
+                if *decimals > MAX_DECIMALS {
+                    return Err(format!("an asset has at most {MAX_DECIMALS} decimals"));
+                }
+                Ok(())
             }
             Self::SetParams { values } => {
                 if values.is_empty() || !values.is_sorted_by(|a, b| a.0 < b.0) {
                     return Err("name one or more settings, each once, in ascending order".into());
                 }
-                (values.iter()).try_for_each(|(name, value)| Params::default().set(name, *value))
+                for (name, value) in values {
+                    Params::default().set(name, *value)?;
+                }
+                Ok(())
             }
-            _ => Ok(()),
+            Self::RemoveValidator { .. }
+            | Self::ReplaceAdmin { .. }
+            | Self::AddObserver { .. }
+            | Self::RemoveObserver { .. }
+            | Self::Freeze { .. }
+            | Self::Unfreeze { .. }
+            | Self::Upgrade { .. } => Ok(()),
         }
     }
+}
+
+fn check_node_address(address: &str) -> Result<(), String> {
+    let is_visible = address.bytes().all(|byte| byte.is_ascii_graphic());
+    if address.len() > MAX_NODE_ADDRESS_BYTES || !is_visible {
+        return Err(format!(
+            "a node's address is at most {MAX_NODE_ADDRESS_BYTES} visible ASCII characters"
+        ));
+    }
+    Ok(())
 }
 
 /// A change that is waiting for approvals.
@@ -168,6 +192,16 @@ impl Governance {
     pub(crate) fn is_node_key(&self, key: &PublicKey) -> bool {
         self.nodes().any(|member| member.key == *key)
             || self.observers.iter().any(|observer| observer.key == *key)
+    }
+
+    /// Whether the same members validate, with the same keys. If not, an epoch has ended.
+    pub(super) fn has_same_validators(&self, other: &Self) -> bool {
+        let ours = self.members.iter().map(|member| (&member.name, member.key));
+        let theirs = other
+            .members
+            .iter()
+            .map(|member| (&member.name, member.key));
+        ours.eq(theirs)
     }
 
     /// Whether an open proposal would give this key to a node.

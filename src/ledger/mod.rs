@@ -1,14 +1,24 @@
 //! Accounts, transactions and what executing them does. Nothing here knows of views or peers.
 
+// A new operation, change or kind of entry must not compile until every match has considered it.
+#![warn(
+    clippy::wildcard_enum_match_arm,
+    clippy::match_wildcard_for_single_variants
+)]
+
 mod account;
 mod address;
 mod amount;
+mod asset_code;
 pub(crate) mod execution;
 mod governance;
-mod operations;
+mod limits;
+mod nonce;
+mod operation;
 mod outcome;
+mod overlay;
 mod params;
-mod proposals;
+mod rules;
 pub(crate) mod state;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -17,16 +27,20 @@ pub(crate) mod tree;
 
 pub use account::{Account, Asset, Balance, Hold};
 pub use address::{Address, Name};
-pub use amount::{AssetCode, Delta, Nonce, Units};
+pub use amount::{Delta, Units};
+pub use asset_code::AssetCode;
 pub use governance::{Change, Governance, Member, Observer, Proposal};
+pub use nonce::Nonce;
+pub use operation::Operation;
 pub use outcome::{Failure, Movement, Outcome, Reason};
 pub use params::Params;
-pub use transaction::{Body, Malformed, Operation, Sender, Transaction};
+pub use transaction::{Body, Malformed, Sender, Transaction};
 pub use tree::StateProof;
 
 pub(crate) use account::{MAX_ASSETS, MAX_DECIMALS, check_keys};
-pub(crate) use governance::{MAX_OBSERVERS, MAX_VALIDATORS, PROTOCOL_VERSION, quorum};
-pub(crate) use params::{Load, MAX_BLOCK_BYTES, MAX_BLOCK_SIGNATURES};
+pub(crate) use governance::{MAX_OBSERVERS, MAX_VALIDATORS, quorum};
+pub(crate) use limits::{Load, MAX_BLOCK_BYTES, MAX_BLOCK_SIGNATURES, MAX_TRANSACTION_BYTES};
+pub(crate) use rules::{PROTOCOL_VERSION, Rules};
 pub(crate) use state::State;
-pub(crate) use transaction::{MAX_LIFETIME_MS, MAX_TRANSACTION_BYTES, Verified};
+pub(crate) use transaction::{MAX_LIFETIME_MS, Verified};
 pub(crate) use tree::ReadError;

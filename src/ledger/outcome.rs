@@ -46,7 +46,8 @@ pub struct Movement {
 
 macro_rules! reasons {
     ($($variant:ident $code:literal $message:literal,)*) => {
-        /// Why a transaction was rejected or failed. Outcomes hash the position, so new reasons go last.
+        /// Why a transaction was rejected or failed. Outcomes hash the position, so new reasons go
+        /// last.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[non_exhaustive]
         pub enum Reason {

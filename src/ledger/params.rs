@@ -1,15 +1,10 @@
 //! The timeouts and limits that all validators must agree on.
 
-use std::ops::{Add, RangeInclusive};
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use super::MAX_TRANSACTION_BYTES;
-
-/// The most that `max_block_bytes` may be. Transport limits derive from it.
-pub(crate) const MAX_BLOCK_BYTES: usize = 4 << 20;
-/// The most that `max_block_signatures` may be, and so the most transactions in any block.
-pub(crate) const MAX_BLOCK_SIGNATURES: usize = 8_192;
+use super::{Load, MAX_BLOCK_BYTES, MAX_BLOCK_SIGNATURES, MAX_TRANSACTION_BYTES};
 
 /// Set in the genesis file and changed by governance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,9 +76,10 @@ impl Params {
         let names = self.fields().map(|field| field.0).join(", ");
         let shown: String = name.chars().take(64).collect();
         let field = self.fields().into_iter().find(|field| field.0 == name);
-        *field
-            .ok_or(format!("{shown:?} is not a setting; there are {names}"))?
-            .1 = value;
+        let Some((_, field, _)) = field else {
+            return Err(format!("{shown:?} is not a setting; there are {names}"));
+        };
+        *field = value;
         Ok(())
     }
 
@@ -103,43 +99,6 @@ impl Params {
             bytes: self.max_block_bytes,
             signatures: self.max_block_signatures,
             operations: self.max_block_operations,
-        }
-    }
-}
-
-/// The room that transactions take in a block. Bytes alone do not bound the work.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Load {
-    pub bytes: u64,
-    pub signatures: u64,
-    pub operations: u64,
-}
-
-impl Load {
-    pub fn fits(self, limit: Self) -> bool {
-        self.bytes <= limit.bytes
-            && self.signatures <= limit.signatures
-            && self.operations <= limit.operations
-    }
-
-    /// One of `parts` equal shares.
-    pub fn share(self, parts: usize) -> Self {
-        Self {
-            bytes: self.bytes / parts as u64,
-            signatures: self.signatures / parts as u64,
-            operations: self.operations / parts as u64,
-        }
-    }
-}
-
-impl Add for Load {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self {
-            bytes: self.bytes + other.bytes,
-            signatures: self.signatures + other.signatures,
-            operations: self.operations + other.operations,
         }
     }
 }

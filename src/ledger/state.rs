@@ -13,7 +13,7 @@ use crate::{
     encoding::{decode, encode},
 };
 
-/// Names a state entry. Entries are written and never deleted.
+/// Names a state entry. A variant's position is part of the entry's path, so new kinds go last.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub(crate) enum Key {
     Account(Address),
@@ -24,7 +24,7 @@ pub(crate) enum Key {
 
 impl Key {
     pub fn nonces(sender: &Sender) -> Self {
-        Self::Nonces(sender.address, NoncePage::number(sender.nonce))
+        NoncePageKey::of(sender).untyped()
     }
 
     /// Where the entry is in the tree.
@@ -33,14 +33,98 @@ impl Key {
     }
 }
 
-/// Which of 256 neighbouring nonces an account has spent.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
-#[serde(from = "Hash")]
+/// The key of one kind of entry, which knows the type of its value.
+pub(super) trait TypedKey: Copy + Eq + std::hash::Hash + 'static {
+    type Value: Clone + Serialize + DeserializeOwned;
+
+    fn untyped(self) -> Key;
+
+    /// Reads the entry of this kind that is at `path`.
+    fn read(state: &State, path: &Hash) -> Result<Option<Self::Value>, ReadError> {
+        read(&state.tree, path)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct AccountKey(pub Address);
+
+impl TypedKey for AccountKey {
+    type Value = Account;
+
+    fn untyped(self) -> Key {
+        Key::Account(self.0)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct NoncePageKey {
+    address: Address,
+    page: u64,
+}
+
+impl NoncePageKey {
+    /// The page that holds the sender's nonce.
+    pub fn of(sender: &Sender) -> Self {
+        Self {
+            address: sender.address,
+            page: NoncePage::number(sender.nonce),
+        }
+    }
+}
+
+impl TypedKey for NoncePageKey {
+    type Value = NoncePage;
+
+    fn untyped(self) -> Key {
+        Key::Nonces(self.address, self.page)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct AssetsKey;
+
+impl TypedKey for AssetsKey {
+    type Value = Arc<Vec<Asset>>;
+
+    fn untyped(self) -> Key {
+        Key::Assets
+    }
+
+    fn read(state: &State, _: &Hash) -> Result<Option<Self::Value>, ReadError> {
+        Ok(Some(state.assets.clone()))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct GovernanceKey;
+
+impl TypedKey for GovernanceKey {
+    type Value = Arc<Governance>;
+
+    fn untyped(self) -> Key {
+        Key::Governance
+    }
+
+    fn read(state: &State, _: &Hash) -> Result<Option<Self::Value>, ReadError> {
+        Ok(Some(state.governance.clone()))
+    }
+}
+
+/// Which of 256 neighbouring nonces an account has spent. It is encoded as a [`struct@Hash`] is,
+/// which gives the same 32 bytes faster than an array would.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(from = "Hash", into = "Hash")]
 pub(crate) struct NoncePage(pub [u8; 32]);
 
 impl From<Hash> for NoncePage {
     fn from(bytes: Hash) -> Self {
         Self(bytes.0)
+    }
+}
+
+impl From<NoncePage> for Hash {
+    fn from(page: NoncePage) -> Self {
+        Self(page.0)
     }
 }
 
@@ -68,16 +152,21 @@ pub(crate) struct State {
 }
 
 fn read<T: DeserializeOwned>(tree: &Tree, path: &Hash) -> Result<Option<T>, ReadError> {
-    (tree.get(path, decode)?.transpose())
+    tree.get(path, decode)?
+        .transpose()
         .map_err(|error| ReadError(format!("state entry {path} is damaged: {error}")))
+}
+
+/// The error for a state that lacks one of the two entries that every state has.
+pub(super) fn missing_entry() -> ReadError {
+    ReadError("the state lacks its assets or its members".into())
 }
 
 impl State {
     pub fn new(tree: Tree) -> Result<Self, ReadError> {
-        let missing = || ReadError("the state lacks its assets or its members".into());
         Ok(Self {
-            assets: read(&tree, &Key::Assets.path())?.ok_or_else(missing)?,
-            governance: read(&tree, &Key::Governance.path())?.ok_or_else(missing)?,
+            assets: read(&tree, &Key::Assets.path())?.ok_or_else(missing_entry)?,
+            governance: read(&tree, &Key::Governance.path())?.ok_or_else(missing_entry)?,
             tree,
         })
     }
@@ -97,11 +186,11 @@ impl State {
         Self::new(Tree::default().update(leaves, 0)?)
     }
 
-    pub(super) fn read<T: DeserializeOwned>(&self, path: &Hash) -> Result<Option<T>, ReadError> {
-        read(&self.tree, path)
+    pub(super) fn get<K: TypedKey>(&self, key: K) -> Result<Option<K::Value>, ReadError> {
+        K::read(self, &key.untyped().path())
     }
 
-    /// Shows `take` each entry in turn.
+    /// Calls `take` with each entry in turn.
     pub(super) fn read_each<T: DeserializeOwned>(
         &self,
         paths: &[Hash],
@@ -109,20 +198,17 @@ impl State {
     ) -> Result<(), ReadError> {
         let damaged = |error| ReadError(format!("a state entry is damaged: {error}"));
         self.tree.get_each(paths, |value| {
-            value
-                .map(decode)
-                .transpose()
-                .map(&mut take)
-                .map_err(damaged)
+            take(value.map(decode).transpose().map_err(damaged)?);
+            Ok(())
         })
     }
 
     pub fn account(&self, address: &Address) -> Result<Option<Account>, ReadError> {
-        self.read(&Key::Account(*address).path())
+        self.get(AccountKey(*address))
     }
 
     pub fn is_spent(&self, sender: &Sender) -> Result<bool, ReadError> {
-        let page: Option<NoncePage> = self.read(&Key::nonces(sender).path())?;
+        let page = self.get(NoncePageKey::of(sender))?;
         Ok(page.is_some_and(|page| page.has(sender.nonce)))
     }
 }

@@ -5,18 +5,18 @@ use std::{ops::Deref, sync::Arc};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, AssetCode, Change, Load, Nonce, Units, account::MAX_KEYS, check_keys};
+use super::{
+    Address, Load, MAX_TRANSACTION_BYTES, Nonce, Operation, account::MAX_KEYS, limits::check_count,
+};
 use crate::{
     crypto::{Claim, Hash, PublicKey, SecretKey, Signature, Verifier},
-    encoding::{decode, encode, encode_into, tagged_in_json},
+    encoding::{decode, encode, encode_into},
 };
 
-pub(crate) const MAX_TRANSACTION_BYTES: usize = 256 << 10;
 pub(crate) const MAX_LIFETIME_MS: u64 = 30 * 24 * 3_600_000;
 const MAX_SENDERS: usize = 16;
 const MAX_OPERATIONS: usize = 1_024;
 const MAX_MEMO_BYTES: usize = 256;
-const MAX_REFERENCE_BYTES: usize = 64;
 const VERSION: u8 = 1;
 
 /// An account that authorises a transaction, and the nonce that it spends.
@@ -25,108 +25,6 @@ const VERSION: u8 = 1;
 pub struct Sender {
     pub address: Address,
     pub nonce: Nonce,
-}
-
-tagged_in_json! {
-    /// One step of a transaction. The first field names the sender that it acts for.
-    #[derive(Clone, Debug, PartialEq, Eq)]
-    #[non_exhaustive]
-    pub enum Operation as "Operation" {
-        /// Pays.
-        Transfer { from: Address, to: Address, asset: AssetCode, units: Units, reference: String },
-        /// A registrar opens an account, which may be a registrar too.
-        Open { by: Address, address: Address, registrar: bool },
-        /// The issuer creates units in any account.
-        Mint { by: Address, to: Address, asset: AssetCode, units: Units, reference: String },
-        /// The issuer destroys units of its own.
-        Burn { by: Address, asset: AssetCode, units: Units, reference: String },
-        /// Makes the account answer to `threshold` of `keys`, which are in ascending order.
-        SetKeys { account: Address, keys: Vec<PublicKey>, threshold: u8 },
-        /// Reserves funds for a payee until a deadline.
-        Hold { from: Address, to: Address, asset: AssetCode, units: Units, deadline_ms: u64, reference: String },
-        /// The payee takes all or part of a hold before its deadline. The rest returns to the payer.
-        Capture { by: Address, payer: Address, hold: u64, units: Units, reference: String },
-        /// Returns a hold to the payer: by the payee at any time, or by the payer from the deadline on.
-        Release { by: Address, payer: Address, hold: u64, reference: String },
-        /// A member's admin proposes a change, and thereby approves it.
-        Propose { by: Address, change: Box<Change> },
-        /// A member's admin approves a proposal.
-        Approve { by: Address, proposal: u64 },
-        /// A newcomer's node, sending with its own key, says that it has caught up.
-        Ready { node: Address },
-    }
-}
-
-impl Operation {
-    /// The sender that the operation acts for.
-    pub fn actor(&self) -> Address {
-        match self {
-            Self::Transfer { from: actor, .. }
-            | Self::Open { by: actor, .. }
-            | Self::Mint { by: actor, .. }
-            | Self::Burn { by: actor, .. }
-            | Self::SetKeys { account: actor, .. }
-            | Self::Hold { from: actor, .. }
-            | Self::Capture { by: actor, .. }
-            | Self::Release { by: actor, .. }
-            | Self::Propose { by: actor, .. }
-            | Self::Approve { by: actor, .. }
-            | Self::Ready { node: actor } => *actor,
-        }
-    }
-
-    /// The text that its movements carry; empty if it moves nothing.
-    pub fn reference(&self) -> &str {
-        match self {
-            Self::Transfer { reference, .. }
-            | Self::Mint { reference, .. }
-            | Self::Burn { reference, .. }
-            | Self::Hold { reference, .. }
-            | Self::Capture { reference, .. }
-            | Self::Release { reference, .. } => reference,
-            _ => "",
-        }
-    }
-
-    fn check(&self, senders: &[Sender]) -> Result<(), String> {
-        if !senders.iter().any(|sender| sender.address == self.actor()) {
-            return Err(format!(
-                "it acts for {}, which is not a sender",
-                self.actor()
-            ));
-        }
-        within(
-            "bytes of reference",
-            self.reference().len(),
-            0,
-            MAX_REFERENCE_BYTES,
-        )?;
-        match self {
-            Self::SetKeys {
-                keys, threshold, ..
-            } => check_keys(keys, *threshold),
-            Self::Propose { change, .. } => change.check(),
-            _ => Ok(()),
-        }
-    }
-
-    /// Its cost in transfers. Checking that a key is usable is curve work, and governance copies its whole entry.
-    fn weight(&self) -> u64 {
-        match self {
-            Self::SetKeys { keys, .. } => keys.len() as u64,
-            Self::Propose { .. } | Self::Approve { .. } => 16,
-            _ => 1,
-        }
-    }
-}
-
-fn within(what: &str, count: usize, least: usize, most: usize) -> Result<(), String> {
-    if (least..=most).contains(&count) {
-        return Ok(());
-    }
-    Err(format!(
-        "{count} {what}, where {least} to {most} are allowed"
-    ))
 }
 
 /// Why bytes are not a transaction.
@@ -177,22 +75,28 @@ impl Body {
                 self.version
             ));
         }
-        within("senders", self.senders.len(), 1, MAX_SENDERS)?;
-        within("bytes of memo", self.memo.len(), 0, MAX_MEMO_BYTES)?;
-        within("operations", self.weight() as usize, 0, MAX_OPERATIONS)?;
+        check_count("senders", self.senders.len(), 1, MAX_SENDERS)?;
+        check_count("bytes of memo", self.memo.len(), 0, MAX_MEMO_BYTES)?;
+        check_count("operations", self.weight() as usize, 0, MAX_OPERATIONS)?;
         for (index, sender) in self.senders.iter().enumerate() {
-            if self.senders[..index]
-                .iter()
-                .any(|other| other.address == sender.address)
-            {
+            let earlier = &self.senders[..index];
+            if earlier.iter().any(|other| other.address == sender.address) {
                 return Err(format!("the sender {} is repeated", sender.address));
             }
         }
         for (index, operation) in self.operations.iter().enumerate() {
-            (operation.check(&self.senders))
+            self.check_operation(operation)
                 .map_err(|cause| format!("operation {index}: {cause}"))?;
         }
         Ok(())
+    }
+
+    fn check_operation(&self, operation: &Operation) -> Result<(), String> {
+        let actor = operation.actor();
+        if !self.senders.iter().any(|sender| sender.address == actor) {
+            return Err(format!("it acts for {actor}, which is not a sender"));
+        }
+        operation.check()
     }
 
     fn weight(&self) -> u64 {
@@ -244,7 +148,7 @@ impl Transaction {
     }
 
     pub(crate) fn from_bytes(chain_id: &Hash, bytes: Bytes) -> Result<Self, Malformed> {
-        within("bytes", bytes.len(), 0, MAX_TRANSACTION_BYTES).map_err(Malformed)?;
+        check_count("bytes", bytes.len(), 0, MAX_TRANSACTION_BYTES).map_err(Malformed)?;
         let (body, signatures) = decode(&bytes).map_err(|error| Malformed(error.to_string()))?;
         Self::assemble(chain_id, body, signatures, bytes)
     }
@@ -256,8 +160,8 @@ impl Transaction {
         bytes: Bytes,
     ) -> Result<Self, Malformed> {
         body.check()?;
-        within("bytes", bytes.len(), 0, MAX_TRANSACTION_BYTES).map_err(Malformed)?;
-        within("signatures", signatures.len(), 1, MAX_KEYS).map_err(Malformed)?;
+        check_count("bytes", bytes.len(), 0, MAX_TRANSACTION_BYTES).map_err(Malformed)?;
+        check_count("signatures", signatures.len(), 1, MAX_KEYS).map_err(Malformed)?;
         if !signatures.is_sorted_by(|a, b| a.0 < b.0) {
             return Err(Malformed(
                 "the signing keys are not strictly ascending".into(),

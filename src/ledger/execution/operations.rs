@@ -1,15 +1,23 @@
 //! What each operation does to accounts and assets.
 
-use super::{
-    Account, Address, AssetCode, Delta, Hold, Movement, Operation, Reason, Units,
-    account::MAX_HOLDS,
-    execution::{Execution, Stop, require},
+use std::mem;
+
+use super::{Abort, Execution, require};
+use crate::{
+    crypto::{Hash, PublicKey},
+    ledger::{
+        Account, Address, AssetCode, Delta, Hold, Movement, Operation, Reason, Units,
+        account::MAX_HOLDS, state::AccountKey,
+    },
 };
-use crate::crypto::Hash;
 
 impl Execution {
     /// Applies one operation. On an error the caller undoes the whole transaction.
-    pub(super) fn operate(&mut self, operation: &Operation, hash: Hash) -> Result<(), Stop> {
+    pub(super) fn apply_operation(
+        &mut self,
+        operation: &Operation,
+        transaction: Hash,
+    ) -> Result<(), Abort> {
         match *operation {
             Operation::Transfer {
                 from,
@@ -26,22 +34,7 @@ impl Execution {
                 by,
                 address,
                 registrar,
-            } => {
-                require(
-                    self.account(&by)?.is_some_and(|a| a.registrar),
-                    Reason::NotRegistrar,
-                )?;
-                require(self.account(&address)?.is_none(), Reason::AccountExists)?;
-                require(!self.governance.is_node_key(&address.0), Reason::KeyInUse)?;
-                // Or any registrar could veto a new node, by opening an account at its key.
-                require(
-                    !self.governance.is_proposed_key(&address.0, self.time_ms),
-                    Reason::KeyInUse,
-                )?;
-                require(address.0.is_usable(), Reason::UnusableKey)?;
-                *self.account_mut(&address)? = Some(Account::new(address, registrar));
-                Ok(())
-            }
+            } => self.open(&by, address, registrar),
             Operation::Mint {
                 by,
                 to,
@@ -63,115 +56,144 @@ impl Execution {
                 account,
                 ref keys,
                 threshold,
-            } => {
-                require(keys.iter().all(|key| key.is_usable()), Reason::UnusableKey)?;
-                self.authority_changed.insert(account);
-                let account = self.existing(&account)?;
-                (account.keys, account.threshold) = (keys.clone(), threshold);
-                Ok(())
-            }
+            } => self.set_keys(account, keys, threshold),
             Operation::Hold {
                 from,
-                to: payee,
+                to,
                 asset,
                 units,
                 deadline_ms,
                 ..
-            } => {
-                self.check_payment(&payee, asset)?;
-                require(self.time_ms < deadline_ms, Reason::DeadlinePassed)?;
-                self.post(&from, asset, Delta::debit(units))?;
-                let payer = self.existing(&from)?;
-                require(payer.holds.len() < MAX_HOLDS, Reason::TooManyHolds)?;
-                payer.holds.push(Hold {
-                    id: payer.movements,
-                    payee,
-                    asset,
-                    units,
-                    deadline_ms,
-                });
-                Ok(())
-            }
+            } => self.hold(&from, to, asset, units, deadline_ms),
             Operation::Capture {
                 by,
                 payer,
                 hold,
                 units,
                 ..
-            } => {
-                let hold = self.take_hold(&payer, hold)?;
-                require(by == hold.payee, Reason::NotParty)?;
-                require(!self.existing(&payer)?.frozen, Reason::Frozen)?;
-                require(self.time_ms < hold.deadline_ms, Reason::DeadlinePassed)?;
-                let rest = Delta::debit(units)
-                    .apply(hold.units)
-                    .ok_or(Reason::ExceedsHold)?;
-                self.post(&by, hold.asset, Delta::credit(units))?;
-                if rest > Units(0) {
-                    self.post(&payer, hold.asset, Delta::credit(rest))?;
-                }
-                Ok(())
-            }
+            } => self.capture(&by, &payer, hold, units),
             Operation::Release {
                 by, payer, hold, ..
-            } => {
-                let hold = self.take_hold(&payer, hold)?;
-                if by != hold.payee {
-                    require(by == payer, Reason::NotParty)?;
-                    require(self.time_ms >= hold.deadline_ms, Reason::DeadlineNotReached)?;
-                }
-                self.post(&payer, hold.asset, Delta::credit(hold.units))
-            }
-            Operation::Propose { by, ref change } => self.propose(&by, change, hash),
+            } => self.release(&by, &payer, hold),
+            Operation::Propose { by, ref change } => self.propose(&by, change, transaction),
             Operation::Approve { by, proposal } => self.approve(&by, proposal),
             Operation::Ready { node } => self.ready(&node),
         }
     }
 
-    fn check_payment(&mut self, to: &Address, asset: AssetCode) -> Result<(), Stop> {
-        self.asset(asset)?;
-        require(self.account(to)?.is_some(), Reason::UnknownRecipient)
+    fn open(&mut self, by: &Address, address: Address, registrar: bool) -> Result<(), Abort> {
+        let is_registrar = self.account(by)?.is_some_and(|account| account.registrar);
+        require(is_registrar, Reason::NotRegistrar)?;
+        require(self.account(&address)?.is_none(), Reason::AccountExists)?;
+        require(!self.governance().is_node_key(&address.0), Reason::KeyInUse)?;
+        // Otherwise any registrar could veto a new node, by opening an account at its key.
+        let is_proposed = self.governance().is_proposed_key(&address.0, self.time_ms);
+        require(!is_proposed, Reason::KeyInUse)?;
+        require(address.0.is_usable(), Reason::UnusableKey)?;
+        let account = Account::new(address, registrar);
+        Ok(self.state.put(AccountKey(address), account)?)
     }
 
-    fn existing(&mut self, address: &Address) -> Result<&mut Account, Stop> {
-        Ok(self
-            .account_mut(address)?
-            .as_mut()
-            .ok_or(Reason::UnknownAccount)?)
-    }
-
-    fn change_supply(&mut self, by: &Address, code: AssetCode, delta: Delta) -> Result<(), Stop> {
-        let index = self.asset(code)?;
-        let asset = &mut self.assets_mut()[index];
-        require(asset.issuer == *by, Reason::NotIssuer)?;
-        asset.supply = changed(asset.supply, delta)?;
+    fn set_keys(
+        &mut self,
+        address: Address,
+        keys: &[PublicKey],
+        threshold: u8,
+    ) -> Result<(), Abort> {
+        require(keys.iter().all(PublicKey::is_usable), Reason::UnusableKey)?;
+        self.authority_changed.insert(address);
+        let account = self.account_mut(&address)?;
+        account.keys = keys.to_vec();
+        account.threshold = threshold;
         Ok(())
     }
 
-    fn take_hold(&mut self, payer: &Address, id: u64) -> Result<Hold, Stop> {
-        let holds = &mut self
-            .account_mut(payer)?
-            .as_mut()
-            .ok_or(Reason::UnknownHold)?
-            .holds;
+    fn hold(
+        &mut self,
+        payer: &Address,
+        payee: Address,
+        asset: AssetCode,
+        units: Units,
+        deadline_ms: u64,
+    ) -> Result<(), Abort> {
+        self.check_payment(&payee, asset)?;
+        require(self.time_ms < deadline_ms, Reason::DeadlinePassed)?;
+        self.post(payer, asset, Delta::debit(units))?;
+        let account = self.account_mut(payer)?;
+        require(account.holds.len() < MAX_HOLDS, Reason::TooManyHolds)?;
+        account.holds.push(Hold {
+            id: account.movements,
+            payee,
+            asset,
+            units,
+            deadline_ms,
+        });
+        Ok(())
+    }
+
+    fn capture(
+        &mut self,
+        by: &Address,
+        payer: &Address,
+        id: u64,
+        units: Units,
+    ) -> Result<(), Abort> {
+        let hold = self.take_hold(payer, id)?;
+        require(*by == hold.payee, Reason::NotParty)?;
+        require(!self.account_mut(payer)?.frozen, Reason::Frozen)?;
+        require(self.time_ms < hold.deadline_ms, Reason::DeadlinePassed)?;
+        let rest = Delta::debit(units).apply(hold.units);
+        let rest = rest.ok_or(Reason::ExceedsHold)?;
+        self.post(by, hold.asset, Delta::credit(units))?;
+        if rest > Units(0) {
+            self.post(payer, hold.asset, Delta::credit(rest))?;
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, by: &Address, payer: &Address, id: u64) -> Result<(), Abort> {
+        let hold = self.take_hold(payer, id)?;
+        if *by != hold.payee {
+            require(by == payer, Reason::NotParty)?;
+            require(self.time_ms >= hold.deadline_ms, Reason::DeadlineNotReached)?;
+        }
+        self.post(payer, hold.asset, Delta::credit(hold.units))
+    }
+
+    fn check_payment(&mut self, to: &Address, asset: AssetCode) -> Result<(), Abort> {
+        self.asset_index(asset)?;
+        require(self.account(to)?.is_some(), Reason::UnknownRecipient)
+    }
+
+    fn change_supply(&mut self, by: &Address, code: AssetCode, delta: Delta) -> Result<(), Abort> {
+        let index = self.asset_index(code)?;
+        let asset = &mut self.state.assets_mut()?[index];
+        require(asset.issuer == *by, Reason::NotIssuer)?;
+        asset.supply = apply_delta(asset.supply, delta)?;
+        Ok(())
+    }
+
+    fn take_hold(&mut self, payer: &Address, id: u64) -> Result<Hold, Abort> {
+        let entry = self.state.entry_mut(AccountKey(*payer))?;
+        let holds = &mut entry.as_mut().ok_or(Reason::UnknownHold)?.holds;
         let index = holds.iter().position(|hold| hold.id == id);
         Ok(holds.remove(index.ok_or(Reason::UnknownHold)?))
     }
 
     /// The one place where a balance changes, so every change is a numbered movement.
-    fn post(&mut self, address: &Address, asset: AssetCode, delta: Delta) -> Result<(), Stop> {
+    fn post(&mut self, address: &Address, asset: AssetCode, delta: Delta) -> Result<(), Abort> {
         require(delta.units() > Units(0), Reason::ZeroAmount)?;
-        let operation = self.operation;
-        let account = self.existing(address)?;
+        let operation = self.operation_index;
+        let account = self.account_mut(address)?;
         account.movements += 1;
         let seq = account.movements;
         let balance = account.balance_mut(asset);
-        balance.units = changed(balance.units, delta)?;
+        balance.units = apply_delta(balance.units, delta)?;
         let movement = Movement {
             operation,
             account: *address,
             seq,
-            previous_seq: std::mem::replace(&mut balance.last_seq, seq),
+            previous_seq: mem::replace(&mut balance.last_seq, seq),
             asset,
             delta,
             balance_after: balance.units,
@@ -181,7 +203,7 @@ impl Execution {
     }
 }
 
-fn changed(units: Units, delta: Delta) -> Result<Units, Reason> {
+fn apply_delta(units: Units, delta: Delta) -> Result<Units, Reason> {
     let reason = if delta.is_debit() {
         Reason::InsufficientFunds
     } else {

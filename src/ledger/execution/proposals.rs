@@ -1,53 +1,51 @@
 //! How a proposal is made, approved and carried out.
 
-use super::{
-    Account, Address, Asset, Change, MAX_ASSETS, MAX_OBSERVERS, MAX_VALIDATORS, Member, Name,
-    Observer, Params, Proposal, Reason, Units,
-    execution::{Execution, Stop, require},
-    quorum,
+use super::{Abort, Execution, require};
+use crate::{
+    crypto::{Hash, PublicKey},
+    ledger::{
+        Account, Address, Asset, Change, MAX_ASSETS, MAX_OBSERVERS, MAX_VALIDATORS, Member, Name,
+        Observer, Params, Proposal, Reason, Units, quorum, state::AccountKey,
+    },
 };
-use crate::crypto::{Hash, PublicKey};
 
 const MAX_OPEN_PROPOSALS: usize = 4;
 const PROPOSAL_LIFETIME_MS: u64 = 7 * 24 * 3_600_000;
 
 impl Execution {
-    fn member_of(&mut self, admin: &Address) -> Result<Name, Stop> {
-        let member = self
-            .governance
-            .members
-            .iter()
-            .find(|member| member.admin == *admin);
-        let name = member.ok_or(Reason::NotAdmin)?.name.clone();
-        let now = self.time_ms;
-        self.governance_mut()
-            .proposals
-            .retain(|proposal| proposal.expires_at_ms > now);
-        Ok(name)
+    /// The member for which this admin speaks.
+    fn member_of(&self, admin: &Address) -> Result<Name, Reason> {
+        let members = &self.governance().members;
+        let member = members.iter().find(|member| member.admin == *admin);
+        Ok(member.ok_or(Reason::NotAdmin)?.name.clone())
+    }
+
+    fn drop_expired_proposals(&mut self) -> Result<(), Abort> {
+        let proposals = &mut self.state.governance_mut()?.proposals;
+        proposals.retain(|proposal| proposal.expires_at_ms > self.time_ms);
+        Ok(())
     }
 
     pub(super) fn propose(
         &mut self,
         by: &Address,
         change: &Change,
-        hash: Hash,
-    ) -> Result<(), Stop> {
+        transaction: Hash,
+    ) -> Result<(), Abort> {
         let proposer = self.member_of(by)?;
-        let open = self
-            .governance
-            .proposals
-            .iter()
-            .filter(|p| p.proposer == proposer);
+        self.drop_expired_proposals()?;
+        let proposals = &self.governance().proposals;
+        let open = proposals.iter().filter(|open| open.proposer == proposer);
         require(open.count() < MAX_OPEN_PROPOSALS, Reason::TooManyProposals)?;
         // Refused now, and not only after everybody has gone to the trouble of approving it.
         self.check_change(change)?;
         let expires_at_ms = self.time_ms.saturating_add(PROPOSAL_LIFETIME_MS);
-        let governance = self.governance_mut();
+        let governance = self.state.governance_mut()?;
         let id = governance.next_proposal;
         governance.next_proposal += 1;
         governance.proposals.push(Proposal {
             id,
-            transaction: hash,
+            transaction,
             proposer,
             change: change.clone(),
             expires_at_ms,
@@ -56,9 +54,10 @@ impl Execution {
         self.approve(by, id)
     }
 
-    pub(super) fn approve(&mut self, by: &Address, id: u64) -> Result<(), Stop> {
+    pub(super) fn approve(&mut self, by: &Address, id: u64) -> Result<(), Abort> {
         let name = self.member_of(by)?;
-        let governance = self.governance_mut();
+        self.drop_expired_proposals()?;
+        let governance = self.state.governance_mut()?;
         let index = governance
             .proposals
             .iter()
@@ -66,7 +65,9 @@ impl Execution {
         let index = index.ok_or(Reason::UnknownProposal)?;
         let approvals = &mut governance.proposals[index].approvals;
         let is_new = !approvals.contains(&name);
-        approvals.extend(is_new.then_some(name));
+        if is_new {
+            approvals.push(name);
+        }
         if approvals.len() < quorum(governance.members.len()) {
             // Approving again is allowed only where the quorum has shrunk to the approvals given.
             return require(is_new, Reason::AlreadyApproved);
@@ -76,15 +77,12 @@ impl Execution {
         self.apply_change(change)
     }
 
-    pub(super) fn ready(&mut self, node: &Address) -> Result<(), Stop> {
+    pub(super) fn ready(&mut self, node: &Address) -> Result<(), Abort> {
         // Any account may send this, so it is refused before the entry is copied.
-        let index = self
-            .governance
-            .joining
-            .iter()
-            .position(|member| member.key == node.0);
+        let joining = &self.governance().joining;
+        let index = joining.iter().position(|member| member.key == node.0);
         let index = index.ok_or(Reason::NotJoining)?;
-        let governance = self.governance_mut();
+        let governance = self.state.governance_mut()?;
         let member = governance.joining.remove(index);
         governance.members.retain(|old| old.name != member.name);
         governance.members.push(member);
@@ -92,23 +90,23 @@ impl Execution {
         Ok(())
     }
 
-    fn check_node_key(&mut self, key: &PublicKey) -> Result<(), Stop> {
+    fn check_node_key(&mut self, key: &PublicKey) -> Result<(), Abort> {
         require(key.is_usable(), Reason::UnusableKey)?;
-        let taken = self.governance.is_node_key(key) || self.account(&Address(*key))?.is_some();
+        let taken = self.governance().is_node_key(key) || self.account(&Address(*key))?.is_some();
         require(!taken, Reason::KeyInUse)
     }
 
-    fn check_admin(&mut self, admin: &Address) -> Result<(), Stop> {
-        require(!self.governance.is_admin(admin), Reason::AdminInUse)?;
-        require(!self.governance.is_node_key(&admin.0), Reason::KeyInUse)?;
+    fn check_admin(&mut self, admin: &Address) -> Result<(), Abort> {
+        require(!self.governance().is_admin(admin), Reason::AdminInUse)?;
+        require(!self.governance().is_node_key(&admin.0), Reason::KeyInUse)?;
         match self.account(admin)? {
             Some(account) => require(!account.frozen, Reason::Frozen),
             None => require(admin.0.is_usable(), Reason::UnusableKey),
         }
     }
 
-    fn check_change(&mut self, change: &Change) -> Result<(), Stop> {
-        let governance = self.governance.clone();
+    fn check_change(&mut self, change: &Change) -> Result<(), Abort> {
+        let governance = self.governance().clone();
         let is_member = |name: &Name| governance.members.iter().any(|m| m.name == *name);
         match change {
             Change::AddValidator {
@@ -153,8 +151,8 @@ impl Execution {
                 Reason::UnknownMember,
             ),
             Change::RegisterAsset { code, issuer, .. } => {
-                require(self.asset(*code).is_err(), Reason::NameInUse)?;
-                require(self.assets.len() < MAX_ASSETS, Reason::LimitReached)?;
+                require(self.asset_index(*code).is_err(), Reason::NameInUse)?;
+                require(self.state.assets().len() < MAX_ASSETS, Reason::LimitReached)?;
                 require(self.account(issuer)?.is_some(), Reason::UnknownAccount)
             }
             Change::Freeze { account } => {
@@ -173,8 +171,8 @@ impl Execution {
         }
     }
 
-    fn params_with(&self, values: &[(String, u64)]) -> Result<Params, Stop> {
-        let mut params = self.governance.params;
+    fn params_with(&self, values: &[(String, u64)]) -> Result<Params, Abort> {
+        let mut params = self.governance().params;
         let set = values
             .iter()
             .try_for_each(|(name, value)| params.set(name, *value));
@@ -182,25 +180,21 @@ impl Execution {
         Ok(params)
     }
 
-    /// An admin exists as a registrar, as the founders' do.
-    fn open_admin(&mut self, admin: &Address) -> Result<(), Stop> {
-        let account = self.account_mut(admin)?;
-        account
-            .get_or_insert_with(|| Account::new(*admin, true))
-            .registrar = true;
+    /// Makes the admin a registrar, as the founders' admins are, opening its account if need be.
+    fn open_admin(&mut self, admin: &Address) -> Result<(), Abort> {
+        let entry = self.state.entry_mut(AccountKey(*admin))?;
+        let account = entry.get_or_insert_with(|| Account::new(*admin, true));
+        account.registrar = true;
         Ok(())
     }
 
-    fn set_frozen(&mut self, address: &Address, frozen: bool) -> Result<(), Stop> {
-        self.account_mut(address)?
-            .as_mut()
-            .ok_or(Reason::UnknownAccount)?
-            .frozen = frozen;
+    fn set_frozen(&mut self, address: &Address, frozen: bool) -> Result<(), Abort> {
+        self.account_mut(address)?.frozen = frozen;
         self.authority_changed.insert(*address);
         Ok(())
     }
 
-    fn apply_change(&mut self, change: Change) -> Result<(), Stop> {
+    fn apply_change(&mut self, change: Change) -> Result<(), Abort> {
         match change {
             Change::AddValidator {
                 name,
@@ -209,7 +203,7 @@ impl Execution {
                 address,
             } => {
                 self.open_admin(&admin)?;
-                self.governance_mut().joining.push(Member {
+                self.state.governance_mut()?.joining.push(Member {
                     name,
                     key,
                     admin,
@@ -217,13 +211,13 @@ impl Execution {
                 });
             }
             Change::RemoveValidator { name } => {
-                let governance = self.governance_mut();
+                let governance = self.state.governance_mut()?;
                 governance.members.retain(|member| member.name != name);
                 governance.joining.retain(|member| member.name != name);
                 governance.forget_approvals(&name);
             }
             Change::ReplaceKey { name, key, address } => {
-                let governance = self.governance_mut();
+                let governance = self.state.governance_mut()?;
                 let member = governance.members.iter().find(|member| member.name == name);
                 let admin = member.ok_or(Reason::UnknownMember)?.admin;
                 governance.joining.retain(|member| member.name != name);
@@ -236,18 +230,22 @@ impl Execution {
             }
             Change::ReplaceAdmin { name, admin } => {
                 self.open_admin(&admin)?;
-                let governance = self.governance_mut();
+                let governance = self.state.governance_mut()?;
                 let nodes = governance.members.iter_mut().chain(&mut governance.joining);
-                nodes
-                    .filter(|member| member.name == name)
-                    .for_each(|member| member.admin = admin);
+                for member in nodes.filter(|member| member.name == name) {
+                    member.admin = admin;
+                }
                 governance.forget_approvals(&name);
             }
             Change::AddObserver { name, key } => {
-                self.governance_mut().observers.push(Observer { name, key });
+                self.state
+                    .governance_mut()?
+                    .observers
+                    .push(Observer { name, key });
             }
             Change::RemoveObserver { name } => {
-                self.governance_mut()
+                self.state
+                    .governance_mut()?
                     .observers
                     .retain(|observer| observer.name != name);
             }
@@ -256,7 +254,7 @@ impl Execution {
                 decimals,
                 issuer,
             } => {
-                let assets = self.assets_mut();
+                let assets = self.state.assets_mut()?;
                 assets.push(Asset {
                     code,
                     decimals,
@@ -268,10 +266,11 @@ impl Execution {
             Change::Freeze { account } => self.set_frozen(&account, true)?,
             Change::Unfreeze { account } => self.set_frozen(&account, false)?,
             Change::SetParams { values } => {
-                self.governance_mut().params = self.params_with(&values)?;
+                let params = self.params_with(&values)?;
+                self.state.governance_mut()?.params = params;
             }
             Change::Upgrade { protocol_version } => {
-                self.governance_mut().protocol_version = protocol_version;
+                self.state.governance_mut()?.protocol_version = protocol_version;
             }
         }
         Ok(())
