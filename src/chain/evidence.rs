@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{FILE_FORMAT, Genesis, Link, ProofError, Trust, Vote, light::ensure};
+use super::{
+    FILE_FORMAT, Genesis, Link, ProofError, Trust, Vote,
+    proof::{Label, ensure},
+};
 use crate::{
     crypto::{Hash, Verifier},
     ledger::Name,
@@ -29,14 +32,16 @@ impl Evidence {
         verifier: &Verifier,
     ) -> Result<(), ProofError> {
         let slot = |vote: &Vote| (vote.key, vote.height, vote.view, vote.phase);
-        let conflict =
-            slot(&self.first) == slot(&self.second) && self.first.block < self.second.block;
-        ensure(conflict, "the two votes do not conflict")?;
-        let signed = [self.first, self.second]
-            .iter()
-            .all(|vote| vote.is_signed(chain_id, verifier));
+        let is_one_slot = slot(&self.first) == slot(&self.second);
+        // Strictly ascending, so that the blocks differ and one offence has one form.
+        let are_two_blocks = self.first.block < self.second.block;
         ensure(
-            signed,
+            is_one_slot && are_two_blocks,
+            "the two votes do not conflict",
+        )?;
+        let is_signed = |vote: &Vote| vote.is_signed(chain_id, verifier);
+        ensure(
+            is_signed(&self.first) && is_signed(&self.second),
             "a vote's signature is wrong, or was made for another chain",
         )
     }
@@ -69,8 +74,13 @@ impl EvidenceFile {
 
     /// Succeeds only if the validator named really voted twice on this chain.
     pub fn verify(&self, genesis: &Genesis) -> Result<(), ProofError> {
+        let label = Label {
+            kind: &self.kind,
+            format: self.format,
+            chain_id: self.chain_id,
+        };
+        label.check("evidence", genesis.chain_id())?;
         let mut trust = Trust::new(genesis);
-        trust.check_label("evidence", &self.kind, self.format, &self.chain_id)?;
         trust.follow_all(&self.links)?;
         let (evidence, validators) = (&self.evidence, trust.latest());
         let named = validators.name_of(&evidence.first.key) == Some(&evidence.validator);

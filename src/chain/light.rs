@@ -1,30 +1,16 @@
 //! Verifies headers without the chain, by following each epoch's last header from genesis.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, mem, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{BlockHash, Certificate, Genesis, Header, Height, Phase, ValidatorSet};
+use super::{
+    BlockHash, Certificate, Genesis, Header, Height, Phase, ProofError, ValidatorSet, proof::ensure,
+};
 use crate::{
     crypto::{Hash, Verifier},
     encoding::ParseError,
 };
-
-/// The format of receipts, statements, evidence files and unsigned transactions.
-pub(crate) const FILE_FORMAT: u32 = 1;
-
-/// Why a proof does not hold.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct ProofError(pub(crate) String);
-
-pub(crate) fn ensure(condition: bool, otherwise: &str) -> Result<(), ProofError> {
-    if condition {
-        Ok(())
-    } else {
-        Err(ProofError(otherwise.into()))
-    }
-}
 
 /// A header with its commit certificate. Only block 0 has none.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,14 +53,12 @@ impl FromStr for Checkpoint {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let parse = |(height, hash): (&str, &str)| {
-            Some(Self {
-                height: height.parse().ok()?,
-                hash: hash.parse().ok()?,
-            })
-        };
-        (text.split_once(':').and_then(parse))
-            .ok_or_else(|| ParseError::new(text, "a checkpoint", "write HEIGHT:HASH"))
+        let refuse = || ParseError::new(text, "a checkpoint", "write HEIGHT:HASH");
+        let (height, hash) = text.split_once(':').ok_or_else(refuse)?;
+        Ok(Self {
+            height: height.parse().map_err(|_| refuse())?,
+            hash: hash.parse().map_err(|_| refuse())?,
+        })
     }
 }
 
@@ -99,25 +83,27 @@ impl Anchor {
         let mut trust = Trust::new(genesis);
         trust.follow_all(&self.links)?;
         let header = &self.block.header;
-        let last_link = self.links.last().map(|link| link.block.header.height);
-        let follows = last_link < Some(header.height) && header.epoch == trust.latest().epoch;
+        let last_link = self.links.last().map(|link| &link.block.header);
+        let is_after_links = last_link.is_none_or(|last| last.height < header.height);
+        // In an earlier epoch, keys that have since been retired could have certified it.
+        let is_of_latest_epoch = header.epoch == trust.latest().epoch;
         ensure(
-            follows,
+            is_after_links && is_of_latest_epoch,
             "the certified block does not follow the epochs given",
         )?;
         trust.check(&self.block)?;
 
-        let headers = self.links.iter().map(|link| &link.block.header);
-        let mut headers = headers.chain([genesis.header(), header]);
-        match checkpoint {
-            Some(checkpoint) if !headers.any(|header| checkpoint.is(header)) => {
-                Err(ProofError(format!(
-                    "the proof does not pass through checkpoint {checkpoint}: either it is of another \
+        let links = self.links.iter().map(|link| &link.block.header);
+        let mut verified = links.chain([genesis.header(), header]);
+        if let Some(checkpoint) = checkpoint
+            && !verified.any(|header| checkpoint.is(header))
+        {
+            return Err(ProofError(format!(
+                "the proof does not pass through checkpoint {checkpoint}: either it is of another \
                  history, or it must be fetched again with that checkpoint"
-                )))
-            }
-            _ => Ok(header),
+            )));
         }
+        Ok(header)
     }
 }
 
@@ -125,6 +111,7 @@ impl Anchor {
 pub(crate) struct Trust {
     chain_id: Hash,
     genesis: BlockHash,
+    /// The sets before the latest, by epoch.
     earlier: Vec<ValidatorSet>,
     latest: ValidatorSet,
     verifier: Verifier,
@@ -146,33 +133,8 @@ impl Trust {
     }
 
     pub fn validators(&self, epoch: u64) -> Option<&ValidatorSet> {
-        self.earlier
-            .iter()
-            .chain([&self.latest])
-            .nth(usize::try_from(epoch).ok()?)
-    }
-
-    /// Checks the fields that open every proof file.
-    pub fn check_label(
-        &self,
-        expected: &str,
-        kind: &str,
-        format: u32,
-        chain_id: &Hash,
-    ) -> Result<(), ProofError> {
-        ensure(
-            kind == expected,
-            &format!("its kind is {kind:?}, not {expected:?}"),
-        )?;
-        ensure(
-            format == FILE_FORMAT,
-            &format!("its format is {format}; this version reads {FILE_FORMAT}"),
-        )?;
-        let ours = self.chain_id;
-        ensure(
-            *chain_id == ours,
-            &format!("it is of chain {chain_id}, and the genesis file of {ours}"),
-        )
+        let mut sets = self.earlier.iter().chain([&self.latest]);
+        sets.nth(usize::try_from(epoch).ok()?)
     }
 
     /// Checks a header of an epoch that is already known.
@@ -212,8 +174,8 @@ impl Trust {
                 next.epoch == self.latest.epoch + 1,
                 "an epoch does not follow the one before",
             )?;
-            self.earlier
-                .push(std::mem::replace(&mut self.latest, next.clone()));
+            let ended = mem::replace(&mut self.latest, next.clone());
+            self.earlier.push(ended);
         }
         Ok(())
     }

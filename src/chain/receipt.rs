@@ -3,15 +3,17 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Anchor, Checkpoint, FILE_FORMAT, Genesis, Header, ProofError, Trust, light::ensure, result_leaf,
+    Anchor, Checkpoint, FILE_FORMAT, Genesis, Header, ProofError,
+    proof::{Label, ensure},
+    result_leaf,
 };
 use crate::{
     crypto::{Hash, merkle},
     ledger::{Body, Outcome},
 };
 
-/// A transaction and its outcome, tied to its block and that block to a certified one. It leaves out
-/// the transaction's signatures, which the proof does not cover.
+/// A transaction and its outcome, tied to its block and that block to a certified one. It leaves
+/// out the transaction's signatures, which the proof does not cover.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -89,10 +91,16 @@ impl Receipt {
         genesis: &Genesis,
         checkpoint: Option<Checkpoint>,
     ) -> Result<&Outcome, ProofError> {
-        Trust::new(genesis).check_label("receipt", &self.kind, self.format, &self.chain_id)?;
+        let label = Label {
+            kind: &self.kind,
+            format: self.format,
+            chain_id: self.chain_id,
+        };
+        label.check("receipt", genesis.chain_id())?;
+        // A checkpoint at the transaction's own block vouches for it directly.
         let checkpoint = checkpoint.filter(|checkpoint| !checkpoint.is(&self.inclusion.header));
-        self.inclusion
-            .verify(&self.chain_id, self.anchor.verify(genesis, checkpoint)?)?;
+        let certified = self.anchor.verify(genesis, checkpoint)?;
+        self.inclusion.verify(&self.chain_id, certified)?;
         Ok(&self.inclusion.outcome)
     }
 }

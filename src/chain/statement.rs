@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Anchor, Checkpoint, FILE_FORMAT, Genesis, Height, Inclusion, ProofError, Trust, light::ensure,
+    Anchor, Checkpoint, FILE_FORMAT, Genesis, Height, Inclusion, ProofError,
+    proof::{Label, ensure},
 };
 use crate::{
     crypto::Hash,
@@ -90,37 +91,22 @@ impl Inclusion {
     }
 
     /// The first and last `seq` that it gave the account.
-    fn span(&self, address: Address) -> Result<(u64, u64), ProofError> {
+    fn seq_range(&self, address: Address) -> Result<(u64, u64), ProofError> {
         let seqs = || self.movements_of(address).map(|movement| movement.seq);
-        let stranger = || {
+        let unrelated = || {
             ProofError(format!(
                 "transaction {} moves nothing of this account",
                 self.hash
             ))
         };
-        seqs().min().zip(seqs().max()).ok_or_else(stranger)
+        seqs().min().zip(seqs().max()).ok_or_else(unrelated)
     }
 
     pub(crate) fn lines(&self, address: Address) -> impl Iterator<Item = Line> {
         self.movements_of(address).map(move |movement| {
-            let operation = self
-                .transaction
-                .operations
-                .get(usize::from(movement.operation));
-            let parties = match operation {
-                Some(
-                    &(Operation::Transfer { from, to, .. } | Operation::Hold { from, to, .. }),
-                ) => {
-                    vec![from, to]
-                }
-                Some(&Operation::Mint { by, to, .. }) => vec![by, to],
-                Some(
-                    &(Operation::Capture { by, payer, .. } | Operation::Release { by, payer, .. }),
-                ) => {
-                    vec![by, payer]
-                }
-                _ => Vec::new(),
-            };
+            let operations = &self.transaction.operations;
+            let operation = operations.get(usize::from(movement.operation));
+            let mut parties = operation.and_then(Operation::parties).into_iter().flatten();
             Line {
                 seq: movement.seq,
                 height: self.header.height,
@@ -129,7 +115,7 @@ impl Inclusion {
                 asset: movement.asset,
                 delta: movement.delta,
                 balance_after: movement.balance_after,
-                counterparty: parties.into_iter().find(|party| *party != address),
+                counterparty: parties.find(|party| *party != address),
                 reference: operation
                     .map(Operation::reference)
                     .unwrap_or_default()
@@ -175,7 +161,12 @@ impl Statement {
         genesis: &Genesis,
         checkpoint: Option<Checkpoint>,
     ) -> Result<Period, ProofError> {
-        Trust::new(genesis).check_label("statement", &self.kind, self.format, &self.chain_id)?;
+        let label = Label {
+            kind: &self.kind,
+            format: self.format,
+            chain_id: self.chain_id,
+        };
+        label.check("statement", genesis.chain_id())?;
         self.anchor.verify(genesis, checkpoint)?;
         self.period()
     }
@@ -188,7 +179,7 @@ impl Statement {
             self.state.proves(&header.state_root, &path, Some(&entry)),
             "the state does not hold this account",
         )?;
-        for inclusion in self.run().chain(&self.witnesses) {
+        for inclusion in self.with_neighbours().chain(&self.witnesses) {
             inclusion.verify(&self.chain_id, header)?;
         }
         let last_seq = self.check_complete()?;
@@ -215,7 +206,7 @@ impl Statement {
     }
 
     /// The period's transactions, with their neighbours.
-    fn run(&self) -> impl Iterator<Item = &Inclusion> {
+    fn with_neighbours(&self) -> impl Iterator<Item = &Inclusion> {
         self.before.iter().chain(&self.movements).chain(&self.after)
     }
 
@@ -227,18 +218,17 @@ impl Statement {
                 "the movement after number {seq} is missing or out of place"
             ))),
         };
-        let mut seq = self
-            .before
-            .as_ref()
-            .map_or(Ok((0, 0)), |before| before.span(self.address))?
-            .1;
+        let mut seq = match &self.before {
+            Some(before) => before.seq_range(self.address)?.1,
+            None => 0,
+        };
         for inclusion in &self.movements {
-            let (first, last) = inclusion.span(self.address)?;
+            let (first, last) = inclusion.seq_range(self.address)?;
             follows(seq, first)?;
             seq = last;
         }
         match &self.after {
-            Some(after) => follows(seq, after.span(self.address)?.0)?,
+            Some(after) => follows(seq, after.seq_range(self.address)?.0)?,
             None => follows(seq, self.account.movements.saturating_add(1))?,
         }
 
@@ -266,22 +256,22 @@ impl Statement {
         movements.filter(move |movement| movement.asset == asset)
     }
 
-    /// Whether a later movement is the first in an asset that stood still in the period.
-    fn ends_stillness(&self, movement: &Movement, last_seq: u64) -> bool {
+    /// Whether a later movement is the first in an asset that did not move in the period.
+    fn ends_idle_period(&self, movement: &Movement, last_seq: u64) -> bool {
         movement.previous_seq <= last_seq && self.in_period(movement.asset).next().is_none()
     }
 
     fn check_witnesses(&self, last_seq: u64) -> Result<(), ProofError> {
-        let mut seq = self
-            .after
-            .as_ref()
-            .map_or(Ok((0, u64::MAX)), |after| after.span(self.address))?
-            .1;
+        let mut seq = match &self.after {
+            Some(after) => after.seq_range(self.address)?.1,
+            // Nothing has moved since the period, so any witness is superfluous.
+            None => u64::MAX,
+        };
         for witness in &self.witnesses {
-            let (first, last) = witness.span(self.address)?;
+            let (first, last) = witness.seq_range(self.address)?;
             let needed = witness
                 .movements_of(self.address)
-                .any(|m| self.ends_stillness(m, last_seq));
+                .any(|m| self.ends_idle_period(m, last_seq));
             ensure(
                 first > seq && needed,
                 "a witness is superfluous or out of order",
@@ -293,11 +283,8 @@ impl Statement {
 
     fn balance(&self, now: &Balance, last_seq: u64) -> Result<PeriodBalance, ProofError> {
         let asset = now.asset;
-        if let Some((first, last)) = self
-            .in_period(asset)
-            .next()
-            .zip(self.in_period(asset).last())
-        {
+        let (first, last) = (self.in_period(asset).next(), self.in_period(asset).last());
+        if let (Some(first), Some(last)) = (first, last) {
             return Ok(PeriodBalance {
                 asset,
                 opening: balance_before(first)?,
@@ -307,9 +294,10 @@ impl Statement {
         let mut units = now.units;
         if now.last_seq > last_seq {
             let later = self.after.iter().chain(&self.witnesses);
-            let next = (later.flat_map(|inclusion| inclusion.movements_of(self.address))).find(
-                |movement| movement.asset == asset && self.ends_stillness(movement, last_seq),
-            );
+            let next = later
+                .flat_map(|inclusion| inclusion.movements_of(self.address))
+                .filter(|movement| movement.asset == asset)
+                .find(|movement| self.ends_idle_period(movement, last_seq));
             let unproved = || {
                 ProofError(format!(
                     "nothing proves the balance of {asset} in the period"

@@ -7,7 +7,7 @@ use crate::{
     ledger::{Member, Name, quorum},
 };
 
-/// One seat.
+/// One validator, as a certificate knows it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -27,13 +27,13 @@ pub struct ValidatorSet {
 
 impl ValidatorSet {
     pub(crate) fn new(epoch: u64, members: &[Member]) -> Self {
-        let seat = |member: &Member| Validator {
+        let validator = |member: &Member| Validator {
             name: member.name.clone(),
             key: member.key,
         };
         Self {
             epoch,
-            validators: members.iter().map(seat).collect(),
+            validators: members.iter().map(validator).collect(),
         }
     }
 

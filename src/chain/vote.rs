@@ -93,7 +93,8 @@ impl Certificate {
         self.signatures.iter().map(vote)
     }
 
-    /// The one place where a certificate is judged: live, in a view change, in catch-up and in a proof.
+    /// The one place where a certificate is judged: live, in a view change, in catch-up and in a
+    /// proof.
     pub(crate) fn check(
         &self,
         chain_id: &Hash,

@@ -1,17 +1,17 @@
 //! The tip of the chain, and the rules for what may follow it.
 
+mod draft;
+
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Block, BlockHash, Header, Height, ValidatorSet, result_leaf};
+use draft::Draft;
+
+use super::{Block, BlockHash, Header, Height, ValidatorSet};
 use crate::{
-    crypto::{
-        Hash, Verifier,
-        merkle::{self, Frontier},
-    },
+    crypto::{Hash, Verifier, merkle::Frontier},
     ledger::{
-        Address, Load, Malformed, Name, Operation, Outcome, Params, ReadError, Reason, State,
-        Transaction, Verified,
-        execution::{Execution, Verdict},
+        Address, Load, Malformed, Name, Outcome, PROTOCOL_VERSION, Params, ReadError, Reason,
+        Rules, State, Transaction, Verified,
     },
 };
 
@@ -64,7 +64,7 @@ pub(crate) enum Invalid {
 }
 
 /// The outer error is fatal to the node; the inner one is about the block.
-pub(crate) type Judged = Result<Result<Executed, Invalid>, ReadError>;
+pub(crate) type BlockVerdict = Result<Result<Executed, Invalid>, ReadError>;
 
 impl Head {
     /// `history` already includes this header.
@@ -98,22 +98,21 @@ impl Head {
         &self.state.governance.params
     }
 
+    /// The chain's protocol version, if this binary does not know it. It must then neither build
+    /// nor judge the next block.
+    pub fn needs_upgrade(&self) -> Option<u32> {
+        let version = Rules::after(&self.state).version();
+        (version > PROTOCOL_VERSION).then_some(version)
+    }
+
     /// Starts the next block, at the proposer's clock or the parent's time, whichever is later.
     pub fn draft(&self, proposer: Name, clock_ms: u64) -> Draft<'_> {
-        Draft {
-            parent: self,
-            proposer,
-            time_ms: clock_ms.max(self.header.time_ms),
-            execution: Execution::new(&self.state, clock_ms.max(self.header.time_ms)),
-            load: Load::default(),
-            transactions: Vec::new(),
-            outcomes: Vec::new(),
-        }
+        Draft::new(self, proposer, clock_ms.max(self.header.time_ms))
     }
 
     /// Checks a block in full, cheapest things first.
-    pub fn execute(&self, block: &Arc<Block>, verifier: &Verifier) -> Judged {
-        let transactions = match self.unpack(block) {
+    pub fn execute(&self, block: &Arc<Block>, verifier: &Verifier) -> BlockVerdict {
+        let transactions = match self.decode_body(block) {
             Ok(transactions) => transactions,
             Err(invalid) => return Ok(Err(invalid)),
         };
@@ -121,18 +120,19 @@ impl Head {
         if let Some(index) = verified.iter().position(Option::is_none) {
             return Ok(Err(Invalid::Rejected(index, Reason::BadSignature)));
         }
-        self.run(block, transactions)
+        self.execute_body(block, transactions)
     }
 
     /// As [`Self::execute`], for a block that this node itself checked and stored before a restart.
-    pub fn replay(&self, block: &Arc<Block>) -> Judged {
-        match self.unpack(block) {
-            Ok(transactions) => self.run(block, transactions),
+    pub fn replay(&self, block: &Arc<Block>) -> BlockVerdict {
+        match self.decode_body(block) {
+            Ok(transactions) => self.execute_body(block, transactions),
             Err(invalid) => Ok(Err(invalid)),
         }
     }
 
-    fn unpack(&self, block: &Block) -> Result<Vec<Arc<Transaction>>, Invalid> {
+    /// Checks all that needs neither signatures nor state, and returns the transactions.
+    fn decode_body(&self, block: &Block) -> Result<Vec<Arc<Transaction>>, Invalid> {
         let (header, limit) = (&block.header, self.params().block_limit());
         if header.parent != self.hash || header.height != self.height().next() {
             return Err(Invalid::Parent);
@@ -140,12 +140,8 @@ impl Head {
         if header.time_ms < self.header.time_ms {
             return Err(Invalid::Time);
         }
-        if !self
-            .validators
-            .validators
-            .iter()
-            .any(|v| v.name == header.proposer)
-        {
+        let validators = &self.validators.validators;
+        if !validators.iter().any(|v| v.name == header.proposer) {
             return Err(Invalid::Proposer);
         }
         if !block.is_whole() {
@@ -164,7 +160,11 @@ impl Head {
         Ok(transactions)
     }
 
-    fn run(&self, block: &Arc<Block>, transactions: Vec<Arc<Transaction>>) -> Judged {
+    fn execute_body(
+        &self,
+        block: &Arc<Block>,
+        transactions: Vec<Arc<Transaction>>,
+    ) -> BlockVerdict {
         let mut draft = self.draft(block.header.proposer.clone(), block.header.time_ms);
         draft.read_ahead(transactions.iter().map(|transaction| &**transaction))?;
         for (index, transaction) in transactions.iter().enumerate() {
@@ -174,133 +174,9 @@ impl Head {
         }
         let body_hash = block.header.body_hash;
         let executed = draft.finish(body_hash, |_| block.clone())?;
-        Ok(if executed.head.header == block.header {
-            Ok(executed)
-        } else {
-            Err(Invalid::Results)
-        })
-    }
-}
-
-/// The next block, in the making.
-pub(crate) struct Draft<'a> {
-    parent: &'a Head,
-    proposer: Name,
-    time_ms: u64,
-    execution: Execution,
-    load: Load,
-    transactions: Vec<Arc<Transaction>>,
-    outcomes: Vec<Outcome>,
-}
-
-impl Draft<'_> {
-    pub fn has_room_for(&self, transaction: &Transaction) -> bool {
-        (self.load + transaction.load()).fits(self.parent.params().block_limit())
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.transactions.is_empty()
-    }
-
-    /// Reads what as many of these transactions as fit will need, which makes adding them faster.
-    pub fn read_ahead<'a>(
-        &mut self,
-        transactions: impl Iterator<Item = &'a Transaction>,
-    ) -> Result<(), ReadError> {
-        let (mut load, limit) = (self.load, self.parent.params().block_limit());
-        let fits = |transaction: &&Transaction| {
-            load = load + transaction.load();
-            load.fits(limit)
-        };
-        let transactions: Vec<_> = transactions.take_while(fits).collect();
-        let payee = |operation: &Operation| match operation {
-            Operation::Transfer { to, .. } | Operation::Open { address: to, .. } => Some(*to),
-            _ => None,
-        };
-        let payees = transactions
-            .iter()
-            .flat_map(|t| &t.body().operations)
-            .filter_map(payee);
-        self.execution
-            .read_ahead(transactions.iter().copied(), payees)
-    }
-
-    /// Adds a transaction for which there is room, unless it is rejected.
-    pub fn push(&mut self, transaction: &Verified) -> Verdict<()> {
-        self.apply(transaction.shared())
-    }
-
-    fn apply(&mut self, transaction: &Arc<Transaction>) -> Verdict<()> {
-        Ok(self.execution.apply(transaction)?.map(|outcome| {
-            self.load = self.load + transaction.load();
-            self.transactions.push(transaction.clone());
-            self.outcomes.push(outcome);
-        }))
-    }
-
-    pub fn seal(self) -> Result<Executed, ReadError> {
-        let transactions: Vec<_> = self
-            .transactions
-            .iter()
-            .map(|t| t.bytes().clone())
-            .collect();
-        self.finish(Block::body_hash(&transactions), |header| {
-            Arc::new(Block {
-                header: header.clone(),
-                transactions,
-            })
-        })
-    }
-
-    fn finish(
-        self,
-        body_hash: Hash,
-        block: impl FnOnce(&Header) -> Arc<Block>,
-    ) -> Result<Executed, ReadError> {
-        let Self {
-            parent,
-            transactions,
-            outcomes,
-            ..
-        } = self;
-        let height = parent.height().next();
-        let (state, authority_changed) = self.execution.finish(height.0)?;
-        let results = transactions.iter().zip(&outcomes);
-        let leaves: Vec<Hash> = results
-            .map(|(t, outcome)| result_leaf(&t.hash(), outcome))
-            .collect();
-        let header = Header {
-            protocol_version: parent.state.governance.protocol_version,
-            height,
-            parent: parent.hash,
-            time_ms: self.time_ms,
-            epoch: parent.validators.epoch,
-            proposer: self.proposer,
-            transaction_count: transactions.len() as u64,
-            body_hash,
-            results_root: merkle::root(&leaves),
-            state_root: state.tree.root(),
-            history_root: parent.history.root(),
-            next_validators: ValidatorSet::new(state.governance.epoch, &state.governance.members)
-                .hash(),
-        };
-        let mut history = parent.history.clone();
-        let subtrees = history.push(header.hash().leaf());
-        let block = block(&header);
-        let head = Head::new(
-            parent.chain_id,
-            header,
-            parent.header.time_ms,
-            state,
-            history,
-        );
-        Ok(Executed {
-            block,
-            transactions,
-            outcomes,
-            subtrees,
-            authority_changed,
-            head,
-        })
+        if executed.head.header != block.header {
+            return Ok(Err(Invalid::Results));
+        }
+        Ok(Ok(executed))
     }
 }

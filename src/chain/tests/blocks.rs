@@ -1,4 +1,4 @@
-//! What may follow a block, and what certifies one.
+//! What may follow a block.
 
 use bytes::Bytes;
 
@@ -7,7 +7,7 @@ use crate::{
     chain::head::Invalid,
     encoding::{decode, encode},
     ledger::{
-        MAX_BLOCK_SIGNATURES, Reason,
+        MAX_BLOCK_SIGNATURES, PROTOCOL_VERSION, Reason,
         tests::{add_validator, pay},
     },
 };
@@ -201,66 +201,16 @@ fn the_block_that_changes_the_validators_belongs_to_the_old_epoch() {
 }
 
 #[test]
-fn a_certificate_is_exactly_a_quorum_of_distinct_validators() {
-    let chain = TestChain::new(5);
-    let (header, verifier) = (chain.build(&[]).head.header, Verifier::default());
-    let check = |certificate: &Certificate| {
-        let subject = (Phase::Commit, header.height, header.hash());
-        certificate.check(
-            &chain.genesis.chain_id(),
-            chain.genesis.validators(),
-            &verifier,
-            subject,
-        )
-    };
-    let mut good = chain.certificate(&header, ["v0", "v1", "v2", "v4"]);
-    assert_eq!(check(&good), Ok(()));
-    for (signers, cause) in [
-        (&[][..], "has 0 signatures"),
-        (&["v0", "v1", "v2"], "has 3 signatures, where a quorum is 4"),
-        (&["v0", "v1", "v2", "v3", "v4"], "has 5 signatures"),
-        (&["v0", "v1", "v2", "v2"], "repeats a signer"),
-        (&["v0", "v1", "v2", "alice"], "not a validator"),
-    ] {
-        let error = check(&chain.certificate(&header, signers.iter().copied()))
-            .unwrap_err()
-            .to_string();
-        assert!(error.contains(cause), "{error}");
+fn the_block_that_upgrades_is_under_the_old_version_and_its_head_needs_the_new() {
+    let mut chain = TestChain::new(4);
+    for version in 1..=PROTOCOL_VERSION {
+        assert_eq!(chain.head().needs_upgrade(), None);
+        chain.enact(Change::Upgrade {
+            protocol_version: version + 1,
+        });
+        assert_eq!(chain.head().header.protocol_version, version);
     }
-    good.signatures.swap(0, 1);
-    assert!(check(&good).is_err());
-}
-
-#[test]
-fn a_certificate_holds_for_one_chain_phase_height_view_and_block() {
-    let chain = TestChain::new(4);
-    let (header, verifier, id) = (
-        chain.build(&[]).head.header,
-        Verifier::default(),
-        chain.genesis.chain_id(),
-    );
-    let (signed, block) = (
-        chain.certificate(&header, ["v0", "v1", "v2"]),
-        header.hash(),
-    );
-    let holds = |id, phase, height, view, block| {
-        let certificate = Certificate {
-            view: View(view),
-            ..signed.clone()
-        };
-        certificate
-            .check(
-                &id,
-                chain.genesis.validators(),
-                &verifier,
-                (phase, Height(height), block),
-            )
-            .is_ok()
-    };
-    assert!(holds(id, Phase::Commit, 1, 0, block));
-    assert!(!holds(Hash([1; 32]), Phase::Commit, 1, 0, block));
-    assert!(!holds(id, Phase::Prepare, 1, 0, block));
-    assert!(!holds(id, Phase::Commit, 2, 0, block));
-    assert!(!holds(id, Phase::Commit, 1, 1, block));
-    assert!(!holds(id, Phase::Commit, 1, 0, header.parent));
+    let unknown = PROTOCOL_VERSION + 1;
+    assert_eq!(chain.head().needs_upgrade(), Some(unknown));
+    assert_eq!(chain.build(&[]).head.header.protocol_version, unknown);
 }

@@ -1,7 +1,10 @@
 //! A chain for tests that commits and certifies whatever it is given, with no consensus.
 
 mod blocks;
+mod certificates;
+mod evidence;
 mod genesis;
+mod light;
 mod proofs;
 mod statements;
 
@@ -227,8 +230,16 @@ impl TestChain {
     }
 }
 
+/// Asserts that a proof is refused for this very cause, and not by some other check.
+#[track_caller]
+fn assert_refused<T: std::fmt::Debug>(verdict: Result<T, ProofError>, cause: &str) {
+    let error = verdict.unwrap_err().to_string();
+    assert!(error.contains(cause), "{error}");
+}
+
 /// Calls `visit` with the place and the result of every small change to a file that still parses:
-/// each value altered, each list's items dropped or doubled, each object nulled or given another field.
+/// each value altered, each list's items dropped or doubled, each object nulled or given another
+/// field.
 pub(crate) fn for_each_change<T: Serialize + DeserializeOwned + PartialEq>(
     file: &T,
     mut visit: impl FnMut(&str, T),
@@ -244,7 +255,7 @@ pub(crate) fn for_each_change<T: Serialize + DeserializeOwned + PartialEq>(
             Value::Object(fields) => {
                 places.extend(fields.keys().map(|field| format!("{place}/{field}")))
             }
-            _ => {}
+            Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => {}
         }
         for other in variations(value) {
             let mut changed = json.clone();

@@ -6,7 +6,8 @@ use crate::ledger::{
     tests::{add_validator, pay},
 };
 
-/// Payments in block 1, `v4` joining in block 3, `v0` and `v1` leaving in 4 and 5, and blocks 6 and 7.
+/// Payments in block 1, `v4` joining in block 3, `v0` and `v1` leaving in 4 and 5, and blocks 6 and
+/// 7.
 fn eventful() -> (TestChain, Vec<Hash>) {
     let mut chain = TestChain::new(4);
     let payments =

@@ -7,7 +7,8 @@ use crate::ledger::{
     tests::{code, pay},
 };
 
-/// Alice's movements: 1 EUR, 2 and 3 USD in one block, 4 and 5 USD in one transaction, 6 USD, 7 EUR.
+/// Alice's movements: 1 EUR, 2 and 3 USD in one block, 4 and 5 USD in one transaction, 6 USD, 7
+/// EUR.
 fn history() -> (TestChain, Vec<Hash>) {
     let mut chain = TestChain::new(4);
     let spend = |asset, units| pay("alice", "bob", asset, units);
