@@ -126,7 +126,7 @@ pub fn transaction_file(bytes: &[u8]) {
 
 /// Adds valid inputs to the corpus of a binary format. The text formats start from the fixtures.
 pub fn seed_corpus(target: &str) {
-    let (transactions, messages, promises) = sim::fuzz::samples();
+    let (transactions, messages, vote_state) = sim::fuzz::samples();
     let samples = match target {
         "transaction" => transactions
             .iter()
@@ -135,8 +135,8 @@ pub fn seed_corpus(target: &str) {
         "peer_message" => messages.into_iter().map(network::fuzz::frame).collect(),
         _ => vec![encode(&(
             GENESIS.validators().validators[0].key,
-            &promises,
-            &promises.blocks,
+            &vote_state,
+            &vote_state.blocks,
         ))],
     };
     let folder = Path::new(env!("CARGO_MANIFEST_DIR"))

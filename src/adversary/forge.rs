@@ -7,10 +7,13 @@ use serde::Serialize;
 
 use crate::{
     chain::{Block, BlockHash, Certificate, Head, Height, Phase, Signed, View, Vote},
-    consensus::{self, Justification, Prepared, Proposal, SignedClaim, ViewChange},
+    consensus::{
+        self, Outline, Proposal,
+        pbft::{Justification, Prepared, SignedClaim, ViewChange},
+    },
     crypto::{Hash, PublicKey, SecretKey},
     ledger::{Transaction, Verified},
-    replica::{Message, Replica, outline::Outline},
+    replica::{Message, Replica},
 };
 
 pub(crate) struct Forger {
@@ -66,7 +69,7 @@ impl Forger {
         block: Arc<Block>,
     ) -> Message {
         let vote = self.vote(head, Phase::Prepare, slot, block.hash());
-        Message::Consensus(consensus::Message::Proposal(
+        Message::Consensus(consensus::Message::PrePrepare(
             Proposal {
                 vote,
                 justification,
@@ -161,7 +164,7 @@ pub(crate) fn make_whole(message: &mut Message, replica: &Replica) -> BTreeSet<B
         .zip(&block.transactions)
         .filter(|(part, _)| part.whole().is_none());
     let named = named.map(|(_, bytes)| bytes.clone()).collect();
-    *message = Message::Consensus(consensus::Message::Proposal(
+    *message = Message::Consensus(consensus::Message::PrePrepare(
         outline.proposal.clone(),
         block.clone(),
     ));
@@ -170,7 +173,7 @@ pub(crate) fn make_whole(message: &mut Message, replica: &Replica) -> BTreeSet<B
 
 /// The reverse of [`make_whole`], for a proposal that may have been changed since.
 pub(crate) fn make_outline(message: &mut Message, named: &BTreeSet<Bytes>) {
-    if let Message::Consensus(consensus::Message::Proposal(proposal, block)) = message
+    if let Message::Consensus(consensus::Message::PrePrepare(proposal, block)) = message
         && !named.is_empty()
     {
         *message = Message::Outline(Outline::new(proposal.clone(), block, |_, bytes| {

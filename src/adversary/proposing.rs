@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::{Adversary, Letter, Misbehaviour, forge::phantom};
 use crate::{
     chain::{Block, View},
-    consensus::Message::Proposal,
+    consensus::{Message::PrePrepare, Outline},
     ledger::Transaction,
-    replica::{Input, Message, Now, Replica, Report, Source, outline::Outline},
+    replica::{Input, Message, Now, Replica, Report, Source},
 };
 
 impl Adversary {
@@ -53,7 +53,7 @@ impl Adversary {
     }
 
     pub(super) fn hold_back(&mut self, letter: Letter, replica: &Replica, now: Now) {
-        let Message::Consensus(Proposal(proposal, _)) = &letter.message else {
+        let Message::Consensus(PrePrepare(proposal, _)) = &letter.message else {
             return self.pass(letter);
         };
         match &mut self.held {
@@ -80,7 +80,7 @@ impl Adversary {
     }
 
     pub(super) fn spoil_block(&mut self, mut letter: Letter, replica: &Replica) {
-        if let Message::Consensus(Proposal(proposal, block)) = letter.message {
+        if let Message::Consensus(PrePrepare(proposal, block)) = letter.message {
             let (head, slot) = (replica.head(), (proposal.vote.height, proposal.vote.view));
             let Block {
                 mut header,
@@ -120,7 +120,7 @@ impl Adversary {
     pub(super) fn starve(&mut self, mut letter: Letter, replica: &Replica) {
         if !matches!(
             letter.message,
-            Message::Consensus(Proposal(..))
+            Message::Consensus(PrePrepare(..))
                 | Message::Block(_)
                 | Message::Page(_)
                 | Message::Parts { .. }
@@ -141,7 +141,7 @@ impl Adversary {
 
     pub(super) fn withhold(&mut self, letter: Letter, replica: &Replica) {
         match letter.message {
-            Message::Consensus(Proposal(proposal, block)) => {
+            Message::Consensus(PrePrepare(proposal, block)) => {
                 self.whisper(
                     letter.to,
                     Message::Outline(Outline::new(proposal, &block, |_, _| true)),

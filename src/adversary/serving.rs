@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::{Adversary, Letter};
 use crate::{
     chain::{Block, CertifiedBlock, Height, Phase, View},
-    replica::{Answer, Message, Progress, Replica},
+    consensus::Answer,
+    replica::{Message, Progress, Replica},
 };
 
 /// The same header over other transactions.

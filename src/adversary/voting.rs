@@ -4,9 +4,8 @@ use super::{Adversary, Letter, forge::phantom};
 use crate::{
     chain::{Phase, View, Vote},
     consensus::{
-        Justification,
-        Message::{Proposal, ViewChange, Vote as Ballot},
-        Prepared,
+        Message::{PrePrepare, ViewChange, Vote as Ballot},
+        pbft::{Justification, Prepared},
     },
     replica::{Input, Message, Replica},
 };
@@ -14,7 +13,7 @@ use crate::{
 /// The vote in a message, which for a proposal is the primary's PREPARE.
 fn vote_in(message: &Message) -> Option<Vote> {
     match message {
-        Message::Consensus(Proposal(proposal, _)) => Some(proposal.vote),
+        Message::Consensus(PrePrepare(proposal, _)) => Some(proposal.vote),
         Message::Outline(outline) => Some(outline.proposal.vote),
         Message::Consensus(Ballot(vote)) => Some(*vote),
         _ => None,
@@ -26,7 +25,7 @@ impl Adversary {
     pub(super) fn equivocate(&mut self, letter: Letter, replica: &Replica) {
         match &letter.message {
             Message::Consensus(Ballot(_)) => {}
-            Message::Consensus(Proposal(proposal, block)) => {
+            Message::Consensus(PrePrepare(proposal, block)) => {
                 let Some(rival) = self.forger.rival(replica, block) else {
                     return self.pass(letter);
                 };
@@ -103,7 +102,7 @@ impl Adversary {
                 letter.message =
                     Message::Consensus(ViewChange(forger.view_change(head, slot, prepared)));
             }
-            Message::Consensus(Proposal(proposal, block)) => {
+            Message::Consensus(PrePrepare(proposal, block)) => {
                 if let Some(Justification {
                     mut claims,
                     prepared: Some(prepared),

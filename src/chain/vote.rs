@@ -13,10 +13,6 @@ pub enum Phase {
     Commit,
 }
 
-fn digest(chain_id: &Hash, phase: Phase, height: Height, view: View, block: BlockHash) -> Hash {
-    Hash::tagged("quorate/vote/1", &(chain_id, phase, height, view, block))
-}
-
 /// One validator's signed vote for a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,6 +27,17 @@ pub struct Vote {
 }
 
 impl Vote {
+    /// What a vote's signature covers.
+    pub(crate) fn digest(
+        chain_id: &Hash,
+        phase: Phase,
+        height: Height,
+        view: View,
+        block: BlockHash,
+    ) -> Hash {
+        Hash::tagged("quorate/vote/1", &(chain_id, phase, height, view, block))
+    }
+
     pub(crate) fn sign(
         key: &SecretKey,
         chain_id: &Hash,
@@ -39,7 +46,7 @@ impl Vote {
         view: View,
         block: BlockHash,
     ) -> Self {
-        let signature = key.sign(&digest(chain_id, phase, height, view, block));
+        let signature = key.sign(&Self::digest(chain_id, phase, height, view, block));
         Self {
             phase,
             height,
@@ -51,7 +58,7 @@ impl Vote {
     }
 
     pub(crate) fn is_signed(&self, chain_id: &Hash, verifier: &Verifier) -> bool {
-        let digest = digest(chain_id, self.phase, self.height, self.view, self.block);
+        let digest = Self::digest(chain_id, self.phase, self.height, self.view, self.block);
         verifier.check(Claim::new(&self.key, &digest, &self.signature))
     }
 }
@@ -75,6 +82,10 @@ pub struct Certificate {
 }
 
 impl Certificate {
+    pub(crate) fn signers(&self) -> impl Iterator<Item = PublicKey> {
+        self.signatures.iter().map(|signed| signed.key)
+    }
+
     pub(crate) fn votes(
         &self,
         phase: Phase,

@@ -139,8 +139,7 @@ impl Engine {
                 self.log.on_status(&status);
                 self.metrics.publish(status, self.replica.pool_bytes().0);
             }
-            let needed = self.replica.head().state.governance.protocol_version;
-            if needed > PROTOCOL_VERSION
+            if let Some(needed) = self.replica.head().needs_upgrade()
                 && now.steady_ms >= *outdated_ms.get_or_insert(now.steady_ms) + LINGER_MS
             {
                 self.store.write_back()?;

@@ -95,7 +95,7 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
     let Opened {
         store,
         head,
-        promises,
+        vote_state,
         evidence,
     } = Store::open(
         &home.data(),
@@ -127,7 +127,7 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         key: key.clone(),
         verifier: verifier.clone(),
         head,
-        promises,
+        vote_state,
         evidence,
         seed,
         pool_bytes: config.pool_mb << 20,

@@ -1,15 +1,13 @@
 //! What a replica can tell an operator about itself and the network.
 
-use super::{Gauge, Replica, admitted, peers::Peer};
+use super::{Context, Gauge, admitted, peers::Peer, pool::Pool, statuses};
 use crate::{
     api::{Activity, LinkStatus, Role, Status, ValidatorStatus},
     chain::{Validator, View},
+    consensus::Participation,
     crypto::PublicKey,
     ledger::Name,
 };
-
-/// How far behind a node may be while blocks are flowing, and still count as caught up.
-const SLACK_BLOCKS: u64 = 3;
 
 /// The most that a peer's word for its own disk may excuse its silence.
 const LONGEST_SYNC_MS: u64 = 60_000;
@@ -22,225 +20,212 @@ fn is_slow(link: &LinkStatus, timeout_ms: u64) -> bool {
         || link.bytes_per_s.is_some_and(is_backed_up)
 }
 
-impl Replica {
-    /// A peer that is live, or whose silence its slow disk explains.
-    fn reachable_peer(&self, key: &PublicKey) -> Option<&Peer> {
-        let peer = self
-            .peers
-            .known
-            .get(key)
-            .filter(|peer| peer.status.is_some())?;
-        let syncing_ms = 3 * peer.sync_ms.unwrap_or(0).min(LONGEST_SYNC_MS);
-        (self.peers.gone_ms(key, self.timeout_ms() + syncing_ms) > self.now.steady_ms)
-            .then_some(peer)
-    }
+/// A peer that is live, or whose silence its slow disk explains.
+fn reachable_peer<'a>(context: &'a Context, key: &PublicKey) -> Option<&'a Peer> {
+    let sync_ms = context
+        .peers
+        .get(key)?
+        .sync_ms
+        .unwrap_or(0)
+        .min(LONGEST_SYNC_MS);
+    context
+        .peers
+        .heard_within(key, context.timeout_ms() + 3 * sync_ms, context.now)
+}
 
-    fn since_commit_ms(&self) -> u64 {
-        self.committed_ms
-            .map_or(u64::MAX, |ms| self.now.steady_ms - ms)
-    }
-
-    /// Whether enough validators claim more blocks that an honest one does.
-    pub(super) fn is_behind(&self) -> bool {
-        let slack = if self.since_commit_ms() < self.timeout_ms() {
-            SLACK_BLOCKS
+fn role(context: &Context) -> Role {
+    let governance = &context.head.state.governance;
+    if context.head.validators.contains(&context.me) {
+        if context.is_voting() {
+            Role::Validator
         } else {
-            0
-        };
-        let live = self
-            .head
-            .validators
-            .keys()
-            .filter_map(|key| self.live_peer(&key));
-        let ahead = live
-            .filter(|peer| peer.height.0 > self.head.height().0 + slack)
-            .count();
-        ahead > self.head.validators.faults_tolerated()
+            Role::Recovering
+        }
+    } else if governance
+        .joining
+        .iter()
+        .any(|member| member.key == context.me)
+    {
+        Role::Joining
+    } else if governance
+        .observers
+        .iter()
+        .any(|observer| observer.key == context.me)
+    {
+        Role::Observer
+    } else {
+        Role::Outsider
     }
+}
 
-    fn role(&self) -> Role {
-        let governance = &self.head.state.governance;
-        if self.head.validators.contains(&self.me) {
-            if self.is_voting() {
-                Role::Validator
-            } else {
-                Role::Recovering
+fn validator_status(context: &Context, Validator { name, key }: &Validator) -> ValidatorStatus {
+    let is_me = *key == context.me;
+    let peer = context.peers.get(key).filter(|peer| peer.status.is_some());
+    let status = if is_me {
+        Some(statuses::own(context))
+    } else {
+        peer.and_then(|peer| peer.status.clone())
+    };
+    let connected = is_me || reachable_peer(context, key).is_some();
+    let link = context.peers.is_linked(key).then(|| {
+        let Gauge {
+            round_trip_ms,
+            bytes_per_s,
+            backlog_bytes,
+        } = context.peers.gauge(key);
+        LinkStatus {
+            round_trip_ms,
+            bytes_per_s,
+            backlog_bytes,
+        }
+    });
+    ValidatorStatus {
+        name: name.clone(),
+        key: *key,
+        connected,
+        voting: connected && status.as_ref().is_some_and(|status| status.voting),
+        height: if is_me {
+            Some(context.head.height())
+        } else {
+            peer.map(|peer| peer.height)
+        },
+        view: status.as_ref().map(|status| status.view),
+        version: status.map(|status| status.version.map(|part| part.to_string()).join(".")),
+        clock_skew_ms: if is_me {
+            Some(0)
+        } else {
+            peer.map(|peer| peer.clock_skew_ms)
+        },
+        sync_ms: if is_me {
+            Some(context.sync_ms)
+        } else {
+            peer.and_then(|peer| peer.sync_ms)
+        },
+        link,
+    }
+}
+
+/// `name` stands in where the chain has none for this node.
+pub(super) fn diagnose(
+    context: &Context,
+    pool: &Pool,
+    has_deadline: bool,
+    name: &str,
+    network: &str,
+) -> Status {
+    let consensus = context.consensus.status();
+    let (head, role, quorum) = (
+        &context.head,
+        role(context),
+        context.head.validators.quorum(),
+    );
+    let validators: Vec<_> = head
+        .validators
+        .validators
+        .iter()
+        .map(|v| validator_status(context, v))
+        .collect();
+    // A claimed height is as old as the last status, so under load it says little. One that is
+    // behind a chain at rest is still syncing.
+    let is_at_rest = context.since_commit_ms() >= context.timeout_ms();
+    let is_able = |v: &&ValidatorStatus| {
+        let height = v.height.unwrap_or_default().0;
+        v.voting && height.saturating_add(if is_at_rest { 0 } else { 500 }) >= head.height().0
+    };
+    let able = validators.iter().filter(is_able).count();
+    let able_others = able - usize::from(context.is_voting());
+
+    let oldest_pending_ms = pool
+        .pending()
+        .iter()
+        .next()
+        .map_or(0, |(_, p)| context.now.steady_ms - p.arrived_ms);
+    let has_work = !pool.pending().is_empty() || consensus.view > View(0) || has_deadline;
+    let is_stuck = oldest_pending_ms.min(context.since_commit_ms()) > 2 * context.timeout_ms();
+    let activity = match () {
+        () if context.is_behind() => Activity::Syncing,
+        () if able < quorum || is_stuck => Activity::Stalled,
+        () if has_work || !is_at_rest => Activity::Committing,
+        () => Activity::Idle,
+    };
+    let waiting_for: Vec<Name> = if context.is_voting() && has_work && able >= quorum {
+        let keys = context.consensus.waiting_for();
+        keys.iter()
+            .filter_map(|key| head.validators.name_of(key).cloned())
+            .collect()
+    } else if able < quorum || role == Role::Recovering {
+        let unable = validators
+            .iter()
+            .filter(|v| v.key != context.me && !is_able(v));
+        unable.map(|v| v.name.clone()).collect()
+    } else {
+        Vec::new()
+    };
+    let mut evidence: Vec<Name> = context
+        .consensus
+        .evidence()
+        .iter()
+        .map(|e| e.validator.clone())
+        .collect();
+    evidence.sort();
+    evidence.dedup();
+    // By the setting, since the timeout that was learned has grown to suit them.
+    let set_ms = head.params().view_timeout_ms;
+    let named = |is_so: &dyn Fn(&ValidatorStatus) -> bool| {
+        validators
+            .iter()
+            .filter(|v| is_so(v))
+            .map(|v| v.name.clone())
+            .collect()
+    };
+    let slow_links = named(&|v| v.link.is_some_and(|link| is_slow(&link, set_ms)));
+    let slow_disks = named(&|v| v.sync_ms.is_some_and(|ms| ms >= set_ms / 4));
+    let ahead_ms = head.header.time_ms.saturating_sub(context.now.clock_ms);
+    let own_name = admitted(head)
+        .into_iter()
+        .find(|node| node.key == context.me)
+        .map(|node| node.name);
+
+    Status {
+        name: own_name.map_or_else(|| name.into(), |name| name.to_string()),
+        key: context.me,
+        version: env!("CARGO_PKG_VERSION").into(),
+        network: network.into(),
+        chain_id: head.chain_id,
+        protocol_version: head.state.governance.protocol_version,
+        epoch: head.validators.epoch,
+        height: head.height(),
+        block_hash: head.hash,
+        state_root: head.header.state_root,
+        time_ms: head.header.time_ms,
+        view: consensus.view,
+        primary: consensus.primary.name.clone(),
+        quorum,
+        spare: able as i64 - quorum as i64,
+        role,
+        voting: context.is_voting(),
+        votes_from: match consensus.participation {
+            Participation::Recovering { votes_from }
+            | Participation::BehindItsJournal { votes_from }
+                if role == Role::Recovering =>
+            {
+                Some(votes_from)
             }
-        } else if governance
-            .joining
-            .iter()
-            .any(|member| member.key == self.me)
-        {
-            Role::Joining
-        } else if governance
-            .observers
-            .iter()
-            .any(|observer| observer.key == self.me)
-        {
-            Role::Observer
-        } else {
-            Role::Outsider
-        }
-    }
-
-    fn validator_status(&self, Validator { name, key }: &Validator) -> ValidatorStatus {
-        let is_me = *key == self.me;
-        let peer = self
-            .peers
-            .known
-            .get(key)
-            .filter(|peer| peer.status.is_some());
-        let status = if is_me {
-            Some(self.own_status())
-        } else {
-            peer.and_then(|peer| peer.status.clone())
-        };
-        let connected = is_me || self.reachable_peer(key).is_some();
-        let link = self.peers.is_linked(key).then(|| {
-            let Gauge {
-                round_trip_ms,
-                bytes_per_s,
-                backlog_bytes,
-            } = self.peers.gauge(key);
-            LinkStatus {
-                round_trip_ms,
-                bytes_per_s,
-                backlog_bytes,
-            }
-        });
-        ValidatorStatus {
-            name: name.clone(),
-            key: *key,
-            connected,
-            voting: connected && status.as_ref().is_some_and(|status| status.voting),
-            height: if is_me {
-                Some(self.head.height())
-            } else {
-                peer.map(|peer| peer.height)
-            },
-            view: status.as_ref().map(|status| status.view),
-            version: status.map(|status| status.version.map(|part| part.to_string()).join(".")),
-            clock_skew_ms: if is_me {
-                Some(0)
-            } else {
-                peer.map(|peer| peer.clock_skew_ms)
-            },
-            sync_ms: if is_me {
-                Some(self.pace.sync_ms)
-            } else {
-                peer.and_then(|peer| peer.sync_ms)
-            },
-            link,
-        }
-    }
-
-    /// `name` stands in where the chain has none for this node.
-    pub fn diagnose(&self, name: &str, network: &str) -> Status {
-        let (head, role, quorum) = (&self.head, self.role(), self.head.validators.quorum());
-        let validators: Vec<_> = head
-            .validators
-            .validators
-            .iter()
-            .map(|v| self.validator_status(v))
-            .collect();
-        // A claimed height is as old as the last status, so under load it says little. One that is
-        // behind a chain at rest is still syncing.
-        let is_at_rest = self.since_commit_ms() >= self.timeout_ms();
-        let is_able = |v: &&ValidatorStatus| {
-            let height = v.height.unwrap_or_default().0;
-            v.voting && height.saturating_add(if is_at_rest { 0 } else { 500 }) >= head.height().0
-        };
-        let able = validators.iter().filter(is_able).count();
-        let able_others = able - usize::from(self.is_voting());
-
-        let oldest_pending_ms = self
-            .pool
-            .iter()
-            .next()
-            .map_or(0, |(_, p)| self.now.steady_ms - p.arrived_ms);
-        let has_work =
-            !self.pool.is_empty() || self.view() > View(0) || self.view_deadline_ms().is_some();
-        let is_stuck = oldest_pending_ms.min(self.since_commit_ms()) > 2 * self.timeout_ms();
-        let activity = match () {
-            () if self.is_behind() => Activity::Syncing,
-            () if able < quorum || is_stuck => Activity::Stalled,
-            () if has_work || !is_at_rest => Activity::Committing,
-            () => Activity::Idle,
-        };
-        let waiting_for: Vec<Name> = match &self.pbft {
-            Some(pbft) if has_work && able >= quorum => pbft
-                .waiting_for()
-                .iter()
-                .filter_map(|key| head.validators.name_of(key).cloned())
-                .collect(),
-            _ if able < quorum || role == Role::Recovering => validators
-                .iter()
-                .filter(|v| v.key != self.me && !is_able(v))
-                .map(|v| v.name.clone())
-                .collect(),
-            _ => Vec::new(),
-        };
-        let mut evidence: Vec<Name> = self
-            .evidence()
-            .iter()
-            .map(|e| e.validator.clone())
-            .collect();
-        evidence.sort();
-        evidence.dedup();
-        // By the setting, since the timeout that was learned has grown to suit them.
-        let set_ms = head.params().view_timeout_ms;
-        let named = |is_so: &dyn Fn(&ValidatorStatus) -> bool| {
-            validators
-                .iter()
-                .filter(|v| is_so(v))
-                .map(|v| v.name.clone())
-                .collect()
-        };
-        let slow_links = named(&|v| v.link.is_some_and(|link| is_slow(&link, set_ms)));
-        let slow_disks = named(&|v| v.sync_ms.is_some_and(|ms| ms >= set_ms / 4));
-        let ahead_ms = head.header.time_ms.saturating_sub(self.now.clock_ms);
-        let own_name = admitted(head)
-            .into_iter()
-            .find(|node| node.key == self.me)
-            .map(|node| node.name);
-
-        Status {
-            name: own_name.map_or_else(|| name.into(), |name| name.to_string()),
-            key: self.me,
-            version: env!("CARGO_PKG_VERSION").into(),
-            network: network.into(),
-            chain_id: head.chain_id,
-            protocol_version: head.state.governance.protocol_version,
-            epoch: head.validators.epoch,
-            height: head.height(),
-            block_hash: head.hash,
-            state_root: head.header.state_root,
-            time_ms: head.header.time_ms,
-            view: self.view(),
-            primary: self.schedule.primary(self.view()).name.clone(),
-            quorum,
-            spare: able as i64 - quorum as i64,
-            role,
-            voting: self.is_voting(),
-            votes_from: self
-                .promises
-                .as_ref()
-                .filter(|_| role == Role::Recovering)
-                .map(|p| p.height),
-            activity,
-            ready: able >= quorum
-                && !self.is_behind()
-                && !matches!(role, Role::Recovering | Role::Outsider),
-            pending: self.pool.len(),
-            oldest_pending_ms,
-            waiting_for,
-            safe_to_stop: !self.is_voting() || able_others >= quorum,
-            evidence,
-            timeout_ms: self.timeout_ms(),
-            slow_links,
-            slow_disks,
-            time_ahead_ms: (ahead_ms > head.params().max_clock_drift_ms).then_some(ahead_ms),
-            validators,
-        }
+            _ => None,
+        },
+        activity,
+        ready: able >= quorum
+            && !context.is_behind()
+            && !matches!(role, Role::Recovering | Role::Outsider),
+        pending: pool.pending().len(),
+        oldest_pending_ms,
+        waiting_for,
+        safe_to_stop: !context.is_voting() || able_others >= quorum,
+        evidence,
+        timeout_ms: context.timeout_ms(),
+        slow_links,
+        slow_disks,
+        time_ahead_ms: (ahead_ms > head.params().max_clock_drift_ms).then_some(ahead_ms),
+        validators,
     }
 }

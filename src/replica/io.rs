@@ -9,17 +9,10 @@ use crate::{
         BlockHash, Certificate, CertifiedBlock, Evidence, Height, View,
         head::{Executed, Invalid},
     },
-    consensus::{Promises, Refusal},
+    consensus::{Refusal, VoteState},
     crypto::PublicKey,
     ledger::{ReadError, Reason, Verified},
 };
-
-/// The time of a step. Timers use a clock that never jumps; only blocks and expiry use the date.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Now {
-    pub steady_ms: u64,
-    pub clock_ms: u64,
-}
 
 /// What the transport has measured of a link. It measures only the backlog in the first dialect.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -151,7 +144,7 @@ pub(crate) trait Disk {
     fn sync_ms(&self) -> u64;
 
     fn commit(&mut self, blocks: Vec<Committed>) -> Result<(), Fatal>;
-    fn journal(&mut self, promises: &Promises) -> Result<(), Fatal>;
+    fn journal(&mut self, vote_state: &VoteState) -> Result<(), Fatal>;
     fn keep_evidence(&mut self, evidence: &Evidence) -> Result<(), Fatal>;
 }
 
@@ -160,7 +153,7 @@ pub(crate) trait Disk {
 #[must_use]
 pub(crate) struct Effects {
     pub(super) commits: Vec<Committed>,
-    pub(super) promises: Option<Promises>,
+    pub(super) vote_state: Option<VoteState>,
     pub(super) evidence: Vec<Evidence>,
     pub(super) released: Released,
 }
@@ -173,12 +166,12 @@ pub(crate) struct Released {
 
 impl Effects {
     pub fn persist(self, disk: &mut impl Disk) -> Result<Released, Fatal> {
-        // Blocks first: promises for the next height replace those that guarded this one.
+        // Blocks first: votes for the next height replace those that guarded this one.
         if !self.commits.is_empty() {
             disk.commit(self.commits)?;
         }
-        if let Some(promises) = &self.promises {
-            disk.journal(promises)?;
+        if let Some(vote_state) = &self.vote_state {
+            disk.journal(vote_state)?;
         }
         self.evidence
             .iter()

@@ -6,14 +6,12 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    outline::Outline,
+    catch_up::PAGE_BLOCKS,
     queue::{Lane, Postage, Topic},
-    recovery::Answer,
-    serving::PAGE_BLOCKS,
 };
 use crate::{
     chain::{Block, BlockHash, CertifiedBlock, Evidence, Height, View},
-    consensus,
+    consensus::{self, Answer, Outline, PeerMessage},
     crypto::{Hash, PublicKey},
     encoding::at_most,
     ledger::{MAX_BLOCK_SIGNATURES, MAX_OBSERVERS, MAX_VALIDATORS},
@@ -113,7 +111,29 @@ pub(crate) struct Progress {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct BatchNumber(pub u64);
 
+impl From<PeerMessage> for Message {
+    fn from(message: PeerMessage) -> Self {
+        match message {
+            PeerMessage::Ordering(message) => Self::Consensus(message),
+            PeerMessage::Outline(outline) => Self::Outline(outline),
+            PeerMessage::Challenge(challenge) => Self::Challenge(challenge),
+            PeerMessage::Answer(answer) => Self::Answer(answer),
+            PeerMessage::Evidence(evidence) => Self::Evidence(evidence),
+        }
+    }
+}
+
 impl Message {
+    /// The last block that its sender must hold, if it is honest.
+    pub fn senders_height(&self) -> Option<Height> {
+        match self {
+            Self::Consensus(message) => Some(message.height().previous()),
+            Self::Outline(outline) => Some(outline.proposal.height().previous()),
+            Self::Answer(answer) => Some(answer.height),
+            _ => None,
+        }
+    }
+
     /// The first dialect that has it.
     pub fn dialect(&self) -> Dialect {
         match self {
@@ -148,8 +168,8 @@ impl Message {
 
     pub fn postage(&self, dialect: Dialect, bytes: usize) -> Postage {
         let block = match self {
-            Self::Consensus(consensus::Message::Proposal(proposal, _)) => Some(proposal.vote.block),
-            Self::Outline(outline) => Some(outline.proposal.vote.block),
+            Self::Consensus(message) => message.proposal().map(|proposal| proposal.block()),
+            Self::Outline(outline) => Some(outline.proposal.block()),
             Self::Parts { block, .. } => Some(*block),
             _ => None,
         };
@@ -165,13 +185,8 @@ impl Message {
         Some(match self {
             Self::Status(_) | Self::Progress(_) => Topic::Status,
             Self::Holdings(_) => Topic::Holdings,
-            Self::Consensus(consensus::Message::Proposal(..)) | Self::Outline(_) => Topic::Proposal,
-            Self::Consensus(consensus::Message::Vote(vote)) => {
-                Topic::Vote(vote.height, vote.view, vote.phase, vote.block)
-            }
-            Self::Consensus(consensus::Message::ViewChange(change)) => {
-                Topic::ViewChange(change.signed.height, change.signed.view)
-            }
+            Self::Consensus(message) => message.subject().map_or(Topic::Proposal, Topic::Vote),
+            Self::Outline(_) => Topic::Proposal,
             Self::Overdue(_) | Self::OverdueNames(_) => Topic::Overdue,
             Self::FetchOverdue(_) => Topic::OverdueRequest,
             Self::OverdueParts(_) => Topic::OverdueAnswer,

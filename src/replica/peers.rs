@@ -1,10 +1,11 @@
-//! Who may be a peer, what is known of each, and how a message reaches them.
+//! Who may be a peer, and what is known of each.
 
 use std::collections::BTreeMap;
 
-use super::{Dialect, Gauge, Message, Now, Outgoing, PeerStatus, Progress, Replica};
+use super::{Dialect, Gauge, PeerStatus, Progress};
 use crate::{
     chain::{Head, Height},
+    consensus::{Contact, Now},
     crypto::PublicKey,
     ledger::Name,
 };
@@ -50,9 +51,9 @@ pub(super) struct Peer {
     pub dialect: Option<Dialect>,
     pub gauge: Gauge,
     /// When anything from it last arrived, by any way.
-    heard_ms: Option<u64>,
+    pub heard_ms: Option<u64>,
     /// Whether its link has closed since.
-    closed: bool,
+    has_closed: bool,
     /// When part of a large message from it last arrived.
     answering_ms: u64,
     /// The height that it claims.
@@ -61,7 +62,7 @@ pub(super) struct Peer {
     pub clock_skew_ms: i64,
     /// From its last [`Progress`] on this link.
     pub has_proposal: bool,
-    sent_ms: u64,
+    pub sent_ms: u64,
     pub echoed_ms: u64,
     pub sync_ms: Option<u64>,
     pub bytes_per_s: Option<u64>,
@@ -71,11 +72,15 @@ impl Peer {
     pub fn is_linked(&self) -> bool {
         self.dialect.is_some()
     }
+
+    pub fn is_voting(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.voting)
+    }
 }
 
 /// The shell passes on only admitted and configured peers, which bounds this.
 pub(super) struct Peers {
-    pub known: BTreeMap<PublicKey, Peer>,
+    known: BTreeMap<PublicKey, Peer>,
     started_ms: u64,
 }
 
@@ -89,7 +94,8 @@ impl Peers {
 
     pub fn hear(&mut self, from: PublicKey, now: Now) {
         let peer = self.known.entry(from).or_default();
-        (peer.heard_ms, peer.closed) = (Some(now.steady_ms), false);
+        peer.heard_ms = Some(now.steady_ms);
+        peer.has_closed = false;
     }
 
     pub fn hint(&mut self, from: PublicKey, height: Height) {
@@ -105,14 +111,16 @@ impl Peers {
         peer.status = Some(status);
     }
 
-    /// From when a peer counts as gone. A starting node treats every peer as just heard.
-    pub fn gone_ms(&self, key: &PublicKey, timeout_ms: u64) -> u64 {
-        match self.known.get(key) {
-            Some(peer) if peer.closed => 0,
-            peer => peer
-                .and_then(|peer| peer.heard_ms)
-                .unwrap_or(self.started_ms)
-                .saturating_add(timeout_ms),
+    pub fn on_link(&mut self, key: PublicKey, dialect: Option<Dialect>, now: Now) {
+        let peer = self.known.entry(key).or_default();
+        peer.dialect = dialect;
+        peer.gauge = Gauge::default();
+        peer.has_proposal = false;
+        (peer.sent_ms, peer.echoed_ms) = (0, 0);
+        peer.sync_ms = None;
+        match dialect {
+            Some(_) => self.hear(key, now),
+            None => peer.has_closed = true,
         }
     }
 
@@ -133,6 +141,29 @@ impl Peers {
         if let Some(peer) = self.known.get_mut(key).filter(|peer| peer.is_linked()) {
             peer.gauge = gauge;
         }
+    }
+
+    pub fn get(&self, key: &PublicKey) -> Option<&Peer> {
+        self.known.get(key)
+    }
+
+    /// A starting node treats every peer as just heard.
+    pub fn contact(&self, key: &PublicKey) -> Contact {
+        match self.known.get(key) {
+            Some(peer) if peer.has_closed => Contact::LinkClosed,
+            peer => Contact::HeardAt(
+                peer.and_then(|peer| peer.heard_ms)
+                    .unwrap_or(self.started_ms),
+            ),
+        }
+    }
+
+    /// A peer that has sent a status, and has not been silent for so long.
+    pub fn heard_within(&self, key: &PublicKey, silence_ms: u64, now: Now) -> Option<&Peer> {
+        let is_gone = self.contact(key).gone_ms(silence_ms) <= now.steady_ms;
+        self.known
+            .get(key)
+            .filter(|peer| peer.status.is_some() && !is_gone)
     }
 
     pub fn gauge(&self, key: &PublicKey) -> Gauge {
@@ -156,164 +187,5 @@ impl Peers {
 
     pub fn linked(&self) -> impl Iterator<Item = (&PublicKey, &Peer)> {
         self.known.iter().filter(|(_, peer)| peer.is_linked())
-    }
-}
-
-impl Replica {
-    /// A peer that has really been heard, and is not gone.
-    pub(super) fn live_peer(&self, key: &PublicKey) -> Option<&Peer> {
-        let is_gone = self.peers.gone_ms(key, self.timeout_ms()) <= self.now.steady_ms;
-        self.peers
-            .known
-            .get(key)
-            .filter(|peer| peer.status.is_some() && !is_gone)
-    }
-
-    pub(super) fn other_validators(&self) -> Vec<PublicKey> {
-        self.head
-            .validators
-            .keys()
-            .filter(|key| *key != self.me)
-            .collect()
-    }
-
-    /// Whether gossip is the only way to a peer. Nothing is gossiped for one that has long been silent.
-    pub(super) fn is_only_heard(&self, key: &PublicKey) -> bool {
-        let unlinked = self.peers.known.get(key).filter(|peer| !peer.is_linked());
-        unlinked
-            .and_then(|peer| peer.heard_ms)
-            .is_some_and(|ms| self.now.steady_ms < ms + self.timeout_ms())
-    }
-
-    /// Sends over the direct links, and by gossip too if that is the only way to one of these peers.
-    pub(super) fn send(&mut self, mut to: Vec<PublicKey>, message: Message) {
-        let gossip = to.iter().any(|key| self.is_only_heard(key));
-        to.retain(|key| self.peers.is_linked(key));
-        if gossip || !to.is_empty() {
-            self.effects.released.outgoing.push(Outgoing::Message {
-                to,
-                gossip,
-                message,
-            });
-        }
-    }
-
-    /// For what is too large, or too particular, to gossip.
-    pub(super) fn send_direct(&mut self, to: PublicKey, message: Message) {
-        if self
-            .peers
-            .dialect(&to)
-            .is_some_and(|dialect| dialect >= message.dialect())
-        {
-            self.send(vec![to], message);
-        }
-    }
-
-    pub(super) fn gossip(&mut self, message: Message) {
-        self.effects.released.outgoing.push(Outgoing::Message {
-            to: Vec::new(),
-            gossip: true,
-            message,
-        });
-    }
-
-    pub(super) fn own_status(&self) -> PeerStatus {
-        let number = |text: &str| text.parse().unwrap_or(0);
-        let version = [
-            env!("CARGO_PKG_VERSION_MAJOR"),
-            env!("CARGO_PKG_VERSION_MINOR"),
-            env!("CARGO_PKG_VERSION_PATCH"),
-        ];
-        PeerStatus {
-            height: self.head.height(),
-            view: self.view(),
-            voting: self.is_voting(),
-            clock_ms: self.now.clock_ms,
-            version: version.map(number),
-        }
-    }
-
-    pub(super) fn send_status(&mut self, to: PublicKey) {
-        let Some(peer) = self.peers.known.get(&to) else {
-            return;
-        };
-        let status = self.own_status();
-        let message = match peer.dialect {
-            None => return,
-            Some(Dialect::First) => Message::Status(status),
-            Some(Dialect::Second) => Message::Progress(Progress {
-                status,
-                has_proposal: self.may_vote_on_rebuilt_block()
-                    || self
-                        .pbft
-                        .as_ref()
-                        .is_some_and(|pbft| pbft.has_judged_proposal()),
-                sent_ms: self.now.steady_ms,
-                echoed_ms: peer.sent_ms,
-                batch: self.holdings.taken_from(&to),
-                sync_ms: self.pace.sync_ms,
-                bytes_per_s: self.spreading_rate(&self.me),
-            }),
-        };
-        self.send_direct(to, message);
-    }
-
-    /// Peers that do not vote learn of a block only this way.
-    pub(super) fn tell_followers(&mut self) {
-        let follows = |peer: &Peer| {
-            peer.height < self.head.height()
-                && peer.status.as_ref().is_some_and(|status| !status.voting)
-        };
-        let followers = self
-            .peers
-            .linked()
-            .filter(|(_, peer)| follows(peer))
-            .map(|(key, _)| *key);
-        self.send(followers.collect(), Message::Status(self.own_status()));
-    }
-
-    pub(super) fn heartbeat(&mut self) {
-        // Every node needs to hear the validators, and the validators every node.
-        let is_validator = self.head.validators.contains(&self.me);
-        let mut listeners = admitted(&self.head)
-            .into_iter()
-            .filter(|node| is_validator || node.is_validator);
-        if listeners.any(|node| node.key != self.me && !self.peers.is_linked(&node.key)) {
-            self.gossip(Message::Status(self.own_status()));
-        }
-        for key in Vec::from_iter(self.peers.linked().map(|(key, _)| *key)) {
-            self.send_status(key);
-        }
-        if !self.pool.is_empty() {
-            self.holdings.tell_again();
-        }
-        self.repeat();
-    }
-
-    pub(super) fn on_link(&mut self, key: PublicKey, dialect: Option<Dialect>) {
-        let peer = self.peers.known.entry(key).or_default();
-        (peer.dialect, peer.closed, peer.gauge) = (dialect, dialect.is_none(), Gauge::default());
-        (
-            peer.has_proposal,
-            peer.sent_ms,
-            peer.echoed_ms,
-            peer.sync_ms,
-        ) = (false, 0, 0, None);
-        self.catch_up.forget(&key);
-        self.spreader.on_link(key, dialect);
-        self.holdings.on_link(&key);
-        if dialect.is_none() {
-            // If only the link has failed, the peer learns at once that this node is not gone.
-            return self.gossip(Message::Status(self.own_status()));
-        }
-        self.peers.hear(key, self.now);
-        self.send_status(key);
-        self.share_evidence(key);
-        if self.head.validators.contains(&key) {
-            if self.head.validators.contains(&self.me) {
-                self.watch.on_link();
-            }
-            self.repeat_on_new_link(key);
-        }
     }
 }

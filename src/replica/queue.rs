@@ -4,7 +4,10 @@
 
 use std::collections::VecDeque;
 
-use crate::chain::{BlockHash, Height, Phase, View};
+use crate::{
+    chain::{BlockHash, Height},
+    consensus::Subject,
+};
 
 /// Per peer and lane. Beyond this, messages are dropped.
 const QUEUE_BYTES: usize = 12 << 20;
@@ -32,8 +35,7 @@ pub(crate) enum Topic {
     Status,
     Holdings,
     Proposal,
-    Vote(Height, View, Phase, BlockHash),
-    ViewChange(Height, View),
+    Vote(Subject),
     Overdue,
     OverdueRequest,
     OverdueAnswer,

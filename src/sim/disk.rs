@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::speed::Work;
 use crate::{
     chain::{Block, CertifiedBlock, Evidence, Height},
-    consensus::Promises,
+    consensus::VoteState,
     replica::{Committed, Disk, Fatal},
 };
 
@@ -13,7 +13,7 @@ pub(super) struct SimDisk {
     /// From block 1.
     pub blocks: Vec<Committed>,
     /// `None` once it is lost.
-    pub journal: Option<Promises>,
+    pub journal: Option<VoteState>,
     pub evidence: Vec<Evidence>,
     /// How many more points the node passes before it loses power. There is one before each write, one
     /// after it, and one before each send.
@@ -28,7 +28,7 @@ pub(super) struct SimDisk {
 
 impl SimDisk {
     pub fn new() -> Self {
-        let journal = Some(Promises::default());
+        let journal = Some(VoteState::default());
         let (blocks, evidence, work) = Default::default();
         Self {
             blocks,
@@ -58,7 +58,7 @@ impl SimDisk {
     /// Whether its node, were it running, would be free to vote at the next height.
     pub fn is_settled(&self) -> bool {
         let is_settled =
-            |p: &Promises| p.asked_in_epoch.is_none() && p.height <= self.height().next();
+            |p: &VoteState| p.asked_in_epoch.is_none() && p.height <= self.height().next();
         self.journal.as_ref().is_some_and(is_settled)
     }
 
@@ -67,7 +67,7 @@ impl SimDisk {
         if !self
             .journal
             .iter()
-            .flat_map(|promises| &promises.blocks)
+            .flat_map(|vote_state| &vote_state.blocks)
             .any(|held| Arc::ptr_eq(held, block))
         {
             self.work.executed_bytes += block.size() as u64;
@@ -117,13 +117,13 @@ impl Disk for SimDisk {
             .try_for_each(|block| self.write(|disk| disk.blocks.push(block)))
     }
 
-    fn journal(&mut self, promises: &Promises) -> Result<(), Fatal> {
+    fn journal(&mut self, vote_state: &VoteState) -> Result<(), Fatal> {
         self.work.syncs += 1;
-        promises
+        vote_state
             .blocks
             .iter()
             .for_each(|block| self.charge_execution(block));
-        self.write(|disk| disk.journal = Some(promises.clone()))
+        self.write(|disk| disk.journal = Some(vote_state.clone()))
     }
 
     fn keep_evidence(&mut self, evidence: &Evidence) -> Result<(), Fatal> {

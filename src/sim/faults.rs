@@ -60,14 +60,14 @@ impl World {
         self.relink();
         self.log(id, format_args!("starts"));
         let disk = &self.nodes[id].disk;
-        if let Some(promises) = disk
+        if let Some(vote_state) = disk
             .journal
             .as_ref()
-            .filter(|promises| promises.height > disk.height())
+            .filter(|vote_state| vote_state.height > disk.height())
         {
             self.marks
-                .note(promises.prepare.map(|_| Mark::RestartWithVote));
-            let is_changing = promises.view > View(0) && promises.prepare.is_none();
+                .note(vote_state.prepare.map(|_| Mark::RestartWithVote));
+            let is_changing = vote_state.view > View(0) && vote_state.prepare.is_none();
             self.marks
                 .note(is_changing.then_some(Mark::RestartInViewChange));
         }
@@ -85,7 +85,7 @@ impl World {
                 .last()
                 .map_or(&self.books.heads[0], |last| &last.executed.head)
                 .clone(),
-            promises: node.disk.journal.clone(),
+            vote_state: node.disk.journal.clone(),
             evidence: node.disk.evidence.clone(),
             seed: Hash::tagged(
                 "quorate/start",

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     chain::{Genesis, Height, View},
-    consensus::Promises,
+    consensus::VoteState,
     ledger::{Params, Transaction, execution::Execution},
     replica::{Message, PeerStatus},
 };
@@ -56,7 +56,7 @@ pub(crate) fn hear(message: Message) {
 }
 
 /// What passes in a network with a view change and a wiped node.
-pub(crate) fn samples() -> (Vec<Transaction>, Vec<Message>, Promises) {
+pub(crate) fn samples() -> (Vec<Transaction>, Vec<Message>, VoteState) {
     let (mut world, mut load) = (World::new(Setting::honest(4)), Load::default());
     let (mut random, mut messages) = (Random::seed_from_u64(0), Vec::new());
     let transactions: Vec<_> = (0..40)

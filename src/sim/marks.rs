@@ -3,9 +3,9 @@
 use std::ops::{AddAssign, Index};
 
 use crate::{
-    consensus::{Message::Proposal, Refusal},
+    consensus::{Message::PrePrepare, Outline, Refusal},
     ledger::Operation,
-    replica::{Message, outline::Outline},
+    replica::Message,
 };
 
 macro_rules! marks {
@@ -87,15 +87,19 @@ impl Mark {
 
     pub fn of_refusal(refusal: &Refusal) -> Option<Self> {
         Some(match refusal {
-            Refusal::Stale => return None,
+            Refusal::Stale(_) => return None,
             Refusal::OverBudget => Self::OverBudget,
-            Refusal::WrongSender => Self::WrongSender,
+            Refusal::NotItsSigner | Refusal::NotAValidator | Refusal::NotThePrimary => {
+                Self::WrongSender
+            }
             Refusal::BadSignature => Self::BadSignature,
             Refusal::BadCertificate(_) => Self::BadCertificate,
-            Refusal::BadClaim => Self::BadClaim,
-            Refusal::Unjustified => Self::Unjustified,
-            Refusal::WrongBlock => Self::WrongBlock,
-            Refusal::NotNew => Self::NotNew,
+            Refusal::ClaimNotLower | Refusal::ClaimUnproved | Refusal::NotTheHighestCertificate => {
+                Self::BadClaim
+            }
+            Refusal::MisplacedJustification | Refusal::Unjustified => Self::Unjustified,
+            Refusal::VoteForAnotherBlock | Refusal::DropsPreparedBlock => Self::WrongBlock,
+            Refusal::EmptyBlock | Refusal::AnotherProposer => Self::NotNew,
             Refusal::Untimely(_) => Self::Untimely,
             Refusal::InvalidBlock(_) => Self::InvalidBlock,
         })
@@ -103,7 +107,7 @@ impl Mark {
 
     pub fn of_message(message: &Message) -> Option<Self> {
         match message {
-            Message::Consensus(Proposal(proposal, _))
+            Message::Consensus(PrePrepare(proposal, _))
             | Message::Outline(Outline { proposal, .. })
                 if proposal
                     .justification

@@ -8,12 +8,12 @@ use super::Random;
 use crate::{
     adversary::forge::{Forger, make_whole, phantom},
     chain::{Block, BlockHash, Height, Phase, View},
-    consensus::{Justification, Message as Consensus, Prepared},
-    crypto::SecretKey,
-    replica::{
-        Message, Outgoing, Replica,
-        outline::{Outline, Part, ShortName},
+    consensus::{
+        Message as Consensus, Outline, Part, ShortName,
+        pbft::{Justification, Prepared},
     },
+    crypto::SecretKey,
+    replica::{Message, Outgoing, Replica},
 };
 
 pub(super) struct Mutator {
@@ -132,7 +132,7 @@ impl Mutator {
                 }
                 Consensus::ViewChange(self.forger.view_change(head, slot, prepared))
             }
-            Consensus::Proposal(proposal, mut block) => {
+            Consensus::PrePrepare(proposal, mut block) => {
                 let (mut slot, mut why) = (
                     (proposal.vote.height, proposal.vote.view),
                     proposal.justification,

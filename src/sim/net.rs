@@ -13,11 +13,11 @@ use super::{
 };
 use crate::{
     chain::{Height, Phase, View},
-    consensus::Message::{Proposal, ViewChange, Vote},
-    replica::{
-        BatchNumber, Dialect, Gauge, Lane, Message, Postage,
-        outline::{Outline, Part},
+    consensus::{
+        Message::{PrePrepare, ViewChange, Vote},
+        Outline, Part,
     },
+    replica::{BatchNumber, Dialect, Gauge, Lane, Message, Postage},
 };
 
 /// What a frame, yamux, Noise, TCP and IP add to a message.
@@ -77,7 +77,7 @@ impl Payload {
         let (kind, height, view) = match self {
             Self::Transactions(..) | Self::Piece(_) => plain(Kind::Transactions),
             Self::Message(message) => match &**message {
-                Message::Consensus(Proposal(p, _))
+                Message::Consensus(PrePrepare(p, _))
                 | Message::Outline(Outline { proposal: p, .. }) => {
                     (Kind::Proposal, p.vote.height, p.vote.view)
                 }
@@ -118,7 +118,7 @@ impl Payload {
             Self::Message(message) => &**message,
         };
         match message {
-            Message::Consensus(Proposal(_, block)) | Message::Block(block) => {
+            Message::Consensus(PrePrepare(_, block)) | Message::Block(block) => {
                 Vec::from_iter(&block.transactions)
             }
             Message::Page(page) => page

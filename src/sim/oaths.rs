@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     chain::{BlockHash, Height, Phase, View},
-    consensus::{Message, Promises},
+    consensus::{Message, VoteState},
 };
 
 /// One signed message, without its signer.
@@ -31,7 +31,7 @@ pub(super) struct Oath {
 impl Oath {
     pub fn of(message: &Message) -> Self {
         let vote = match message {
-            Message::Proposal(proposal, _) => proposal.vote,
+            Message::PrePrepare(proposal, _) => proposal.vote,
             Message::Vote(vote) => *vote,
             Message::ViewChange(change) => {
                 let signed = change.signed;
@@ -59,15 +59,15 @@ impl Oath {
 
     /// Whether a restart from this disk would remember it, or be past it.
     fn is_on(&self, disk: &SimDisk) -> bool {
-        let holds = |promises: &Promises| match self.kind {
-            Kind::Prepare => promises.prepare.is_some(),
-            Kind::Commit => promises.commit.is_some() && promises.prepared.is_some(),
-            _ => promises.view_change.is_some(),
+        let holds = |vote_state: &VoteState| match self.kind {
+            Kind::Prepare => vote_state.prepare.is_some(),
+            Kind::Commit => vote_state.commit.is_some() && vote_state.prepared.is_some(),
+            _ => vote_state.view_change.is_some(),
         };
         let journal = disk
             .journal
             .as_ref()
-            .filter(|promises| promises.height == self.height);
+            .filter(|vote_state| vote_state.height == self.height);
         disk.height() >= self.height
             || journal.is_some_and(|p| p.view > self.view || (p.view == self.view && holds(p)))
     }

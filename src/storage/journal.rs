@@ -16,7 +16,7 @@ use std::{
 use super::{Result, StorageError, replace};
 use crate::{
     chain::{Block, BlockHash},
-    consensus::Promises,
+    consensus::VoteState,
     crypto::PublicKey,
     encoding::{decode, encode_into},
 };
@@ -29,8 +29,8 @@ const ROTATE_BYTES: u64 = 16 << 20;
 const AHEAD: usize = 64 * PAGE;
 
 type Salt = [u8; 8];
-/// Whose promises they are, and those of their blocks that the file does not hold yet.
-type Payload = (PublicKey, Promises, Vec<Arc<Block>>);
+/// Whose vote state it is, and those of its blocks that the file does not hold yet.
+type Payload = (PublicKey, VoteState, Vec<Arc<Block>>);
 
 struct Tail {
     file: File,
@@ -84,18 +84,18 @@ fn parse(salt: Salt, bytes: &[u8]) -> Option<(&[u8], usize)> {
 pub(super) struct Content {
     salt: Salt,
     end: usize,
-    latest: Option<(PublicKey, Promises)>,
+    latest: Option<(PublicKey, VoteState)>,
 }
 
 /// Fails with the offset of the damage.
 pub(super) fn read(bytes: &[u8]) -> std::result::Result<Content, usize> {
     let salt = *bytes.first_chunk().ok_or(0usize)?;
     let (_, mut end) = parse(salt, bytes).ok_or(0usize)?;
-    let mut latest: Option<(PublicKey, Promises)> = None;
+    let mut latest: Option<(PublicKey, VoteState)> = None;
     while let Some((payload, size)) =
         parse(salt, &bytes[end..]).filter(|(payload, _)| !payload.is_empty())
     {
-        let (key, mut promises, mut blocks): Payload = decode(payload).map_err(|_| end)?;
+        let (key, mut vote_state, mut blocks): Payload = decode(payload).map_err(|_| end)?;
         blocks.extend(latest.into_iter().flat_map(|(_, earlier)| earlier.blocks));
         let find = |hash| {
             blocks
@@ -104,11 +104,11 @@ pub(super) fn read(bytes: &[u8]) -> std::result::Result<Content, usize> {
                 .cloned()
                 .ok_or(end)
         };
-        promises.blocks = promises
+        vote_state.blocks = vote_state
             .named_blocks()
             .map(find)
             .collect::<std::result::Result<_, _>>()?;
-        (latest, end) = (Some((key, promises)), end + size);
+        (latest, end) = (Some((key, vote_state)), end + size);
     }
     if (end..bytes.len())
         .step_by(PAGE)
@@ -134,11 +134,11 @@ impl Journal {
             key,
             tail: None,
         }
-        .write(&Promises::default())
+        .write(&VoteState::default())
     }
 
-    /// The promises are `None` if the journal is missing, or is not this key's.
-    pub fn open(path: &Path, key: PublicKey) -> Result<(Self, Option<Promises>)> {
+    /// The vote state is `None` if the journal is missing, or is not this key's.
+    pub fn open(path: &Path, key: PublicKey) -> Result<(Self, Option<VoteState>)> {
         let mut journal = Self {
             path: path.into(),
             key,
@@ -155,7 +155,7 @@ impl Journal {
             );
             StorageError::at(path, cause)
         })?;
-        let Some((_, promises)) = latest.filter(|(owner, _)| *owner == key) else {
+        let Some((_, vote_state)) = latest.filter(|(owner, _)| *owner == key) else {
             return Ok((journal, None));
         };
         // A record that a crash left unsynced is about to be acted on.
@@ -172,22 +172,22 @@ impl Journal {
             salt,
             end: end as u64,
             length: end as u64,
-            blocks: promises.named_blocks().collect(),
+            blocks: vote_state.named_blocks().collect(),
         });
-        Ok((journal, Some(promises)))
+        Ok((journal, Some(vote_state)))
     }
 
-    /// Returns once the promises are synced.
-    pub fn write(&mut self, promises: &Promises) -> Result<()> {
+    /// Returns once the vote state is synced.
+    pub fn write(&mut self, vote_state: &VoteState) -> Result<()> {
         let encode = |salt, held: &[BlockHash]| {
-            let blocks: Vec<_> = promises
+            let blocks: Vec<_> = vote_state
                 .blocks
                 .iter()
                 .filter(|b| !held.contains(&b.hash()))
                 .collect();
             record(salt, |bytes| {
                 bytes.reserve(2 * PAGE + blocks.iter().map(|block| block.size()).sum::<usize>());
-                encode_into(bytes, &(self.key, promises, &blocks));
+                encode_into(bytes, &(self.key, vote_state, &blocks));
             })
         };
         let failed = |error| StorageError::at(&self.path, error);
@@ -204,7 +204,7 @@ impl Journal {
                     let next = end + bytes.len() as u64;
                     if next >= length
                         && bytes.len() < AHEAD
-                        && promises.blocks.iter().all(|b| b.size() < AHEAD / 8)
+                        && vote_state.blocks.iter().all(|b| b.size() < AHEAD / 8)
                     {
                         bytes.resize(AHEAD, 0);
                     }
@@ -226,7 +226,7 @@ impl Journal {
             salt,
             end,
             length,
-            blocks: promises.named_blocks().collect(),
+            blocks: vote_state.named_blocks().collect(),
         });
         Ok(())
     }

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     chain::{CertifiedBlock, Evidence, Genesis, Head, Height},
-    consensus::Promises,
+    consensus::VoteState,
     crypto::{Hash, PublicKey, merkle::Frontier},
     encoding::encode,
     ledger::{
@@ -56,7 +56,7 @@ pub(crate) struct Opened {
     pub store: Store,
     pub head: Head,
     /// `None` if the journal is lost.
-    pub promises: Option<Promises>,
+    pub vote_state: Option<VoteState>,
     pub evidence: Vec<Evidence>,
 }
 
@@ -70,7 +70,7 @@ impl Store {
         super::prepare(data)?;
         let database = Database::open(&data.join(CHAIN_DIR))?;
         bind_to_chain(&database, data, genesis.chain_id())?;
-        let (journal, promises) = Journal::open(&data.join(JOURNAL_FILE), key)?;
+        let (journal, vote_state) = Journal::open(&data.join(JOURNAL_FILE), key)?;
         let written_back = match database.written_back()? {
             Some(height) => height,
             None => {
@@ -105,7 +105,7 @@ impl Store {
         Ok(Opened {
             head: store.head.clone(),
             store,
-            promises,
+            vote_state,
             evidence,
         })
     }
@@ -285,8 +285,8 @@ impl Disk for Store {
         Ok(())
     }
 
-    fn journal(&mut self, promises: &Promises) -> std::result::Result<(), Fatal> {
-        Ok(self.timed(|store| store.journal.write(promises))?)
+    fn journal(&mut self, vote_state: &VoteState) -> std::result::Result<(), Fatal> {
+        Ok(self.timed(|store| store.journal.write(vote_state))?)
     }
 
     fn keep_evidence(&mut self, evidence: &Evidence) -> std::result::Result<(), Fatal> {

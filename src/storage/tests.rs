@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs, path::Path, sync::Arc};
 use super::{journal::Journal, *};
 use crate::{
     chain::{Height, Phase, View, Vote, tests::TestChain},
-    consensus::Promises,
+    consensus::VoteState,
     crypto::{Hash, merkle},
     ledger::{
         Change, Operation, Units,
@@ -229,7 +229,7 @@ fn a_backup_of_an_open_folder_has_the_whole_chain_and_no_journal() {
     assert!(refusal(backup(&data, &copy)).contains("not empty"));
     let restored = open(&copy, &chain).unwrap();
     assert_eq!(
-        (restored.head.hash, restored.promises),
+        (restored.head.hash, restored.vote_state),
         (chain.head().hash, None)
     );
     assert_holds(&restored.store.chain(), &chain);
@@ -245,7 +245,7 @@ fn a_folder_of_another_chain_or_a_newer_format_is_refused() {
 }
 
 /// Writes three records, of which the second refers to the first one's block.
-fn journal_of_three(path: &Path) -> Vec<Promises> {
+fn journal_of_three(path: &Path) -> Vec<VoteState> {
     let mut chain = TestChain::new(4);
     Journal::create(path, key("v0").public()).unwrap();
     let (mut journal, fresh) = Journal::open(path, key("v0").public()).unwrap();
@@ -264,11 +264,11 @@ fn journal_of_three(path: &Path) -> Vec<Promises> {
             View(view),
             block.hash(),
         );
-        written.push(Promises {
+        written.push(VoteState {
             view: View(view),
             prepare: Some(vote),
             blocks: vec![block],
-            ..Promises::none_at(height)
+            ..VoteState::empty_at(height)
         });
         journal.write(written.last().unwrap()).unwrap();
     }
@@ -282,9 +282,9 @@ fn a_torn_record_is_dropped_and_the_journal_goes_on() {
     let (written, bytes) = (journal_of_three(&path), fs::read(&path).unwrap());
     for length in (2 * PAGE..=7 * PAGE).step_by(PAGE / 2) {
         fs::write(&path, [&bytes[..length], b"torn"].concat()).unwrap();
-        let (mut journal, promises) = Journal::open(&path, key("v0").public()).unwrap();
+        let (mut journal, vote_state) = Journal::open(&path, key("v0").public()).unwrap();
         assert_eq!(
-            promises.as_ref(),
+            vote_state.as_ref(),
             Some(&written[(length / PAGE - 2).min(3)])
         );
         journal.write(&written[2]).unwrap();
@@ -329,17 +329,17 @@ fn another_keys_journal_counts_as_lost_even_if_it_is_new() {
 fn a_journal_stays_small_and_keeps_its_blocks_through_a_rotation() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("journal");
-    let mut promises = journal_of_three(&path).pop().unwrap();
+    let mut vote_state = journal_of_three(&path).pop().unwrap();
     let (mut journal, _) = Journal::open(&path, key("v0").public()).unwrap();
-    let mut block = (*promises.blocks[0]).clone();
+    let mut block = (*vote_state.blocks[0]).clone();
     block.transactions = vec![vec![7; 6 << 20].into()];
     for time_ms in 0..8 {
         block.header.time_ms = time_ms;
-        promises.prepare.as_mut().unwrap().block = block.hash();
-        promises.blocks = vec![block.clone().into()];
-        (0..2).for_each(|_| journal.write(&promises).unwrap());
+        vote_state.prepare.as_mut().unwrap().block = block.hash();
+        vote_state.blocks = vec![block.clone().into()];
+        (0..2).for_each(|_| journal.write(&vote_state).unwrap());
         let bytes = fs::read(&path).unwrap();
         assert!(bytes.len() < 23 << 20);
-        assert!(Journal::open(&path, key("v0").public()).unwrap().1.as_ref() == Some(&promises));
+        assert!(Journal::open(&path, key("v0").public()).unwrap().1.as_ref() == Some(&vote_state));
     }
 }

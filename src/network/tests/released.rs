@@ -11,7 +11,7 @@ use libp2p::{
 use super::*;
 use crate::{
     chain::{Height, Phase, View},
-    consensus::Message::{Proposal, ViewChange, Vote},
+    consensus::Message::{PrePrepare, ViewChange, Vote},
     crypto::Verifier,
     encoding::decode,
     network::wire::{Frame, PREFIX, Payload},
@@ -45,7 +45,7 @@ fn kind_of(message: &Message) -> &'static str {
         version: [0, 1, 0],
     };
     match message {
-        Message::Consensus(Proposal(proposal, block))
+        Message::Consensus(PrePrepare(proposal, block))
             if proposal.vote.block == block.hash() && block.is_whole() =>
         {
             if proposal.justification.is_some() {

@@ -1,11 +1,7 @@
 //! Power cuts, wiped disks and restored backups.
 
 use super::*;
-use crate::{
-    api::Role,
-    replica::{Answer, PeerStatus},
-    sim::marks::Marks,
-};
+use crate::{api::Role, consensus::Answer, replica::PeerStatus, sim::marks::Marks};
 
 #[test]
 fn a_crash_at_any_write_or_send_brings_the_same_votes_again_and_never_others() {

@@ -4,10 +4,13 @@ use super::*;
 use crate::{
     adversary::forge::phantom,
     chain::{CertifiedBlock, Evidence, Phase, Vote},
-    consensus::{self, Prepared, SignedClaim, ViewChange},
+    consensus::{
+        self, Answer,
+        pbft::{Prepared, SignedClaim, ViewChange},
+    },
     encoding::{decode, encode},
     ledger::{MAX_BLOCK_SIGNATURES, Params},
-    replica::{Answer, PeerStatus},
+    replica::PeerStatus,
 };
 
 const FIRST: (Height, View) = (Height(1), View(0));
@@ -190,7 +193,8 @@ fn a_proposal_is_refused_if_its_block_was_changed_or_is_not_its_senders_to_make(
     for (edit, is_signed_again, mark) in edits {
         let (mut scene, forger) = Scene::with_puppet(A);
         let mut message = forger.proposal(scene.head(), FIRST, None, scene.new_block(A));
-        let Message::Consensus(consensus::Message::Proposal(proposal, block)) = &mut message else {
+        let Message::Consensus(consensus::Message::PrePrepare(proposal, block)) = &mut message
+        else {
             panic!()
         };
         edit(Arc::make_mut(block));

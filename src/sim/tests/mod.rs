@@ -30,7 +30,7 @@ use super::{
 use crate::{
     adversary::{Misbehaviour, forge::Forger},
     chain::{Block, BlockHash, Certificate, Height, View},
-    consensus::Promises,
+    consensus::VoteState,
     crypto::Hash,
     ledger::{Change, Transaction},
     replica::Message,
@@ -272,7 +272,7 @@ impl World {
         self.replica(id).is_some_and(|replica| replica.is_voting())
     }
 
-    fn journal(&self, id: Id) -> &Promises {
+    fn journal(&self, id: Id) -> &VoteState {
         self.nodes[id].disk.journal.as_ref().unwrap()
     }
 

@@ -1,7 +1,7 @@
 //! Proposals that name their transactions, and primaries that abuse the names.
 
 use super::*;
-use crate::replica::outline::{Outline, Part, ShortName};
+use crate::consensus::{Outline, Part, ShortName};
 
 impl Scene {
     /// The bytes of transactions that have crossed any link in this kind of message.
@@ -51,7 +51,7 @@ fn names_that_give_other_transactions_get_no_vote_until_the_true_block_has_come(
     let (pooled, block) = (scene.payment(cast::BOB, B), scene.new_block(A));
     scene.submit(B, std::slice::from_ref(&pooled));
     let whole = forger.proposal(scene.head(), (Height(1), View(0)), None, block.clone());
-    let Message::Consensus(crate::consensus::Message::Proposal(proposal, _)) = whole else {
+    let Message::Consensus(crate::consensus::Message::PrePrepare(proposal, _)) = whole else {
         panic!()
     };
     let parts = vec![Part::Named(ShortName::new(
@@ -87,7 +87,7 @@ fn parts_that_are_not_the_named_ones_get_no_vote() {
     scene.lose(FOR_EVER, |l| l.from == A || l.to == A);
     let (other, block) = (scene.payment(cast::BOB, B), scene.new_block(A));
     let whole = forger.proposal(scene.head(), (Height(1), View(0)), None, block.clone());
-    let Message::Consensus(crate::consensus::Message::Proposal(proposal, _)) = whole else {
+    let Message::Consensus(crate::consensus::Message::PrePrepare(proposal, _)) = whole else {
         panic!()
     };
     scene.inject(
@@ -144,7 +144,7 @@ fn no_more_is_kept_for_an_outline_than_a_block_may_hold() {
         None,
         block.clone().into(),
     );
-    let Message::Consensus(crate::consensus::Message::Proposal(proposal, _)) = whole else {
+    let Message::Consensus(crate::consensus::Message::PrePrepare(proposal, _)) = whole else {
         panic!()
     };
     scene.inject(

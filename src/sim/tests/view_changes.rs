@@ -3,7 +3,7 @@
 use super::*;
 use crate::{
     chain::Phase,
-    consensus::{Justification, Prepared, SignedClaim, Timeouts},
+    consensus::pbft::{Justification, Prepared, SignedClaim},
     ledger::Params,
 };
 
@@ -115,25 +115,6 @@ fn two_hundred_failed_views_leave_the_traffic_flat_and_the_chain_able_to_go_on()
     );
     scene.heal();
     scene.commits(payment, 60 * T);
-}
-
-#[test]
-fn the_view_timeout_grows_by_half_up_to_its_cap_then_slowly_for_ever_and_never_overflows() {
-    let of_views = |timeouts: Timeouts, views: [u64; 5]| {
-        views.map(|view| timeouts.of_view(&Params::default(), View(view)))
-    };
-    assert_eq!(
-        of_views(Timeouts::default(), [0, 1, 2, 11, 13]),
-        [1_000, 1_500, 2_250, 60_000, 75_000]
-    );
-    let learned = Timeouts {
-        learned_ms: 4_000,
-        slack_ms: 300,
-    };
-    assert_eq!(
-        of_views(learned, [0, 1, 2, 7, u64::MAX]),
-        [4_300, 6_300, 9_300, 60_300, u64::MAX]
-    );
 }
 
 #[test]

@@ -10,14 +10,12 @@ use std::{
 
 use bytes::Bytes;
 
-use super::{
-    Fatal, Halt, Message, Replica, intake,
-    pace::{Backoff, Timer},
-};
+use super::Pending;
 use crate::{
-    consensus::Refusal,
+    consensus::{Backoff, Stale, Timer},
     crypto::{Hash, PublicKey},
     ledger::{Load, Transaction, Verified},
+    replica::{Context, Failure, Fatal, Message, Outbox, intake},
 };
 
 const REMEMBERED_BLOCKS: usize = 3;
@@ -70,6 +68,189 @@ impl Overdue {
             (0..longest * count).filter_map(move |index| batches[index % count].get(index / count));
         all.filter(move |transaction| seen.insert(transaction.hash()))
     }
+
+    /// Takes a validator's last batch out, to make way for a new one.
+    fn replace(&mut self, context: &Context, from: PublicKey) -> Result<Batch, Stale> {
+        if !context.is_validator(&from) {
+            return Err(Stale::NoSeat);
+        }
+        let (now_ms, gap_ms) = (
+            context.now.steady_ms,
+            context.duration_ms(Timer::OverdueGap),
+        );
+        let batch = self.batches.entry(from).or_default();
+        if batch
+            .arrived_ms
+            .is_some_and(|arrived_ms| now_ms < arrived_ms + gap_ms)
+        {
+            return Err(Stale::TooSoon);
+        }
+        Ok(mem::replace(
+            batch,
+            Batch {
+                arrived_ms: Some(now_ms),
+                ..Batch::default()
+            },
+        ))
+    }
+
+    pub fn on_names(
+        &mut self,
+        context: &Context,
+        pending: &Pending,
+        from: PublicKey,
+        mut names: Vec<Hash>,
+        outbox: &mut Outbox,
+    ) -> Result<(), Stale> {
+        let last = self.replace(context, from)?;
+        names.truncate(limit(context).signatures.max(1) as usize);
+        let earlier: BTreeMap<Hash, &Verified> =
+            last.transactions.iter().map(|t| (t.hash(), t)).collect();
+        let find = |hash: &Hash| pending.get(hash).or_else(|| earlier.get(hash).copied());
+        let held = within(
+            limit(context),
+            names.iter().filter_map(find).cloned(),
+            |t| t.load(),
+        );
+        let mut lacking: BTreeSet<Hash> = names
+            .iter()
+            .filter(|hash| find(hash).is_none())
+            .copied()
+            .collect();
+        for hash in self.committed.iter().flatten() {
+            lacking.remove(hash);
+        }
+
+        // What it has asked for already may be on its way.
+        let (now_ms, patience_ms) = (context.now.steady_ms, context.patience_ms(&from));
+        let is_silent = now_ms >= context.peers.answering_ms(&from) + patience_ms;
+        let is_new = lacking.is_disjoint(&last.asked);
+        let mut asking = if is_new {
+            Backoff::new(now_ms)
+        } else {
+            last.asking
+        };
+        // A sender that is further behind names what has committed here and is forgotten.
+        let lowest = context
+            .head
+            .height()
+            .0
+            .saturating_sub(REMEMBERED_BLOCKS as u64);
+        let is_in_step = context
+            .peers
+            .get(&from)
+            .is_some_and(|peer| peer.height.0 >= lowest);
+        let longest_ms = context.duration_ms(Timer::SlowAnswer);
+        let asks = !lacking.is_empty()
+            && is_in_step
+            && (is_new || (is_silent && asking.try_again(now_ms, patience_ms, longest_ms)));
+        if asks {
+            outbox.send_direct(
+                context,
+                from,
+                Message::FetchOverdue(lacking.iter().copied().collect()),
+            );
+        }
+        let asked = if asks || !is_new {
+            lacking
+        } else {
+            BTreeSet::new()
+        };
+        self.batches.insert(
+            from,
+            Batch {
+                arrived_ms: Some(now_ms),
+                transactions: held,
+                asked,
+                asking,
+            },
+        );
+        Ok(())
+    }
+
+    /// Takes a batch in the first dialect, and returns what is valid in it.
+    pub fn on_whole(
+        &mut self,
+        context: &Context,
+        from: PublicKey,
+        transactions: Vec<Bytes>,
+    ) -> Result<Vec<Verified>, Failure> {
+        self.replace(context, from)?;
+        self.add(context, from, transactions, |_| true)
+    }
+
+    /// Takes what it has asked for, and returns what is valid in it.
+    pub fn on_parts(
+        &mut self,
+        context: &Context,
+        from: PublicKey,
+        transactions: Vec<Bytes>,
+    ) -> Result<Vec<Verified>, Failure> {
+        let batch = self
+            .batches
+            .get_mut(&from)
+            .filter(|batch| !batch.asked.is_empty());
+        let asked = mem::take(&mut batch.ok_or(Stale::Unasked)?.asked);
+        self.add(context, from, transactions, |hash| asked.contains(hash))
+    }
+
+    fn add(
+        &mut self,
+        context: &Context,
+        from: PublicKey,
+        transactions: Vec<Bytes>,
+        is_wanted: impl Fn(&Hash) -> bool,
+    ) -> Result<Vec<Verified>, Failure> {
+        let (head, limit) = (&context.head, limit(context));
+        let decode = |bytes| Transaction::from_bytes(&head.chain_id, bytes).ok();
+        let decoded = within(
+            limit,
+            transactions.into_iter().map_while(decode),
+            Transaction::load,
+        );
+        let wanted = decoded
+            .iter()
+            .filter(|t| is_wanted(&t.hash()))
+            .map(|t| t.bytes().clone());
+        let screened = intake::screen(
+            head,
+            &context.verifier,
+            context.now.clock_ms,
+            wanted,
+            usize::MAX,
+        )?;
+        let passed: Vec<Verified> = screened.into_iter().filter_map(|s| s.passed()).collect();
+
+        let batch = self.batches.entry(from).or_default();
+        let all = mem::take(&mut batch.transactions)
+            .into_iter()
+            .chain(passed.iter().cloned());
+        batch.transactions = within(limit, all, |transaction| transaction.load());
+        Ok(passed)
+    }
+
+    /// Drops all that the present head would not admit.
+    pub fn revalidate(&mut self, context: &Context) -> Result<(), Fatal> {
+        let mut ledger = context.ledger();
+        self.batches.retain(|key, _| context.is_validator(key));
+        for batch in self.batches.values_mut() {
+            for transaction in mem::take(&mut batch.transactions) {
+                if ledger.admit(&transaction)?.is_ok() {
+                    batch.transactions.push(transaction);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// One validator's share of a full block. Release 0.1.0 watches that much.
+fn limit(context: &Context) -> Load {
+    context
+        .head
+        .params()
+        .block_limit()
+        .share(context.head.validators.len())
 }
 
 /// As many as fit, and at least the first.
@@ -89,186 +270,4 @@ fn within<T>(
         .take_while(fits)
         .map(|(_, item)| item)
         .collect()
-}
-
-impl Replica {
-    /// One validator's share of a full block. Release 0.1.0 watches that much.
-    fn overdue_limit(&self) -> Load {
-        self.head
-            .params()
-            .block_limit()
-            .share(self.head.validators.len())
-    }
-
-    /// Takes a validator's last batch out, to make way for a new one.
-    fn replace_overdue(&mut self, from: PublicKey) -> Result<Batch, Refusal> {
-        if !self.head.validators.contains(&from) {
-            return Err(Refusal::Stale);
-        }
-        let (now_ms, gap_ms) = (self.now.steady_ms, self.duration_ms(Timer::OverdueGap));
-        let batch = self.overdue.batches.entry(from).or_default();
-        if batch
-            .arrived_ms
-            .is_some_and(|arrived_ms| now_ms < arrived_ms + gap_ms)
-        {
-            return Err(Refusal::Stale);
-        }
-        Ok(mem::replace(
-            batch,
-            Batch {
-                arrived_ms: Some(now_ms),
-                ..Batch::default()
-            },
-        ))
-    }
-
-    pub(super) fn on_overdue(
-        &mut self,
-        from: PublicKey,
-        transactions: Vec<Bytes>,
-    ) -> Result<(), Halt> {
-        self.replace_overdue(from)?;
-        self.add_overdue(from, transactions, |_| true)
-    }
-
-    pub(super) fn on_overdue_names(
-        &mut self,
-        from: PublicKey,
-        mut names: Vec<Hash>,
-    ) -> Result<(), Halt> {
-        let last = self.replace_overdue(from)?;
-        names.truncate(self.overdue_limit().signatures.max(1) as usize);
-        let earlier: BTreeMap<Hash, &Verified> =
-            last.transactions.iter().map(|t| (t.hash(), t)).collect();
-        let find = |hash: &Hash| self.pool.get(hash).or_else(|| earlier.get(hash).copied());
-        let held = within(
-            self.overdue_limit(),
-            names.iter().filter_map(find).cloned(),
-            |t| t.load(),
-        );
-        let mut lacking: BTreeSet<Hash> = names
-            .iter()
-            .filter(|hash| find(hash).is_none())
-            .copied()
-            .collect();
-        for hash in self.overdue.committed.iter().flatten() {
-            lacking.remove(hash);
-        }
-
-        // What it has asked for already may be on its way.
-        let (now_ms, patience_ms, mut asking) =
-            (self.now.steady_ms, self.patience_ms(&from), last.asking);
-        let is_silent = now_ms >= self.peers.answering_ms(&from) + patience_ms;
-        let is_new = lacking.is_disjoint(&last.asked);
-        if is_new {
-            asking = Backoff::new(now_ms);
-        }
-        // A sender that is further behind names what has committed here and is forgotten.
-        let lowest = self
-            .head
-            .height()
-            .0
-            .saturating_sub(REMEMBERED_BLOCKS as u64);
-        let is_in_step = self
-            .peers
-            .known
-            .get(&from)
-            .is_some_and(|peer| peer.height.0 >= lowest);
-        let longest_ms = self.duration_ms(Timer::SlowAnswer);
-        let asks = !lacking.is_empty()
-            && is_in_step
-            && (is_new || (is_silent && asking.try_again(now_ms, patience_ms, longest_ms)));
-        if asks {
-            self.send_direct(
-                from,
-                Message::FetchOverdue(lacking.iter().copied().collect()),
-            );
-        }
-        let asked = if asks || !is_new {
-            lacking
-        } else {
-            BTreeSet::new()
-        };
-        self.overdue.batches.insert(
-            from,
-            Batch {
-                arrived_ms: Some(now_ms),
-                transactions: held,
-                asked,
-                asking,
-            },
-        );
-        Ok(())
-    }
-
-    pub(super) fn on_overdue_parts(
-        &mut self,
-        from: PublicKey,
-        transactions: Vec<Bytes>,
-    ) -> Result<(), Halt> {
-        let batch = self
-            .overdue
-            .batches
-            .get_mut(&from)
-            .filter(|batch| !batch.asked.is_empty());
-        let asked = mem::take(&mut batch.ok_or(Refusal::Stale)?.asked);
-        self.add_overdue(from, transactions, |hash| asked.contains(hash))
-    }
-
-    fn add_overdue(
-        &mut self,
-        from: PublicKey,
-        transactions: Vec<Bytes>,
-        is_wanted: impl Fn(&Hash) -> bool,
-    ) -> Result<(), Halt> {
-        let decode = |bytes| Transaction::from_bytes(&self.head.chain_id, bytes).ok();
-        let decoded = within(
-            self.overdue_limit(),
-            transactions.into_iter().map_while(decode),
-            Transaction::load,
-        );
-        let wanted = decoded
-            .iter()
-            .filter(|t| is_wanted(&t.hash()))
-            .map(|t| t.bytes().clone());
-        let screened = intake::screen(
-            &self.head,
-            &self.verifier,
-            self.now.clock_ms,
-            wanted,
-            usize::MAX,
-        );
-        let passed: Vec<Verified> = screened
-            .map_err(Fatal::from)?
-            .into_iter()
-            .filter_map(|s| s.passed())
-            .collect();
-
-        let (limit, batch) = (
-            self.overdue_limit(),
-            self.overdue.batches.entry(from).or_default(),
-        );
-        let all = mem::take(&mut batch.transactions)
-            .into_iter()
-            .chain(passed.iter().cloned());
-        batch.transactions = within(limit, all, |transaction| transaction.load());
-        // Pooled too, where there is room, so that this node comes to watch them.
-        self.admit(Some(from), None, passed)?;
-        Ok(())
-    }
-
-    pub(super) fn revalidate_overdue(&mut self) -> Result<(), Fatal> {
-        let mut ledger = self.ledger();
-        self.overdue
-            .batches
-            .retain(|key, _| self.head.validators.contains(key));
-        for batch in self.overdue.batches.values_mut() {
-            for transaction in mem::take(&mut batch.transactions) {
-                batch
-                    .transactions
-                    .extend(ledger.admit(&transaction)?.is_ok().then_some(transaction));
-            }
-        }
-        Ok(())
-    }
 }

@@ -7,14 +7,12 @@ use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
 
-use super::{
-    BatchNumber, Dialect, Outgoing, Replica,
-    early::EARLY_HEIGHTS,
-    pace::Timer,
-    peers::Peer,
-    pool::{Batch, Place, Pool},
+use super::pending::{Batch, Pending, Place};
+use crate::{
+    consensus::{EARLY_HEIGHTS, Timer},
+    crypto::PublicKey,
+    replica::{BatchNumber, Context, Dialect, Outbox, Outgoing, peers::Peer},
 };
-use crate::crypto::PublicKey;
 
 /// A batch ends with the transaction that reaches this size.
 const BATCH_BYTES: usize = 32 << 10;
@@ -48,7 +46,7 @@ impl Cursor {
 }
 
 pub(super) struct Spreader {
-    me: PublicKey,
+    pub me: PublicKey,
     /// A batch's number is this, plus the place in the pool of its first transaction. It comes from the clock,
     /// so that numbers go on rising after a restart.
     base: u64,
@@ -110,11 +108,15 @@ impl Spreader {
     }
 
     /// What is still in the pool of the first batch after this one.
-    fn batch_after(&self, pool: &Pool, after: BatchNumber) -> Option<(BatchNumber, Vec<Bytes>)> {
+    fn batch_after(
+        &self,
+        pending: &Pending,
+        after: BatchNumber,
+    ) -> Option<(BatchNumber, Vec<Bytes>)> {
         if after >= self.last {
             return None;
         }
-        let own = pool.of_origin(Some(self.me), after.0.saturating_sub(self.base));
+        let own = pending.of_origin(Some(self.me), after.0.saturating_sub(self.base));
         let numbered =
             own.filter_map(|pooled| Some((pooled.batch?.number, pooled.transaction.bytes())));
         let mut later = numbered
@@ -129,25 +131,18 @@ impl Spreader {
                 .collect(),
         ))
     }
-}
 
-fn size(transactions: &[Bytes]) -> usize {
-    transactions.iter().map(Bytes::len).sum()
-}
-
-impl Replica {
     /// Whether this is a batch of this node's own that a busy link has yet to bring to the peer.
-    pub(super) fn is_on_its_way(&self, batch: Option<Batch>, to: &PublicKey) -> bool {
-        batch.is_some_and(|batch| {
-            batch.spreader == self.me && batch.number > self.spreader.delivered_to(to)
-        }) && self.peers.gauge(to).backlog_bytes > IDLE_LINK_BYTES
+    pub fn is_on_its_way(&self, context: &Context, batch: Option<Batch>, to: &PublicKey) -> bool {
+        batch.is_some_and(|batch| batch.spreader == self.me && batch.number > self.delivered_to(to))
+            && context.peers.gauge(to).backlog_bytes > IDLE_LINK_BYTES
     }
 
-    pub(super) fn spread(&mut self) {
+    pub fn spread(&mut self, context: &Context, pending: &Pending, outbox: &mut Outbox) {
         // Peers that are due the same batch share one message.
         let mut due: BTreeMap<BatchNumber, (Vec<PublicKey>, Vec<Bytes>)> = BTreeMap::new();
-        for peer in self.other_validators() {
-            for (number, transactions) in self.take_batches_for(&peer) {
+        for peer in context.other_validators() {
+            for (number, transactions) in self.take_batches_for(context, pending, &peer) {
                 due.entry(number)
                     .or_insert((Vec::new(), transactions))
                     .0
@@ -171,33 +166,38 @@ impl Replica {
             }
         }
         for (number, to, transactions) in merged {
-            self.effects.released.outgoing.push(Outgoing::Transactions {
+            outbox.push(Outgoing::Transactions {
                 to,
                 batch: Some(number),
                 transactions,
             });
         }
-        let primary = self.primary();
-        if primary != self.me && self.is_only_heard(&primary) {
-            self.gossip_batches();
+        let primary = context.primary();
+        if primary != self.me && context.is_only_heard(&primary) {
+            self.gossip_batches(pending, outbox);
         }
     }
 
-    fn take_batches_for(&mut self, peer: &PublicKey) -> Vec<(BatchNumber, Vec<Bytes>)> {
+    fn take_batches_for(
+        &mut self,
+        context: &Context,
+        pending: &Pending,
+        peer: &PublicKey,
+    ) -> Vec<(BatchNumber, Vec<Bytes>)> {
         let (gauge, now_ms, lost_ms) = (
-            self.peers.gauge(peer),
-            self.now.steady_ms,
-            self.duration_ms(Timer::BatchLost),
+            context.peers.gauge(peer),
+            context.now.steady_ms,
+            context.duration_ms(Timer::BatchLost),
         );
         let mut batches = Vec::new();
-        let Some(mut cursor) = self.spreader.cursors.remove(peer) else {
+        let Some(mut cursor) = self.cursors.remove(peer) else {
             return batches;
         };
-        let is_acknowledging = self.peers.dialect(peer) == Some(Dialect::Second);
+        let is_acknowledging = context.peers.dialect(peer) == Some(Dialect::Second);
         if gauge.backlog_bytes <= IDLE_LINK_BYTES && now_ms >= cursor.waiting_since_ms + lost_ms {
             cursor.deliver(cursor.sent, now_ms);
         }
-        let waiting_ms = 2 * self.round_trip_ms(peer) + ACKNOWLEDGING_MS;
+        let waiting_ms = 2 * context.round_trip_ms(peer) + ACKNOWLEDGING_MS;
         let carried_bytes = gauge.bytes_per_s.unwrap_or(0).saturating_mul(waiting_ms) / 1_000;
         let window = if is_acknowledging {
             WINDOW_BYTES + carried_bytes as usize
@@ -206,13 +206,13 @@ impl Replica {
         };
         // One that is far behind gets these in pages of blocks, and its link has no room for both.
         let is_far_behind =
-            |peer: &Peer| peer.height.0.saturating_add(EARLY_HEIGHTS) < self.head.height().0;
+            |peer: &Peer| peer.height.0.saturating_add(EARLY_HEIGHTS) < context.head.height().0;
         let is_syncing = gauge.backlog_bytes > IDLE_LINK_BYTES
-            && self.peers.known.get(peer).is_some_and(is_far_behind);
+            && context.peers.get(peer).is_some_and(is_far_behind);
         let mut bytes: usize = cursor.unacknowledged.iter().map(|(_, bytes)| bytes).sum();
         while bytes < window
             && !is_syncing
-            && let Some((number, transactions)) = self.spreader.batch_after(&self.pool, cursor.sent)
+            && let Some((number, transactions)) = self.batch_after(pending, cursor.sent)
         {
             if cursor.unacknowledged.is_empty() {
                 cursor.waiting_since_ms = now_ms;
@@ -227,29 +227,29 @@ impl Replica {
         if !is_acknowledging {
             cursor.deliver(cursor.sent, now_ms);
         }
-        self.spreader.cursors.insert(*peer, cursor);
+        self.cursors.insert(*peer, cursor);
         batches
     }
 
     /// The way to a primary that this node has no link to.
-    fn gossip_batches(&mut self) {
-        let gossiped = Some(self.spreader.gossiped);
-        let own = self.pool.of_origin(Some(self.me), 0);
-        let pending = own.take_while(|pooled| pooled.batch.map(|batch| batch.number) <= gossiped);
-        let mut bytes: usize = pending
+    fn gossip_batches(&mut self, pending: &Pending, outbox: &mut Outbox) {
+        let gossiped = Some(self.gossiped);
+        let own = pending.of_origin(Some(self.me), 0);
+        let uncommitted =
+            own.take_while(|pooled| pooled.batch.map(|batch| batch.number) <= gossiped);
+        let mut bytes: usize = uncommitted
             .map(|pooled| pooled.transaction.as_bytes().len())
             .sum();
         while bytes < GOSSIP_WINDOW_BYTES
-            && let Some((number, transactions)) = self
-                .spreader
-                .batch_after(&self.pool, self.spreader.gossiped)
+            && let Some((number, transactions)) = self.batch_after(pending, self.gossiped)
         {
             bytes += size(&transactions);
-            self.spreader.gossiped = number;
-            self.effects
-                .released
-                .outgoing
-                .push(Outgoing::GossipedTransactions(transactions));
+            self.gossiped = number;
+            outbox.push(Outgoing::GossipedTransactions(transactions));
         }
     }
+}
+
+fn size(transactions: &[Bytes]) -> usize {
+    transactions.iter().map(Bytes::len).sum()
 }

@@ -7,10 +7,10 @@ use std::{
 
 use foldhash::HashMap;
 
-use super::BatchNumber;
 use crate::{
     crypto::{Hash, PublicKey},
-    ledger::{Reason, Sender, Verified},
+    ledger::{Reason, Sender, Transaction, Verified},
+    replica::BatchNumber,
 };
 
 pub(crate) const DEFAULT_POOL_BYTES: usize = 32 << 20;
@@ -27,7 +27,7 @@ pub(super) type Place = u64;
 
 /// The batch in which a transaction was sent to every validator.
 #[derive(Clone, Copy)]
-pub(super) struct Batch {
+pub(in crate::replica) struct Batch {
     pub spreader: PublicKey,
     pub number: BatchNumber,
 }
@@ -39,14 +39,14 @@ struct Share {
     bytes: usize,
 }
 
-pub(super) struct Pooled {
+pub(in crate::replica) struct Pooled {
     pub transaction: Verified,
     pub origin: Origin,
     pub batch: Option<Batch>,
     pub arrived_ms: u64,
 }
 
-pub(super) struct Pool {
+pub(in crate::replica) struct Pending {
     pub capacity: usize,
     queue: BTreeMap<Place, Pooled>,
     pub next_place: Place,
@@ -62,7 +62,7 @@ pub(crate) fn charge(transaction_bytes: usize) -> usize {
     transaction_bytes + OVERHEAD_BYTES
 }
 
-impl Pool {
+impl Pending {
     pub fn new(capacity: usize) -> Self {
         Self {
             capacity,
@@ -216,5 +216,23 @@ impl Pool {
         for place in self.by_nonce.remove(sender).unwrap_or_default() {
             self.remove(place);
         }
+    }
+
+    /// Removes those that may not stay.
+    pub fn retain<E>(
+        &mut self,
+        mut stays: impl FnMut(&Transaction) -> Result<bool, E>,
+    ) -> Result<(), E> {
+        let (mut leaving, mut earliest_expiry_ms) = (Vec::new(), u64::MAX);
+        for (place, Pooled { transaction, .. }) in self.iter() {
+            if stays(transaction)? {
+                earliest_expiry_ms = earliest_expiry_ms.min(transaction.body().expires_at_ms);
+            } else {
+                leaving.push(place);
+            }
+        }
+        leaving.into_iter().for_each(|place| self.remove(place));
+        self.earliest_expiry_ms = earliest_expiry_ms;
+        Ok(())
     }
 }

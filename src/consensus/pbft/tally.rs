@@ -12,8 +12,7 @@ use crate::{
 pub(super) struct Tally {
     quorum: usize,
     votes: BTreeMap<PublicKey, Vote>,
-    /// The view and block that first reached a quorum.
-    reached: Option<(BlockHash, Certificate)>,
+    first_quorum: Option<(BlockHash, Certificate)>,
 }
 
 impl Tally {
@@ -21,7 +20,7 @@ impl Tally {
         Self {
             quorum,
             votes: BTreeMap::new(),
-            reached: None,
+            first_quorum: None,
         }
     }
 
@@ -39,13 +38,14 @@ impl Tally {
 
     /// Takes a vote whose signer and signature have been checked.
     pub fn insert(&mut self, vote: Vote) {
-        if self.is_new(&vote) {
-            self.votes.insert(vote.key, vote);
-            if self.reached.is_none()
-                && let Some(certificate) = self.certificate(vote.view, vote.block)
-            {
-                self.reached = Some((vote.block, certificate));
-            }
+        if !self.is_new(&vote) {
+            return;
+        }
+        self.votes.insert(vote.key, vote);
+        if self.first_quorum.is_none()
+            && let Some(certificate) = self.certificate(vote.view, vote.block)
+        {
+            self.first_quorum = Some((vote.block, certificate));
         }
     }
 
@@ -63,7 +63,7 @@ impl Tally {
     }
 
     /// A quorum in any view, even if some of its voters have since moved on.
-    pub fn any_certificate(&self) -> Option<(BlockHash, Certificate)> {
-        self.reached.clone()
+    pub fn first_quorum(&self) -> Option<&(BlockHash, Certificate)> {
+        self.first_quorum.as_ref()
     }
 }

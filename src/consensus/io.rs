@@ -1,0 +1,176 @@
+//! What goes into consensus, what comes out, and what it shows of itself.
+
+use std::sync::Arc;
+
+use super::{Answer, Message, Outline, Proposal, Refusal, VoteState};
+use crate::{
+    chain::{Block, Certificate, Evidence, Head, Height, Validator, View, head::Invalid},
+    crypto::{Hash, PublicKey, Signature},
+};
+
+/// The time of a step. Timers use a clock that never jumps; only blocks and expiry use the date.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Now {
+    pub steady_ms: u64,
+    pub clock_ms: u64,
+}
+
+/// Whatever one node's consensus says to another's.
+pub(crate) enum PeerMessage {
+    Ordering(Message),
+    Outline(Outline),
+    Challenge(Hash),
+    Answer(Answer),
+    Evidence(Box<Evidence>),
+}
+
+/// What the replica sees around consensus. It decides when views end, and never what is signed.
+#[derive(Clone, Copy)]
+pub(crate) struct Conditions {
+    /// Whether any transaction waits for a block.
+    pub has_work: bool,
+    /// Since when the primary has left out a transaction that this node holds it to.
+    pub watched_since_ms: Option<u64>,
+    pub primary: Contact,
+    /// Whether so many validators claim more blocks that an honest one does.
+    pub is_behind: bool,
+}
+
+/// The last sign of a peer.
+#[derive(Clone, Copy)]
+pub(crate) enum Contact {
+    HeardAt(u64),
+    LinkClosed,
+}
+
+impl Contact {
+    /// From when the peer counts as gone, if it may be silent for so long.
+    pub fn gone_ms(self, silence_ms: u64) -> u64 {
+        match self {
+            Self::HeardAt(heard_ms) => heard_ms.saturating_add(silence_ms),
+            Self::LinkClosed => 0,
+        }
+    }
+}
+
+pub(crate) enum Input<'a> {
+    Start,
+    /// The transport has proved who sent it.
+    Message {
+        from: PublicKey,
+        message: PeerMessage,
+    },
+    /// A link to a validator has come up. The last one may have lost anything.
+    Linked(PublicKey),
+    /// How long this node's disk takes to sync, and the slowest honest link for a round trip.
+    Measured {
+        sync_ms: u64,
+        round_trip_ms: u64,
+    },
+    /// Time has passed, or the conditions may have changed.
+    Tick(Conditions),
+    /// Deliver the next message that came before its height began.
+    Resume,
+    /// Comes every [`Timer::Heartbeat`](super::Timer::Heartbeat).
+    Heartbeat,
+    /// The replica can build a block now, should one be wanted.
+    ReadyToBuild,
+
+    /// Answers [`Output::Build`], with `None` if there is nothing to propose yet.
+    Built {
+        height: Height,
+        view: View,
+        block: Option<Arc<Block>>,
+    },
+    /// Answers [`Output::Rebuild`], while [`Status::is_rebuilding`].
+    Rebuilt(Arc<Block>),
+    /// Answers [`Output::Judge`].
+    Judged {
+        block: Arc<Block>,
+        verdict: Result<(), Invalid>,
+    },
+    /// Answers [`Output::Sign`].
+    Signed {
+        digest: Hash,
+        signature: Signature,
+    },
+    /// A [missing](super::Consensus::missing) block, which the replica has found valid.
+    Fetched(Arc<Block>),
+    /// The open height has ended, by [`Output::Decide`] or by catch-up, under these conditions.
+    Committed {
+        head: &'a Head,
+        certificate: &'a Certificate,
+        conditions: Conditions,
+    },
+}
+
+pub(crate) enum Output {
+    /// Write this to the journal. No later `Send` or `Propose` may leave until it is synced.
+    Persist(VoteState),
+    Send {
+        to: Vec<PublicKey>,
+        message: PeerMessage,
+    },
+    /// Bring this to every validator, whole or as an outline, until its view or height ends.
+    Propose(Proposal, Arc<Block>),
+
+    /// Build and execute a block for this view.
+    Build {
+        view: View,
+        allows_empty: bool,
+    },
+    /// Put this block together, for a vote or in case it becomes missing.
+    Rebuild(Outline),
+    /// Check this block in full, execution included.
+    Judge(Arc<Block>),
+    /// Sign this with the node's key.
+    Sign(Hash),
+    /// Commit this block, which has been judged valid.
+    Decide(Arc<Block>, Certificate),
+
+    EnteredView(View),
+    /// The new height begins under another primary than the last one did.
+    NewPrimary,
+    /// After a lost journal: it signs nothing below this height.
+    Recovered {
+        votes_from: Height,
+    },
+    /// Keep and spread this.
+    Evidence(Box<Evidence>),
+    Refused {
+        from: PublicKey,
+        refusal: Refusal,
+    },
+}
+
+/// Whether a node votes at the open height, and why not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Participation {
+    Voting,
+    /// It is asking the others how far they have come.
+    JournalLost,
+    /// They have answered, and it waits for the chain to reach this height.
+    Recovering {
+        votes_from: Height,
+    },
+    /// It has signed at this height before, and has yet to get the blocks below it again.
+    BehindItsJournal {
+        votes_from: Height,
+    },
+    /// Nothing binds it, but it is no validator or does not know the chain's protocol version.
+    Following,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Status<'a> {
+    pub participation: Participation,
+    pub view: View,
+    pub primary: &'a Validator,
+    /// Whether this view's proposal has come, if only as an outline.
+    pub has_proposal: bool,
+    /// Whether it would vote on the outlined block, once that is put together.
+    pub is_rebuilding: bool,
+    /// Whether the open height is decided, though the block may be missing.
+    pub is_decided: bool,
+    pub has_early_messages: bool,
+}

@@ -1,0 +1,143 @@
+//! Serves the blocks, and the parts of blocks, that peers lack.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    mem,
+};
+
+use crate::{
+    chain::{BlockHash, Height},
+    crypto::PublicKey,
+    replica::{Context, Disk, Fatal, Message, Outbox},
+};
+
+/// A page ends with the block that reaches either limit.
+pub(in crate::replica) const PAGE_BYTES: usize = 1 << 20;
+pub(in crate::replica) const PAGE_BLOCKS: usize = 128;
+/// What each validator is served, and all other peers together, so that none can exhaust this node.
+const SERVED_BYTES_PER_MS: usize = 32 << 10;
+
+pub(in crate::replica) enum Wanted {
+    Page {
+        count: usize,
+        bytes: usize,
+    },
+    /// With a page in its place if its height has ended.
+    Block(BlockHash),
+    Parts(BlockHash, Vec<u16>),
+}
+
+struct Request {
+    peer: PublicKey,
+    height: Height,
+    wanted: Wanted,
+}
+
+#[derive(Default)]
+pub(in crate::replica) struct Server {
+    /// Oldest first. Each peer has at most one for parts, and one other.
+    requests: VecDeque<Request>,
+    served_until_ms: BTreeMap<Option<PublicKey>, u64>,
+}
+
+impl Server {
+    pub fn on_request(&mut self, peer: PublicKey, height: Height, wanted: Wanted) {
+        let request = Request {
+            peer,
+            height,
+            wanted,
+        };
+        let kind = |request: &Request| (request.peer, matches!(request.wanted, Wanted::Parts(..)));
+        match self
+            .requests
+            .iter_mut()
+            .find(|held| kind(held) == kind(&request))
+        {
+            Some(held) => *held = request,
+            None => self.requests.push_back(request),
+        }
+    }
+
+    /// Answers the requests that are within their budgets, and leaves the rest for later. The disk
+    /// has the blocks up to `stored`.
+    pub fn serve(
+        &mut self,
+        context: &Context,
+        disk: &impl Disk,
+        stored: Height,
+        outbox: &mut Outbox,
+    ) -> Result<(), Fatal> {
+        let now_ms = context.now.steady_ms;
+        self.served_until_ms
+            .retain(|_, until_ms| *until_ms > now_ms);
+        for request in mem::take(&mut self.requests) {
+            let budget = context.is_validator(&request.peer).then_some(request.peer);
+            let is_unstored = stored < context.head.height() && stored < request.height;
+            let busy_until = self.served_until_ms.get(&budget).copied();
+            if let Some(later_ms) = busy_until.or(is_unstored.then_some(now_ms)) {
+                self.requests.push_back(request);
+                outbox.wake_at(later_ms);
+                continue;
+            }
+            let (bytes_read, answer) = answer(context, &request, disk)?;
+            self.served_until_ms.insert(
+                budget,
+                now_ms + 1 + (bytes_read / SERVED_BYTES_PER_MS) as u64,
+            );
+            if let Some(answer) = answer {
+                outbox.send_direct(context, request.peer, answer);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// How many bytes it has read, and what to send.
+fn answer(
+    context: &Context,
+    request: &Request,
+    disk: &impl Disk,
+) -> Result<(usize, Option<Message>), Fatal> {
+    match &request.wanted {
+        Wanted::Page { count, bytes } => page(disk, request.height, *count, *bytes),
+        Wanted::Block(hash) => match context.consensus.block(hash) {
+            Some(block) => Ok((block.size(), Some(Message::Block(block.clone())))),
+            None => page(disk, request.height, 1, PAGE_BYTES),
+        },
+        Wanted::Parts(hash, positions) => {
+            let block = match context.consensus.block(hash) {
+                Some(block) => Some(block.clone()),
+                None => disk.block(request.height)?.map(|certified| certified.block),
+            };
+            let Some(block) = block else {
+                return Ok((0, None));
+            };
+            // In ascending order, so that none is asked for twice.
+            let is_sound = block.hash() == *hash && positions.is_sorted_by(|a, b| a < b);
+            let part = |position: &u16| block.transactions.get(usize::from(*position)).cloned();
+            let parts = || Message::Parts {
+                block: *hash,
+                transactions: positions.iter().map_while(part).collect(),
+            };
+            Ok((block.size(), is_sound.then(parts)))
+        }
+    }
+}
+
+fn page(
+    disk: &impl Disk,
+    mut height: Height,
+    count: usize,
+    most_bytes: usize,
+) -> Result<(usize, Option<Message>), Fatal> {
+    let (mut blocks, mut bytes) = (Vec::new(), 0);
+    while bytes < most_bytes.min(PAGE_BYTES)
+        && blocks.len() < count.min(PAGE_BLOCKS)
+        && let Some(certified) = disk.block(height)?
+    {
+        bytes += certified.size();
+        blocks.push(certified);
+        height = height.next();
+    }
+    Ok((bytes, Some(Message::Page(blocks))))
+}

@@ -1,0 +1,91 @@
+//! The transactions that a node sends with its own key, so that it comes to vote.
+
+use std::sync::Arc;
+
+use super::{Context, pool::Pool};
+use crate::{
+    consensus::Participation,
+    crypto::{Hash, Signature},
+    ledger::{Body, Nonce, Operation, Sender, Transaction, Verified},
+};
+
+const LIFETIME_MS: u64 = 24 * 3_600_000;
+
+pub(super) struct Notices {
+    /// Random, and new at each start.
+    seed: Hash,
+    /// The hash of its latest notice.
+    latest: Option<Hash>,
+    /// That notice, while it is with the signer.
+    unsigned: Option<Body>,
+}
+
+impl Notices {
+    pub fn new(seed: Hash) -> Self {
+        Self {
+            seed,
+            latest: None,
+            unsigned: None,
+        }
+    }
+
+    /// Returns the digest to sign, if a notice is due and the last one is no longer pending.
+    pub fn draft(&mut self, context: &Context, pool: &Pool) -> Option<Hash> {
+        let operations = due_operations(context)?;
+        if self.unsigned.is_some()
+            || self
+                .latest
+                .is_some_and(|hash| pool.pending().contains(&hash))
+        {
+            return None;
+        }
+        let unique = Hash::tagged("quorate/notice/1", &(self.seed, context.head.height()));
+        let sender = Sender {
+            address: context.me.into(),
+            nonce: Nonce(u64::from_le_bytes(unique.0.as_chunks().0[0])),
+        };
+        let expires_at_ms = context.ledger_time_ms().saturating_add(LIFETIME_MS);
+        let body = self
+            .unsigned
+            .insert(Body::new(vec![sender], expires_at_ms, operations));
+        self.latest = Some(body.hash(&context.head.chain_id));
+        self.latest
+    }
+
+    /// The notice, if this is its signature.
+    pub fn on_signed(
+        &mut self,
+        context: &Context,
+        digest: Hash,
+        signature: Signature,
+    ) -> Option<Verified> {
+        let body = self.unsigned.take_if(|_| self.latest == Some(digest))?;
+        let notice =
+            Transaction::new(&context.head.chain_id, body, vec![(context.me, signature)]).ok()?;
+        Verified::all(&context.verifier, vec![Arc::new(notice)]).pop()?
+    }
+}
+
+fn due_operations(context: &Context) -> Option<Vec<Operation>> {
+    let governance = &context.head.state.governance;
+    let is_newcomer = governance
+        .joining
+        .iter()
+        .any(|member| member.key == context.me);
+    match context.consensus.status().participation {
+        // An idle chain would never reach the height from which it votes again.
+        Participation::Recovering { .. } if is_newcomer || context.is_validator(&context.me) => {
+            Some(Vec::new())
+        }
+        Participation::Following if is_newcomer && is_caught_up(context) => {
+            Some(vec![Operation::Ready {
+                node: context.me.into(),
+            }])
+        }
+        _ => None,
+    }
+}
+
+fn is_caught_up(context: &Context) -> bool {
+    context.live_validators().count() >= context.head.validators.quorum() && !context.is_behind()
+}

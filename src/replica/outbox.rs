@@ -1,0 +1,105 @@
+//! Gathers what the parts of a replica send and report in one step.
+
+use super::{Context, Fatal, Message, Outgoing, Released, Report};
+use crate::{
+    consensus::{Refusal, Stale},
+    crypto::PublicKey,
+    ledger::ReadError,
+};
+
+/// A peer's message was dropped, or the node must stop.
+pub(super) enum Failure {
+    Refused(Refusal),
+    Fatal(Fatal),
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<Stale> for Failure {
+    fn from(stale: Stale) -> Self {
+        Self::Refused(stale.into())
+    }
+}
+
+impl From<Fatal> for Failure {
+    fn from(fatal: Fatal) -> Self {
+        Self::Fatal(fatal)
+    }
+}
+
+impl From<ReadError> for Failure {
+    fn from(error: ReadError) -> Self {
+        Self::Fatal(error.into())
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Outbox {
+    pub released: Released,
+    /// The earliest time for which the last step left something to do.
+    pub wake_ms: Option<u64>,
+}
+
+impl Outbox {
+    pub fn push(&mut self, outgoing: Outgoing) {
+        self.released.outgoing.push(outgoing);
+    }
+
+    /// Sends over the direct links, and by gossip too if that is the only way to one of the peers.
+    pub fn send(&mut self, context: &Context, mut to: Vec<PublicKey>, message: Message) {
+        let gossip = to.iter().any(|key| context.is_only_heard(key));
+        to.retain(|key| context.peers.is_linked(key));
+        if gossip || !to.is_empty() {
+            self.push(Outgoing::Message {
+                to,
+                gossip,
+                message,
+            });
+        }
+    }
+
+    /// For what is too large, or too particular, to gossip.
+    pub fn send_direct(&mut self, context: &Context, to: PublicKey, message: Message) {
+        if context
+            .peers
+            .dialect(&to)
+            .is_some_and(|dialect| dialect >= message.dialect())
+        {
+            self.send(context, vec![to], message);
+        }
+    }
+
+    pub fn gossip(&mut self, message: Message) {
+        self.push(Outgoing::Message {
+            to: Vec::new(),
+            gossip: true,
+            message,
+        });
+    }
+
+    pub fn report(&mut self, report: Report) {
+        self.released.reports.push(report);
+    }
+
+    /// Reports a refusal that is a sign of a fault, and passes on what is fatal.
+    pub fn report_refusal(
+        &mut self,
+        from: PublicKey,
+        result: Result<(), Failure>,
+    ) -> Result<(), Fatal> {
+        match result {
+            Ok(()) | Err(Failure::Refused(Refusal::Stale(_))) => {}
+            Err(Failure::Refused(refusal)) => self.report(Report::Refused { from, refusal }),
+            Err(Failure::Fatal(fatal)) => return Err(fatal),
+        }
+        Ok(())
+    }
+
+    pub fn wake_at(&mut self, ms: u64) {
+        self.wake_ms = Some(self.wake_ms.map_or(ms, |other| other.min(ms)));
+    }
+}

@@ -1,0 +1,411 @@
+//! The transactions that wait for a block: how they enter, reach the other validators, and leave.
+
+mod acknowledging;
+mod overdue;
+mod pending;
+mod readiness;
+mod spreading;
+mod watch;
+
+use acknowledging::Acknowledger;
+use bytes::Bytes;
+use overdue::Overdue;
+use pending::{Batch, Origin, Pending, Pooled};
+pub(crate) use pending::{DEFAULT_POOL_BYTES, charge};
+use readiness::Holdings;
+pub(super) use readiness::{Findings, WHOLE_BYTES, spreading_rate};
+use spreading::Spreader;
+use watch::Watch;
+
+use super::{BatchNumber, Context, Dialect, Failure, Fatal, Outbox, Report, Source};
+use crate::{
+    chain::head::Executed,
+    consensus::Now,
+    crypto::{Hash, PublicKey},
+    ledger::{Load, Reason, Transaction, Verified},
+};
+
+/// What a primary would put in a block now.
+pub(super) struct Selection {
+    pub transactions: Vec<Verified>,
+    /// Whether the limit left out something that is ready.
+    pub is_full: bool,
+    pub findings: Findings,
+}
+
+pub(super) struct Pool {
+    pending: Pending,
+    spreader: Spreader,
+    acknowledger: Acknowledger,
+    holdings: Holdings,
+    watch: Watch,
+    overdue: Overdue,
+}
+
+/// Entering and leaving.
+impl Pool {
+    pub fn new(capacity: usize, me: PublicKey, now: Now) -> Self {
+        Self {
+            pending: Pending::new(capacity),
+            spreader: Spreader::new(me, now.clock_ms),
+            acknowledger: Acknowledger::default(),
+            holdings: Holdings::default(),
+            watch: Watch::new(now.steady_ms),
+            overdue: Overdue::default(),
+        }
+    }
+
+    pub fn pending(&self) -> &Pending {
+        &self.pending
+    }
+
+    /// What this node's own clients may still add.
+    pub fn room_for_clients(&self, context: &Context) -> usize {
+        let origin = Some(context.me);
+        self.pending.room(&origin, self.share(context, origin))
+    }
+
+    /// One share for each validator, and one for everybody else. A node fills only three quarters
+    /// of its own, so that peers that are a block behind still have room for all that it accepts.
+    fn share(&self, context: &Context, origin: Origin) -> usize {
+        let share = self.pending.capacity / (context.head.validators.len() + 1);
+        if origin == Some(context.me) {
+            share / 4 * 3
+        } else {
+            share
+        }
+    }
+
+    pub fn on_transactions(
+        &mut self,
+        context: &Context,
+        source: Source,
+        transactions: Vec<Verified>,
+        outbox: &mut Outbox,
+    ) -> Result<(), Fatal> {
+        match source {
+            Source::Client(ticket) => {
+                let verdicts = self.admit_own(context, transactions)?;
+                outbox.report(Report::Submitted { ticket, verdicts });
+            }
+            Source::Peer(peer, number) => {
+                let batch = number.map(|number| Batch {
+                    spreader: peer,
+                    number,
+                });
+                if let Some(batch) = batch {
+                    let bytes = transactions.iter().map(|t| t.as_bytes().len()).sum();
+                    self.acknowledger.on_batch(batch, bytes);
+                }
+                let origin = context.is_validator(&peer).then_some(peer);
+                self.admit(context, origin, batch, transactions)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes transactions that this node is to spread.
+    pub fn admit_own(
+        &mut self,
+        context: &Context,
+        transactions: Vec<Verified>,
+    ) -> Result<Vec<Result<(), Reason>>, Fatal> {
+        self.admit(context, Some(context.me), None, transactions)
+    }
+
+    /// Pools what is valid on the present head, and puts this node's own in batches.
+    fn admit(
+        &mut self,
+        context: &Context,
+        origin: Origin,
+        mut batch: Option<Batch>,
+        transactions: Vec<Verified>,
+    ) -> Result<Vec<Result<(), Reason>>, Fatal> {
+        let (share, arrived_ms) = (self.share(context, origin), context.now.steady_ms);
+        let mut ledger = context.ledger();
+        ledger.read_ahead(
+            transactions.iter().map(|transaction| &**transaction),
+            [].into_iter(),
+        )?;
+        let (mut verdicts, mut batch_bytes) = (Vec::with_capacity(transactions.len()), 0);
+        for transaction in transactions {
+            if self.pending.contains(&transaction.hash()) {
+                verdicts.push(Ok(()));
+                continue;
+            }
+            if origin == Some(context.me) {
+                batch = Some(
+                    self.spreader
+                        .batch_for(self.pending.next_place, &mut batch_bytes),
+                );
+            }
+            let bytes = transaction.as_bytes().len();
+            let verdict = ledger.admit(&transaction)?.and_then(|()| {
+                self.pending.insert(
+                    Pooled {
+                        transaction,
+                        origin,
+                        batch,
+                        arrived_ms,
+                    },
+                    share,
+                )
+            });
+            if verdict.is_ok() {
+                batch_bytes += bytes;
+            }
+            verdicts.push(verdict);
+        }
+        self.watch.on_arrival();
+        Ok(verdicts)
+    }
+
+    /// What the new head's block has made invalid leaves before a timer can count it.
+    pub fn on_commit(&mut self, context: &Context, executed: &Executed) -> Result<(), Fatal> {
+        if !self.pending.is_empty() {
+            for sender in executed.transactions.iter().flat_map(|t| &t.body().senders) {
+                self.pending.spend(sender);
+            }
+        }
+        self.watch.on_removal();
+        self.overdue.on_commit(&executed.transactions);
+        if self.pending.is_empty() {
+            self.acknowledger.on_pool_empty();
+        }
+        if !executed.authority_changed.is_empty() {
+            // Only theirs, or any account could have the whole pool admitted again at every block.
+            let is_affected = |transaction: &Transaction| {
+                let mut senders = transaction.body().senders.iter();
+                senders.any(|sender| executed.authority_changed.contains(&sender.address))
+            };
+            let mut ledger = context.ledger();
+            self.retain(|transaction| {
+                Ok(!is_affected(transaction) || ledger.admit(transaction)?.is_ok())
+            })?;
+        }
+        self.overdue.revalidate(context)
+    }
+
+    pub fn on_heartbeat(&mut self, context: &Context) -> Result<(), Fatal> {
+        if !self.pending.is_empty() {
+            self.acknowledger.tell_primary_again();
+        }
+        self.watch.on_removal();
+        let time_ms = context.ledger_time_ms();
+        if self.pending.earliest_expiry_ms <= time_ms {
+            self.retain(|transaction| Ok(transaction.body().expires_at_ms > time_ms))?;
+        }
+        Ok(())
+    }
+
+    /// Drops all that the present head would not admit.
+    pub fn revalidate(&mut self, context: &Context) -> Result<(), Fatal> {
+        let mut ledger = context.ledger();
+        self.retain(|transaction| Ok(ledger.admit(transaction)?.is_ok()))?;
+        self.overdue.revalidate(context)
+    }
+
+    fn retain(
+        &mut self,
+        stays: impl FnMut(&Transaction) -> Result<bool, Fatal>,
+    ) -> Result<(), Fatal> {
+        self.watch.on_removal();
+        self.pending.retain(stays)
+    }
+}
+
+/// Reaching the other validators.
+impl Pool {
+    pub fn on_link(&mut self, context: &Context, peer: PublicKey, dialect: Option<Dialect>) {
+        self.spreader.on_link(peer, dialect);
+        self.holdings.on_link(&peer);
+        self.acknowledger.tell_primary_again();
+        if dialect.is_some() && context.is_validator(&peer) && context.is_validator(&context.me) {
+            self.watch.on_link();
+        }
+    }
+
+    pub fn on_acknowledged(&mut self, context: &Context, peer: PublicKey, batch: BatchNumber) {
+        self.spreader
+            .on_acknowledged(peer, batch, context.now.steady_ms);
+    }
+
+    pub fn on_holdings(&mut self, validator: PublicKey, taken: Vec<(PublicKey, BatchNumber)>) {
+        self.holdings.on_claim(validator, taken);
+    }
+
+    pub fn spread(&mut self, context: &Context, outbox: &mut Outbox) {
+        self.spreader.spread(context, &self.pending, outbox);
+        self.holdings.age_own_batches(context, &self.spreader);
+    }
+
+    pub fn taken_from(&self, peer: &PublicKey) -> BatchNumber {
+        self.acknowledger.taken_from(peer)
+    }
+
+    /// The peers that are due a status now, which opens their windows.
+    pub fn take_owed_acknowledgements(&mut self) -> impl Iterator<Item = PublicKey> + use<> {
+        self.acknowledger.take_owed().into_iter()
+    }
+
+    pub fn tell_primary(&mut self, context: &Context, outbox: &mut Outbox) {
+        self.acknowledger.tell_primary(context, outbox);
+    }
+
+    /// Whether a peer is known to hold this transaction, with these very signatures.
+    pub fn is_held_by(&self, peer: &PublicKey, transaction: &Transaction) -> bool {
+        let Some(Pooled {
+            transaction: pooled,
+            batch: Some(batch),
+            ..
+        }) = self.pending.pooled(&transaction.hash())
+        else {
+            return false;
+        };
+        self.holdings.holds(&self.spreader, peer, *batch) == Some(true)
+            && pooled.bytes() == transaction.bytes()
+    }
+}
+
+/// Holding the primary to account.
+impl Pool {
+    pub fn on_new_primary(&mut self, now: Now) {
+        self.watch.on_new_primary(now.steady_ms);
+    }
+
+    pub fn refresh_watch(&mut self, context: &Context) {
+        self.watch.refresh(context, &self.pending, &self.spreader);
+    }
+
+    pub fn watched_since_ms(&self) -> Option<u64> {
+        self.watch.since_ms()
+    }
+
+    pub fn deadline_ms(&self, context: &Context) -> Option<u64> {
+        self.watch.deadline_ms(context)
+    }
+
+    pub fn forward_overdue(&mut self, context: &Context, outbox: &mut Outbox) {
+        self.refresh_watch(context);
+        self.watch
+            .forward(context, &self.pending, &self.spreader, outbox);
+    }
+
+    pub fn on_fetch_overdue(
+        &mut self,
+        context: &Context,
+        from: PublicKey,
+        names: Vec<Hash>,
+        outbox: &mut Outbox,
+    ) -> Result<(), Failure> {
+        Ok(self
+            .watch
+            .on_fetch(context, &self.pending, from, names, outbox)?)
+    }
+
+    pub fn on_overdue_names(
+        &mut self,
+        context: &Context,
+        from: PublicKey,
+        names: Vec<Hash>,
+        outbox: &mut Outbox,
+    ) -> Result<(), Failure> {
+        Ok(self
+            .overdue
+            .on_names(context, &self.pending, from, names, outbox)?)
+    }
+
+    pub fn on_overdue(
+        &mut self,
+        context: &Context,
+        from: PublicKey,
+        transactions: Vec<Bytes>,
+    ) -> Result<(), Failure> {
+        let passed = self.overdue.on_whole(context, from, transactions)?;
+        self.admit_overdue(context, from, passed)
+    }
+
+    pub fn on_overdue_parts(
+        &mut self,
+        context: &Context,
+        from: PublicKey,
+        transactions: Vec<Bytes>,
+    ) -> Result<(), Failure> {
+        let passed = self.overdue.on_parts(context, from, transactions)?;
+        self.admit_overdue(context, from, passed)
+    }
+
+    /// They are pooled too, where there is room, so that this node comes to watch them.
+    fn admit_overdue(
+        &mut self,
+        context: &Context,
+        from: PublicKey,
+        passed: Vec<Verified>,
+    ) -> Result<(), Failure> {
+        self.admit(context, Some(from), None, passed)?;
+        Ok(())
+    }
+}
+
+/// Filling blocks.
+impl Pool {
+    /// The overdue transactions, and then the ready ones of each origin in turn. `None` if there
+    /// is nothing to choose from.
+    pub fn select(&self, context: &Context, limit: Load) -> Option<Selection> {
+        // Backups hold the primary to these, so they go in however small the block should be.
+        let mut chosen: Vec<_> = self
+            .overdue
+            .in_turn(context.head.height().0 as usize)
+            .collect();
+        if chosen.is_empty() && self.pending.is_empty() {
+            return None;
+        }
+        let overdue: foldhash::HashSet<_> = chosen
+            .iter()
+            .map(|transaction| transaction.hash())
+            .collect();
+        let mut load = chosen.iter().fold(Load::default(), |load, transaction| {
+            load + transaction.load()
+        });
+        let mut readiness =
+            self.holdings
+                .readiness(context, &self.spreader, self.watch.primary_since_ms);
+        for pooled in self.pending.in_turn(|pooled| readiness.is_ready(pooled)) {
+            if overdue.contains(&pooled.transaction.hash()) {
+                continue;
+            }
+            load = load + pooled.transaction.load();
+            if !load.fits(limit) && !chosen.is_empty() {
+                break;
+            }
+            chosen.push(&pooled.transaction);
+        }
+        Some(Selection {
+            transactions: chosen.into_iter().cloned().collect(),
+            is_full: !load.fits(limit),
+            findings: readiness.findings,
+        })
+    }
+
+    /// A block has been built from a selection.
+    pub fn on_built(&mut self, context: &Context, findings: Findings) {
+        self.holdings.learn(context, findings);
+    }
+
+    /// The overdue transactions and then the pool, up to so many bytes of it, in the order in which
+    /// a primary is likely to have taken them.
+    pub fn search(&self, mut room_bytes: u64) -> impl Iterator<Item = &Bytes> {
+        let pooled = self
+            .pending
+            .in_turn(|_| true)
+            .map(|pooled| pooled.transaction.bytes());
+        let pooled = pooled.take_while(move |bytes| {
+            room_bytes = room_bytes.saturating_sub(bytes.len() as u64);
+            room_bytes > 0
+        });
+        self.overdue
+            .in_turn(0)
+            .map(|transaction| transaction.bytes())
+            .chain(pooled)
+    }
+}

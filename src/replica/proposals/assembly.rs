@@ -1,0 +1,86 @@
+//! Puts a block together again from its outline.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+
+use crate::{
+    chain::{Block, BlockHash, Header},
+    consensus::{Outline, Part, Proposal, ShortName},
+};
+
+/// A block that is being put together.
+pub(super) struct Assembly {
+    pub proposal: Proposal,
+    pub header: Header,
+    transactions: Vec<Bytes>,
+    /// Where each transaction that is still missing belongs.
+    missing: HashMap<ShortName, u16>,
+    /// What it may still take. A name says nothing of size, so a primary could name gigabytes.
+    room_bytes: usize,
+}
+
+impl Assembly {
+    pub fn new(
+        Outline {
+            proposal,
+            header,
+            parts,
+        }: Outline,
+        room_bytes: usize,
+    ) -> Self {
+        let mut missing = HashMap::default();
+        let place = |(position, part)| match part {
+            Part::Whole(bytes) => bytes,
+            Part::Named(name) => {
+                missing.insert(name, position);
+                Bytes::new()
+            }
+        };
+        let transactions = (0..=u16::MAX).zip(parts).map(place).collect();
+        Self {
+            proposal,
+            header: *header,
+            transactions,
+            missing,
+            room_bytes,
+        }
+    }
+
+    pub fn hash(&self) -> BlockHash {
+        self.proposal.block()
+    }
+
+    /// Takes those of the candidates that it lacks, and reads no further than it must.
+    pub fn fill<'a>(&mut self, candidates: impl IntoIterator<Item = &'a Bytes>) {
+        for bytes in candidates {
+            if self.missing.is_empty() {
+                return;
+            }
+            // One that does not fit leaves a gap, which shows as a collision does.
+            if let Some(position) = self.missing.remove(&ShortName::new(&self.hash(), bytes))
+                && let Some(room_bytes) = self.room_bytes.checked_sub(bytes.len())
+            {
+                self.room_bytes = room_bytes;
+                self.transactions[usize::from(position)] = bytes.clone();
+            }
+        }
+    }
+
+    /// In ascending order.
+    pub fn missing_positions(&self) -> Vec<u16> {
+        let mut positions: Vec<u16> = self.missing.values().copied().collect();
+        positions.sort_unstable();
+        positions
+    }
+
+    /// The block, once no name is missing. Its transactions may still not be those of its header.
+    pub fn block(&self) -> Option<Arc<Block>> {
+        let block = || Block {
+            header: self.header.clone(),
+            transactions: self.transactions.clone(),
+        };
+        self.missing.is_empty().then(block).map(Arc::new)
+    }
+}
