@@ -18,7 +18,7 @@ use crate::{
     crypto::{PublicKey, SecretKey},
     encoding::ParseError,
     ledger::Address,
-    replica::{Input, Message, Now, Outgoing, Released, Replica},
+    replica::{Effects, Input, Message, Now, Outgoing, Replica},
 };
 
 macro_rules! misbehaviours {
@@ -143,12 +143,13 @@ impl Adversary {
         }
     }
 
-    /// What to send and report in place of what the step released.
-    pub fn distort(&mut self, released: Released, replica: &Replica, now: Now) -> Released {
-        let Released {
+    /// What to send and report in place of what the step did.
+    pub fn distort(&mut self, effects: Effects, replica: &Replica, now: Now) -> Effects {
+        let Effects {
+            tasks,
             outgoing,
             mut reports,
-        } = released;
+        } = effects;
         for outgoing in outgoing {
             match outgoing {
                 _ if self.kind == Misbehaviour::Silent => {}
@@ -179,7 +180,8 @@ impl Adversary {
                 .map_or(u64::MAX, |pause| now.steady_ms + pause);
         }
         reports.iter_mut().for_each(|report| self.hide_cuts(report));
-        Released {
+        Effects {
+            tasks,
             outgoing: mem::take(&mut self.outbox),
             reports,
         }

@@ -34,6 +34,8 @@ pub(crate) struct Conditions {
     pub primary: Contact,
     /// Whether so many validators claim more blocks that an honest one does.
     pub is_behind: bool,
+    /// Whether a certified block of the open height is being executed or synced.
+    pub is_committing: bool,
 }
 
 /// The last sign of a peer.
@@ -69,22 +71,20 @@ pub(crate) enum Input<'a> {
     },
     /// Time has passed, or the conditions may have changed.
     Tick(Conditions),
-    /// Deliver the next message that came before its height began.
-    Resume,
     /// Comes every [`Timer::Heartbeat`](super::Timer::Heartbeat).
     Heartbeat,
     /// The replica can build a block now, should one be wanted.
     ReadyToBuild,
 
-    /// Answers [`Output::Build`], with `None` if there is nothing to propose yet.
+    /// Answers [`Output::Build`] at the open height, with `None` if there is nothing to propose yet.
     Built {
-        height: Height,
         view: View,
         block: Option<Arc<Block>>,
     },
     /// Answers [`Output::Rebuild`], while [`Status::is_rebuilding`].
     Rebuilt(Arc<Block>),
-    /// Answers [`Output::Judge`].
+    /// Answers [`Output::Judge`] at the open height, or brings a block that was
+    /// [missing](super::Consensus::missing).
     Judged {
         block: Arc<Block>,
         verdict: Result<(), Invalid>,
@@ -94,9 +94,9 @@ pub(crate) enum Input<'a> {
         digest: Hash,
         signature: Signature,
     },
-    /// A [missing](super::Consensus::missing) block, which the replica has found valid.
-    Fetched(Arc<Block>),
-    /// The open height has ended, by [`Output::Decide`] or by catch-up, under these conditions.
+    /// Answers the oldest unanswered [`Output::Persist`]: it is synced.
+    Persisted,
+    /// The open height's block is synced, after [`Output::Decide`] or from catch-up.
     Committed {
         head: &'a Head,
         certificate: &'a Certificate,
@@ -105,7 +105,7 @@ pub(crate) enum Input<'a> {
 }
 
 pub(crate) enum Output {
-    /// Write this to the journal. No later `Send` or `Propose` may leave until it is synced.
+    /// Write this to the journal.
     Persist(VoteState),
     Send {
         to: Vec<PublicKey>,
@@ -172,5 +172,4 @@ pub(crate) struct Status<'a> {
     pub is_rebuilding: bool,
     /// Whether the open height is decided, though the block may be missing.
     pub is_decided: bool,
-    pub has_early_messages: bool,
 }

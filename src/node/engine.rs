@@ -1,4 +1,4 @@
-//! The replica's thread: steps it, persists its effects, and only then publishes and sends.
+//! The replica's thread: steps it, and hands its effects to the network, the workers and the clients.
 
 use std::{
     collections::BTreeMap,
@@ -13,15 +13,15 @@ use anyhow::{Result, bail};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use tokio::sync::watch;
 
-use super::{contacts::Contacts, log::Log, metrics::Metrics};
+use super::{contacts::Contacts, log::Log, metrics::Metrics, workers::Workers};
 use crate::{
     adversary::Adversary,
     chain::Head,
     ledger::{PROTOCOL_VERSION, Reason},
     network::{Network, Permit},
-    replica::{Input, Now, Released, Replica, Report, Source, intake::Screening},
+    replica::{Effects, Input, Now, Replica, Report, Source, intake::Screening},
     rpc::{Question, Submission},
-    storage::Store,
+    storage::Chain,
 };
 
 /// The most events in one step, so that timers are looked at whatever arrives.
@@ -63,7 +63,7 @@ pub(super) struct Engine {
     pub clock: Clock,
     pub replica: Replica,
     pub adversary: Option<Adversary>,
-    pub store: Store,
+    pub chain: Arc<Chain>,
     pub network: Network,
     pub contacts: Contacts,
     pub head: watch::Sender<Head>,
@@ -108,8 +108,32 @@ impl Gathered {
     }
 }
 
+/// Why the replica's thread stops, if nothing has failed.
+enum Ending {
+    Asked,
+    NeedsUpgrade(u32),
+}
+
 impl Engine {
-    pub fn run(mut self, events: Receiver<Event>) -> Result<()> {
+    pub fn run(mut self, events: Receiver<Event>, workers: Workers) -> Result<()> {
+        let ending = self.step_until_the_end(&events, &workers);
+        let closed = workers.close(ending.is_ok());
+        match ending? {
+            Ending::Asked => closed,
+            Ending::NeedsUpgrade(needed) => closed.and_then(|()| {
+                bail!(
+                    "the members have raised the protocol version to {needed}, and this binary knows \
+                     only {PROTOCOL_VERSION}: upgrade quorate and start it again"
+                )
+            }),
+        }
+    }
+
+    fn step_until_the_end(
+        &mut self,
+        events: &Receiver<Event>,
+        workers: &Workers,
+    ) -> Result<Ending> {
         let (mut diagnosed_ms, mut outdated_ms) = (None, None);
         loop {
             self.contacts.update(self.replica.head(), &self.network);
@@ -129,10 +153,20 @@ impl Engine {
                 Err(RecvTimeoutError::Disconnected) => gathered.stop = true,
             }
             if gathered.stop {
-                return Ok(self.store.write_back()?);
+                return Ok(Ending::Asked);
             }
             let now = self.clock.now();
-            self.step(gathered, now)?;
+            let mut inputs = self.step(gathered, now, workers)?;
+            while !inputs.is_empty() {
+                inputs = self.step(
+                    Gathered {
+                        inputs,
+                        ..Gathered::default()
+                    },
+                    now,
+                    workers,
+                )?;
+            }
             if diagnosed_ms.is_none_or(|ms| now.steady_ms >= ms + DIAGNOSIS_MS) {
                 diagnosed_ms = Some(now.steady_ms);
                 let status = self.replica.diagnose(&self.name, &self.network_name);
@@ -142,33 +176,34 @@ impl Engine {
             if let Some(needed) = self.replica.head().needs_upgrade()
                 && now.steady_ms >= *outdated_ms.get_or_insert(now.steady_ms) + LINGER_MS
             {
-                self.store.write_back()?;
-                bail!(
-                    "the members have raised the protocol version to {needed}, and this binary knows only \
-                     {PROTOCOL_VERSION}: upgrade quorate and start it again"
-                );
+                return Ok(Ending::NeedsUpgrade(needed));
             }
         }
     }
 
-    fn step(&mut self, mut gathered: Gathered, now: Now) -> Result<()> {
-        self.store.poll()?;
-        self.adversary
-            .iter_mut()
-            .for_each(|adversary| adversary.filter(&mut gathered.inputs, &self.replica));
-        let mut released = self
-            .replica
-            .step(gathered.inputs, now, &self.store)?
-            .persist(&mut self.store)?;
+    /// Returns the answers that the workers had at once.
+    fn step(&mut self, mut gathered: Gathered, now: Now, workers: &Workers) -> Result<Vec<Input>> {
         if let Some(adversary) = &mut self.adversary {
-            released = adversary.distort(released, &self.replica, now);
+            adversary.filter(&mut gathered.inputs, &self.replica);
         }
-        let Released { outgoing, reports } = released;
+        let mut effects = self.replica.step(gathered.inputs, now, &*self.chain)?;
+        if let Some(adversary) = &mut self.adversary {
+            effects = adversary.distort(effects, &self.replica, now);
+        }
+        let Effects {
+            tasks,
+            outgoing,
+            reports,
+        } = effects;
         self.network.send(outgoing);
         self.room.store(self.replica.room_for_clients(), Relaxed);
         if self.head.borrow().height() != self.replica.head().height() {
             self.head.send_replace(self.replica.head().clone());
         }
+        let answers = tasks
+            .into_iter()
+            .filter_map(|task| workers.start(task))
+            .collect();
         for report in reports {
             self.metrics.count(&report);
             self.log.on_report(&report, self.replica.head());
@@ -182,7 +217,7 @@ impl Engine {
             .questions
             .into_iter()
             .for_each(|question| question(&self.replica));
-        Ok(())
+        Ok(answers)
     }
 
     /// Joins the intake's verdicts and the pool's.

@@ -10,6 +10,7 @@ mod metrics;
 mod priority;
 mod supervisor;
 mod wiring;
+mod workers;
 
 pub(crate) use config::Config;
 pub(crate) use home::Home;

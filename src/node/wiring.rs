@@ -19,9 +19,11 @@ use super::{
     metrics::Metrics,
     priority::give_way,
     supervisor::Supervisor,
+    workers::Workers,
 };
 use crate::{
     adversary::{Adversary, Misbehaviour},
+    consensus,
     crypto::{Hash, SecretKey, Verifier},
     files,
     ledger::Address,
@@ -124,14 +126,16 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
     let mut seed = Hash::default();
     getrandom::fill(&mut seed.0).map_err(|error| anyhow!("no randomness: {error}"))?;
     let setup = replica::Setup {
-        key: key.clone(),
-        verifier: verifier.clone(),
         head,
-        vote_state,
-        evidence,
-        seed,
         pool_bytes: config.pool_mb << 20,
-        vote_without_journal: options.vote_without_journal,
+        consensus: consensus::Setup {
+            me: key.public(),
+            verifier: verifier.clone(),
+            vote_state,
+            evidence,
+            seed,
+            vote_without_journal: options.vote_without_journal,
+        },
     };
     let replica = Replica::new(setup, clock.now());
     let room = Arc::new(AtomicUsize::new(replica.room_for_clients()));
@@ -141,6 +145,8 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         room: room.clone(),
         events: events.clone(),
     };
+    let supervisor = Supervisor::new();
+    let workers = Workers::spawn(&supervisor, key.clone(), store, &events)?;
     let engine = Engine {
         name: config.name.clone(),
         network_name: genesis.name().into(),
@@ -149,7 +155,7 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         adversary: options
             .misbehave
             .map(|kind| adversary(home, kind, key.clone())),
-        store,
+        chain: chain.clone(),
         network,
         contacts: Contacts::new(key.public(), genesis.clone(), config.peers.clone()),
         head: publisher,
@@ -170,13 +176,12 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         lies: options.misbehave == Some(Misbehaviour::LieRpc),
     })?;
 
-    let supervisor = Supervisor::new();
     supervisor.spawn("network", move || Ok(service.run()?))?;
     supervisor.spawn("intake", move || {
         give_way();
         intake.run(job_queue)
     })?;
-    supervisor.spawn("replica", move || engine.run(event_queue))?;
+    supervisor.spawn("replica", move || engine.run(event_queue, workers))?;
     let readiness = metrics.clone();
     let probes = Probes {
         ready: Box::new(move || readiness.ready()),

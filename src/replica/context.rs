@@ -12,6 +12,7 @@ use crate::{
 
 /// How far behind a node may be while blocks are flowing, and still count as caught up.
 const SLACK_BLOCKS: u64 = 3;
+const IDLE_LINK_BYTES: u64 = 8 << 10;
 
 pub(super) struct Context {
     pub me: PublicKey,
@@ -91,6 +92,18 @@ impl Context {
     /// How long this peer may be silent over a request.
     pub fn patience_ms(&self, peer: &PublicKey) -> u64 {
         self.duration_ms(Timer::Answer) + 2 * self.round_trip_ms(peer)
+    }
+
+    /// Whether something is held up on the link to this peer.
+    pub fn is_link_busy(&self, peer: &PublicKey) -> bool {
+        self.peers.gauge(peer).backlog_bytes > IDLE_LINK_BYTES
+    }
+
+    /// Whether an answer that was sent then may have yet to leave. Its receiver cannot tell a
+    /// crowded line from a loss and asks again, so the sender must.
+    pub fn may_be_on_its_way(&self, peer: &PublicKey, sent_ms: u64) -> bool {
+        self.is_link_busy(peer)
+            && self.now.steady_ms < sent_ms + self.duration_ms(Timer::SlowestAnswer)
     }
 
     /// A peer that has really been heard, and is not gone.

@@ -1,82 +1,118 @@
-//! Executes each block once, and keeps the result for its commit.
+//! Has each block executed once, away from the replica's thread, and keeps the result for its commit.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Context, Failure, Fatal};
+use super::{
+    Committed, Context, Fatal, Outbox, Task,
+    job::{Job, Work},
+};
 use crate::{
     chain::{
-        Block, BlockHash, Height,
+        Block, BlockHash, Certificate, CertifiedBlock, Head, Height, View,
         head::{Executed, Invalid},
     },
-    consensus::Refusal,
+    crypto::PublicKey,
     ledger::{Transaction, Verified},
 };
 
-#[derive(Default)]
 pub(super) struct Executor {
     /// The executions of the blocks that consensus holds.
     candidates: BTreeMap<BlockHash, Executed>,
-    /// How far the disk had written state back when the tree's cache was last trimmed.
+    /// The last block that has gone to the disk. It becomes the head once it is synced.
+    tip: Head,
+    /// A decision that has yet to go there.
+    decided: Option<CertifiedBlock>,
+    /// How many blocks are being judged.
+    judging: usize,
+    /// The last height of the certified blocks that are being executed.
+    executing_until: Option<Height>,
+    /// How far the disk has written state back: now, and when the tree's cache was last trimmed.
+    written_back: Height,
     evicted_at: Height,
 }
 
 impl Executor {
-    /// Builds a block of as many of these as are valid and fit.
-    pub fn build(
-        &mut self,
-        context: &Context,
-        transactions: &[Verified],
-        allows_empty: bool,
-    ) -> Result<Option<Arc<Block>>, Fatal> {
-        let proposer = context.consensus.status().primary.name.clone();
-        let mut draft = context.head.draft(proposer, context.now.clock_ms);
-        draft.read_ahead(transactions.iter().map(|transaction| &**transaction))?;
-        for transaction in transactions {
-            if !draft.has_room_for(transaction) {
-                break;
-            }
-            // One that is rejected here leaves the pool at the commit that makes it so.
-            let _ = draft.push(transaction)?;
+    pub fn new(head: Head) -> Self {
+        Self {
+            candidates: BTreeMap::new(),
+            tip: head,
+            decided: None,
+            judging: 0,
+            executing_until: None,
+            written_back: Height(0),
+            evicted_at: Height(0),
         }
-        if draft.is_empty() && !allows_empty {
-            return Ok(None);
-        }
-        let executed = draft.seal()?;
-        let block = executed.block.clone();
-        self.candidates.insert(executed.head.hash, executed);
-        Ok(Some(block))
     }
 
+    /// Whether certified blocks are being executed or synced, so that the open height is over.
+    pub fn is_committing(&self, context: &Context) -> bool {
+        self.executing_until.is_some() || self.tip.height() > context.head.height()
+    }
+
+    /// The first height whose block is neither here, nor being executed or synced.
+    pub fn first_lacked(&self, context: &Context) -> Height {
+        let mut last = self
+            .tip
+            .height()
+            .max(self.executing_until.unwrap_or_default());
+        if self.judging > 0 || self.decided.is_some() {
+            last = last.max(context.next_height());
+        }
+        last.next()
+    }
+
+    /// The height with which more certified blocks may go on, if there is room for them.
+    pub fn accepts_from(&self) -> Option<Height> {
+        self.executing_until
+            .is_none()
+            .then(|| self.tip.height().next())
+    }
+
+    pub fn build(
+        &self,
+        context: &Context,
+        view: View,
+        transactions: Vec<Verified>,
+        allows_empty: bool,
+        outbox: &mut Outbox,
+    ) {
+        let work = Work::Build {
+            view,
+            proposer: context.consensus.status().primary.name.clone(),
+            clock_ms: context.now.clock_ms,
+            transactions,
+            allows_empty,
+        };
+        start(context, &context.head, work, outbox);
+    }
+
+    /// Returns the verdict if it is known, and otherwise starts a job that will give it.
     pub fn judge(
         &mut self,
         context: &Context,
         block: &Arc<Block>,
-    ) -> Result<Result<(), Invalid>, Fatal> {
-        let hash = block.hash();
-        if let Some(executed) = self.candidates.get(&hash) {
+        outbox: &mut Outbox,
+    ) -> Option<Result<(), Invalid>> {
+        if let Some(executed) = self.candidates.get(&block.hash()) {
             // The hash covers only the header, so this copy's transactions are still unchecked.
-            return Ok(if executed.block == *block {
+            return Some(if executed.block == *block {
                 Ok(())
             } else {
                 Err(Invalid::Body)
             });
         }
-        let verdict = context.head.execute(block, &context.verifier)?;
-        Ok(verdict.map(|executed| drop(self.candidates.insert(hash, executed))))
+        self.judging += 1;
+        start(context, &context.head, Work::Judge(block.clone()), outbox);
+        None
     }
 
-    /// Checks a block that consensus lacks.
-    pub fn judge_missing(&mut self, context: &Context, block: &Arc<Block>) -> Result<(), Failure> {
-        match self.judge(context, block)? {
-            Ok(()) => Ok(()),
-            // A quorum voted for this header, so any fault but a swapped body is this node's.
-            Err(cause) if block.is_whole() => Err(Fatal::Diverged {
-                height: block.header.height,
-                cause,
-            }
-            .into()),
-            Err(_) => Err(Refusal::from(Invalid::Body).into()),
-        }
+    /// A job that [`Self::judge`] started has ended.
+    pub fn on_judged(&mut self) {
+        self.judging -= 1;
+    }
+
+    pub fn keep(&mut self, executed: Executed) {
+        self.candidates.insert(executed.head.hash, executed);
     }
 
     pub fn transactions(&self, block: &BlockHash) -> Vec<Arc<Transaction>> {
@@ -90,25 +126,92 @@ impl Executor {
             .retain(|hash, _| context.consensus.block(hash).is_some());
     }
 
-    /// The execution of the block that ends the height. The caller has checked its certificate, and
-    /// that its transactions are those that its header names.
-    pub fn finish(
+    pub fn on_decided(&mut self, block: Arc<Block>, certificate: Certificate) {
+        self.decided = Some(CertifiedBlock { block, certificate });
+    }
+
+    /// The decided block, if it is ready for the disk.
+    pub fn take_decided(
         &mut self,
         context: &Context,
-        block: &Arc<Block>,
-        written_back: Height,
-    ) -> Result<Executed, Fatal> {
-        let height = block.header.height;
-        let mut executed = match self.candidates.remove(&block.hash()) {
-            Some(executed) => executed,
-            None => (context.head.execute(block, &context.verifier)?)
-                .map_err(|cause| Fatal::Diverged { height, cause })?,
+        outbox: &mut Outbox,
+    ) -> Result<Vec<Committed>, Fatal> {
+        let Some(decided) = self.decided.take() else {
+            return Ok(Vec::new());
         };
-        self.candidates.clear();
-        if written_back > self.evicted_at {
-            self.evicted_at = written_back;
-            executed.head.state.tree = executed.head.state.tree.evict(written_back.0);
+        if decided.block.header.height <= self.tip.height() {
+            return Ok(Vec::new());
         }
-        Ok(executed)
+        if let Some(executed) = self.candidates.remove(&decided.block.hash()) {
+            return self.extend(vec![Committed {
+                executed,
+                certificate: decided.certificate,
+            }]);
+        }
+        // It was judged before a restart.
+        if self.executing_until.is_none() {
+            self.execute_certified(context, context.me, vec![decided], outbox);
+        } else {
+            self.decided = Some(decided);
+        }
+        Ok(Vec::new())
     }
+
+    /// Starts checking blocks of consecutive heights, the first no higher than [`Self::accepts_from`].
+    pub fn execute_certified(
+        &mut self,
+        context: &Context,
+        from: PublicKey,
+        blocks: Vec<CertifiedBlock>,
+        outbox: &mut Outbox,
+    ) {
+        assert_eq!(self.executing_until, None, "one page at a time");
+        self.executing_until = Some(
+            blocks
+                .last()
+                .map_or(Height(0), |last| last.block.header.height),
+        );
+        start(context, &self.tip, Work::Certified { from, blocks }, outbox);
+    }
+
+    /// That job has ended. Returns those of its blocks that are still to go to the disk.
+    pub fn on_certified(&mut self, commits: Vec<Committed>) -> Result<Vec<Committed>, Fatal> {
+        self.executing_until = None;
+        self.extend(commits)
+    }
+
+    /// The one way onto the chain, for live blocks and fetched ones.
+    fn extend(&mut self, mut commits: Vec<Committed>) -> Result<Vec<Committed>, Fatal> {
+        commits.retain(|committed| committed.executed.head.height() > self.tip.height());
+        if let Some(first) = commits.first()
+            && first.executed.head.header.parent != self.tip.hash
+        {
+            return Err(Fatal::Diverged {
+                height: first.executed.head.height(),
+                cause: Invalid::Parent,
+            });
+        }
+        if let Some(last) = commits.last_mut() {
+            let head = &mut last.executed.head;
+            if self.written_back > self.evicted_at {
+                self.evicted_at = self.written_back;
+                head.state.tree = head.state.tree.evict(self.written_back.0);
+            }
+            self.tip = head.clone();
+        }
+        Ok(commits)
+    }
+
+    pub fn on_written(&mut self, written_back: Height) {
+        self.written_back = written_back;
+    }
+}
+
+fn start(context: &Context, parent: &Head, work: Work, outbox: &mut Outbox) {
+    let job = Job {
+        parent: parent.clone(),
+        verifier: context.verifier.clone(),
+        work,
+    };
+    outbox.start(Task::Execute(job));
 }

@@ -1,16 +1,15 @@
-//! What goes into a replica and what comes out. The types let a message out only after the writes
-//! before it are synced.
+//! What goes into a replica and what comes out.
 
 use bytes::Bytes;
 
-use super::{BatchNumber, Dialect, Message};
+use super::{BatchNumber, Dialect, Done, Job, Message, Write, Written};
 use crate::{
     chain::{
         BlockHash, Certificate, CertifiedBlock, Evidence, Height, View,
         head::{Executed, Invalid},
     },
-    consensus::{Refusal, VoteState},
-    crypto::PublicKey,
+    consensus::Refusal,
+    crypto::{Hash, PublicKey, Signature},
     ledger::{ReadError, Reason, Verified},
 };
 
@@ -25,7 +24,6 @@ pub(crate) struct Gauge {
     pub backlog_bytes: u64,
 }
 
-#[derive(Clone, Debug)]
 #[expect(
     clippy::large_enum_variant,
     reason = "nearly all are messages, and a box would cost each an allocation"
@@ -51,6 +49,16 @@ pub(crate) enum Input {
         from: PublicKey,
         bytes: usize,
     },
+
+    /// Answers [`Task::Sign`].
+    Signed {
+        digest: Hash,
+        signature: Signature,
+    },
+    /// Answers [`Task::Execute`].
+    Executed(Box<Done>),
+    /// Answers [`Task::Write`].
+    Written(Written),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -135,47 +143,25 @@ impl From<ReadError> for Fatal {
     }
 }
 
-/// RocksDB and the journal file, or the simulator's disk. Each write returns once it is synced.
-pub(crate) trait Disk {
+/// The blocks on the disk, for peers that lack them.
+pub(crate) trait StoredBlocks {
     fn block(&self, height: Height) -> Result<Option<CertifiedBlock>, Fatal>;
-    /// The height up to which the state tree's backing has every entry.
-    fn written_back(&self) -> Height;
-    /// How long a sync has lately taken.
-    fn sync_ms(&self) -> u64;
-
-    fn commit(&mut self, blocks: Vec<Committed>) -> Result<(), Fatal>;
-    fn journal(&mut self, vote_state: &VoteState) -> Result<(), Fatal>;
-    fn keep_evidence(&mut self, evidence: &Evidence) -> Result<(), Fatal>;
 }
 
-/// The result of a step. The only way to its messages is through [`Self::persist`].
+/// What may be slow, and so is left to the shell. Each is answered by an [`Input`], and tasks of
+/// one kind in their order.
+pub(crate) enum Task {
+    /// With the node's key.
+    Sign(Hash),
+    Execute(Job),
+    Write(Write),
+}
+
+/// The result of a step.
 #[derive(Default)]
 #[must_use]
 pub(crate) struct Effects {
-    pub(super) commits: Vec<Committed>,
-    pub(super) vote_state: Option<VoteState>,
-    pub(super) evidence: Vec<Evidence>,
-    pub(super) released: Released,
-}
-
-#[derive(Default)]
-pub(crate) struct Released {
+    pub tasks: Vec<Task>,
     pub outgoing: Vec<Outgoing>,
     pub reports: Vec<Report>,
-}
-
-impl Effects {
-    pub fn persist(self, disk: &mut impl Disk) -> Result<Released, Fatal> {
-        // Blocks first: votes for the next height replace those that guarded this one.
-        if !self.commits.is_empty() {
-            disk.commit(self.commits)?;
-        }
-        if let Some(vote_state) = &self.vote_state {
-            disk.journal(vote_state)?;
-        }
-        self.evidence
-            .iter()
-            .try_for_each(|evidence| disk.keep_evidence(evidence))?;
-        Ok(self.released)
-    }
 }

@@ -1,6 +1,6 @@
-//! Gathers what the parts of a replica send and report in one step.
+//! Gathers what the parts of a replica start, send and report in one step.
 
-use super::{Context, Fatal, Message, Outgoing, Released, Report};
+use super::{Context, Effects, Fatal, Message, Outgoing, Report, Task};
 use crate::{
     consensus::{Refusal, Stale},
     crypto::PublicKey,
@@ -39,14 +39,18 @@ impl From<ReadError> for Failure {
 
 #[derive(Default)]
 pub(super) struct Outbox {
-    pub released: Released,
+    pub effects: Effects,
     /// The earliest time for which the last step left something to do.
     pub wake_ms: Option<u64>,
 }
 
 impl Outbox {
+    pub fn start(&mut self, task: Task) {
+        self.effects.tasks.push(task);
+    }
+
     pub fn push(&mut self, outgoing: Outgoing) {
-        self.released.outgoing.push(outgoing);
+        self.effects.outgoing.push(outgoing);
     }
 
     /// Sends over the direct links, and by gossip too if that is the only way to one of the peers.
@@ -82,18 +86,25 @@ impl Outbox {
     }
 
     pub fn report(&mut self, report: Report) {
-        self.released.reports.push(report);
+        self.effects.reports.push(report);
     }
 
-    /// Reports a refusal that is a sign of a fault, and passes on what is fatal.
+    /// Reports a refusal if it is a sign of a fault.
+    pub fn refuse(&mut self, from: PublicKey, refusal: Refusal) {
+        if !matches!(refusal, Refusal::Stale(_)) {
+            self.report(Report::Refused { from, refusal });
+        }
+    }
+
+    /// As [`Self::refuse`], and passes on what is fatal.
     pub fn report_refusal(
         &mut self,
         from: PublicKey,
         result: Result<(), Failure>,
     ) -> Result<(), Fatal> {
         match result {
-            Ok(()) | Err(Failure::Refused(Refusal::Stale(_))) => {}
-            Err(Failure::Refused(refusal)) => self.report(Report::Refused { from, refusal }),
+            Ok(()) => {}
+            Err(Failure::Refused(refusal)) => self.refuse(from, refusal),
             Err(Failure::Fatal(fatal)) => return Err(fatal),
         }
         Ok(())

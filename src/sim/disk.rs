@@ -1,12 +1,9 @@
 //! A node's simulated disk, which can lose power at any write.
 
-use std::sync::Arc;
-
-use super::speed::Work;
 use crate::{
-    chain::{Block, CertifiedBlock, Evidence, Height},
+    chain::{CertifiedBlock, Evidence, Height},
     consensus::VoteState,
-    replica::{Committed, Disk, Fatal},
+    replica::{Committed, Disk, Fatal, StoredBlocks},
 };
 
 pub(super) struct SimDisk {
@@ -20,8 +17,6 @@ pub(super) struct SimDisk {
     pub fuse: Option<u32>,
     /// Whether the power failed before a write was synced.
     pub lost_write: bool,
-    /// The syncs, and the blocks executed, that the node has yet to be charged for.
-    pub work: Work,
     /// How long the last sync took.
     pub sync_ms: u64,
 }
@@ -29,14 +24,13 @@ pub(super) struct SimDisk {
 impl SimDisk {
     pub fn new() -> Self {
         let journal = Some(VoteState::default());
-        let (blocks, evidence, work) = Default::default();
+        let (blocks, evidence) = Default::default();
         Self {
             blocks,
             journal,
             evidence,
             fuse: None,
             lost_write: false,
-            work,
             sync_ms: 0,
         }
     }
@@ -62,18 +56,6 @@ impl SimDisk {
         self.journal.as_ref().is_some_and(is_settled)
     }
 
-    /// A block was executed just before it first reached the disk.
-    fn charge_execution(&mut self, block: &Arc<Block>) {
-        if !self
-            .journal
-            .iter()
-            .flat_map(|vote_state| &vote_state.blocks)
-            .any(|held| Arc::ptr_eq(held, block))
-        {
-            self.work.executed_bytes += block.size() as u64;
-        }
-    }
-
     fn write(&mut self, write: impl FnOnce(&mut Self)) -> Result<(), Fatal> {
         self.lost_write = !self.has_power();
         if !self.lost_write {
@@ -87,7 +69,7 @@ impl SimDisk {
     }
 }
 
-impl Disk for SimDisk {
+impl StoredBlocks for SimDisk {
     fn block(&self, height: Height) -> Result<Option<CertifiedBlock>, Fatal> {
         let stored = height
             .0
@@ -98,7 +80,9 @@ impl Disk for SimDisk {
             certificate: c.certificate.clone(),
         }))
     }
+}
 
+impl Disk for SimDisk {
     fn written_back(&self) -> Height {
         self.height()
     }
@@ -107,27 +91,17 @@ impl Disk for SimDisk {
         self.sync_ms
     }
 
-    fn commit(&mut self, blocks: Vec<Committed>) -> Result<(), Fatal> {
-        self.work.syncs += 1;
+    fn commit(&mut self, blocks: &[Committed]) -> Result<(), Fatal> {
         blocks
             .iter()
-            .for_each(|committed| self.charge_execution(&committed.executed.block));
-        blocks
-            .into_iter()
-            .try_for_each(|block| self.write(|disk| disk.blocks.push(block)))
+            .try_for_each(|block| self.write(|disk| disk.blocks.push(block.clone())))
     }
 
     fn journal(&mut self, vote_state: &VoteState) -> Result<(), Fatal> {
-        self.work.syncs += 1;
-        vote_state
-            .blocks
-            .iter()
-            .for_each(|block| self.charge_execution(block));
         self.write(|disk| disk.journal = Some(vote_state.clone()))
     }
 
     fn keep_evidence(&mut self, evidence: &Evidence) -> Result<(), Fatal> {
-        self.work.syncs += 1;
         self.write(|disk| disk.evidence.push(evidence.clone()))
     }
 }

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     adversary::Adversary,
     chain::{Height, View},
+    consensus,
     crypto::{Hash, SecretKey},
     replica::{Input, Replica, Setup, admitted},
 };
@@ -77,22 +78,24 @@ impl World {
     pub fn boot(&mut self, id: Id) {
         let (node, now) = (&self.nodes[id], self.now_at(id));
         let setup = Setup {
-            key: node.key.clone(),
-            verifier: self.verifier.clone(),
             head: node
                 .disk
                 .blocks
                 .last()
                 .map_or(&self.books.heads[0], |last| &last.executed.head)
                 .clone(),
-            vote_state: node.disk.journal.clone(),
-            evidence: node.disk.evidence.clone(),
-            seed: Hash::tagged(
-                "quorate/start",
-                &(self.setting.seed, id as u64, self.now_ms),
-            ),
             pool_bytes: self.setting.pool_bytes,
-            vote_without_journal: node.vote_without_journal,
+            consensus: consensus::Setup {
+                me: node.public,
+                verifier: self.verifier.clone(),
+                vote_state: node.disk.journal.clone(),
+                evidence: node.disk.evidence.clone(),
+                seed: Hash::tagged(
+                    "quorate/start",
+                    &(self.setting.seed, id as u64, self.now_ms),
+                ),
+                vote_without_journal: node.vote_without_journal,
+            },
         };
         let (key, seed, victim) = (
             &node.key,
@@ -116,7 +119,7 @@ impl World {
         };
         let (replica, inbox) = (Replica::new(setup, now), Vec::new());
         let (started_ms, wake_ms) = (self.now_ms, self.now_ms);
-        let (busy_until_us, unsent, gauges_ms) = Default::default();
+        let (busy_until_us, workers, gauges_ms) = Default::default();
         self.nodes[id].process = Some(Process {
             replica,
             adversary,
@@ -125,10 +128,9 @@ impl World {
             started_ms,
             wake_ms,
             busy_until_us,
-            unsent,
+            workers,
             gauges_ms,
         });
-        self.nodes[id].disk.sync_ms = 0;
         self.admit_peers(id);
         self.relink_ms = self.now_ms;
     }

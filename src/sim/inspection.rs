@@ -14,7 +14,7 @@ use crate::{
     consensus::{self, Refusal},
     crypto::PublicKey,
     ledger::Reason,
-    replica::{Message, Outgoing, Released, Report},
+    replica::{Effects, Message, Outgoing, Report},
 };
 
 impl World {
@@ -55,16 +55,16 @@ impl World {
         }
     }
 
-    pub fn inspect_step(&mut self, id: Id, released: &Released) {
+    pub fn inspect_step(&mut self, id: Id, effects: &Effects) {
         if !self.is_honest(id) {
             return;
         }
-        released
+        effects
             .reports
             .iter()
             .for_each(|report| self.inspect_report(id, report));
         if let Err(what) = self
-            .inspect_messages(id, &released.outgoing)
+            .inspect_messages(id, &effects.outgoing)
             .and(self.inspect_replica(id))
         {
             self.violate(id, what);
@@ -76,7 +76,7 @@ impl World {
             return Ok(());
         };
         let head = replica.head();
-        let is_stored = head.height() == self.nodes[id].disk.height();
+        let is_stored = head.height() <= self.nodes[id].disk.height();
         if !is_stored
             || self
                 .books

@@ -24,6 +24,7 @@ mod storm;
 mod tests;
 mod traffic;
 mod uplink;
+mod workers;
 mod world;
 
 use std::{

@@ -1,12 +1,4 @@
-//! How long a simulated node takes to send, compute and sync.
-
-/// What a step has done that takes time.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Work {
-    pub syncs: u64,
-    pub executed_bytes: u64,
-    pub signatures: u64,
-}
+//! How long a simulated node takes to send, compute, sign and sync.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Speed {
@@ -14,7 +6,9 @@ pub(super) struct Speed {
     pub uplink_bytes_per_s: Option<u64>,
     pub sync_ms: u64,
     pub execute_ns_per_byte: u64,
+    /// To check a signature, and to make one.
     pub signature_us: u64,
+    pub signing_ms: u64,
 }
 
 impl Speed {
@@ -23,12 +17,11 @@ impl Speed {
         sync_ms: 0,
         execute_ns_per_byte: 0,
         signature_us: 0,
+        signing_ms: 0,
     };
 
-    pub fn time_us(&self, work: Work) -> u64 {
-        work.syncs * self.sync_ms * 1_000
-            + work.executed_bytes * self.execute_ns_per_byte / 1_000
-            + work.signatures * self.signature_us
+    pub fn executing_us(&self, bytes: usize) -> u64 {
+        bytes as u64 * self.execute_ns_per_byte / 1_000
     }
 
     pub fn sending_us(&self, bytes: usize) -> u64 {

@@ -10,7 +10,7 @@ use super::{
     draw::{Draw, draw, one_of, weather},
     load::Load,
     net::{Kind, Nodes, has, nodes},
-    speed::Work,
+    speed::Speed,
     traffic::{Carried, Traffic},
     world::World,
 };
@@ -373,13 +373,11 @@ impl Storm {
     /// How long the calm may last, by the slowest node's disk, processor and link.
     fn patience_ms(&self) -> u64 {
         let nodes = self.world.nodes.len();
-        let work = Work {
-            syncs: 4,
-            executed_bytes: self.offered_bytes as u64,
-            signatures: 0,
-        };
         let speeds = || self.world.net.speeds.iter();
-        let working_us = speeds().map(|speed| speed.time_us(work)).max().unwrap_or(0);
+        let working_us = |speed: &Speed| {
+            4_000 * (speed.sync_ms + speed.signing_ms) + speed.executing_us(self.offered_bytes)
+        };
+        let working_us = speeds().map(working_us).max().unwrap_or(0);
         let sending_us = speeds()
             .map(|speed| speed.sending_us(self.offered_bytes))
             .max()

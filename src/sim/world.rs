@@ -1,6 +1,6 @@
 //! The simulated shell: nodes, their clocks and the loop that steps them.
 
-use std::{collections::BTreeMap, fmt, mem, rc::Rc, sync::Arc};
+use std::{collections::BTreeMap, fmt, rc::Rc, sync::Arc};
 
 use sha2::{Digest, Sha256};
 
@@ -13,18 +13,18 @@ use super::{
     mutation::Mutator,
     net::{Kind, Net, Nodes, Packet, Payload, has, nodes},
     oaths::Oaths,
-    speed::Work,
+    workers::{Finished, Workers},
 };
 use crate::{
     adversary::{Adversary, Misbehaviour},
     chain::Head,
     crypto::{Hash, PublicKey, SecretKey, Verifier},
     ledger::{Params, Reason, Transaction},
-    replica::{DEFAULT_POOL_BYTES, Dialect, Input, Now, Outgoing, Replica, Source, intake},
+    replica::{DEFAULT_POOL_BYTES, Dialect, Input, Now, Outgoing, Replica, Source, Write, intake},
 };
 
 /// A replica that asks for this many steps in one millisecond would spin on a real machine.
-const MAX_STEPS_AT_ONCE: u32 = 1_000;
+const MAX_STEPS_AT_ONCE: u32 = 5_000;
 const GAUGES_MS: u64 = 250;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,21 +69,16 @@ pub(super) struct Process {
     pub inbox: Vec<Input>,
     pub started_ms: u64,
     pub wake_ms: u64,
-    /// Until when it computes and syncs, and what it sends once it has.
+    /// Until when it checks signatures.
     pub busy_until_us: u64,
-    pub unsent: Vec<Outgoing>,
+    pub workers: Workers,
     /// When it is next told how its links are.
     pub gauges_ms: u64,
 }
 
 impl Process {
-    fn due_ms(&self) -> u64 {
-        let free_ms = self.busy_until_us / 1_000;
-        if self.unsent.is_empty() {
-            self.wake_ms.max(free_ms)
-        } else {
-            free_ms
-        }
+    fn step_ms(&self) -> u64 {
+        self.wake_ms.max(self.busy_until_us / 1_000)
     }
 }
 
@@ -267,10 +262,12 @@ impl World {
     /// Does all that is due next, unless that is after `end_ms`.
     pub fn tick(&mut self, end_ms: u64) -> bool {
         self.sightings.clear();
-        let due_ms = |node: &Node| {
-            node.process
-                .as_ref()
-                .map_or(u64::MAX, |p| p.due_ms().max(node.paused_until_ms))
+        let due_ms = |node: &Node| match &node.process {
+            Some(process) => process
+                .step_ms()
+                .min(process.workers.next_ms())
+                .max(node.paused_until_ms),
+            None => u64::MAX,
         };
         let links_ms = self.relink_ms.min(self.give_up_ms);
         let next_ms = self
@@ -304,10 +301,14 @@ impl World {
             .for_each(|packet| self.deliver(packet));
         for id in self.ids() {
             if due_ms(&self.nodes[id]) <= self.now_ms {
-                self.send_unsent(id);
-            }
-            if due_ms(&self.nodes[id]) <= self.now_ms {
-                self.step(id);
+                self.finish_tasks(id);
+                if self.nodes[id]
+                    .process
+                    .as_ref()
+                    .is_some_and(|p| p.step_ms() <= self.now_ms)
+                {
+                    self.step(id);
+                }
             }
         }
         self.net.transmit(self.now_ms);
@@ -364,13 +365,7 @@ impl World {
                     .into_iter()
                     .filter_map(|one| one.passed())
                     .collect();
-                self.charge(
-                    id,
-                    Work {
-                        signatures: batch.len() as u64,
-                        ..Work::default()
-                    },
-                );
+                self.charge_signatures(id, batch.len());
                 self.give(
                     id,
                     Input::Transactions {
@@ -383,25 +378,41 @@ impl World {
         }
     }
 
-    fn charge(&mut self, id: Id, work: Work) {
+    fn charge_signatures(&mut self, id: Id, count: usize) {
         if let Some(process) = &mut self.nodes[id].process {
             let start_us = process.busy_until_us.max(self.now_ms * 1_000);
-            process.busy_until_us = start_us + self.net.speeds[id].time_us(work);
+            process.busy_until_us = start_us + count as u64 * self.net.speeds[id].signature_us;
         }
     }
 
-    /// Sends what the last step released, if the time that it took is over.
-    fn send_unsent(&mut self, id: Id) {
+    fn finish_tasks(&mut self, id: Id) {
         let Some(process) = &mut self.nodes[id].process else {
             return;
         };
-        if process.busy_until_us / 1_000 <= self.now_ms {
-            mem::take(&mut process.unsent)
-                .into_iter()
-                .for_each(|outgoing| self.send(id, outgoing));
+        for finished in process.workers.take_finished(self.now_ms) {
+            match finished {
+                Finished::Answer(input) => self.give(id, input),
+                Finished::Write(write) => self.write(id, write),
+            }
         }
-        if self.nodes[id].disk.is_blown() {
-            self.crash(id);
+    }
+
+    fn write(&mut self, id: Id, write: Write) {
+        let disk = &mut self.nodes[id].disk;
+        let height = disk.height();
+        disk.sync_ms = self.net.speeds[id].sync_ms;
+        let result = write.perform(disk);
+        if disk.height() > height {
+            self.inspect_blocks(id, height.next());
+        }
+        match result {
+            Ok(written) => self.give(id, Input::Written(written)),
+            // The power has failed.
+            Err(_) => {
+                self.marks
+                    .note(self.nodes[id].disk.lost_write.then_some(Mark::LostWrite));
+                self.crash(id);
+            }
         }
     }
 
@@ -432,6 +443,7 @@ impl World {
         let Node {
             process: Some(process),
             disk,
+            key,
             ..
         } = &mut self.nodes[id]
         else {
@@ -444,53 +456,45 @@ impl World {
             inbox,
             started_ms,
             wake_ms,
+            workers,
             ..
         } = process;
-        let (height, view) = (disk.height(), replica.view());
-        adversary
-            .iter_mut()
-            .for_each(|adversary| adversary.filter(inbox, replica));
-        let mut result = replica
-            .step(inbox.drain(..), now, disk)
-            .and_then(|effects| effects.persist(disk));
-        let mut deadline_ms = replica.deadline_ms();
-        if let Ok(released) = &mut result {
-            mutator
-                .iter_mut()
-                .for_each(|mutator| mutator.distort(&mut released.outgoing, replica));
-            if let Some(adversary) = adversary {
-                *released = adversary.distort(mem::take(released), replica, now);
-                deadline_ms = deadline_ms.min(adversary.deadline_ms());
+        let (height, view) = (replica.head().height(), replica.view());
+        if let Some(adversary) = adversary {
+            adversary.filter(inbox, replica);
+        }
+        let mut effects = match replica.step(inbox.drain(..), now, disk) {
+            Ok(effects) => effects,
+            Err(fatal) if self.is_honest(id) => {
+                return self.violate(id, format_args!("stops: {fatal}"));
             }
+            Err(_) => return self.crash(id),
+        };
+        let mut deadline_ms = replica.deadline_ms();
+        if let Some(mutator) = mutator {
+            mutator.distort(&mut effects.outgoing, replica);
+        }
+        if let Some(adversary) = adversary {
+            effects = adversary.distort(effects, replica, now);
+            deadline_ms = deadline_ms.min(adversary.deadline_ms());
         }
         *wake_ms = deadline_ms.saturating_add(*started_ms);
-        let has_skipped = disk.height() == height && replica.view().0 > view.0.saturating_add(1);
-        let work = mem::take(&mut disk.work);
-        if work.syncs > 0 {
-            disk.sync_ms = self.net.speeds[id].sync_ms;
+        for task in effects.tasks.drain(..) {
+            workers.start(task, self.now_ms, &self.net.speeds[id], key);
         }
-        self.charge(id, work);
 
-        if self.nodes[id].disk.height() > height {
-            self.inspect_blocks(id, height.next());
+        if replica.head().height() > height {
             self.admit_peers(id);
+        } else if replica.view().0 > view.0.saturating_add(1) {
+            self.marks.note([Mark::SkippedView]);
         }
-        match result {
-            Ok(released) => {
-                self.marks.note(has_skipped.then_some(Mark::SkippedView));
-                self.inspect_step(id, &released);
-                if let Some(process) = &mut self.nodes[id].process {
-                    process.unsent = released.outgoing;
-                }
-            }
-            Err(_) if self.nodes[id].disk.is_blown() => {
-                self.marks
-                    .note(self.nodes[id].disk.lost_write.then_some(Mark::LostWrite));
-            }
-            Err(fatal) if self.is_honest(id) => self.violate(id, format_args!("stops: {fatal}")),
-            Err(_) => self.crash(id),
+        self.inspect_step(id, &effects);
+        for outgoing in effects.outgoing {
+            self.send(id, outgoing);
         }
-        self.send_unsent(id);
+        if self.nodes[id].disk.is_blown() {
+            self.crash(id);
+        }
     }
 
     fn send(&mut self, from: Id, outgoing: Outgoing) {

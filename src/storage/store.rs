@@ -27,7 +27,7 @@ use crate::{
         State,
         tree::{BackingStore, Loader},
     },
-    replica::{Committed, Disk, Fatal},
+    replica::{Committed, Disk, Fatal, StoredBlocks},
 };
 
 /// A run is due after about this many transfers. Commits wait if another is due before it is
@@ -177,12 +177,17 @@ impl Store {
         Ok(())
     }
 
-    /// Starts a run if one is due, and takes note of one that has ended, well or badly. The last
-    /// commit must have been published: a run writes over state that an older head may read.
+    /// Starts a run if one is due. The last commit must have been published: a run writes over
+    /// state that an older head may read.
     pub fn poll(&mut self) -> Result<()> {
         if self.chain.unwritten_work() >= RUN_WORK {
             return self.start_run();
         }
+        self.check_run()
+    }
+
+    /// Takes note of a run that has ended, well or badly.
+    pub fn check_run(&mut self) -> Result<()> {
         if self.writer.as_ref().is_some_and(JoinHandle::is_finished) {
             self.finish_run()
         } else {
@@ -257,11 +262,13 @@ fn load_head(chain: &Arc<Chain>, height: Height, budget_bytes: usize) -> Result<
     ))
 }
 
-impl Disk for Store {
+impl StoredBlocks for Chain {
     fn block(&self, height: Height) -> std::result::Result<Option<CertifiedBlock>, Fatal> {
-        Ok(self.chain.database.block(height)?)
+        Ok(self.database.block(height)?)
     }
+}
 
+impl Disk for Store {
     fn written_back(&self) -> Height {
         self.written_back
     }
@@ -270,8 +277,8 @@ impl Disk for Store {
         self.syncs[0].max(self.syncs[1]).as_millis() as u64
     }
 
-    fn commit(&mut self, blocks: Vec<Committed>) -> std::result::Result<(), Fatal> {
-        self.timed(|store| store.chain.database.append(&blocks))?;
+    fn commit(&mut self, blocks: &[Committed]) -> std::result::Result<(), Fatal> {
+        self.timed(|store| store.chain.database.append(blocks))?;
         let transactions: usize = blocks
             .iter()
             .map(|block| block.executed.outcomes.len())

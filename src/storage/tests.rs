@@ -49,7 +49,7 @@ fn store_last(store: &mut Store, chain: &TestChain) {
         .clone()
         .unwrap();
     store
-        .commit(vec![Committed {
+        .commit(&[Committed {
             executed: chain.blocks.last().unwrap().clone(),
             certificate,
         }])

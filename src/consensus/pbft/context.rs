@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Message, schedule::Schedule};
+use super::schedule::Schedule;
 use crate::{
     chain::{Head, Height, Validator, ValidatorSet, View, Vote},
     consensus::{Now, Output, PeerMessage, Refusal, Timers},
@@ -120,17 +120,6 @@ impl Turn {
 
     pub fn send(&mut self, to: Vec<PublicKey>, message: PeerMessage) {
         self.emit(Output::Send { to, message });
-    }
-
-    pub fn broadcast(&mut self, message: Message, context: &Context) {
-        match message {
-            Message::PrePrepare(pre_prepare, block) => {
-                self.emit(Output::Propose(pre_prepare, block))
-            }
-            Message::Vote(_) | Message::ViewChange(_) => {
-                self.send(context.other_validators(), PeerMessage::Ordering(message));
-            }
-        }
     }
 
     pub fn report_refusal(&mut self, from: PublicKey, result: Result<(), Refusal>) {

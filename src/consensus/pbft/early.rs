@@ -1,9 +1,6 @@
 //! Keeps messages for heights that have not begun here.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    mem,
-};
+use std::{collections::BTreeMap, mem};
 
 use super::Message;
 use crate::{
@@ -65,7 +62,7 @@ struct Kept {
 pub(super) struct EarlyMessages {
     later: BTreeMap<PublicKey, Kept>,
     /// Those whose height has just begun.
-    due: VecDeque<Arrival>,
+    due: Vec<Arrival>,
 }
 
 impl EarlyMessages {
@@ -101,7 +98,7 @@ impl EarlyMessages {
             .flat_map(|kept| kept.arrivals)
         {
             if arrival.message.height() == height {
-                self.due.push_back(arrival);
+                self.due.push(arrival);
             } else {
                 // It is dropped only if the members have just lowered the size of a block.
                 let _ = self.buffer(arrival, params);
@@ -109,11 +106,7 @@ impl EarlyMessages {
         }
     }
 
-    pub fn has_due(&self) -> bool {
-        !self.due.is_empty()
-    }
-
-    pub fn next_due(&mut self) -> Option<Arrival> {
-        self.due.pop_front()
+    pub fn take_due(&mut self) -> Vec<Arrival> {
+        mem::take(&mut self.due)
     }
 }

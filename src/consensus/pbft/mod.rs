@@ -50,7 +50,7 @@ mod view_change;
 mod view_timer;
 mod vote_state;
 
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
 use context::{Context, Turn};
 use double_votes::DoubleVoteDetector;
@@ -82,7 +82,9 @@ pub(crate) struct Pbft {
     /// What the signer has been asked for. It is asked for one thing at a time, so that each is
     /// checked against all that was signed before.
     signing: Option<Hash>,
-    /// Counts from when this node last signed something new.
+    /// For each write to the journal that is under way, the message that waits for it.
+    unsynced: VecDeque<Option<Message>>,
+    /// Counts from when this node last sent something new.
     repeats: Backoff,
     early: EarlyMessages,
     challenger: Challenger,
@@ -98,6 +100,7 @@ impl Pbft {
             round: None,
             vote_state: setup.vote_state,
             signing: None,
+            unsynced: VecDeque::new(),
             repeats: Backoff::default(),
             early: EarlyMessages::default(),
             challenger: Challenger::new(setup.seed, setup.vote_without_journal, now.steady_ms),
@@ -124,13 +127,6 @@ impl Pbft {
                 _,
             ) => self.pace.on_measured(sync_ms, round_trip_ms),
             (Input::Tick(conditions), _) => self.on_tick(&conditions, &mut turn),
-            (Input::Resume, _) => {
-                if let Some(arrival) = self.early.next_due() {
-                    let from = arrival.from;
-                    let result = self.deliver(arrival, &mut turn);
-                    turn.report_refusal(from, result);
-                }
-            }
             (Input::Heartbeat, _) => self.on_heartbeat(&mut turn),
             (Input::Signed { digest, signature }, _) => {
                 self.on_signed(digest, signature, &mut turn)
@@ -146,26 +142,19 @@ impl Pbft {
                 self.on_committed(head, certificate, &conditions, &mut turn);
             }
 
+            (Input::Persisted, _) => self.on_persisted(&mut turn),
+
             (Input::ReadyToBuild, Some(round)) => round.propose_if_primary(&mut turn),
-            (
-                Input::Built {
-                    height,
-                    view,
-                    block,
-                },
-                Some(round),
-            ) => round.on_built(height, view, block, &mut turn),
+            (Input::Built { view, block }, Some(round)) => round.on_built(view, block, &mut turn),
             (Input::Rebuilt(block), Some(round)) => round.on_rebuilt(block, &mut turn),
             (Input::Judged { block, verdict }, Some(round)) => {
-                round.on_judged(&block, verdict, &mut turn)
+                round.on_judged(block, verdict, &mut turn)
             }
-            (Input::Fetched(block), Some(round)) => round.on_fetched(block),
             (
                 Input::ReadyToBuild
                 | Input::Built { .. }
                 | Input::Rebuilt(_)
-                | Input::Judged { .. }
-                | Input::Fetched(_),
+                | Input::Judged { .. },
                 None,
             ) => {}
         }
@@ -190,7 +179,7 @@ impl Pbft {
             PeerMessage::Ordering(message) => HeightMessage::Whole(message),
             PeerMessage::Outline(outline) => HeightMessage::Outline(outline),
             // R3. One that does not vote may have lost blocks that it once held.
-            PeerMessage::Challenge(_) if self.round.is_none() => {
+            PeerMessage::Challenge(_) if !self.is_voting() => {
                 return Err(Stale::NotVoting.into());
             }
             PeerMessage::Challenge(challenge) => {
@@ -265,6 +254,14 @@ impl Pbft {
             round.teach(&mut self.pace, conditions, turn);
             round.check_timer(conditions, turn);
         }
+        // After the timer, or a primary could outrun it for ever with blocks that leave somebody out.
+        if !conditions.is_committing {
+            for arrival in self.early.take_due() {
+                let from = arrival.from;
+                let result = self.deliver(arrival, turn);
+                turn.report_refusal(from, result);
+            }
+        }
     }
 
     /// A receiver drops what comes too early, so votes are repeated while nothing new is signed.
@@ -283,6 +280,10 @@ impl Pbft {
     }
 
     fn repeat_votes(&self, to: Vec<PublicKey>, turn: &mut Turn) {
+        // R1: the vote state may hold more than the journal does.
+        if !self.unsynced.is_empty() {
+            return;
+        }
         if let (Some(_), Some(vote_state)) = (&self.round, &self.vote_state) {
             for message in vote_state.votes() {
                 turn.send(to.clone(), PeerMessage::Ordering(message));
@@ -321,12 +322,34 @@ impl Pbft {
         let Some(statement) = round.take_statement(digest) else {
             return;
         };
-        // R1.
         let message = vote_state.record(statement, signature, &self.context);
         turn.emit(Output::Persist(vote_state.clone()));
-        turn.broadcast(message.clone(), &self.context);
-        self.repeats = Backoff::new(turn.now.steady_ms);
+        self.unsynced.push_back(Some(message.clone()));
         round.on_own_message(message, turn);
+    }
+
+    /// R1. The only place where something newly signed leaves.
+    fn on_persisted(&mut self, turn: &mut Turn) {
+        let waiting = self.unsynced.pop_front().expect("a write was under way");
+        let Some(message) = waiting else {
+            return;
+        };
+        self.repeats = Backoff::new(turn.now.steady_ms);
+        match message {
+            Message::PrePrepare(pre_prepare, block) => {
+                let present = (self.context.height, self.status().view);
+                if (pre_prepare.height(), pre_prepare.view()) == present {
+                    turn.emit(Output::Propose(pre_prepare, block));
+                }
+            }
+            // Slower validators may need it even if its view or height has ended here.
+            Message::Vote(_) | Message::ViewChange(_) => {
+                turn.send(
+                    self.context.other_validators(),
+                    PeerMessage::Ordering(message),
+                );
+            }
+        }
     }
 
     fn on_committed(
@@ -391,6 +414,7 @@ impl Pbft {
 
     fn persist(&mut self, vote_state: VoteState, turn: &mut Turn) {
         self.vote_state = Some(vote_state.clone());
+        self.unsynced.push_back(None);
         turn.emit(Output::Persist(vote_state));
     }
 }
@@ -407,8 +431,11 @@ impl Pbft {
             has_proposal: round.is_some_and(|round| round.step.has_proposal()),
             is_rebuilding: round.is_some_and(|round| matches!(round.step, Step::Rebuilding(_))),
             is_decided: round.is_some_and(|round| round.decided_block().is_some()),
-            has_early_messages: self.early.has_due(),
         }
+    }
+
+    fn is_voting(&self) -> bool {
+        self.round.is_some()
     }
 
     fn participation(&self) -> Participation {
@@ -416,7 +443,7 @@ impl Pbft {
             return Participation::JournalLost;
         };
         let votes_from = state.height;
-        if self.round.is_some() {
+        if self.is_voting() {
             Participation::Voting
         } else if state.asked_in_epoch.is_some() {
             Participation::Recovering { votes_from }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Justification, PrePrepare, Prepared, Round, Step, Turn, statement::Statement};
 use crate::{
-    chain::{Block, Header, Height, Phase, View, Vote, head::Invalid},
+    chain::{Block, Header, Phase, View, Vote, head::Invalid},
     consensus::{Outline, Output, Refusal, Stale, Timer},
 };
 
@@ -43,17 +43,11 @@ impl Round {
         });
     }
 
-    pub(super) fn on_built(
-        &mut self,
-        height: Height,
-        view: View,
-        block: Option<Arc<Block>>,
-        turn: &mut Turn,
-    ) {
+    pub(super) fn on_built(&mut self, view: View, block: Option<Arc<Block>>, turn: &mut Turn) {
         let Step::Building(justification) = &self.step else {
             return;
         };
-        if (height, view) != (self.context.height, self.view) {
+        if view != self.view {
             return;
         }
         match block {
@@ -220,26 +214,30 @@ impl Round {
         turn.emit(Output::Judge(block));
     }
 
-    /// N2.
     pub(super) fn on_judged(
         &mut self,
-        judged: &Arc<Block>,
+        block: Arc<Block>,
         verdict: Result<(), Invalid>,
         turn: &mut Turn,
     ) {
-        // A view that has ended meanwhile has left this step.
-        let Step::Judging(pre_prepare, block) = &self.step else {
-            return;
-        };
-        // A hash covers only the header, so a verdict holds for that very copy and no other.
-        if !Arc::ptr_eq(block, judged) {
-            return;
+        match (&self.step, verdict) {
+            // N2. A hash covers only the header, so a verdict holds for that very copy alone.
+            (Step::Judging(pre_prepare, judged), Ok(())) if Arc::ptr_eq(judged, &block) => {
+                self.prepare(pre_prepare.clone(), block);
+            }
+            (Step::Judging(pre_prepare, judged), Err(invalid)) if Arc::ptr_eq(judged, &block) => {
+                turn.report_refusal(pre_prepare.proposer(), Err(invalid.into()));
+                self.step = Step::Rejected;
+            }
+            // It was fetched, or its view has ended meanwhile.
+            (_, Ok(())) if self.missing().iter().any(|(hash, _)| *hash == block.hash()) => {
+                self.blocks.insert(block.hash(), block);
+            }
+            _ => {}
         }
-        let (pre_prepare, block) = (pre_prepare.clone(), block.clone());
-        if let Err(invalid) = verdict {
-            self.step = Step::Rejected;
-            return turn.report_refusal(pre_prepare.proposer(), Err(invalid.into()));
-        }
+    }
+
+    fn prepare(&mut self, pre_prepare: PrePrepare, block: Arc<Block>) {
         self.step = Step::Preparing(block.hash());
         self.blocks.insert(block.hash(), block.clone());
         self.prepares.insert(pre_prepare.vote);

@@ -188,14 +188,6 @@ impl Round {
         needed
     }
 
-    pub(super) fn on_fetched(&mut self, block: Arc<Block>) {
-        assert_eq!(
-            block.header.height, self.context.height,
-            "another height's block"
-        );
-        self.blocks.insert(block.hash(), block);
-    }
-
     pub fn has_voted(&self, validator: &PublicKey) -> bool {
         self.prepares.has(validator, self.view)
     }

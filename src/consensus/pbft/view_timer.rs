@@ -1,6 +1,6 @@
 //! When a view ends. Only progress depends on this file, and never safety.
 
-use super::{Round, Turn};
+use super::{Round, Step, Turn};
 use crate::{
     chain::View,
     consensus::{
@@ -34,7 +34,11 @@ impl Round {
         now_ms: u64,
     ) -> Option<u64> {
         // Once the block is decided, another primary is no help in fetching it.
-        if self.decided_block().is_some() {
+        if self.decided_block().is_some() || conditions.is_committing {
+            return None;
+        }
+        // The primary is not to blame for the time that this node takes to execute a block.
+        if matches!(self.step, Step::Building(_) | Step::Judging(..)) {
             return None;
         }
         let timeout_ms = timers.duration_ms(Timer::View(self.view));

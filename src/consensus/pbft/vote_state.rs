@@ -172,7 +172,7 @@ impl VoteState {
         let held = |hash| {
             self.blocks
                 .iter()
-                .rfind(|block| block.hash() == hash)
+                .find(|block| block.hash() == hash)
                 .cloned()
         };
         let named: Option<Vec<_>> = self.named_blocks().map(held).collect();

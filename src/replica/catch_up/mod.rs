@@ -12,7 +12,7 @@ pub(super) use serving::{PAGE_BLOCKS, PAGE_BYTES, Server, Wanted};
 
 use super::{Context, Failure, Outbox};
 use crate::{
-    chain::{BlockHash, CertifiedBlock},
+    chain::{Block, BlockHash, CertifiedBlock, Height, head::Invalid},
     consensus::{Refusal, Stale, Timer},
     crypto::PublicKey,
 };
@@ -37,8 +37,8 @@ type Rebuilding = Option<(BlockHash, u64)>;
 #[derive(Default)]
 pub(super) struct CatchUp {
     requests: Requests,
-    /// By their first heights.
-    pages: BTreeMap<u64, Page>,
+    /// By their first heights and their senders.
+    pages: BTreeMap<(u64, PublicKey), Page>,
     /// The average in the last page, from which the next ranges are sized.
     block_bytes: usize,
     /// Since when a peer has claimed more than this node holds.
@@ -68,12 +68,21 @@ impl CatchUp {
         ranges.any(|range| range.contains(&context.next_height().0)) && context.is_behind()
     }
 
-    pub fn fetch(&mut self, context: &Context, rebuilding: Rebuilding, outbox: &mut Outbox) {
+    /// `first_lacked` is above the open height while blocks are being executed or synced.
+    pub fn fetch(
+        &mut self,
+        context: &Context,
+        first_lacked: Height,
+        rebuilding: Rebuilding,
+        outbox: &mut Outbox,
+    ) {
         if context.head.needs_upgrade().is_some() {
             return;
         }
-        if !self.fetch_missing_blocks(context, rebuilding, outbox) {
-            self.fetch_ranges(context, rebuilding, outbox);
+        if first_lacked > context.next_height() {
+            self.fetch_ranges(context, first_lacked, None, outbox);
+        } else if !self.fetch_missing_blocks(context, rebuilding, outbox) {
+            self.fetch_ranges(context, first_lacked, rebuilding, outbox);
         }
         for (_, late_ms) in self.requests.awaited(context) {
             outbox.wake_at(late_ms);
@@ -116,8 +125,14 @@ impl CatchUp {
         is_coming && is_decided && !context.is_behind()
     }
 
-    fn fetch_ranges(&mut self, context: &Context, rebuilding: Rebuilding, outbox: &mut Outbox) {
-        let (now_ms, next) = (context.now.steady_ms, context.next_height().0);
+    fn fetch_ranges(
+        &mut self,
+        context: &Context,
+        Height(next): Height,
+        rebuilding: Rebuilding,
+        outbox: &mut Outbox,
+    ) {
+        let now_ms = context.now.steady_ms;
         let claims = context
             .peers
             .linked()
@@ -164,7 +179,7 @@ impl CatchUp {
 
     /// The first heights from `next` on that are neither here nor `covered`, up to a page.
     fn first_gap(&self, next: u64, mut covered: Vec<Range<u64>>) -> Range<u64> {
-        for (first, page) in &self.pages {
+        for ((first, _), page) in &self.pages {
             covered.push(*first..first.saturating_add(page.blocks.len() as u64));
         }
         covered.sort_by_key(|range| range.start);
@@ -180,13 +195,13 @@ impl CatchUp {
         start..start.saturating_add(count)
     }
 
-    /// Returns the page if it can be committed now, and keeps one that must wait for earlier blocks.
+    /// Keeps a page that was asked for, until its turn comes.
     pub fn on_page(
         &mut self,
         context: &Context,
         from: PublicKey,
         blocks: Vec<CertifiedBlock>,
-    ) -> Result<Option<Page>, Stale> {
+    ) -> Result<(), Stale> {
         let bytes: usize = blocks.iter().map(CertifiedBlock::size).sum();
         let asked = self
             .requests
@@ -207,27 +222,52 @@ impl CatchUp {
             return Err(Stale::Unasked);
         }
         self.block_bytes = bytes / blocks.len();
-        let page = Page {
-            from,
-            blocks,
-            bytes,
-        };
-        if first > next {
-            self.pages.insert(first, page);
-            return Ok(None);
+        // A page of false blocks must not put out another that begins at the same height.
+        self.pages.insert(
+            (first, from),
+            Page {
+                from,
+                blocks,
+                bytes,
+            },
+        );
+        Ok(())
+    }
+
+    /// A page that leaves no gap below `next`, and reaches it.
+    pub fn take_page(&mut self, next: Height) -> Option<Page> {
+        loop {
+            let entry = self.pages.first_entry()?;
+            let (first, _) = *entry.key();
+            if first > next.0 {
+                return None;
+            }
+            let page = entry.remove();
+            if first + page.blocks.len() as u64 > next.0 {
+                return Some(page);
+            }
         }
-        Ok(Some(page))
     }
 
-    /// A page that was waiting for earlier blocks, which have now come.
-    pub fn take_waiting_page(&mut self, context: &Context) -> Option<Page> {
-        let entry = self.pages.first_entry()?;
-        (*entry.key() <= context.next_height().0).then(|| entry.remove())
-    }
-
-    pub fn on_block(&mut self, context: &Context, from: PublicKey) -> Result<(), Stale> {
-        let asked = self.requests.on_answer(from, 0, context.now.steady_ms);
-        asked.map(drop).ok_or(Stale::Unasked)
+    /// Succeeds if this is a block that was asked for, and that consensus still lacks.
+    pub fn on_block(
+        &mut self,
+        context: &Context,
+        from: PublicKey,
+        block: &Block,
+    ) -> Result<(), Failure> {
+        self.requests
+            .on_answer(from, 0, context.now.steady_ms)
+            .ok_or(Stale::Unasked)?;
+        let result = if !context.is_missing(&block.hash()) {
+            Err(Stale::Unasked.into())
+        } else if !block.is_whole() {
+            Err(Refusal::from(Invalid::Body).into())
+        } else {
+            Ok(())
+        };
+        self.judge_answer(context, from, &result);
+        result
     }
 
     /// A peer that could not help is not asked again at once, and one that lied is passed over.

@@ -8,7 +8,7 @@ use std::{
 use crate::{
     chain::{BlockHash, Height},
     crypto::PublicKey,
-    replica::{Context, Disk, Fatal, Message, Outbox},
+    replica::{Context, Fatal, Message, Outbox, StoredBlocks},
 };
 
 /// A page ends with the block that reaches either limit.
@@ -38,9 +38,24 @@ pub(in crate::replica) struct Server {
     /// Oldest first. Each peer has at most one for parts, and one other.
     requests: VecDeque<Request>,
     served_until_ms: BTreeMap<Option<PublicKey>, u64>,
+    /// The block of which each peer was last served parts on its present link, and when.
+    served_parts: BTreeMap<PublicKey, (BlockHash, u64)>,
 }
 
 impl Server {
+    pub fn on_link(&mut self, peer: &PublicKey) {
+        self.served_parts.remove(peer);
+    }
+
+    fn is_answered(&self, context: &Context, request: &Request) -> bool {
+        match (&request.wanted, self.served_parts.get(&request.peer)) {
+            (Wanted::Parts(block, _), Some((served, sent_ms))) => {
+                block == served && context.may_be_on_its_way(&request.peer, *sent_ms)
+            }
+            _ => false,
+        }
+    }
+
     pub fn on_request(&mut self, peer: PublicKey, height: Height, wanted: Wanted) {
         let request = Request {
             peer,
@@ -58,23 +73,23 @@ impl Server {
         }
     }
 
-    /// Answers the requests that are within their budgets, and leaves the rest for later. The disk
-    /// has the blocks up to `stored`.
+    /// Answers the requests that are within their budgets, and leaves the rest for later.
     pub fn serve(
         &mut self,
         context: &Context,
-        disk: &impl Disk,
-        stored: Height,
+        disk: &impl StoredBlocks,
         outbox: &mut Outbox,
     ) -> Result<(), Fatal> {
         let now_ms = context.now.steady_ms;
         self.served_until_ms
             .retain(|_, until_ms| *until_ms > now_ms);
         for request in mem::take(&mut self.requests) {
+            if self.is_answered(context, &request) {
+                continue;
+            }
             let budget = context.is_validator(&request.peer).then_some(request.peer);
-            let is_unstored = stored < context.head.height() && stored < request.height;
             let busy_until = self.served_until_ms.get(&budget).copied();
-            if let Some(later_ms) = busy_until.or(is_unstored.then_some(now_ms)) {
+            if let Some(later_ms) = busy_until {
                 self.requests.push_back(request);
                 outbox.wake_at(later_ms);
                 continue;
@@ -84,6 +99,9 @@ impl Server {
                 budget,
                 now_ms + 1 + (bytes_read / SERVED_BYTES_PER_MS) as u64,
             );
+            if let Some(Message::Parts { block, .. }) = &answer {
+                self.served_parts.insert(request.peer, (*block, now_ms));
+            }
             if let Some(answer) = answer {
                 outbox.send_direct(context, request.peer, answer);
             }
@@ -96,7 +114,7 @@ impl Server {
 fn answer(
     context: &Context,
     request: &Request,
-    disk: &impl Disk,
+    disk: &impl StoredBlocks,
 ) -> Result<(usize, Option<Message>), Fatal> {
     match &request.wanted {
         Wanted::Page { count, bytes } => page(disk, request.height, *count, *bytes),
@@ -125,7 +143,7 @@ fn answer(
 }
 
 fn page(
-    disk: &impl Disk,
+    disk: &impl StoredBlocks,
     mut height: Height,
     count: usize,
     most_bytes: usize,

@@ -221,7 +221,7 @@ impl Pool {
         self.holdings.on_link(&peer);
         self.acknowledger.tell_primary_again();
         if dialect.is_some() && context.is_validator(&peer) && context.is_validator(&context.me) {
-            self.watch.on_link();
+            self.watch.on_link(&peer);
         }
     }
 
@@ -387,8 +387,8 @@ impl Pool {
         })
     }
 
-    /// A block has been built from a selection.
-    pub fn on_built(&mut self, context: &Context, findings: Findings) {
+    /// A block is being built from a selection.
+    pub fn on_selected(&mut self, context: &Context, findings: Findings) {
         self.holdings.learn(context, findings);
     }
 

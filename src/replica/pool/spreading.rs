@@ -22,8 +22,6 @@ const WINDOW_BYTES: usize = 128 << 10;
 const ACKNOWLEDGING_MS: u64 = 400;
 /// What may be gossiped and not yet committed. Gossip makes several copies, and nothing else paces it.
 const GOSSIP_WINDOW_BYTES: usize = 64 << 10;
-/// With less than this on a link, nothing is held up there.
-const IDLE_LINK_BYTES: u64 = 8 << 10;
 
 /// How far one peer has been sent this node's batches.
 #[derive(Default)]
@@ -135,7 +133,7 @@ impl Spreader {
     /// Whether this is a batch of this node's own that a busy link has yet to bring to the peer.
     pub fn is_on_its_way(&self, context: &Context, batch: Option<Batch>, to: &PublicKey) -> bool {
         batch.is_some_and(|batch| batch.spreader == self.me && batch.number > self.delivered_to(to))
-            && context.peers.gauge(to).backlog_bytes > IDLE_LINK_BYTES
+            && context.is_link_busy(to)
     }
 
     pub fn spread(&mut self, context: &Context, pending: &Pending, outbox: &mut Outbox) {
@@ -194,7 +192,7 @@ impl Spreader {
             return batches;
         };
         let is_acknowledging = context.peers.dialect(peer) == Some(Dialect::Second);
-        if gauge.backlog_bytes <= IDLE_LINK_BYTES && now_ms >= cursor.waiting_since_ms + lost_ms {
+        if !context.is_link_busy(peer) && now_ms >= cursor.waiting_since_ms + lost_ms {
             cursor.deliver(cursor.sent, now_ms);
         }
         let waiting_ms = 2 * context.round_trip_ms(peer) + ACKNOWLEDGING_MS;
@@ -207,8 +205,8 @@ impl Spreader {
         // One that is far behind gets these in pages of blocks, and its link has no room for both.
         let is_far_behind =
             |peer: &Peer| peer.height.0.saturating_add(EARLY_HEIGHTS) < context.head.height().0;
-        let is_syncing = gauge.backlog_bytes > IDLE_LINK_BYTES
-            && context.peers.get(peer).is_some_and(is_far_behind);
+        let is_syncing =
+            context.is_link_busy(peer) && context.peers.get(peer).is_some_and(is_far_behind);
         let mut bytes: usize = cursor.unacknowledged.iter().map(|(_, bytes)| bytes).sum();
         while bytes < window
             && !is_syncing

@@ -5,7 +5,10 @@
 //! transactions, and a primary puts those first. All n batches fit in the smallest block, so
 //! overload under an honest primary changes no view.
 
-use std::{collections::BTreeSet, mem};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+};
 
 use super::{
     Spreader,
@@ -14,7 +17,7 @@ use super::{
 use crate::{
     consensus::{Backoff, Stale, Timer},
     crypto::{Hash, PublicKey},
-    ledger::{Load, MAX_LIFETIME_MS},
+    ledger::{Load, MAX_LIFETIME_MS, Verified},
     replica::{Context, Dialect, Message, Outbox, Outgoing, block_size::BlockSize},
 };
 
@@ -36,6 +39,8 @@ pub(super) struct Watch {
     whole: Option<(Place, Backoff)>,
     /// Who has been told names since it last asked for any. Each telling allows one request.
     told: BTreeSet<PublicKey>,
+    /// What each validator was last served on its present link, and when.
+    served: BTreeMap<PublicKey, (BTreeSet<Hash>, u64)>,
 }
 
 impl Watch {
@@ -49,6 +54,7 @@ impl Watch {
             forwarded_ms: 0,
             whole: None,
             told: BTreeSet::new(),
+            served: BTreeMap::new(),
         }
     }
 
@@ -66,7 +72,8 @@ impl Watch {
     }
 
     /// The old link may have lost what a validator forwarded.
-    pub fn on_link(&mut self) {
+    pub fn on_link(&mut self, validator: &PublicKey) {
+        self.served.remove(validator);
         self.whole = None;
     }
 
@@ -202,12 +209,22 @@ impl Watch {
             return Err(Stale::Unasked);
         }
         let names: BTreeSet<Hash> = names.into_iter().collect();
-        let watched = self
+        let mut asked: Vec<&Verified> = self
             .watched(pending)
-            .into_iter()
-            .map(|pooled| &pooled.transaction);
-        let asked = watched.filter(|transaction| names.contains(&transaction.hash()));
+            .iter()
+            .map(|pooled| &pooled.transaction)
+            .collect();
+        asked.retain(|transaction| names.contains(&transaction.hash()));
+        let hashes: BTreeSet<Hash> = asked.iter().map(|transaction| transaction.hash()).collect();
+        if let Some((sent, sent_ms)) = self.served.get(&from)
+            && hashes.is_subset(sent)
+            && context.may_be_on_its_way(&from, *sent_ms)
+        {
+            return Err(Stale::TooSoon);
+        }
+        self.served.insert(from, (hashes, context.now.steady_ms));
         let transactions = asked
+            .iter()
             .map(|transaction| transaction.bytes().clone())
             .collect();
         outbox.send_direct(context, from, Message::OverdueParts(transactions));

@@ -103,9 +103,8 @@ impl Rebuilder {
         self.outlined = None;
     }
 
-    /// The block and its primary, if nothing is missing and consensus has a use for it. The primary
-    /// answers for the block, whoever sent its parts.
-    pub fn take_rebuilt(&mut self, context: &Context) -> Option<(PublicKey, Arc<Block>)> {
+    /// The block, if nothing is missing and consensus has a use for it.
+    pub fn take_rebuilt(&mut self, context: &Context) -> Option<Arc<Block>> {
         let outlined = self.outlined.as_mut()?;
         if outlined.has_collided || !outlined.is_needed(context) {
             return None;
@@ -116,7 +115,8 @@ impl Rebuilder {
             outlined.asked = None;
             return None;
         }
-        Some((self.outlined.take()?.primary(), block))
+        self.outlined = None;
+        Some(block)
     }
 
     /// Asks the primary for what is missing, unless its answer may still be on its way.

@@ -6,11 +6,13 @@ mod catching_up;
 mod crashes;
 mod fairness;
 mod forgeries;
+mod guards;
 mod loss;
 mod membership;
 mod outlines;
 mod seeds;
 mod slowness;
+mod tasks;
 mod view_changes;
 
 use std::{

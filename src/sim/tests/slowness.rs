@@ -41,7 +41,7 @@ impl Scene {
             .sum()
     }
 
-    fn status(&self, id: Id) -> Status {
+    pub(super) fn status(&self, id: Id) -> Status {
         self.replica(id).unwrap().diagnose("", "")
     }
 

@@ -1,0 +1,125 @@
+//! Checks that no ordinary run needs, each against the one input that does.
+
+use super::*;
+use crate::{
+    chain::Phase,
+    consensus::{self, Answer},
+};
+
+#[test]
+fn a_newcomers_vote_does_not_count_before_it_has_its_seat() {
+    let mut scene = Scene::new(4);
+    let (newcomer, change) = scene.newcomer();
+    scene.enact(&change, A);
+    scene.agree(T);
+    scene.nodes[newcomer].conduct = Conduct::SharesKey;
+    let forger = Forger::new(cast::node_key(newcomer).clone(), Vec::new(), 0);
+    scene.crash(C);
+    scene.crash(D);
+    scene.pay(A);
+    scene.pass(AT_ONCE);
+    let vote = scene.journal(B).prepare.unwrap();
+    assert_eq!(vote.height, Height(2));
+    for phase in [Phase::Prepare, Phase::Commit] {
+        let vote = forger.vote(scene.head(), phase, (vote.height, vote.view), vote.block);
+        let message = Message::Consensus(consensus::Message::Vote(vote));
+        scene.is_refused(newcomer, B, message, Mark::WrongSender);
+    }
+    assert_eq!(scene.prepared(B), None);
+}
+
+#[test]
+fn a_block_that_was_executed_does_not_vouch_for_other_transactions_under_its_header() {
+    let (mut scene, forger) = Scene::with_puppet(B);
+    scene.lose(FOR_EVER, |l| {
+        l.kind == Kind::Commit || (l.kind == Kind::Proposal && l.from == B)
+    });
+    scene.pay(A);
+    scene.wait(2 * T, |world| world.has_voted_in(B, 1));
+    let mut block = Block::clone(&scene.journal(C).blocks[0]);
+    let carrying = scene.journal(B).pre_prepare.clone().unwrap();
+    assert_eq!(carrying.block(), block.hash());
+    block.transactions.clear();
+    let lie = forger.proposal(
+        scene.head(),
+        (Height(1), View(1)),
+        carrying.justification,
+        block.into(),
+    );
+    scene.pass(20);
+    scene.is_refused(B, C, lie, Mark::InvalidBlock);
+}
+
+impl Scene {
+    /// Restarts a validator with an empty disk, and returns the challenge that it will send.
+    fn lose_journal(&mut self, id: Id) -> Hash {
+        self.wipe(id, Height(0));
+        self.start(id);
+        let seed = Hash::tagged(
+            "quorate/start",
+            &(self.setting.seed, id as u64, self.now_ms),
+        );
+        Hash::tagged("quorate/challenge/1", &(seed, 0u64))
+    }
+
+    fn answer(&mut self, from: Id, to: Id, challenge: Hash, height: u64) {
+        let chain_id = self.head().chain_id;
+        let answer = Answer::sign(cast::node_key(from), &chain_id, challenge, Height(height));
+        self.inject(from, to, Message::Answer(answer));
+    }
+}
+
+#[test]
+fn an_answer_to_another_challenge_neither_counts_nor_displaces_the_true_one() {
+    let mut scene = Scene::new(4);
+    scene.lose(FOR_EVER, |l| l.kind == Kind::Answer);
+    let challenge = scene.lose_journal(B);
+    let (mut forged, before) = (
+        Answer::sign(cast::node_key(A), &Hash::default(), challenge, Height(0)),
+        scene.marks[Mark::BadSignature],
+    );
+    // Were its signature checked, an honest validator would be blamed.
+    forged.challenge = Hash::default();
+    scene.inject(A, B, Message::Answer(forged));
+    assert_eq!(scene.marks[Mark::BadSignature], before);
+
+    for id in [A, C, D] {
+        scene.answer(id, B, Hash::default(), 0);
+        assert_eq!(scene.nodes[B].disk.journal, None);
+        scene.answer(id, B, challenge, 0);
+    }
+    assert_eq!(scene.journal(B).height, Height(3));
+}
+
+#[test]
+fn answers_from_one_epoch_do_not_count_in_the_next() {
+    let mut scene = Scene::new(5);
+    scene.lose(FOR_EVER, |l| l.kind == Kind::Answer);
+    let challenge = scene.lose_journal(B);
+    for id in [A, C, D] {
+        scene.answer(id, B, challenge, 0);
+    }
+    // Three of the four that remain are a quorum.
+    scene.enact(
+        &Change::RemoveValidator {
+            name: cast::name(E),
+        },
+        A,
+    );
+    scene.wait(T, |world| world.height(B) == 1);
+    scene.pass(T);
+    assert_eq!(scene.nodes[B].disk.journal, None);
+}
+
+#[test]
+fn a_validator_that_is_itself_recovering_answers_no_challenge() {
+    let mut scene = Scene::new(4);
+    scene.make_blocks(1, A);
+    scene.lose(FOR_EVER, |l| l.kind == Kind::Challenge);
+    scene.lose_journal(B);
+    scene.pass(T);
+    scene.inject(C, B, Message::Challenge(Hash::default()));
+    assert_eq!(scene.net.sent[Kind::Answer as usize], 0);
+    scene.inject(C, A, Message::Challenge(Hash::default()));
+    assert_eq!(scene.net.sent[Kind::Answer as usize], 1);
+}
