@@ -161,7 +161,7 @@ fn a_deleted_entry_is_gone_from_the_disk_from_evicted_subtrees_and_from_a_backup
     let genesis = chain.genesis.clone();
     // With no budget, all that is on disk is evicted.
     let open = |data: &Path| Store::open(data, &genesis, key("v0").public(), 0).unwrap();
-    let path = |number: u8| Hash::of(&[&[number]]);
+    let path = |number: u8| Hash::tagged("test entry", &number);
     let assert_holds = |tree: &Tree, expected: &BTreeMap<u8, Vec<u8>>| {
         for number in 0..120 {
             let (path, value) = (path(number), expected.get(&number).map(Vec::as_slice));
