@@ -1,11 +1,10 @@
 //! `quorate completions`: prints a shell's completion script.
 
 use anyhow::Result;
-use clap::CommandFactory;
 use clap_complete::Shell;
 use serde_json::json;
 
-use super::{Cli, Output};
+use super::common::Output;
 
 /// Print a completion script for your shell
 #[derive(clap::Args)]
@@ -17,9 +16,9 @@ pub(super) struct Args {
     shell: Shell,
 }
 
-pub(super) fn run(args: Args, out: &Output) -> Result<()> {
+pub(super) fn run(args: Args, mut command: clap::Command, out: &Output) -> Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "quorate", &mut script);
+    clap_complete::generate(args.shell, &mut command, "quorate", &mut script);
     let script = String::from_utf8(script)?;
     out.print(json!({ "script": script }), script.replace('\t', "    "))
 }

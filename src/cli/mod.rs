@@ -1,52 +1,27 @@
 //! The command line: the list of commands, and the way from a command's result to an exit status.
+//!
+//! A command parses its arguments, calls the library and prints. The commands are grouped by who
+//! runs them, and `common` holds what several groups need.
 
-mod account;
-mod assets;
-mod audit;
-mod backup;
-mod batch;
-mod bench;
-mod block;
-mod burn;
-mod cancel;
+mod auditor;
+mod common;
 mod completions;
-mod connection;
-mod devnet;
-mod evidence;
-mod genesis;
-mod gov;
-mod hold;
-mod init;
-mod key;
-mod mint;
-mod movements;
-mod output;
-mod pay;
-mod receipt;
-mod restore;
-mod run;
-mod signing;
-mod simulate;
-mod spreadsheet;
-mod statement;
-mod status;
-mod times;
-mod transaction_file;
-mod transfer;
-mod tx;
-mod verify;
-mod words;
+mod developer;
+mod operator;
+mod payer;
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use clap::{Parser, Subcommand};
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
 
-use connection::Connection;
+use auditor::{audit, block, evidence, movements, receipt, statement, verify};
+use common::{Exit, Output, block_on};
+use developer::{bench, devnet, simulate};
+use operator::{backup, genesis, gov, init, restore, run, status};
+use payer::{account, burn, hold, key, mint, pay, transfer, tx};
 #[cfg(fuzzing)]
-pub(crate) use {pay::fuzz_payments, transaction_file::fuzz_transaction_file};
-
-use output::{Exit, Output};
+pub(crate) use {common::transaction_file::fuzz_transaction_file, pay::fuzz_payments};
 
 const EPILOGUE: &str = "\
 Start here:
@@ -124,20 +99,8 @@ fn run(command: Command, out: &Output) -> Result<()> {
         Command::Restore(args) => restore::run(args, out),
         Command::Audit(args) => audit::run(args, out),
         Command::Simulate(args) => simulate::run(args, out),
-        Command::Completions(args) => completions::run(args, out),
+        Command::Completions(args) => completions::run(args, Cli::command(), out),
     }
-}
-
-/// Runs an asynchronous command on this thread.
-fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build();
-    let runtime = runtime.context("cannot start the asynchronous runtime")?;
-    let result = runtime.block_on(command);
-    // A name lookup that hangs must not keep the process.
-    runtime.shutdown_background();
-    result
 }
 
 /// The whole of the `quorate` binary. Not part of the library's interface.

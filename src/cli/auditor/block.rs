@@ -1,0 +1,83 @@
+//! `quorate block`: shows one block.
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use crate::{
+    chain::{Checkpoint, Height},
+    cli::common::{Connection, Output, assets::Assets, signing::merge, times, words},
+};
+
+/// Show a block, who certified it, and its transactions
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  quorate block\n  quorate block 12 --genesis genesis.json --json"
+)]
+pub(crate) struct Args {
+    /// The block's height; the genesis is 0 [default: the latest]
+    height: Option<Height>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
+    let client = args.connection.connect(out).await?;
+    let block = client.block(args.height).await?.with_context(|| {
+        let height = args.height.unwrap_or_default();
+        format!("no node that answered has block {height}; 'quorate block' shows the latest")
+    })?;
+    let assets = Assets::fetch(&client).await?;
+    let (header, certificate, verified) = (
+        &block.header,
+        &block.certificate,
+        client.genesis().is_some(),
+    );
+    let checkpoint = Checkpoint {
+        height: header.height,
+        hash: block.hash,
+    }
+    .to_string();
+    let origin = match header.height.0 {
+        0 => "Made from    the genesis file".into(),
+        _ => format!(
+            "Proposer     {}\nCertified by {}, in view {} of epoch {}",
+            header.proposer,
+            words::list(&certificate.signers),
+            certificate.view,
+            header.epoch
+        ),
+    };
+    let mut lines = vec![
+        format!(
+            "Block        {checkpoint}{}",
+            if verified { " (verified)" } else { "" }
+        ),
+        format!("Time         {}", times::show(header.time_ms)),
+        origin,
+        format!("State root   {}", header.state_root),
+        format!(
+            "Holds        {}\n",
+            words::count(block.transactions.len(), "transaction")
+        ),
+    ];
+    for entry in &block.transactions {
+        lines.push(format!(
+            "{} {}",
+            entry.hash.unwrap_or_default(),
+            words::fate(entry)
+        ));
+        lines.extend(
+            entry
+                .transaction
+                .as_ref()
+                .map(|body| words::deeds(body, &assets)),
+        );
+    }
+    out.print(
+        merge(
+            json!(block),
+            json!({ "checkpoint": checkpoint, "verified": verified }),
+        ),
+        lines.join("\n"),
+    )
+}

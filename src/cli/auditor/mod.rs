@@ -1,0 +1,9 @@
+//! The commands of those who read the ledger and check its proofs. None of them signs.
+
+pub(super) mod audit;
+pub(super) mod block;
+pub(super) mod evidence;
+pub(super) mod movements;
+pub(super) mod receipt;
+pub(super) mod statement;
+pub(super) mod verify;

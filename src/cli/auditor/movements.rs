@@ -1,0 +1,96 @@
+//! `quorate movements`: pages through an account's history.
+
+use anyhow::{Result, ensure};
+
+use crate::{
+    api::MAX_PAGE,
+    chain::Line,
+    cli::common::{Connection, Output, assets::Assets, output::table, times},
+    ledger::Address,
+};
+
+/// List what has moved in and out of an account
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  quorate movements qr1...
+  quorate movements qr1... --after 0 --limit 1000 --json
+
+Movements are numbered from 1 with no gap. For a period of dates, or for CSV, use 'quorate statement'.")]
+pub(crate) struct Args {
+    /// The account
+    address: Address,
+    /// Start after the movement with this number [default: show the latest]
+    #[arg(long, value_name = "SEQ")]
+    after: Option<u64>,
+    /// How many to show, at most 1000
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=MAX_PAGE as u64))]
+    limit: u64,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
+    let Args {
+        address,
+        after,
+        limit,
+        connection,
+    } = args;
+    let client = connection.connect(out).await?;
+    let account = client.account(address).await?.account;
+    ensure!(
+        account.is_some(),
+        "{address} has no account, so it has no movements"
+    );
+    let after = after.unwrap_or(
+        account
+            .map_or(0, |account| account.movements)
+            .saturating_sub(limit),
+    );
+    let page = client.movements(address, after, limit as usize).await?;
+    let assets = Assets::fetch(&client).await?;
+    let (total, height) = (page.total, page.height);
+    let text = match page.movements.last().map(|line| line.seq) {
+        None => format!("No movements to show; the account has had {total} up to block {height}."),
+        Some(last) => {
+            let more = if last < total {
+                format!(" For more, add --after {last}")
+            } else {
+                String::new()
+            };
+            let lines = lines(&page.movements, &assets);
+            format!(
+                "{lines}\n\nThese are {} to {last} of {total}, at block {height}.{more}",
+                after + 1
+            )
+        }
+    };
+    out.print(&page, text)
+}
+
+fn lines(lines: &[Line], assets: &Assets) -> String {
+    let row = |line: &Line| {
+        [
+            line.seq.to_string(),
+            times::show(line.time_ms / 1_000 * 1_000),
+            assets.change(line.asset, line.delta),
+            assets.money(line.asset, line.balance_after),
+            line.counterparty
+                .map(|other| other.to_string())
+                .unwrap_or_default(),
+            line.reference.clone(),
+        ]
+    };
+    table(
+        [
+            ">seq",
+            "time",
+            ">change",
+            ">balance",
+            "counterparty",
+            "reference",
+        ],
+        lines.iter().map(row),
+    )
+}

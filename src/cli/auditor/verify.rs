@@ -1,0 +1,161 @@
+//! `quorate verify`: checks a receipt, statement or evidence file with no network.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{evidence, statement};
+use crate::{
+    api::Entry,
+    chain::{Checkpoint, EvidenceFile, Genesis, Inclusion, Receipt, Statement},
+    cli::common::{
+        Exit, Output, assets::Assets, signing::merge, times, transaction_file::Label, words,
+    },
+    encoding::from_json,
+    files,
+};
+
+/// Check a receipt, statement or evidence file, offline
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  quorate verify receipt.json --genesis genesis.json
+  quorate verify january.json --genesis genesis.json --csv january.csv
+  quorate verify receipt.json --genesis genesis.json --checkpoint 1200:9f3c...
+
+Exit status: 0 the proof holds, 1 it does not, or it is the receipt of a transaction that failed.
+
+Read what is printed: a true proof of another payment or another period passes too.")]
+pub(crate) struct Args {
+    /// The proof
+    file: PathBuf,
+    /// Your own copy of the network's genesis file
+    #[arg(long, env = "QUORATE_GENESIS", value_name = "FILE")]
+    genesis: PathBuf,
+    /// Demand that a receipt or statement pass through this block, which you trust
+    #[arg(long, value_name = "HEIGHT:HASH")]
+    checkpoint: Option<Checkpoint>,
+    /// Write a statement's proved movements to this file as CSV
+    #[arg(long, value_name = "FILE")]
+    csv: Option<PathBuf>,
+}
+
+fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
+    from_json(text).map_err(|cause| anyhow!(cause))
+}
+
+pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
+    let genesis = files::read_genesis(&args.genesis)?;
+    let text = files::read_text(&args.file, files::LARGE)?;
+    let invalid = || format!("{} proves nothing", args.file.display());
+    let kind = Label::of(&text)
+        .map_err(|cause| anyhow!(cause))
+        .with_context(invalid)?
+        .kind;
+    if args.csv.is_some() && (kind != "statement" || args.csv.as_ref() == Some(&args.file)) {
+        return Err(Exit::usage(
+            "--csv is for a statement, and needs a file of its own",
+        ));
+    }
+    if args.checkpoint.is_some() && kind == "evidence" {
+        return Err(Exit::usage(
+            "--checkpoint is for receipts and statements; evidence is in no block",
+        ));
+    }
+    let assets = Assets(genesis.assets().into());
+    let print = |(value, text): (Value, String)| {
+        let checkpoint = args
+            .checkpoint
+            .map(|checkpoint| format!(" and checkpoint {checkpoint}"));
+        let basis = format!("{}{}", network(&genesis), checkpoint.unwrap_or_default());
+        let label = json!({ "valid": true, "kind": kind, "chain_id": genesis.chain_id() });
+        out.print(
+            merge(value, label),
+            format!("{text}\n\nVerified against {basis}."),
+        )
+    };
+    match kind.as_str() {
+        "receipt" => {
+            let receipt: Receipt = parse(&text).with_context(invalid)?;
+            let failure = receipt
+                .verify(&genesis, args.checkpoint)
+                .with_context(invalid)?
+                .failure;
+            print(describe(receipt.inclusion, &assets))?;
+            ensure!(
+                failure.is_none(),
+                "the receipt is genuine, and it proves that the transaction FAILED"
+            );
+            Ok(())
+        }
+        "statement" => {
+            let statement: Statement = parse(&text).with_context(invalid)?;
+            let period = statement
+                .verify(&genesis, args.checkpoint)
+                .with_context(invalid)?;
+            if let Some(path) = &args.csv {
+                statement::write_csv(path, &period, &assets)?;
+            }
+            print(statement::summary(&period, &assets))
+        }
+        "evidence" => {
+            let file: EvidenceFile = parse(&text).with_context(invalid)?;
+            file.verify(&genesis).with_context(invalid)?;
+            print((json!(file.evidence), evidence::charge(&file.evidence)))
+        }
+        "transaction" => bail!(
+            "{}: it is a transaction to sign; 'quorate tx show' reads it",
+            invalid()
+        ),
+        other => bail!(
+            "{}: its kind is {other:.20?}, not receipt, statement or evidence",
+            invalid()
+        ),
+    }
+}
+
+fn network(genesis: &Genesis) -> String {
+    format!(
+        "the genesis of {} (chain {:.12})",
+        words::quote(genesis.name()),
+        genesis.chain_id()
+    )
+}
+
+fn describe(
+    Inclusion {
+        hash,
+        transaction,
+        outcome,
+        header,
+        ..
+    }: Inclusion,
+    assets: &Assets,
+) -> (Value, String) {
+    let mut lines = vec![words::deeds(&transaction, assets)];
+    // A capture names neither its asset nor the rest, so the movements say what was paid.
+    lines.extend(outcome.movements.iter().map(|movement| {
+        format!(
+            "  {} {} {}",
+            movement.account,
+            assets.change(movement.asset, movement.delta),
+            movement.asset
+        )
+    }));
+    let entry = Entry::in_block(hash, header.height, outcome.failure);
+    let entry = Entry {
+        transaction: Some(transaction),
+        outcome: Some(outcome),
+        ..entry
+    };
+    let title = format!(
+        "Transaction {hash}, at {}, {}",
+        times::show(header.time_ms),
+        words::fate(&entry)
+    );
+    (
+        merge(json!(entry), json!({ "time_ms": header.time_ms })),
+        format!("{title}\n{}", lines.join("\n")),
+    )
+}

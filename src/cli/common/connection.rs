@@ -1,0 +1,81 @@
+//! The options with which every client command reaches a network.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::Result;
+
+use super::{Exit, Output};
+use crate::{
+    chain::Height,
+    client::{self, Builder, Client},
+    files,
+};
+
+const DEFAULT_URL: &str = "http://127.0.0.1:7400";
+
+#[derive(clap::Args)]
+#[command(about = None, long_about = None, next_help_heading = "Connection")]
+pub(crate) struct Connection {
+    /// A node's URL; repeat it, or separate several with commas, to fail over
+    #[arg(long, global = true, env = "QUORATE_RPC", value_name = "URL")]
+    #[arg(value_delimiter = ',', default_value = DEFAULT_URL)]
+    pub rpc: Vec<String>,
+    /// Verify every answer against this genesis file; without it the node is trusted
+    #[arg(long, global = true, env = "QUORATE_GENESIS", value_name = "FILE")]
+    pub genesis: Option<PathBuf>,
+    /// The nodes' bearer token; the variable keeps it out of the process list
+    #[arg(long, global = true, env = "QUORATE_TOKEN", hide_env_values = true)]
+    pub token: Option<String>,
+    /// How long to wait for an outcome, or for a busy node
+    #[arg(long, global = true, value_name = "SECONDS", default_value_t = 30)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    pub timeout: u64,
+    /// Refuse state from before this block, such as the one that holds your last payment
+    #[arg(long, global = true, value_name = "HEIGHT")]
+    pub min_height: Option<Height>,
+}
+
+impl Connection {
+    /// The client's settings, for these of the nodes.
+    pub fn builder(&self, urls: &[String]) -> Result<Builder> {
+        let mut builder = Client::builder(urls)
+            .timeout(Duration::from_secs(self.timeout))
+            .min_height(self.min_height.unwrap_or_default());
+        if let Some(token) = &self.token {
+            builder = builder.token(token);
+        }
+        if let Some(path) = &self.genesis {
+            builder = builder.genesis(files::read_genesis(path)?);
+        }
+        Ok(builder)
+    }
+
+    /// A client that warns of each node that it passes over.
+    pub async fn connect(&self, out: &Output) -> Result<Client> {
+        // With one node, its fault is the command's error, and saying it twice would be noise.
+        let has_others = self.rpc.len() > 1;
+        let builder = self.builder(&self.rpc)?.on_fault(move |fault| {
+            if has_others {
+                Output::new(false).note(format_args!("warning: {fault}"));
+            }
+        });
+        let client = builder.connect().await.map_err(|error| match error {
+            client::Error::Invalid(cause) => Exit::usage(cause),
+            other => other.into(),
+        })?;
+        if self.genesis.is_none() {
+            out.note("note: trusting the node; give --genesis FILE to verify what it says");
+        }
+        Ok(client)
+    }
+
+    /// What a suggested command needs in order to ask the same nodes.
+    pub fn flags(&self) -> String {
+        let rpc = (self.rpc != [DEFAULT_URL]).then(|| format!(" --rpc {}", self.rpc.join(",")));
+        let genesis = self
+            .genesis
+            .as_ref()
+            .map(|path| format!(" --genesis {path:?}"));
+        rpc.into_iter().chain(genesis).collect()
+    }
+}

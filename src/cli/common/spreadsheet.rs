@@ -1,0 +1,67 @@
+//! Writes CSV in which nobody's text can become a formula.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::output::Escaped;
+use crate::files;
+
+/// What makes a spreadsheet evaluate a cell, with the full-width forms that some accept.
+pub(crate) const FORMULA_MARKS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+
+/// Puts an apostrophe wherever a formula could start. That includes the place after a semicolon,
+/// at which a spreadsheet in much of Europe splits the line whatever the quotes say.
+fn inert(text: &str) -> String {
+    let guard = |part: &str| {
+        let start = part.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
+        format!(
+            "{}{part}",
+            if start.starts_with(FORMULA_MARKS) {
+                "'"
+            } else {
+                ""
+            }
+        )
+    };
+    Escaped(text)
+        .to_string()
+        .split(';')
+        .map(guard)
+        .collect::<Vec<_>>()
+        .join(";")
+}
+
+pub(crate) fn write<const N: usize>(
+    path: &Path,
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Result<()> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(headings)?;
+    for row in rows {
+        writer.write_record(row.map(|cell| inert(&cell)))?;
+    }
+    Ok(files::write_atomic(path, writer.into_inner()?)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::inert;
+
+    #[test]
+    fn a_formula_stays_text_wherever_a_cell_could_start() {
+        for (text, written) in [
+            ("=1+1", "'=1+1"),
+            (" +1", "' +1"),
+            ("-2", "'-2"),
+            ("@SUM(A1)", "'@SUM(A1)"),
+            ("a;=1+1", "a;'=1+1"),
+            ("a;\"=1", "a;'\"=1"),
+            ("\t=1\r\n=2", r"\t=1\r\n=2"),
+            ("INV-7, Zoë", "INV-7, Zoë"),
+        ] {
+            assert_eq!(inert(text), written);
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Times as people type and read them. All are in UTC.
+
+use jiff::{Span, SpanRelativeTo, Timestamp};
+
+use crate::client::now_ms;
+
+const DAY_MS: u64 = 86_400_000;
+
+/// RFC 3339, with milliseconds only if there are any.
+pub(crate) fn show(time_ms: u64) -> String {
+    let time = i64::try_from(time_ms)
+        .ok()
+        .and_then(|ms| Timestamp::from_millisecond(ms).ok());
+    time.map_or_else(
+        || "a time after the year 9999".into(),
+        |time| time.to_string(),
+    )
+}
+
+/// A length of time in its one fitting unit.
+pub(crate) fn length(ms: u64) -> String {
+    match ms {
+        ..1_000 => format!("{ms} ms"),
+        1_000..120_000 => format!("{} s", ms / 1_000),
+        120_000..7_200_000 => format!("{} min", ms / 60_000),
+        7_200_000..172_800_000 => format!("{} h", ms / 3_600_000),
+        _ => format!("{} days", ms / DAY_MS),
+    }
+}
+
+/// An instant, or the start of a date, and whether it was a date.
+fn instant(text: &str) -> Option<(u64, bool)> {
+    let (time, is_date) = match text.parse::<Timestamp>() {
+        Ok(time) => (time, false),
+        Err(_) => (format!("{text}T00:00:00Z").parse().ok()?, true),
+    };
+    Some((u64::try_from(time.as_millisecond()).ok()?, is_date))
+}
+
+const PERIOD_FORMS: &str =
+    "write a date such as 2026-01-31, or a time with its offset such as 2026-01-31T17:00:00+01:00";
+
+/// The first instant of a period.
+pub(crate) fn start(text: &str) -> Result<u64, &'static str> {
+    Ok(instant(text).ok_or(PERIOD_FORMS)?.0)
+}
+
+/// The first instant after a period. A date belongs to the period that it ends.
+pub(crate) fn end(text: &str) -> Result<u64, &'static str> {
+    let (time_ms, is_date) = instant(text).ok_or(PERIOD_FORMS)?;
+    Ok(time_ms + if is_date { DAY_MS } else { 0 })
+}
+
+/// An instant to come.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Future {
+    At(u64),
+    After(u64),
+}
+
+impl Future {
+    /// A length counts from `now_ms`, which is the client's time and not always the clock's.
+    pub fn time_ms(self, now_ms: u64) -> u64 {
+        match self {
+            Self::At(time_ms) => time_ms,
+            Self::After(length_ms) => now_ms.saturating_add(length_ms),
+        }
+    }
+}
+
+pub(crate) fn future(text: &str) -> Result<Future, &'static str> {
+    let length = || {
+        let length = text
+            .parse::<Span>()
+            .ok()?
+            .to_duration(SpanRelativeTo::days_are_24_hours())
+            .ok()?;
+        Some(Future::After(
+            u64::try_from(length.as_millis()).unwrap_or(0),
+        ))
+    };
+    let now = now_ms();
+    match end(text).ok().map(Future::At).or_else(length) {
+        Some(future) if future.time_ms(now) > now => Ok(future),
+        Some(_) => Err("that is not in the future"),
+        None => Err("write a length such as 90s, 2h or 7d, or a time such as 2026-01-31T17:00:00Z"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_period_holds_the_whole_of_its_last_date() {
+        assert_eq!(show(start("2026-01-31").unwrap()), "2026-01-31T00:00:00Z");
+        assert_eq!(show(end("2026-01-31").unwrap()), "2026-02-01T00:00:00Z");
+        assert_eq!(
+            show(end("2026-01-31T17:00:00+01:00").unwrap()),
+            "2026-01-31T16:00:00Z"
+        );
+    }
+
+    #[test]
+    fn a_time_that_could_mean_two_things_is_refused() {
+        for text in [
+            "01/02/2026",
+            "2026-01-31T17:00:00",
+            "2026-02-30",
+            "1969-12-31",
+            "",
+        ] {
+            assert!(start(text).is_err(), "{text}");
+        }
+        for text in ["90", "1 month", "-2h", "2001-01-01"] {
+            assert!(future(text).is_err(), "{text}");
+        }
+        assert_eq!(future("7d").unwrap().time_ms(5), 5 + 7 * DAY_MS);
+        assert_eq!(
+            show(future("2999-01-31T17:00:00Z").unwrap().time_ms(5)),
+            "2999-01-31T17:00:00Z"
+        );
+    }
+}

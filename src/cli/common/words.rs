@@ -1,0 +1,260 @@
+//! Says in plain words what a transaction does and what became of it. Addresses are never shortened,
+//! since a signer relies on these words.
+
+use std::fmt::Display;
+
+use super::{assets::Assets, output::Escaped, times};
+use crate::{
+    api::{Entry, Standing},
+    ledger::{Body, Change, Hold, Operation, Units},
+};
+
+/// `a, b and c`, or `nobody`.
+pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    match items.split_last() {
+        None => "nobody".into(),
+        Some((only, [])) => only.clone(),
+        Some((last, others)) => format!("{} and {last}", others.join(", ")),
+    }
+}
+
+/// `1 row`, `2 rows`.
+pub(crate) fn count(number: usize, thing: &str) -> String {
+    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Somebody's text, which cannot close its own quotes.
+pub(crate) fn quote(text: &str) -> String {
+    format!(
+        "\"{}\"",
+        Escaped(&text.replace('\\', "\\\\").replace('"', "\\\""))
+    )
+}
+
+pub(crate) fn change(change: &Change) -> String {
+    let at = |address: &str| {
+        if address.is_empty() {
+            String::new()
+        } else {
+            format!(" at {}", quote(address))
+        }
+    };
+    match change {
+        Change::AddValidator {
+            name,
+            key,
+            admin,
+            address,
+        } => {
+            format!(
+                "add the validator {name}, with admin {admin} and node key {key}{}",
+                at(address)
+            )
+        }
+        Change::RemoveValidator { name } => format!("remove the validator {name}"),
+        Change::ReplaceKey { name, key, address } => {
+            format!("replace the node key of {name} with {key}{}", at(address))
+        }
+        Change::ReplaceAdmin { name, admin } => format!("make {admin} the admin of {name}"),
+        Change::AddObserver { name, key } => {
+            format!("admit the observer {name}, with node key {key}")
+        }
+        Change::RemoveObserver { name } => format!("remove the observer {name}"),
+        Change::RegisterAsset {
+            code,
+            decimals,
+            issuer,
+        } => {
+            format!("register the asset {code}, with {decimals} decimals, issued by {issuer}")
+        }
+        Change::Freeze { account } => format!("freeze the account {account}"),
+        Change::Unfreeze { account } => format!("unfreeze the account {account}"),
+        Change::SetParams { values } => {
+            format!(
+                "set {}",
+                list(
+                    values
+                        .iter()
+                        .map(|(name, value)| format!("{} to {value}", Escaped(name)))
+                )
+            )
+        }
+        Change::Upgrade { protocol_version } => {
+            format!(
+                "raise the protocol version to {protocol_version}, which stops every node that lacks it"
+            )
+        }
+    }
+}
+
+pub(crate) fn operation(operation: &Operation, assets: &Assets) -> String {
+    let deed = match operation {
+        Operation::Transfer {
+            to, asset, units, ..
+        } => {
+            format!("pays {} to {to}", assets.money(*asset, *units))
+        }
+        Operation::Open {
+            address,
+            registrar: false,
+            ..
+        } => format!("opens the account {address}"),
+        Operation::Open { address, .. } => {
+            format!("opens the account {address}, which may open others")
+        }
+        Operation::Mint {
+            to, asset, units, ..
+        } => {
+            format!("mints {} for {to}", assets.money(*asset, *units))
+        }
+        Operation::Burn { asset, units, .. } => format!("burns {}", assets.money(*asset, *units)),
+        Operation::SetKeys {
+            keys, threshold, ..
+        } => {
+            format!(
+                "hands control of itself to any {threshold} of {}",
+                list(keys)
+            )
+        }
+        Operation::Hold {
+            to,
+            asset,
+            units,
+            deadline_ms,
+            ..
+        } => {
+            format!(
+                "reserves {} for {to} until {}",
+                assets.money(*asset, *units),
+                times::show(*deadline_ms)
+            )
+        }
+        Operation::Capture {
+            payer, hold, units, ..
+        } => {
+            format!(
+                "captures {units} smallest units from hold {hold} of {payer}, and returns any rest"
+            )
+        }
+        Operation::Release { payer, hold, .. } => format!("releases hold {hold} back to {payer}"),
+        Operation::Propose {
+            change: proposed, ..
+        } => format!("proposes to {}", change(proposed)),
+        Operation::Approve { proposal, .. } => format!("approves proposal {proposal}"),
+        Operation::Ready { .. } => "says that its node has caught up".into(),
+    };
+    match operation.reference() {
+        "" => format!("{} {deed}", operation.actor()),
+        reference => format!(
+            "{} {deed}, reference {}",
+            operation.actor(),
+            quote(reference)
+        ),
+    }
+}
+
+/// A capture does not name its asset, so its amount can be told only beside the hold.
+pub(crate) fn capture(units: Units, hold: &Hold, assets: &Assets) -> String {
+    let [taken, held] = [units, hold.units].map(|units| assets.money(hold.asset, units));
+    format!("That is {taken} of the {held} in hold {}.", hold.id)
+}
+
+/// What a body does, one indented line for each thing.
+pub(crate) fn deeds(body: &Body, assets: &Assets) -> String {
+    let mut lines: Vec<_> = body
+        .operations
+        .iter()
+        .map(|each| operation(each, assets))
+        .collect();
+    match lines.len() {
+        0 => lines.extend(
+            (body.senders.iter())
+                .map(|s| format!("{} spends nonce {} on nothing", s.address, s.nonce)),
+        ),
+        1 => {}
+        _ => {
+            lines
+                .iter_mut()
+                .zip(1..)
+                .for_each(|(line, number)| *line = format!("{number}. {line}"));
+            lines.push("All of these happen, or none does.".into());
+        }
+    }
+    if !body.memo.is_empty() {
+        lines.push(format!("Memo: {}", quote(&body.memo)));
+    }
+    format!("  {}", lines.join("\n  "))
+}
+
+/// What became of a transaction, to follow its hash.
+pub(crate) fn fate(entry: &Entry) -> String {
+    let height = entry.height.unwrap_or_default();
+    let cause = match (entry.reason, &entry.message) {
+        (Some(reason), Some(message)) => format!("{} ({})", Escaped(message), reason.code()),
+        (Some(reason), None) => reason.to_string(),
+        (None, message) => Escaped(message.as_deref().unwrap_or_default()).to_string(),
+    };
+    let aside = if cause.is_empty() {
+        String::new()
+    } else {
+        format!(": {cause}")
+    };
+    match entry.status {
+        Standing::Committed => format!("committed in block {height}"),
+        Standing::Failed => {
+            let has_several = entry
+                .transaction
+                .as_ref()
+                .is_some_and(|body| body.operations.len() > 1);
+            let step = entry
+                .operation
+                .filter(|_| has_several)
+                .map(|index| format!(" at step {}", index + 1));
+            format!(
+                "failed in block {height}{}, and changed nothing{aside}",
+                step.unwrap_or_default()
+            )
+        }
+        Standing::Rejected => match entry.spent_by.as_ref().and_then(|other| other.hash) {
+            Some(other) => {
+                format!("can never commit: transaction {other} has spent its nonce (nonce_used)")
+            }
+            None if entry.is_final => format!("can never commit{aside}"),
+            None => format!("is rejected for now{aside}"),
+        },
+        Standing::Pending => format!("is waiting for a block{aside}"),
+        Standing::Unknown => format!("is not known to be in a block{aside}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        crypto::SecretKey,
+        ledger::{Address, Asset},
+    };
+
+    #[test]
+    fn a_reference_cannot_pass_for_part_of_the_sentence() {
+        let [from, to] = [1, 2].map(|seed| Address(SecretKey::from_seed([seed; 32]).public()));
+        let (asset, units) = ("USD".parse().unwrap(), Units(1250));
+        let pay = Operation::Transfer {
+            from,
+            to,
+            asset,
+            units,
+            reference: "a\"\n2. refund".into(),
+        };
+        let assets = Assets(vec![Asset {
+            code: asset,
+            decimals: 2,
+            issuer: from,
+            supply: units,
+        }]);
+        let expected = format!(r#"{from} pays 12.50 USD to {to}, reference "a\"\n2. refund""#);
+        assert_eq!(operation(&pay, &assets), expected);
+        assert!(operation(&pay, &Assets(Vec::new())).contains("pays 1250 units of USD"));
+    }
+}

@@ -1,0 +1,355 @@
+//! `quorate gov`: the members propose, approve and list changes to the network.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow};
+use serde_json::json;
+
+use crate::{
+    api::Entry,
+    chain::MemberCard,
+    cli::common::{
+        Connection, Exit, Output,
+        output::table,
+        signing::{Courier, Signing, merge},
+        times, words,
+    },
+    client::{Client, now_ms},
+    crypto::PublicKey,
+    files,
+    ledger::{Address, AssetCode, Change, Governance, Name, Operation, Proposal, quorum},
+};
+
+/// Change the members, assets or settings, by a quorum of members
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  quorate gov propose register-asset GBP --decimals 2 --issuer qr1... \\
+      --key admin0.key
+  quorate gov list
+  quorate gov approve 1 --key admin1.key")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// As a member's admin, propose a change, which counts as your approval; it is open for 7 days
+    #[command(after_help = "Examples:
+  quorate gov propose add-validator east.json --key admin0.key
+  quorate gov propose remove-validator north --key admin0.key
+  quorate gov propose freeze qr1... --key admin0.key
+  quorate gov propose set view_timeout_ms=2000 term_ms=60000 --key admin0.key")]
+    Propose {
+        #[command(subcommand)]
+        change: Proposed,
+        #[command(flatten)]
+        signing: Signing,
+    },
+    /// As a member's admin, approve a proposal; the approval that makes a quorum carries it out
+    #[command(after_help = "Example:\n  quorate gov approve 1 --key admin1.key")]
+    Approve {
+        /// The proposal's number, from 'quorate gov list'
+        id: u64,
+        #[command(flatten)]
+        signing: Signing,
+    },
+    /// List the open proposals in plain words, with the members and the settings
+    #[command(after_help = "Example:\n  quorate gov list --genesis genesis.json")]
+    List {
+        #[command(flatten)]
+        connection: Connection,
+    },
+}
+
+#[derive(clap::Subcommand)]
+enum Proposed {
+    /// Admit a validator, which counts once its node has caught up
+    AddValidator {
+        /// The member card that its 'quorate init' wrote
+        card: PathBuf,
+    },
+    /// Remove a validator, or a newcomer that has not joined
+    RemoveValidator {
+        /// The member's name
+        name: Name,
+    },
+    /// Move a member's seat to a new node key, once that node has caught up
+    ReplaceKey {
+        /// The card that 'quorate init' wrote for the new node, under the member's name
+        card: PathBuf,
+    },
+    /// Let another account speak for a member
+    ReplaceAdmin {
+        /// The member's name
+        name: Name,
+        /// The new admin account
+        admin: Address,
+    },
+    /// Admit a node that verifies and serves the chain, with no vote
+    AddObserver {
+        /// A name for it
+        name: Name,
+        /// Its node's public key, from 'quorate key show HOME/node.key'
+        node_key: PublicKey,
+    },
+    /// Remove an observer
+    RemoveObserver {
+        /// Its name
+        name: Name,
+    },
+    /// Register an asset, with no supply until its issuer mints
+    RegisterAsset {
+        /// 1 to 12 of A-Z and 0-9
+        code: AssetCode,
+        /// How many decimals its amounts have, for ever
+        #[arg(long, value_name = "N")]
+        decimals: u8,
+        /// The account that mints and burns it
+        #[arg(long, value_name = "ADDRESS")]
+        issuer: Address,
+    },
+    /// Stop anything from leaving an account
+    Freeze {
+        /// The account
+        account: Address,
+    },
+    /// Undo a freeze
+    Unfreeze {
+        /// The account
+        account: Address,
+    },
+    /// Change timeouts and limits; 'quorate gov list' shows them
+    Set {
+        /// Each setting, such as view_timeout_ms=2000
+        #[arg(required = true, value_name = "NAME=VALUE", value_parser = setting)]
+        values: Vec<(String, u64)>,
+    },
+    /// Raise the protocol version by one; every node that does not know it stops
+    Upgrade {
+        /// The new version
+        protocol_version: u32,
+    },
+}
+
+fn setting(text: &str) -> Result<(String, u64), &'static str> {
+    let pair = text
+        .split_once('=')
+        .and_then(|(name, value)| Some((name.into(), value.parse().ok()?)));
+    pair.ok_or("write a name and a whole number, such as view_timeout_ms=2000")
+}
+
+impl Proposed {
+    /// The ledger gives a bad setting only a code, so its range is explained here.
+    async fn change(self, client: &Client) -> Result<Change> {
+        let card = |path: PathBuf| {
+            let card = files::read_json::<MemberCard>(&path, files::SMALL);
+            card.context("give the member.json that 'quorate init' wrote")
+        };
+        Ok(match self {
+            Self::AddValidator { card: path } => {
+                let MemberCard {
+                    name,
+                    key,
+                    admin,
+                    address,
+                } = card(path)?;
+                Change::AddValidator {
+                    name,
+                    key,
+                    admin,
+                    address,
+                }
+            }
+            Self::ReplaceKey { card: path } => {
+                let MemberCard {
+                    name, key, address, ..
+                } = card(path)?;
+                Change::ReplaceKey { name, key, address }
+            }
+            Self::Set { mut values } => {
+                values.sort();
+                let mut params = client.governance().await?.governance.params;
+                values
+                    .iter()
+                    .try_for_each(|(name, value)| params.set(name, *value))
+                    .map_err(Exit::usage)?;
+                params.check().map_err(|cause| anyhow!(cause))?;
+                Change::SetParams { values }
+            }
+            Self::RemoveValidator { name } => Change::RemoveValidator { name },
+            Self::ReplaceAdmin { name, admin } => Change::ReplaceAdmin { name, admin },
+            Self::AddObserver { name, node_key } => Change::AddObserver {
+                name,
+                key: node_key,
+            },
+            Self::RemoveObserver { name } => Change::RemoveObserver { name },
+            Self::RegisterAsset {
+                code,
+                decimals,
+                issuer,
+            } => Change::RegisterAsset {
+                code,
+                decimals,
+                issuer,
+            },
+            Self::Freeze { account } => Change::Freeze { account },
+            Self::Unfreeze { account } => Change::Unfreeze { account },
+            Self::Upgrade { protocol_version } => {
+                let next = client
+                    .governance()
+                    .await?
+                    .governance
+                    .protocol_version
+                    .saturating_add(1);
+                if protocol_version != next {
+                    return Err(anyhow!(
+                        "the version rises by one at a time, and the next is {next}"
+                    ));
+                }
+                Change::Upgrade { protocol_version }
+            }
+        })
+    }
+}
+
+pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
+    match args.action {
+        Action::Propose { change, signing } => {
+            let session = signing.start(out).await?;
+            let change = Box::new(change.change(&session.courier.client).await?);
+            let operation = Operation::Propose {
+                by: session.from,
+                change,
+            };
+            let Some(entry) = session.commit(vec![operation]).await? else {
+                return Ok(());
+            };
+            announce(&session.courier, &entry, None).await
+        }
+        Action::Approve { id, signing } => {
+            let session = signing.start(out).await?;
+            let proposals = session
+                .courier
+                .client
+                .governance()
+                .await?
+                .governance
+                .proposals;
+            let proposal = proposals.iter().find(|proposal| proposal.id == id).with_context(|| {
+                format!("proposal {id} is not open: it may have passed or expired; see 'quorate gov list'")
+            })?;
+            out.note(format_args!(
+                "Proposal {id} is to {}.",
+                words::change(&proposal.change)
+            ));
+            let operation = Operation::Approve {
+                by: session.from,
+                proposal: id,
+            };
+            let Some(entry) = session.commit(vec![operation]).await? else {
+                return Ok(());
+            };
+            announce(&session.courier, &entry, Some(id)).await
+        }
+        Action::List { connection } => {
+            let reply = connection.connect(out).await?.governance().await?;
+            // An idle chain's time stands still, and the next block's will be the present.
+            let (mut governance, now) = (reply.governance, reply.time_ms.max(now_ms()));
+            governance
+                .proposals
+                .retain(|proposal| proposal.expires_at_ms > now);
+            let describe =
+                |p: &Proposal| merge(json!(p), json!({ "words": words::change(&p.change) }));
+            let proposals: Vec<_> = governance.proposals.iter().map(describe).collect();
+            let needed = quorum(governance.members.len());
+            let more = json!({ "height": reply.height, "quorum": needed, "proposals": proposals });
+            out.print(merge(json!(governance), more), list(&governance))
+        }
+    }
+}
+
+/// Says where the proposal stands after a committed proposal or approval.
+async fn announce(courier: &Courier<'_>, entry: &Entry, id: Option<u64>) -> Result<()> {
+    let Ok(reply) = courier.client.governance().await else {
+        return courier
+            .announce(entry, json!({ "proposal": id }), "See 'quorate gov list'.")
+            .await;
+    };
+    let is_it =
+        |proposal: &&Proposal| Some(proposal.id) == id || Some(proposal.transaction) == entry.hash;
+    let open = reply.governance.proposals.iter().find(is_it);
+    let remark = match open {
+        Some(proposal) => format!(
+            "Proposal {0} is {1}.\nThe other admins run:  quorate gov approve {0} --key FILE",
+            proposal.id,
+            tally(proposal, &reply.governance)
+        ),
+        None => "The proposal has passed.".into(),
+    };
+    let more =
+        json!({ "proposal": open.map(|proposal| proposal.id).or(id), "passed": open.is_none() });
+    courier.announce(entry, more, &remark).await
+}
+
+fn tally(proposal: &Proposal, governance: &Governance) -> String {
+    let (given, needed) = (&proposal.approvals, quorum(governance.members.len()));
+    format!(
+        "approved by {} ({} of the {needed} needed)",
+        words::list(given),
+        given.len()
+    )
+}
+
+fn list(governance: &Governance) -> String {
+    let mut parts = Vec::new();
+    for proposal in &governance.proposals {
+        parts.push(format!(
+            "Proposal {}, by {}: {}\n  It is {}, and expires at {}.",
+            proposal.id,
+            proposal.proposer,
+            words::change(&proposal.change),
+            tally(proposal, governance),
+            times::show(proposal.expires_at_ms)
+        ));
+    }
+    if parts.is_empty() {
+        parts.push("No proposal is open.".into());
+    }
+    let members = [
+        ("validator", &governance.members),
+        ("joining", &governance.joining),
+    ];
+    let members = members.into_iter().flat_map(|(role, members)| {
+        members.iter().map(move |m| {
+            [
+                m.name.to_string(),
+                role.into(),
+                m.key.to_string(),
+                m.admin.to_string(),
+            ]
+        })
+    });
+    let observers = (governance.observers.iter()).map(|observer| {
+        [
+            observer.name.to_string(),
+            "observer".into(),
+            observer.key.to_string(),
+            String::new(),
+        ]
+    });
+    parts.push(table(
+        ["name", "role", "node key", "admin"],
+        members.chain(observers),
+    ));
+    let settings = merge(
+        json!(governance.params),
+        json!({ "protocol_version": governance.protocol_version }),
+    );
+    let settings = settings.as_object().into_iter().flatten();
+    parts.push(table(
+        ["setting", ">value"],
+        settings.map(|(name, value)| [name.clone(), value.to_string()]),
+    ));
+    parts.join("\n\n")
+}

@@ -1,0 +1,239 @@
+//! `quorate status`: one node's diagnosis, for whoever is on call.
+
+use anyhow::Result;
+
+use crate::{
+    api::{Activity, Role, Status, ValidatorStatus},
+    cli::common::{
+        Connection, Output,
+        output::{Escaped, table},
+        times, words,
+    },
+    client::now_ms,
+    ledger::Name,
+};
+
+/// Diagnose the network as one node sees it, and say whether that node is safe to stop
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  quorate status
+  quorate status --rpc http://127.0.0.1:7402 --json | jq .safe_to_stop
+
+The exit status is 0 whenever a node answers, healthy or not. --genesis verifies the last block; the rest is \
+the node's own word.")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
+    let status = args.connection.connect(out).await?.status().await?;
+    out.print(&status, describe(&status, now_ms()))
+}
+
+fn verdict(status: &Status) -> String {
+    let waiting = match &status.waiting_for[..] {
+        [] => String::new(),
+        names => format!(" Waiting for {}.", words::list(names)),
+    };
+    let able = (status.quorum as i64).saturating_add(status.spare);
+    let remedy = if status
+        .validators
+        .iter()
+        .any(|validator| validator.connected && !validator.voting)
+    {
+        "Some are running, but may not vote until they hear from a quorum; restarting them will not help.\n\
+         Start any that are unreachable, then see \"A stalled chain\" in docs/runbooks.md."
+    } else {
+        "Start or reconnect them. The chain then resumes by itself, and nothing committed is lost."
+    };
+    match status.activity {
+        _ if status.role == Role::Outsider && status.activity != Activity::Syncing => {
+            "Not admitted: this node has been removed, or has not yet synced its admission. Use another."
+                .into()
+        }
+        Activity::Idle => format!("Idle: there is nothing to commit, and a quorum is in reach.{waiting}"),
+        Activity::Committing => format!("Committing blocks.{waiting}"),
+        Activity::Syncing => "Syncing: this node is behind the others.".into(),
+        Activity::Stalled if status.spare < 0 => format!(
+            "STALLED: {able} of {} validators can vote, and a block needs {}.{waiting}\n{remedy}",
+            status.validators.len(),
+            status.quorum
+        ),
+        Activity::Stalled => format!(
+            "STALLED: a quorum is in reach, but no block comes.{waiting}\nCheck their logs, links, disks and clocks."
+        ),
+    }
+}
+
+/// What slows the chain or puts its time out, each on a line of its own.
+fn causes(status: &Status) -> String {
+    let slow = |what: &str, names: &[Name]| {
+        let (names, timeout) = (words::list(names), status.timeout_ms as f64 / 1e3);
+        format!(
+            "\nSLOW {what} {names}; the timeout is now {timeout:.1} s. See \"A slow link or disk\" in docs/runbooks.md."
+        )
+    };
+    let ahead = |ms| {
+        format!(
+            "\nTIME AHEAD: the last block is dated {} after this node's clock. If that clock is right, see \
+             \"A block dated ahead\" in docs/runbooks.md.",
+            times::length(ms)
+        )
+    };
+    let causes = [
+        (!status.slow_links.is_empty()).then(|| slow("LINK to", &status.slow_links)),
+        (!status.slow_disks.is_empty()).then(|| slow("DISK at", &status.slow_disks)),
+        status.time_ahead_ms.map(ahead),
+    ];
+    causes.into_iter().flatten().collect()
+}
+
+fn role(status: &Status) -> String {
+    match (status.role, status.votes_from) {
+        (Role::Validator, _) => "a validator".into(),
+        (Role::Recovering, Some(height)) => {
+            format!("a recovering validator that votes again at block {height}")
+        }
+        (Role::Recovering, None) => {
+            "a recovering validator that must hear from a quorum before it votes".into()
+        }
+        (Role::Joining, _) => "a newcomer that votes once it has caught up".into(),
+        (Role::Observer, _) => "an observer".into(),
+        (Role::Outsider, _) => "not a member, as far as it has synced".into(),
+    }
+}
+
+fn row(status: &Status, validator: &ValidatorStatus) -> [String; 11] {
+    fn known(value: Option<impl ToString>) -> String {
+        value.map_or_else(|| "-".into(), |value| value.to_string())
+    }
+    let state = match (validator.connected, validator.voting) {
+        (false, _) => "UNREACHABLE",
+        (true, false) => "not voting",
+        (true, true) => "voting",
+    };
+    let marks = [
+        (validator.key == status.key, "this node"),
+        (validator.name == status.primary, "primary"),
+        (status.evidence.contains(&validator.name), "VOTED TWICE"),
+        (status.slow_links.contains(&validator.name), "SLOW LINK"),
+        (status.slow_disks.contains(&validator.name), "SLOW DISK"),
+    ];
+    let marks: Vec<_> = marks
+        .into_iter()
+        .filter_map(|(holds, mark)| holds.then_some(mark))
+        .collect();
+    [
+        validator.name.to_string(),
+        state.into(),
+        known(validator.height),
+        known(validator.view),
+        known(validator.version.as_ref()),
+        known(validator.clock_skew_ms.map(|ms| format!("{ms:+} ms"))),
+        known(
+            validator
+                .link
+                .and_then(|link| link.round_trip_ms)
+                .map(|ms| format!("{ms} ms")),
+        ),
+        known(
+            validator
+                .link
+                .and_then(|link| link.bytes_per_s)
+                .map(|rate| format!("{:.2} Mbit/s", rate as f64 * 8e-6)),
+        ),
+        known(
+            validator
+                .link
+                .map(|link| format!("{} KiB", link.backlog_bytes >> 10)),
+        ),
+        known(validator.sync_ms.map(|ms| format!("{ms} ms"))),
+        marks.join(", "),
+    ]
+}
+
+fn describe(status: &Status, now_ms: u64) -> String {
+    let name = Escaped(&status.name);
+    let age = match status.time_ahead_ms {
+        Some(ms) => format!("dated {} AHEAD", times::length(ms)),
+        None => format!(
+            "{} ago",
+            times::length(now_ms.saturating_sub(status.time_ms))
+        ),
+    };
+    let pool = match status.pending {
+        0 => "empty".into(),
+        pending => format!(
+            "{pending} waiting, the oldest for {}",
+            times::length(status.oldest_pending_ms)
+        ),
+    };
+    let margin = match status.spare {
+        ..0 => format!("{} short", status.spare.unsigned_abs()),
+        0 => "NO more may fail".into(),
+        spare => format!("{spare} more may fail"),
+    };
+    let stop = match (status.safe_to_stop, status.spare) {
+        (true, _) => format!("yes, the chain does not depend on {name}"),
+        (false, ..0) => "NO, the chain already lacks a quorum".into(),
+        (false, _) => format!("NO, the chain would halt without {name}"),
+    };
+    let mut lines = vec![
+        format!("{}{}\n", verdict(status), causes(status)),
+        format!(
+            "Node          {name}, {}, version {}",
+            role(status),
+            Escaped(&status.version)
+        ),
+        format!(
+            "Network       {}, epoch {}, protocol {}",
+            Escaped(&status.network),
+            status.epoch,
+            status.protocol_version
+        ),
+        format!("Chain id      {}", status.chain_id),
+        format!(
+            "Last block    {}:{}, {age}",
+            status.height, status.block_hash
+        ),
+        format!(
+            "Next block    view {}, primary {}",
+            status.view, status.primary
+        ),
+        format!("Pool          {pool}"),
+        format!(
+            "Quorum        {} of {}; {margin}",
+            status.quorum,
+            status.validators.len()
+        ),
+        format!("Safe to stop  {stop}"),
+    ];
+    if !status.evidence.is_empty() {
+        let culprits = words::list(&status.evidence);
+        lines.push(format!(
+            "Evidence      {culprits} voted twice; 'quorate evidence' exports the proof"
+        ));
+    }
+    let headings = [
+        "validator",
+        "state",
+        ">height",
+        ">view",
+        "version",
+        ">clock skew",
+        ">round trip",
+        ">rate",
+        ">backlog",
+        ">sync",
+        "",
+    ];
+    lines.push(format!(
+        "\n{}",
+        table(
+            headings,
+            status.validators.iter().map(|each| row(status, each))
+        )
+    ));
+    lines.join("\n")
+}

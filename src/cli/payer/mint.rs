@@ -1,0 +1,44 @@
+//! `quorate mint`: an issuer creates money.
+
+use anyhow::Result;
+
+use crate::{
+    cli::common::{
+        Output,
+        assets::{Money, Reference},
+        signing::Signing,
+    },
+    ledger::{Address, Operation},
+};
+
+/// Create more of an asset that you issue
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  quorate mint --key treasury.key --to qr1... --amount 5000 --asset USD"
+)]
+pub(crate) struct Args {
+    /// The account that receives it [default: the issuer's own]
+    #[arg(long, value_name = "ADDRESS")]
+    to: Option<Address>,
+    #[command(flatten)]
+    money: Money,
+    #[command(flatten)]
+    reference: Reference,
+    #[command(flatten)]
+    signing: Signing,
+}
+
+pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
+    let session = args.signing.start(out).await?;
+    let (asset, units) = args.money.read(&session.courier.assets)?;
+    let (by, reference) = (session.from, args.reference.text());
+    session
+        .run(vec![Operation::Mint {
+            by,
+            to: args.to.unwrap_or(by),
+            asset,
+            units,
+            reference,
+        }])
+        .await
+}

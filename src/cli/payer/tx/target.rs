@@ -1,0 +1,30 @@
+//! The argument that names a transaction, by its hash or by its file.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::{
+    cli::common::{Exit, transaction_file::TransactionFile},
+    crypto::Hash,
+};
+
+pub(super) enum Target {
+    Hash(Hash),
+    File(TransactionFile),
+}
+
+impl Target {
+    pub fn read(text: &str) -> Result<Self> {
+        if let Ok(hash) = text.parse() {
+            return Ok(Self::Hash(hash));
+        }
+        let path = Path::new(text);
+        if !path.exists() {
+            return Err(Exit::usage(format_args!(
+                "{text:?} is neither a file nor a hash of 64 hex digits"
+            )));
+        }
+        Ok(Self::File(TransactionFile::read(path)?))
+    }
+}
