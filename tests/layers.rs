@@ -1,6 +1,11 @@
-//! Reads the source, and holds it to its layers: imports point down, and what decides does no I/O.
+//! Reads the source, and holds it to its layers: imports point down and never round in a circle,
+//! and what decides does no I/O.
 
-use std::{fs, mem, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs, mem,
+    path::Path,
+};
 
 /// From the bottom up. Modules that share a layer do not know each other.
 const LAYERS: &[&[&str]] = &[
@@ -18,6 +23,8 @@ const LAYERS: &[&[&str]] = &[
     &["cli"],
     &["fuzz"],
 ];
+/// The folders whose modules import each other in no circle.
+const WITHOUT_CIRCLES: &[&str] = &["api", "cli", "client", "rpc"];
 /// The lowest layer that may do I/O.
 const SHELL: &str = "files";
 
@@ -89,13 +96,15 @@ fn paths(source: &str) -> Vec<Vec<String>> {
     paths
 }
 
+/// The path of the module that a file under `src` holds.
+fn module_of(file: &str) -> Vec<&str> {
+    let name = file.trim_end_matches(".rs").trim_end_matches("/mod");
+    name.split('/').collect()
+}
+
 /// What is wrong with the file of this name under `src`.
 fn faults(file: &str, source: &str) -> Vec<String> {
-    let folders: Vec<_> = file
-        .trim_end_matches(".rs")
-        .trim_end_matches("/mod")
-        .split('/')
-        .collect();
+    let folders = module_of(file);
     let own =
         layer(folders[0]).unwrap_or_else(|| panic!("{file} is in no layer; add it to LAYERS"));
     let is_pure = Some(own) < layer(SHELL) || folders[0] == "sim";
@@ -128,10 +137,10 @@ fn faults(file: &str, source: &str) -> Vec<String> {
         .collect()
 }
 
-#[test]
-fn the_source_keeps_its_layers() {
+/// The text of each file under `src` by its name, without the tests and the crate's roots.
+fn sources() -> BTreeMap<String, String> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let (mut places, mut found, mut files) = (vec![root.clone()], Vec::new(), 0);
+    let (mut places, mut sources) = (vec![root.clone()], BTreeMap::new());
     while let Some(place) = places.pop() {
         let file = place.strip_prefix(&root).unwrap().to_str().unwrap();
         if place.file_stem().is_some_and(|stem| stem == "tests")
@@ -142,13 +151,102 @@ fn the_source_keeps_its_layers() {
         if place.is_dir() {
             places.extend(place.read_dir().unwrap().map(|entry| entry.unwrap().path()));
         } else if file.ends_with(".rs") {
-            let faults = faults(file, &fs::read_to_string(&place).unwrap());
-            found.extend(faults.iter().map(|path| format!("src/{file} uses {path}")));
-            files += 1;
+            sources.insert(file.into(), fs::read_to_string(&place).unwrap());
         }
     }
-    assert!(files > 100, "only {files} files were read");
+    assert!(sources.len() > 100, "only {} files", sources.len());
+    sources
+}
+
+/// For each module, the modules of the same folder that it or anything inside it imports. An item
+/// that the folder's `mod.rs` passes on counts as an import of the module that defines it.
+fn sibling_imports(sources: &BTreeMap<String, String>) -> BTreeMap<String, BTreeSet<String>> {
+    let modules: BTreeMap<String, Vec<Vec<String>>> = sources
+        .iter()
+        .map(|(file, source)| (module_of(file).join("/"), paths(source)))
+        .collect();
+    let child = |folder: &str, name: &str| {
+        Some(format!("{folder}/{name}")).filter(|module| modules.contains_key(module))
+    };
+    let defining_child = |folder: &str, name: &str| {
+        let passed_on = modules.get(folder)?.iter();
+        passed_on
+            .filter(|path| path.last().is_some_and(|last| last == name))
+            .find_map(|path| child(folder, path.iter().find(|segment| *segment != "self")?))
+    };
+
+    let mut imports = BTreeMap::<_, BTreeSet<_>>::new();
+    for (module, paths) in &modules {
+        let own: Vec<_> = module.split('/').collect();
+        // The commas of a group such as `super::{a, b}` come out as paths too.
+        for path in paths.iter().filter(|path| !path.contains(&",".into())) {
+            let path: Vec<_> = path.iter().map(String::as_str).collect();
+            let supers = path.iter().take_while(|part| **part == "super").count();
+            let target = match path[0] {
+                "crate" => path[1..].to_vec(),
+                "super" => [&own[..own.len().saturating_sub(supers)], &path[supers..]].concat(),
+                _ => continue,
+            };
+            let depth = own.iter().zip(&target).take_while(|(a, b)| a == b).count();
+            let (Some(importer), Some(name)) = (own.get(..=depth), target.get(depth)) else {
+                continue;
+            };
+            let (folder, importer) = (own[..depth].join("/"), importer.join("/"));
+            let imported = child(&folder, name).or_else(|| defining_child(&folder, name));
+            if let Some(imported) = imported.filter(|imported| *imported != importer) {
+                imports.entry(importer).or_default().insert(imported);
+            }
+        }
+    }
+    imports
+}
+
+/// The modules whose imports lead back to themselves.
+fn modules_in_circles(sources: &BTreeMap<String, String>) -> Vec<String> {
+    let imports = sibling_imports(sources);
+    let is_in_circle = |start: &&String| {
+        let (mut reached, mut to_visit) = (BTreeSet::new(), vec![*start]);
+        while let Some(module) = to_visit.pop() {
+            let imported = imports.get(module).into_iter().flatten();
+            to_visit.extend(imported.filter(|module| reached.insert(*module)));
+        }
+        reached.contains(start)
+    };
+    imports.keys().filter(is_in_circle).cloned().collect()
+}
+
+#[test]
+fn the_source_keeps_its_layers() {
+    let mut found = Vec::new();
+    for (file, source) in sources() {
+        let faults = faults(&file, &source);
+        found.extend(faults.iter().map(|path| format!("src/{file} uses {path}")));
+    }
     assert!(found.is_empty(), "{found:#?}");
+}
+
+#[test]
+fn the_modules_of_a_folder_import_each_other_in_no_circle() {
+    let mut found = modules_in_circles(&sources());
+    found.retain(|module| WITHOUT_CIRCLES.contains(&module_of(module)[0]));
+    assert!(found.is_empty(), "{found:#?}");
+}
+
+#[test]
+fn a_circle_is_caught_through_a_folder_and_through_an_item_that_is_passed_on() {
+    let circles = |last: &str| {
+        let sources = [
+            ("rpc/mod.rs", "use c::Thing;"),
+            ("rpc/a.rs", "use crate::rpc::b::inner::f;"),
+            ("rpc/b/mod.rs", ""),
+            ("rpc/b/inner.rs", "use super::super::Thing;"),
+            ("rpc/c.rs", last),
+        ];
+        let sources = sources.map(|(file, source)| (file.into(), source.into()));
+        modules_in_circles(&sources.into())
+    };
+    assert_eq!(circles("use super::{a, d};"), ["rpc/a", "rpc/b", "rpc/c"]);
+    assert_eq!(circles("use super::d;"), [""; 0]);
 }
 
 #[test]
@@ -207,6 +305,6 @@ fn each_kind_of_breach_is_caught() {
         ("sim/net.rs", "println!(\"sent\");", "println!"),
     ] {
         assert_eq!(faults(file, source), [fault]);
-        assert_eq!(faults("cli/run.rs", source), [""; 0]);
+        assert_eq!(faults("cli/operator/run.rs", source), [""; 0]);
     }
 }

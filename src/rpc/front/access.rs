@@ -10,7 +10,7 @@ use http::{
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use super::{BindError, is_loopback, routes::Refusal};
+use super::{BindError, is_loopback, response::Refusal};
 use crate::{
     files::{self, FileError},
     rpc::Settings,

@@ -5,6 +5,7 @@ mod calls;
 mod clients;
 mod link;
 mod outbox;
+mod response;
 mod routes;
 #[cfg(test)]
 mod tests;

@@ -6,23 +6,17 @@ use http::{HeaderValue, Method, StatusCode, Version, header};
 use hyper::body::{Body, Incoming};
 use jsonrpsee::{
     core::BoxError,
-    server::{
-        HttpBody, HttpRequest, HttpResponse, http::content_type_is_json, ws::is_upgrade_request,
-    },
-    types::error::{INTERNAL_ERROR_CODE, INVALID_REQUEST_CODE, OVERSIZED_REQUEST_CODE},
+    server::{HttpRequest, HttpResponse, http::content_type_is_json, ws::is_upgrade_request},
 };
-use serde_json::json;
 use tokio::time::timeout;
 use tower::Service;
 
 use super::{
     Front, access,
     link::{Link, Phase},
+    response::{Refusal, page},
 };
-use crate::{
-    api::{MAX_REQUEST_BYTES, code},
-    rpc::explorer,
-};
+use crate::{api::MAX_REQUEST_BYTES, rpc::explorer};
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -31,11 +25,6 @@ const PROTOCOL: &str = "quorate";
 const MAX_DISCARDED_BYTES: usize = 16 * MAX_REQUEST_BYTES;
 
 type Request = HttpRequest<Incoming>;
-
-pub(super) struct Refusal {
-    status: StatusCode,
-    message: String,
-}
 
 impl Front {
     pub(super) async fn respond<Rpc>(&self, request: Request, link: &Link, rpc: Rpc) -> HttpResponse
@@ -193,57 +182,4 @@ async fn discard(mut body: Incoming, limit: Duration) {
         }
     };
     let _ = timeout(limit, read).await;
-}
-
-fn page(status: StatusCode, content_type: &'static str, body: impl Into<HttpBody>) -> HttpResponse {
-    let mut response = HttpResponse::new(body.into());
-    *response.status_mut() = status;
-    let headers = [
-        (header::CONTENT_TYPE, content_type),
-        (
-            header::CONTENT_SECURITY_POLICY,
-            explorer::CONTENT_SECURITY_POLICY,
-        ),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::CACHE_CONTROL, "no-cache"),
-    ];
-    response
-        .headers_mut()
-        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
-    response
-}
-
-impl Refusal {
-    pub fn new(status: StatusCode, message: impl ToString) -> Self {
-        Self {
-            status,
-            message: message.to_string(),
-        }
-    }
-
-    /// The body is a JSON-RPC error, so that a client needs one way to read failures.
-    fn into_response(self) -> HttpResponse {
-        let (code, hint) = match self.status {
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
-                (code::BUSY, Some((header::RETRY_AFTER, "1")))
-            }
-            StatusCode::UNAUTHORIZED => (
-                INVALID_REQUEST_CODE,
-                Some((header::WWW_AUTHENTICATE, "Bearer")),
-            ),
-            StatusCode::METHOD_NOT_ALLOWED => (
-                INVALID_REQUEST_CODE,
-                Some((header::ALLOW, "GET, HEAD, POST")),
-            ),
-            StatusCode::PAYLOAD_TOO_LARGE => (OVERSIZED_REQUEST_CODE, None),
-            StatusCode::INTERNAL_SERVER_ERROR => (INTERNAL_ERROR_CODE, None),
-            _ => (INVALID_REQUEST_CODE, None),
-        };
-        let body = json!({ "jsonrpc": "2.0", "id": null, "error": { "code": code, "message": self.message } });
-        let mut response = page(self.status, "application/json", format!("{body}\n"));
-        response
-            .headers_mut()
-            .extend(hint.map(|(name, value)| (name, HeaderValue::from_static(value))));
-        response
-    }
 }

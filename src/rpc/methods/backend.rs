@@ -5,7 +5,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 
-use super::{Answer, Fault, blocks};
+use super::{Answer, Fault, opened::Cache};
 use crate::{
     api::{MAX_REQUEST_BYTES, Status, code},
     chain::{Genesis, Head, Height},
@@ -56,7 +56,7 @@ pub(crate) struct Node {
 pub(super) struct Backend {
     pub(super) node: Node,
     pub(super) unchecked: Arc<Semaphore>,
-    pub(super) blocks: blocks::Cache,
+    pub(super) blocks: Cache,
     readers: Arc<Semaphore>,
     questions: Arc<Semaphore>,
 }
@@ -68,7 +68,7 @@ impl Backend {
         Self {
             node,
             unchecked,
-            blocks: blocks::Cache::default(),
+            blocks: Cache::default(),
             readers,
             questions,
         }

@@ -1,6 +1,6 @@
 //! Stored blocks as clients see them: one by its height, or all in order.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::Arc;
 
 use jsonrpsee::{
     PendingSubscriptionSink,
@@ -10,123 +10,28 @@ use jsonrpsee::{
 use serde_json::value::RawValue;
 use tokio::sync::watch::error::RecvError;
 
-use super::{Answer, Backend, Fault, parse};
+use super::{
+    Answer, Backend, Fault,
+    opened::{Opened, lock},
+    parse,
+};
 use crate::{
     api::{
         BlockReply, CertificateReply, Entry,
         requests::{GetBlock, SubscribeBlocks},
     },
-    chain::{Certified, Head, Height, Signed, ValidatorSet, View, result_leaf},
-    crypto::{Hash, Recent, merkle::Levels},
-    ledger::{Outcome, Transaction},
+    chain::{Certified, Head, Height, ValidatorSet, View},
     rpc::Outbox,
-    storage::{Position, Stored},
+    storage::Position,
 };
-
-/// A call opens no more blocks once it has read this much.
-pub(super) const READ_BYTES: usize = 16 << 20;
-
-/// A stored block, decoded as far as calls have needed it.
-pub(super) struct Opened {
-    pub stored: Stored,
-    chain_id: Hash,
-    results: OnceLock<Levels>,
-}
-
-impl Opened {
-    pub fn transaction(&self, index: usize) -> Answer<(Transaction, &Outcome)> {
-        let Stored {
-            block, outcomes, ..
-        } = &self.stored;
-        let decode =
-            |bytes: &bytes::Bytes| Transaction::from_bytes(&self.chain_id, bytes.clone()).ok();
-        (block
-            .transactions
-            .get(index)
-            .and_then(decode)
-            .zip(outcomes.get(index)))
-        .ok_or_else(|| {
-            Fault::Read(format!(
-                "transaction {index} of block {} is damaged",
-                block.header.height
-            ))
-        })
-    }
-
-    pub fn entry(&self, index: usize) -> Answer<Entry> {
-        let (transaction, outcome) = self.transaction(index)?;
-        let entry = Entry::in_block(
-            transaction.hash(),
-            self.stored.block.header.height,
-            outcome.failure,
-        );
-        Ok(Entry {
-            outcome: Some(outcome.clone()),
-            ..with_content(entry, &transaction)
-        })
-    }
-
-    /// Its Merkle list of results.
-    pub fn results(&self) -> Answer<&Levels> {
-        if let Some(results) = self.results.get() {
-            return Ok(results);
-        }
-        let leaf = |index| {
-            self.transaction(index)
-                .map(|(t, outcome)| result_leaf(&t.hash(), outcome))
-        };
-        let leaves = (0..self.stored.outcomes.len())
-            .map(leaf)
-            .collect::<Answer<_>>()?;
-        Ok(self.results.get_or_init(|| Levels::new(leaves)))
-    }
-}
-
-pub(super) fn with_content(entry: Entry, transaction: &Transaction) -> Entry {
-    let signatures = transaction
-        .signatures()
-        .iter()
-        .map(|&(key, signature)| Signed { key, signature });
-    Entry {
-        transaction: Some(transaction.body().clone()),
-        signatures: Some(signatures.collect()),
-        ..entry
-    }
-}
-
-/// The last few blocks that were read, and the last few that subscribers got, who mostly want the same.
-pub(super) struct Cache {
-    opened: Mutex<Recent<Height, Arc<Opened>>>,
-    notices: Mutex<Recent<(Height, bool), Arc<RawValue>>>,
-}
-
-impl Default for Cache {
-    fn default() -> Self {
-        Self {
-            opened: Recent::new(8).into(),
-            notices: Recent::new(4).into(),
-        }
-    }
-}
-
-fn lock<T>(cache: &Mutex<T>) -> MutexGuard<'_, T> {
-    cache.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl Backend {
     pub(super) fn open(&self, height: Height) -> Answer<Arc<Opened>> {
         if let Some(opened) = lock(&self.blocks.opened).get(&height) {
             return Ok(opened.clone());
         }
-        let (stored, chain_id) = (
-            self.node.chain.stored(height)?,
-            self.node.genesis.chain_id(),
-        );
-        let opened = Arc::new(Opened {
-            stored,
-            chain_id,
-            results: OnceLock::new(),
-        });
+        let stored = self.node.chain.stored(height)?;
+        let opened = Arc::new(Opened::new(stored, self.node.genesis.chain_id()));
         lock(&self.blocks.opened).insert(height, opened.clone());
         Ok(opened)
     }

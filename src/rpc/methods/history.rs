@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Answer, Backend, Fault,
-    blocks::{READ_BYTES, with_content},
+    opened::{READ_BYTES, with_content},
 };
 use crate::{
     api::{

@@ -4,6 +4,7 @@ mod backend;
 mod blocks;
 mod history;
 mod lies;
+mod opened;
 mod state;
 mod submit;
 

@@ -10,7 +10,7 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use super::{Answer, Backend, Fault, Submission, blocks::READ_BYTES, parse};
+use super::{Answer, Backend, Fault, Submission, opened::READ_BYTES, parse};
 use crate::{
     api::{Entry, MAX_SUBMIT, Standing, Submitted, code, requests::Submit},
     chain::Head,
