@@ -1,16 +1,18 @@
 //! The JSON that the RPC server and its clients share. Replies may gain fields in later releases.
 
+mod raw;
 mod replies;
 pub(crate) mod requests;
 mod status;
 
+pub(crate) use raw::RawEntry;
 pub use replies::{
     AccountReply, AssetsReply, BlockReply, CertificateReply, Entry, GovernanceReply, NonceReply,
     Proof, Standing,
 };
 pub(crate) use replies::{
     AnchorReply, EpochsReply, EvidenceReply, InclusionsReply, MovementReply, MovementsReply,
-    ReceiptReply, Submitted,
+    RawBlockReply, ReceiptReply, Submitted,
 };
 pub use status::{Activity, LinkStatus, Role, Status, ValidatorStatus};
 

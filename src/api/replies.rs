@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::RawEntry;
 use crate::{
     chain::{
         self, BlockHash, Certified, Evidence, Header, Height, Inclusion, Link, Receipt, Signed,
@@ -69,6 +70,9 @@ replies! {
         pub signatures: Option<Vec<Signed>>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub outcome: Option<Outcome>,
+        /// The certified bytes, if the client could not decode all of them. No node sends this.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub(crate) raw: Option<Box<RawEntry>>,
     }
 
     /// The result of `submit`.
@@ -178,6 +182,13 @@ replies! {
 }
 
 impl Entry {
+    /// Whether it is proved to be in a block, and holds an operation or a reason from a later
+    /// release. Its `hash`, `status` and `height` are then true as always, and what this version
+    /// cannot decode is `None`: `transaction` and `signatures`, or `reason` and `outcome`.
+    pub fn is_too_new(&self) -> bool {
+        self.raw.is_some()
+    }
+
     pub(crate) fn new(hash: Option<Hash>, status: Standing) -> Self {
         Self {
             hash,
@@ -191,6 +202,7 @@ impl Entry {
             transaction: None,
             signatures: None,
             outcome: None,
+            raw: None,
         }
     }
 
@@ -220,8 +232,17 @@ impl Entry {
     }
 }
 
-impl BlockReply {
-    pub(crate) fn certified(&self) -> Certified {
+/// The result of `get_block`, and an item of `subscribe_blocks`, when `raw` is asked for.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct RawBlockReply {
+    pub hash: BlockHash,
+    pub header: Header,
+    pub transactions: Vec<RawEntry>,
+    pub certificate: CertificateReply,
+}
+
+impl RawBlockReply {
+    pub fn certified(&self) -> Certified {
         let certificate = (self.header.height > Height(0)).then(|| chain::Certificate {
             view: self.certificate.view,
             signatures: self.certificate.signatures.clone(),

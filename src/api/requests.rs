@@ -1,6 +1,6 @@
 //! The named parameters of each method.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Not};
 
 use serde::{Deserialize, Serialize};
 
@@ -72,6 +72,9 @@ requests! {
         pub height: Option<Height>,
         #[serde(default = "yes")]
         pub transactions: bool,
+        /// Gives them as bytes. Release 0.1.0 refuses this name, so it is sent only if it is set.
+        #[serde(default, skip_serializing_if = "Not::not")]
+        pub raw: bool,
     }
 
     SubscribeBlocks {
@@ -79,6 +82,9 @@ requests! {
         pub from_height: Option<Height>,
         #[serde(default = "yes")]
         pub transactions: bool,
+        /// As in [`GetBlock`].
+        #[serde(default, skip_serializing_if = "Not::not")]
+        pub raw: bool,
     }
 
     GetMovements {

@@ -36,6 +36,9 @@ pub enum Activity {
     Syncing,
     /// No quorum is in reach, or work has waited two view timeouts with no block.
     Stalled,
+    /// One that a later release added. No node says this of itself.
+    #[serde(other)]
+    Unknown,
 }
 
 /// One node's view of the network.

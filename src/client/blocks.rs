@@ -1,19 +1,21 @@
 //! Reads whole blocks, one at a time or as they come, each checked against its certificate.
 
 use jsonrpsee::{core::client::Subscription, ws_client::WsClient};
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use super::{
     Answer, Client, Error, Node, Problem,
     error::lie,
     expect, lock,
-    node::{PATIENCE, problem},
-    outcomes::settled,
+    node::{PATIENCE, unreadable},
 };
 use crate::{
-    api::{BlockReply, Status, requests},
-    chain::{Block, Height, result_leaf},
+    api::{BlockReply, Entry, RawBlockReply, RawEntry, Status, requests},
+    chain::{Block, Height},
     crypto::{Hash, merkle},
+    encoding::encode,
     ledger::Transaction,
 };
 
@@ -23,7 +25,7 @@ impl Client {
         self.ask(|node| async move {
             let status: Status = node.call("status", requests::Nothing {}).await?;
             node.reach(Some(status.height)).await?;
-            let head = match self.block_at(node, Some(status.height), false).await {
+            let head = match self.header_at(node, Some(status.height)).await {
                 Err(Problem::NotFound(_)) => {
                     return Err(lie("it claims a height whose block it lacks"));
                 }
@@ -41,16 +43,17 @@ impl Client {
     }
 
     /// The block at a height, or a node's latest, with its transactions. `None` if no node has it.
+    /// A transaction from a later release is listed too: see [`Entry::is_too_new`].
     pub async fn block(&self, height: Option<Height>) -> Result<Option<BlockReply>, Error> {
         self.find(|node| async move {
             let floor = self.min_height().filter(|_| height.is_none());
             node.reach(floor).await?;
-            let block = self.block_at(node, height, true).await?;
+            let block = self.block_at(node, height).await?;
             expect(
                 Some(block.header.height) >= floor,
                 "it passed off an old block as its latest",
             )?;
-            Ok(block)
+            Ok(self.decode(block))
         })
         .await
     }
@@ -64,33 +67,59 @@ impl Client {
         }
     }
 
-    pub(super) async fn block_at(
+    /// A verified header and its certificate, with no transactions.
+    pub(super) async fn header_at(
         &self,
         node: &Node,
         height: Option<Height>,
-        transactions: bool,
-    ) -> Answer<BlockReply> {
-        let mut block: BlockReply = node
-            .call(
-                "get_block",
-                requests::GetBlock {
-                    height,
-                    transactions,
-                },
-            )
-            .await?;
-        expect(
-            height.is_none_or(|height| height == block.header.height),
-            "it gave another block",
-        )?;
-        if transactions {
-            check_transactions(&self.chain_id(), &mut block)?;
-        }
+    ) -> Answer<RawBlockReply> {
+        let request = requests::GetBlock {
+            height,
+            transactions: false,
+            raw: false,
+        };
+        let block = node.call("get_block", request).await?;
+        check_height(&block, height)?;
         self.check_header(node, &block).await?;
         Ok(block)
     }
 
-    async fn check_header(&self, node: &Node, block: &BlockReply) -> Answer<()> {
+    /// A verified block, with nothing in it decoded.
+    pub(super) async fn block_at(
+        &self,
+        node: &Node,
+        height: Option<Height>,
+    ) -> Answer<RawBlockReply> {
+        let request = |raw| requests::GetBlock {
+            height,
+            transactions: true,
+            raw,
+        };
+        // A refusal is not remembered, since the node may be upgraded while this client lives.
+        let block = match node.call("get_block", request(true)).await {
+            Err(Problem::InvalidParams(_)) => {
+                let decoded = node.call("get_block", request(false)).await?;
+                encode_again(&self.chain_id(), decoded)?
+            }
+            block => block?,
+        };
+        check_height(&block, height)?;
+        check_transactions(&block)?;
+        self.check_header(node, &block).await?;
+        Ok(block)
+    }
+
+    fn decode(&self, block: RawBlockReply) -> BlockReply {
+        let decode = |raw| Entry::decode(&self.chain_id(), block.header.height, raw);
+        BlockReply {
+            transactions: block.transactions.iter().map(decode).collect(),
+            hash: block.hash,
+            header: block.header,
+            certificate: block.certificate,
+        }
+    }
+
+    async fn check_header(&self, node: &Node, block: &RawBlockReply) -> Answer<()> {
         expect(
             block.hash == block.header.hash(),
             "a block's hash is not its header's",
@@ -114,34 +143,46 @@ impl Client {
     }
 }
 
-/// Ties the entries to the header, and makes each again from the parts that the header covers.
-fn check_transactions(chain_id: &Hash, block: &mut BlockReply) -> Answer<()> {
-    let (mut bodies, mut leaves) = (Vec::new(), Vec::new());
-    for entry in &mut block.transactions {
-        let parts = (
-            entry.transaction.take(),
-            entry.signatures.take(),
-            entry.outcome.take(),
-        );
+fn check_height(block: &RawBlockReply, asked: Option<Height>) -> Answer<()> {
+    let is_as_asked = asked.is_none_or(|height| height == block.header.height);
+    expect(is_as_asked, "it gave another block")
+}
+
+/// Recovers the bytes of a block from release 0.1.0, which gives blocks only decoded. That release
+/// has no operation and no reason that this one lacks.
+fn encode_again(chain_id: &Hash, block: BlockReply) -> Answer<RawBlockReply> {
+    let mut transactions = Vec::new();
+    for entry in block.transactions {
+        let parts = (entry.transaction, entry.signatures, entry.outcome);
         let (Some(body), Some(signatures), Some(outcome)) = parts else {
             return Err(lie("it left out part of a block"));
         };
-        let pairs = signatures
+        let signatures = signatures
             .iter()
-            .map(|signed| (signed.key, signed.signature))
-            .collect();
-        let transaction = Transaction::new(chain_id, body.clone(), pairs)
+            .map(|signed| (signed.key, signed.signature));
+        let transaction = Transaction::new(chain_id, body, signatures.collect())
             .map_err(|_| lie("a block that it gave holds a malformed transaction"))?;
-        bodies.push(transaction.bytes().clone());
-        leaves.push(result_leaf(&transaction.hash(), &outcome));
-        let proved = settled(transaction.hash(), block.header.height, body, outcome);
-        expect(
-            proved.agrees_with(entry),
-            "an entry in a block is not that of its transaction",
-        )?;
-        *entry = proved;
-        entry.signatures = Some(signatures);
+        transactions.push(RawEntry {
+            hash: transaction.hash(),
+            transaction_bytes: transaction.bytes().clone(),
+            outcome_bytes: encode(&outcome).into(),
+        });
     }
+    Ok(RawBlockReply {
+        hash: block.hash,
+        header: block.header,
+        transactions,
+        certificate: block.certificate,
+    })
+}
+
+/// Ties the entries to the header: their bytes by the body hash, and their hashes and outcomes by
+/// the results root.
+fn check_transactions(block: &RawBlockReply) -> Answer<()> {
+    let entries = block.transactions.iter();
+    let (bodies, leaves): (Vec<_>, Vec<_>) = entries
+        .map(|raw| (raw.transaction_bytes.clone(), raw.result_leaf()))
+        .unzip();
     let header = &block.header;
     let holds = Block::body_hash(&bodies) == header.body_hash
         && merkle::root(&leaves) == header.results_root;
@@ -163,7 +204,9 @@ pub struct Blocks {
 
 struct Feed {
     url: String,
-    blocks: Subscription<BlockReply>,
+    blocks: Subscription<Box<RawValue>>,
+    /// False with a node of release 0.1.0.
+    is_raw: bool,
     has_delivered: bool,
     _socket: WsClient,
 }
@@ -197,7 +240,7 @@ impl Blocks {
                 // The chain may be idle, or this node may be keeping blocks back.
                 Ok(None) => client.pass_over(node),
                 Err(fault) if faults.len() < client.0.nodes.len() => faults.push(fault),
-                Err(_) => return Err(Error::Unanswered(faults)),
+                Err(_) => return Err(Error::from_faults(faults)),
             }
         }
     }
@@ -205,14 +248,19 @@ impl Blocks {
 
 impl Feed {
     async fn open(node: &Node, height: Height) -> Answer<Self> {
-        let request = requests::SubscribeBlocks {
+        let request = |raw| requests::SubscribeBlocks {
             from_height: Some(height),
             transactions: true,
+            raw,
         };
-        let (_socket, blocks) = node.subscribe(request).await?;
+        let (is_raw, (_socket, blocks)) = match node.subscribe(request(true)).await {
+            Err(Problem::InvalidParams(_)) => (false, node.subscribe(request(false)).await?),
+            subscription => (true, subscription?),
+        };
         Ok(Self {
             url: node.url.clone(),
             blocks,
+            is_raw,
             has_delivered: false,
             _socket,
         })
@@ -225,19 +273,28 @@ impl Feed {
         node: &Node,
         height: Height,
     ) -> Answer<Option<BlockReply>> {
-        let mut block = match timeout(PATIENCE, self.blocks.next()).await {
+        let json = match timeout(PATIENCE, self.blocks.next()).await {
             Err(_) => return Ok(None),
             Ok(None) if self.has_delivered => return Ok(None),
             Ok(None) => return Err(Problem::Unavailable("closed the subscription".into())),
-            Ok(Some(block)) => block.map_err(|error| problem(error.into()))?,
+            Ok(Some(json)) => json.map_err(|error| unreadable(&error))?,
+        };
+        let block: RawBlockReply = if self.is_raw {
+            parse(&json)?
+        } else {
+            encode_again(&client.chain_id(), parse(&json)?)?
         };
         if block.header.height != height {
             // A reader that falls behind loses blocks at this end, but never the first.
             return expect(self.has_delivered, "it skipped a block").map(|()| None);
         }
-        check_transactions(&client.chain_id(), &mut block)?;
+        check_transactions(&block)?;
         client.check_header(node, &block).await?;
         self.has_delivered = true;
-        Ok(Some(block))
+        Ok(Some(client.decode(block)))
     }
+}
+
+fn parse<T: DeserializeOwned>(json: &RawValue) -> Answer<T> {
+    serde_json::from_str(json.get()).map_err(|error| unreadable(&error))
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::{
     chain::ProofError,
-    ledger::{Malformed, Reason},
+    ledger::{Malformed, PROTOCOL_VERSION, Reason},
 };
 
 /// Why a call gave no result. None of these means that a transaction was sent.
@@ -23,6 +23,26 @@ pub enum Error {
     /// No node gave an answer that holds; here is what was wrong with each.
     #[error("{}", .0.iter().map(Fault::to_string).collect::<Vec<_>>().join("; "))]
     Unanswered(Vec<Fault>),
+    /// The answer cannot be read, and a certified header shows that the network follows a later
+    /// protocol version than this client knows. Only an upgrade of the client helps.
+    #[error("{0}")]
+    TooNew(String),
+}
+
+impl Error {
+    /// Whether a node gave an answer that is proved false. [`Fault::is_lie`] tells which node.
+    pub fn is_forged(&self) -> bool {
+        matches!(self, Self::Unanswered(faults) if faults.iter().any(Fault::is_lie))
+    }
+
+    /// The error of a call that every node has failed.
+    pub(super) fn from_faults(faults: Vec<Fault>) -> Self {
+        let is_too_new = |fault: &&Fault| matches!(fault.problem, Problem::TooNew { .. });
+        match faults.iter().find(is_too_new) {
+            Some(fault) => Self::TooNew(fault.to_string()),
+            None => Self::Unanswered(faults),
+        }
+    }
 }
 
 /// Why a node's answer was not used.
@@ -54,6 +74,13 @@ impl fmt::Display for Fault {
         match &self.problem {
             Problem::Lie(cause) => write!(f, " is lying: {cause}"),
             Problem::Unavailable(cause) => write!(f, " {cause}"),
+            Problem::InvalidParams(cause) => write!(f, " refused: {cause}"),
+            Problem::Unreadable(cause) => write!(f, " sent what this version cannot read: {cause}"),
+            Problem::TooNew { protocol_version } => write!(
+                f,
+                " sent what is too new to read: the network follows protocol version \
+                 {protocol_version}, and this program knows {PROTOCOL_VERSION}; upgrade it"
+            ),
             Problem::Busy(cause) => write!(f, " is busy: {cause}"),
             Problem::NotFound(cause) => write!(f, " says: {cause}"),
         }
@@ -65,6 +92,14 @@ pub(crate) enum Problem {
     Lie(String),
     /// The text continues a sentence that starts with the node.
     Unavailable(String),
+    /// It does not take the call's parameters, perhaps because it is of an earlier release.
+    InvalidParams(String),
+    /// The answer does not parse, and nothing is proved of why.
+    Unreadable(String),
+    /// The answer does not parse, and a certified header names this later version.
+    TooNew {
+        protocol_version: u32,
+    },
     Busy(String),
     NotFound(String),
 }
@@ -82,7 +117,7 @@ pub(super) fn lie(cause: &str) -> Problem {
     Problem::Lie(cause.into())
 }
 
-/// For what no honest node gets wrong.
+/// Demands what no honest node gets wrong.
 pub(super) fn expect(condition: bool, otherwise: &str) -> Answer<()> {
     if condition {
         Ok(())

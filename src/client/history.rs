@@ -4,25 +4,21 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::{Answer, Client, Error, Node, Problem, error::lie, expect};
+use super::{
+    Answer, Client, Error, Node,
+    error::lie,
+    expect,
+    pages::{History, Place, Proof},
+};
 use crate::{
-    api::{
-        AnchorReply, EpochsReply, EvidenceReply, InclusionsReply, MAX_INCLUSIONS, MAX_PAGE,
-        MovementReply, MovementsReply, requests,
-    },
-    chain::{
-        Checkpoint, EvidenceFile, Header, Height, Inclusion, Line, Link, Period, ProofError,
-        Receipt, Statement,
-    },
+    api::{AnchorReply, EpochsReply, EvidenceReply, MAX_PAGE, MovementReply, requests},
+    chain::{Checkpoint, EvidenceFile, Height, Line, Link, Period, ProofError, Receipt, Statement},
     crypto::Hash,
-    ledger::{Address, AssetCode},
+    ledger::{Address, Movement},
 };
 
 /// The most movements in one statement, which takes about 4 KB for each.
 const MAX_STATEMENT_MOVEMENTS: u64 = 100_000;
-/// A proof holds its whole transaction, so their size is bounded too. As JSON, each takes about 5 KB,
-/// and 1 KB more for each operation.
-const MAX_PROOFS_KB: usize = 800_000;
 
 /// A page of an account's history, proved line by line.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -40,7 +36,8 @@ fn off_checkpoint(error: ProofError) -> Error {
 }
 
 impl Client {
-    /// Up to `limit` movements, and at most 1,000, that follow number `after_seq`.
+    /// Up to `limit` movements, and at most 1,000, that follow number `after_seq`. One that an
+    /// operation from a later release made has no counterparty and no reference.
     pub async fn movements(
         &self,
         address: Address,
@@ -64,16 +61,22 @@ impl Client {
                 header: &header,
             };
             let mut movements = Vec::new();
-            for inclusion in history
-                .inclusions(&history.hashes(after_seq..last).await?)
+            for proof in history
+                .proofs(&history.hashes(after_seq..last).await?)
                 .await?
             {
-                inclusion.verify(&self.chain_id(), &header)?;
-                movements.extend(
-                    inclusion
-                        .lines(address)
-                        .filter(|line| after_seq < line.seq && line.seq <= last),
-                );
+                let lines = match proof {
+                    Proof::Readable(inclusion) => {
+                        inclusion.verify(&self.chain_id(), &header)?;
+                        inclusion.lines(address).collect()
+                    }
+                    Proof::Unreadable(place, problem) => {
+                        let lines = self.lines_of_unknown_operations(node, address, place);
+                        lines.await?.ok_or(problem)?
+                    }
+                };
+                let is_asked_for = |line: &Line| after_seq < line.seq && line.seq <= last;
+                movements.extend(lines.into_iter().filter(is_asked_for));
             }
             let seqs = movements.iter().map(|line| line.seq - 1);
             expect(seqs.eq(after_seq..last), "it left out a movement")?;
@@ -84,6 +87,35 @@ impl Client {
             })
         })
         .await
+    }
+
+    /// What a transaction moved in an account, proved by its whole block. `None` unless it is the
+    /// operations, and only those, that this version cannot decode.
+    async fn lines_of_unknown_operations(
+        &self,
+        node: &Node,
+        address: Address,
+        place: Place,
+    ) -> Answer<Option<Vec<Line>>> {
+        let (hash, height) = (place.hash, place.header.height);
+        let (entry, time_ms) = self.entry_in_block(node, height, hash).await?;
+        let (None, Some(outcome)) = (entry.transaction, entry.outcome) else {
+            return Ok(None);
+        };
+        let line = |movement: Movement| Line {
+            seq: movement.seq,
+            height,
+            time_ms,
+            hash,
+            asset: movement.asset,
+            delta: movement.delta,
+            balance_after: movement.balance_after,
+            counterparty: None,
+            reference: String::new(),
+        };
+        let movements = outcome.movements.into_iter();
+        let own = movements.filter(|movement| movement.account == address);
+        Ok(Some(own.map(line).collect()))
     }
 
     /// Offline proof of a transaction's outcome, **which may be a failure**. `None` if no node has it in
@@ -263,133 +295,5 @@ impl Client {
             files.push(file);
         }
         Ok(files)
-    }
-}
-
-/// One node's unproved word on an account up to a header: only a guide to which proofs to fetch.
-/// A range here counts movements from 0, so `a..b` is those with `seq` from `a + 1` to `b`.
-struct History<'a> {
-    node: &'a Node,
-    address: Address,
-    header: &'a Header,
-}
-
-impl History<'_> {
-    /// Visits each movement, for as long as `visit` says to go on.
-    async fn walk(
-        &self,
-        mut range: Range<u64>,
-        mut visit: impl FnMut(MovementReply) -> bool,
-    ) -> Answer<()> {
-        while !range.is_empty() {
-            let limit = (range.end - range.start).min(MAX_PAGE as u64) as usize;
-            let (address, min_height) = (self.address, Some(self.header.height));
-            let request = requests::GetMovements {
-                address,
-                after_seq: range.start,
-                limit: Some(limit),
-                min_height,
-            };
-            let page: MovementsReply = self.node.call("get_movements", request).await?;
-            expect(
-                (1..=limit).contains(&page.movements.len()),
-                "it left out a movement",
-            )?;
-            for movement in page.movements {
-                range.start += 1;
-                expect(movement.seq == range.start, "it left out a movement")?;
-                if !visit(movement) {
-                    return Ok(());
-                }
-            }
-        }
-        Ok(())
-    }
-
-    async fn hashes(&self, range: Range<u64>) -> Answer<Vec<Hash>> {
-        let mut hashes = Vec::new();
-        let note = |movement: MovementReply| {
-            hashes.push(movement.hash);
-            true
-        };
-        self.walk(range, note).await?;
-        hashes.dedup();
-        Ok(hashes)
-    }
-
-    /// How many movements are earlier than a time, given that the answer is in `range` or at its end.
-    async fn count_before(&self, time_ms: u64, mut range: Range<u64>) -> Answer<u64> {
-        if time_ms > self.header.time_ms {
-            return Ok(range.end);
-        }
-        while time_ms > 0 && !range.is_empty() {
-            let middle = range.start.midpoint(range.end);
-            let narrow = |movement: MovementReply| {
-                range = if movement.time_ms < time_ms {
-                    middle + 1..range.end
-                } else {
-                    range.start..middle
-                };
-                false
-            };
-            self.walk(middle..middle + 1, narrow).await?;
-        }
-        Ok(range.start)
-    }
-
-    /// The first transaction in `range` for each asset, but for `held`, which the statement has anyway.
-    async fn witnesses(
-        &self,
-        range: Range<u64>,
-        mut assets: Vec<AssetCode>,
-        held: Option<&Hash>,
-    ) -> Answer<Vec<Hash>> {
-        let mut hashes = Vec::new();
-        if !assets.is_empty() {
-            let note = |movement: MovementReply| {
-                if assets.contains(&movement.asset) && held != Some(&movement.hash) {
-                    hashes.push(movement.hash);
-                }
-                assets.retain(|asset| *asset != movement.asset);
-                !assets.is_empty()
-            };
-            self.walk(range, note).await?;
-        }
-        hashes.dedup();
-        Ok(hashes)
-    }
-
-    async fn inclusions(&self, hashes: &[Hash]) -> Answer<Vec<Inclusion>> {
-        let (mut all, mut size_kb) = (Vec::new(), 0);
-        while all.len() < hashes.len() {
-            let hashes: Vec<_> = hashes[all.len()..]
-                .iter()
-                .copied()
-                .take(MAX_INCLUSIONS)
-                .collect();
-            let asked = hashes.len();
-            let request = requests::GetInclusions {
-                hashes,
-                anchor_height: self.header.height,
-            };
-            let InclusionsReply { inclusions } = self.node.call("get_inclusions", request).await?;
-            expect(
-                (1..=asked).contains(&inclusions.len()),
-                "it cannot prove a movement",
-            )?;
-            size_kb += inclusions
-                .iter()
-                .map(|each| 5 + each.transaction.operations.len())
-                .sum::<usize>();
-            if size_kb > MAX_PROOFS_KB {
-                let cause = format!(
-                    "has over {} MB of proofs for that; ask for less at a time",
-                    MAX_PROOFS_KB / 1_000
-                );
-                return Err(Problem::Unavailable(cause));
-            }
-            all.extend(inclusions);
-        }
-        Ok(all)
     }
 }

@@ -4,6 +4,10 @@
 //! reported and never asked again. No state is older than one that the client has already seen, but
 //! **a proof cannot show that it is the newest**.
 //!
+//! Somebody else's use of a later release does not stop it. Blocks are checked as bytes, and what
+//! does not decode is marked by [`Entry::is_too_new`](crate::api::Entry::is_too_new). Where the
+//! answer itself cannot be read, the error is [`Error::TooNew`], and never [`Error::is_forged`].
+//!
 //! ```no_run
 //! # async fn example(genesis: quorate::chain::Genesis, address: quorate::ledger::Address)
 //! # -> Result<(), quorate::client::Error> {
@@ -15,10 +19,13 @@
 //! ```
 
 mod blocks;
+mod decode;
 mod error;
 mod history;
 mod node;
 mod outcomes;
+mod pages;
+mod report;
 mod send;
 mod state;
 
@@ -32,6 +39,7 @@ use std::{
 };
 
 use futures::future::select_ok;
+use serde::Deserialize;
 use tokio::time::{Instant, sleep, timeout};
 
 pub use blocks::Blocks;
@@ -40,9 +48,10 @@ pub use history::Movements;
 pub(crate) use send::now_ms;
 
 use crate::{
-    api::{EpochsReply, Status, requests},
+    api::{EpochsReply, requests},
     chain::{Certified, Genesis, Height, Trust},
     crypto::Hash,
+    ledger::PROTOCOL_VERSION,
 };
 use error::{Answer, Problem, expect};
 pub(crate) use node::Node;
@@ -145,7 +154,7 @@ impl Builder {
                 .0
                 .nodes
                 .iter()
-                .map(|node| Box::pin(client.block_at(node, None, false)));
+                .map(|node| Box::pin(client.header_at(node, None)));
             let _ = timeout(FIRST_LOOK, select_ok(heads)).await;
         }
         Ok(client)
@@ -170,6 +179,14 @@ struct Inner {
     blocks: outcomes::BlockCache,
     timeout: Duration,
     listener: Listener,
+}
+
+/// The part of a node's status that every call needs. The rest may be from a later release.
+#[derive(Deserialize)]
+struct Identity {
+    name: String,
+    chain_id: Hash,
+    time_ms: u64,
 }
 
 /// Nothing behind these locks is ever half changed.
@@ -256,7 +273,10 @@ impl Client {
         };
         let is_news = match fault.problem {
             Problem::Lie(_) => node.lie.set(fault.clone()).is_ok(),
-            Problem::Unavailable(_) => !node.is_away.swap(true, Relaxed),
+            Problem::Unavailable(_)
+            | Problem::InvalidParams(_)
+            | Problem::Unreadable(_)
+            | Problem::TooNew { .. } => !node.is_away.swap(true, Relaxed),
             Problem::Busy(_) | Problem::NotFound(_) => return fault,
         };
         self.pass_over(node);
@@ -274,34 +294,49 @@ impl Client {
     ) -> Result<T, Fault> {
         let answer = async {
             if node.name.get().is_none() {
-                let status: Status = node.call("status", requests::Nothing {}).await?;
-                let (theirs, ours) = (
-                    status.chain_id,
-                    *self.0.chain_id.get_or_init(|| status.chain_id),
-                );
-                if theirs != ours {
-                    return Err(Problem::Unavailable(format!(
-                        "is on chain {theirs:.12}, not {ours:.12}: check the URL, and compare the genesis \
-                         files with 'quorate genesis check'"
-                    )));
-                }
-                if self.0.trust.is_none() {
-                    self.0.seen_time_ms.fetch_max(status.time_ms, Relaxed);
-                }
-                let _ = node.name.set(
-                    status
-                        .name
-                        .chars()
-                        .take(32)
-                        .flat_map(char::escape_default)
-                        .collect(),
-                );
+                self.identify(node).await?;
             }
-            question.await
+            match question.await {
+                Err(Problem::Unreadable(cause)) => {
+                    Err(Box::pin(self.explain_unreadable(node, cause)).await)
+                }
+                answer => answer,
+            }
         };
         let answer = answer.await.map_err(|problem| self.blame(node, problem))?;
         node.is_away.store(false, Relaxed);
         Ok(answer)
+    }
+
+    /// Learns a node's name, if it is on this chain.
+    async fn identify(&self, node: &Node) -> Answer<()> {
+        let identity: Identity = node.call("status", requests::Nothing {}).await?;
+        let theirs = identity.chain_id;
+        let ours = *self.0.chain_id.get_or_init(|| theirs);
+        if theirs != ours {
+            return Err(Problem::Unavailable(format!(
+                "is on chain {theirs:.12}, not {ours:.12}: check the URL, and compare the genesis \
+                 files with 'quorate genesis check'"
+            )));
+        }
+        if self.0.trust.is_none() {
+            self.0.seen_time_ms.fetch_max(identity.time_ms, Relaxed);
+        }
+        let name = identity.name.chars().take(32);
+        let _ = node.name.set(name.flat_map(char::escape_default).collect());
+        Ok(())
+    }
+
+    /// Any node can send what does not parse. It counts as too new only if a quorum has certified
+    /// a protocol version that this client lacks.
+    async fn explain_unreadable(&self, node: &Node, cause: String) -> Problem {
+        match self.header_at(node, None).await {
+            Ok(head) if head.header.protocol_version > PROTOCOL_VERSION => Problem::TooNew {
+                protocol_version: head.header.protocol_version,
+            },
+            Err(lie @ Problem::Lie(_)) => lie,
+            Ok(_) | Err(_) => Problem::Unreadable(cause),
+        }
     }
 
     /// Asks the nodes in turn until one gives an answer that holds, and again while any is only busy.
@@ -322,7 +357,7 @@ impl Client {
                 .iter()
                 .any(|fault| matches!(fault.problem, Problem::Busy(_)));
             if !is_busy || Instant::now() >= deadline {
-                return Err(Error::Unanswered(faults));
+                return Err(Error::from_faults(faults));
             }
             sleep(PAUSE).await;
         }

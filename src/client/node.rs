@@ -16,7 +16,7 @@ use jsonrpsee::{
     http_client::{HeaderMap, HeaderValue, HttpClient, transport},
     types::{
         ErrorObject,
-        error::{SERVER_IS_BUSY_CODE, TOO_MANY_SUBSCRIPTIONS_CODE},
+        error::{INVALID_PARAMS_CODE, SERVER_IS_BUSY_CODE, TOO_MANY_SUBSCRIPTIONS_CODE},
     },
     ws_client::{WsClient, WsClientBuilder},
 };
@@ -30,7 +30,7 @@ use tokio::time::timeout;
 use super::{Answer, Error, Fault, Problem, expect};
 use crate::{
     api::{
-        BlockReply, MAX_REPLY_BYTES, MAX_REQUEST_BYTES, code,
+        MAX_REPLY_BYTES, MAX_REQUEST_BYTES, code,
         requests::{GetState, SubscribeBlocks},
     },
     chain::Height,
@@ -158,7 +158,7 @@ impl Node {
     pub async fn subscribe(
         &self,
         params: SubscribeBlocks,
-    ) -> Answer<(WsClient, Subscription<BlockReply>)> {
+    ) -> Answer<(WsClient, Subscription<Box<RawValue>>)> {
         let socket = WsClientBuilder::new()
             .max_response_size(MAX_REPLY_BYTES as u32)
             .max_buffer_capacity_per_subscription(BUFFERED_BLOCKS)
@@ -190,26 +190,26 @@ pub(super) fn quoted(text: &str) -> String {
         .collect()
 }
 
+pub(super) fn unreadable(error: &serde_json::Error) -> Problem {
+    Problem::Unreadable(quoted(&error.to_string()))
+}
+
 fn refusal(error: &ErrorObject) -> Problem {
     let message = quoted(error.message());
     match error.code() {
         code::NOT_FOUND => Problem::NotFound(message),
         code::BUSY | SERVER_IS_BUSY_CODE | TOO_MANY_SUBSCRIPTIONS_CODE => Problem::Busy(message),
+        INVALID_PARAMS_CODE => Problem::InvalidParams(message),
         code::BEHIND => Problem::Unavailable(format!("is behind: {message}")),
         _ => Problem::Unavailable(format!("refused: {message}")),
     }
 }
 
-pub(super) fn problem(error: ClientError) -> Problem {
+fn problem(error: ClientError) -> Problem {
     Problem::Unavailable(match error {
         ClientError::Call(error) => return refusal(&error),
         ClientError::RequestTimeout => format!("did not answer in {} s", PATIENCE.as_secs()),
-        ClientError::ParseError(error) => {
-            format!(
-                "sent what this version cannot read: {}",
-                quoted(&error.to_string())
-            )
-        }
+        ClientError::ParseError(error) => return unreadable(&error),
         ClientError::Transport(error) => match error.downcast_ref() {
             Some(&transport::Error::Rejected { status_code }) => match status_code {
                 429 | 503 => return Problem::Busy(format!("HTTP status {status_code}")),

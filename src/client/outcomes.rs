@@ -9,18 +9,27 @@ use foldhash::HashMap;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
-use super::{Answer, Client, Error, Node, Problem, error::lie, expect, lock, node::quoted};
+use super::{
+    Answer, Client, Error, Node, Problem,
+    error::lie,
+    expect, lock,
+    report::{Code, Report},
+};
 use crate::{
-    api::{Entry, MAX_BATCH, ReceiptReply, Standing, requests},
+    api::{Entry, MAX_BATCH, RawEntry, ReceiptReply, Standing, requests},
     chain::{Height, Receipt},
     crypto::{Hash, Recent},
-    ledger::{Body, Operation, Outcome, Reason, Sender},
+    ledger::{Body, Sender},
 };
 
 /// From this many transactions in one block, the whole block is cheaper than their receipts.
-const WORTH_A_BLOCK: usize = 8;
+const MIN_CLAIMS_FOR_A_BLOCK: usize = 8;
 
-type ProvedBlock = HashMap<Hash, Entry>;
+/// A verified block, whose transactions are decoded only when they are asked for.
+struct ProvedBlock {
+    time_ms: u64,
+    entries: HashMap<Hash, RawEntry>,
+}
 
 /// The last few verified blocks, since neighbouring batches share them.
 pub(super) struct BlockCache(Mutex<Recent<Height, Arc<OnceCell<ProvedBlock>>>>);
@@ -40,74 +49,6 @@ impl BlockCache {
     }
 }
 
-/// The entry of a transaction that is proved to be in a block.
-pub(super) fn settled(hash: Hash, height: Height, body: Body, outcome: Outcome) -> Entry {
-    let entry = Entry::in_block(hash, height, outcome.failure);
-    Entry {
-        transaction: Some(body),
-        outcome: Some(outcome),
-        ..entry
-    }
-}
-
-/// A node's word, with nothing left in it that would need a proof.
-pub(super) fn hearsay(hash: Hash, told: &Entry) -> Entry {
-    let status = if told.is_in_block() {
-        Standing::Unknown
-    } else {
-        told.status
-    };
-    Entry {
-        reason: told.reason,
-        message: told.message.as_deref().map(quoted),
-        ..Entry::new(Some(hash), status)
-    }
-}
-
-impl Entry {
-    /// The entry of a transaction whose nonce `other` is proved to have spent.
-    pub(crate) fn superseded(hash: Hash, other: Self) -> Self {
-        let spent_by = Some(Box::new(other));
-        Self {
-            is_final: true,
-            spent_by,
-            ..Self::rejected(Some(hash), Reason::NonceUsed)
-        }
-    }
-
-    /// Whether it committed exactly these operations.
-    pub(crate) fn did(&self, operations: &[Operation]) -> bool {
-        let is_same = self
-            .transaction
-            .as_ref()
-            .is_some_and(|body| body.operations == operations);
-        is_same && self.status == Standing::Committed
-    }
-
-    pub(crate) fn is_in_block(&self) -> bool {
-        matches!(self.status, Standing::Committed | Standing::Failed)
-    }
-
-    pub(super) fn agrees_with(&self, told: &Self) -> bool {
-        let gist = |entry: &Self| {
-            (
-                entry.hash,
-                entry.status,
-                entry.height,
-                entry.reason,
-                entry.operation,
-            )
-        };
-        gist(self) == gist(told)
-    }
-
-    pub(super) fn spends(&self, sender: &Sender) -> bool {
-        self.transaction
-            .as_ref()
-            .is_some_and(|body| body.senders.contains(sender))
-    }
-}
-
 impl Client {
     /// What became of a transaction. `committed` and `failed` are proved; any other status is some
     /// node's word, and never final.
@@ -119,22 +60,20 @@ impl Client {
                 sender: None,
                 nonce: None,
             };
-            let told: Entry = node.call("get_transaction", request).await?;
-            let is_it = told
-                .transaction
-                .as_ref()
-                .is_none_or(|body| body.hash(&self.chain_id()) == hash);
+            let report: Report = node.call("get_transaction", request).await?;
+            let body = report.body();
+            let is_it = |body: &Body| body.hash(&self.chain_id()) == hash;
             expect(
-                is_it && told.hash.is_none_or(|other| other == hash),
+                body.as_ref().is_none_or(is_it) && report.hash.is_none_or(|other| other == hash),
                 "it gave another transaction",
             )?;
-            if told.is_in_block() {
-                return self.prove_one(node, &told).await;
+            if report.claims_a_block() {
+                return self.prove_by_receipt(node, &report).await;
             }
-            if told.status != Standing::Unknown {
+            if report.status != Code::Known(Standing::Unknown) {
                 *lock(heard) = Entry {
-                    transaction: told.transaction.clone(),
-                    ..hearsay(hash, &told)
+                    transaction: body,
+                    ..report.unproved_entry(hash)
                 };
             }
             Err(Problem::NotFound("the transaction is in no block".into()))
@@ -168,16 +107,16 @@ impl Client {
             sender: Some(s.address),
             nonce: Some(s.nonce),
         };
-        let mut told: Vec<Entry> = Vec::new();
+        let mut reports: Vec<Report> = Vec::new();
         for page in senders.chunks(MAX_BATCH) {
-            told.extend(
+            reports.extend(
                 node.call_each("get_transaction", page.iter().map(request).collect())
                     .await?,
             );
         }
-        let claims: Vec<_> = told
+        let claims: Vec<_> = reports
             .iter()
-            .map(|entry| entry.is_in_block().then_some(entry))
+            .map(|report| report.claims_a_block().then_some(report))
             .collect();
         let proved = self.prove(node, &claims).await?;
         let fit = proved
@@ -195,7 +134,7 @@ impl Client {
     pub(super) async fn prove(
         &self,
         node: &Node,
-        claims: &[Option<&Entry>],
+        claims: &[Option<&Report>],
     ) -> Answer<Vec<Option<Entry>>> {
         let mut by_height = BTreeMap::<_, Vec<_>>::new();
         for (index, claim) in claims.iter().enumerate() {
@@ -221,62 +160,64 @@ impl Client {
         &self,
         node: &Node,
         height: Option<Height>,
-        claims: Vec<(usize, &Entry)>,
+        claims: Vec<(usize, &Report)>,
     ) -> Answer<Vec<(usize, Entry)>> {
+        let wants_block = height.is_some() && claims.len() >= MIN_CLAIMS_FOR_A_BLOCK;
         let mut proved = Vec::new();
-        let Some(height) = height.filter(|_| claims.len() >= WORTH_A_BLOCK) else {
-            for (index, claim) in claims {
-                proved.push((index, self.prove_one(node, claim).await?));
-            }
-            return Ok(proved);
-        };
-        let slot = self.0.blocks.slot(height);
-        let block = slot.get_or_try_init(|| async {
-            let entries = self
-                .block_at(node, Some(height), true)
-                .await
-                .map_err(unproved)?
-                .transactions;
-            let keyed = |entry: Entry| {
-                Some((
-                    entry.hash?,
-                    Entry {
-                        signatures: None,
-                        ..entry
-                    },
-                ))
-            };
-            Ok::<_, Problem>(entries.into_iter().filter_map(keyed).collect())
-        });
-        let block = block.await?;
         for (index, claim) in claims {
-            let entry = claim
-                .hash
-                .and_then(|hash| block.get(&hash))
-                .filter(|entry| entry.agrees_with(claim));
-            proved.push((index, entry.ok_or_else(misreported)?.clone()));
+            let entry = if wants_block {
+                self.prove_by_block(node, claim).await?
+            } else {
+                self.prove_by_receipt(node, claim).await?
+            };
+            proved.push((index, entry));
         }
         Ok(proved)
     }
 
-    async fn prove_one(&self, node: &Node, claim: &Entry) -> Answer<Entry> {
+    async fn prove_by_receipt(&self, node: &Node, claim: &Report) -> Answer<Entry> {
         let hash = claim.hash.ok_or_else(misreported)?;
-        let inclusion = self
-            .receipt_at(node, hash, None)
-            .await
-            .map_err(unproved)?
-            .inclusion;
-        let entry = settled(
-            hash,
-            inclusion.header.height,
-            inclusion.transaction,
-            inclusion.outcome,
-        );
-        if entry.agrees_with(claim) {
-            Ok(entry)
-        } else {
-            Err(misreported())
-        }
+        let inclusion = match self.receipt_at(node, hash, None).await {
+            // A receipt spells its operations and its reason out, and a block need not.
+            Err(Problem::Unreadable(_)) => return self.prove_by_block(node, claim).await,
+            receipt => receipt.map_err(absence_is_a_lie)?.inclusion,
+        };
+        let height = inclusion.header.height;
+        let entry = Entry::proved(hash, height, inclusion.transaction, inclusion.outcome);
+        if_as_claimed(entry, claim)
+    }
+
+    async fn prove_by_block(&self, node: &Node, claim: &Report) -> Answer<Entry> {
+        let (hash, height) = claim.hash.zip(claim.height).ok_or_else(misreported)?;
+        let (entry, _) = self.entry_in_block(node, height, hash).await?;
+        if_as_claimed(entry, claim)
+    }
+
+    /// A transaction that the node has placed at this height, with its block's time.
+    pub(super) async fn entry_in_block(
+        &self,
+        node: &Node,
+        height: Height,
+        hash: Hash,
+    ) -> Answer<(Entry, u64)> {
+        let slot = self.0.blocks.slot(height);
+        let block = slot.get_or_try_init(|| async {
+            let block = self.block_at(node, Some(height)).await;
+            let block = block.map_err(absence_is_a_lie)?;
+            let entries = block.transactions.into_iter().map(|raw| (raw.hash, raw));
+            Ok::<_, Problem>(ProvedBlock {
+                time_ms: block.header.time_ms,
+                entries: entries.collect(),
+            })
+        });
+        let block = block.await?;
+        let raw = block.entries.get(&hash).ok_or_else(misreported)?;
+        // A receipt has no signatures, and the entry must not depend on how it was proved.
+        let entry = Entry {
+            signatures: None,
+            ..Entry::decode(&self.chain_id(), height, raw)
+        };
+        Ok((entry, block.time_ms))
     }
 
     /// Checks the inclusion, and leaves the file's label and links to whoever keeps the receipt.
@@ -311,7 +252,15 @@ fn misreported() -> Problem {
     lie("the outcome that it reported is not the one in the chain")
 }
 
-fn unproved(problem: Problem) -> Problem {
+fn if_as_claimed(proved: Entry, claim: &Report) -> Answer<Entry> {
+    if claim.agrees_with(&proved) {
+        Ok(proved)
+    } else {
+        Err(misreported())
+    }
+}
+
+fn absence_is_a_lie(problem: Problem) -> Problem {
     match problem {
         Problem::NotFound(_) => {
             lie("it says that a transaction is in a block, and cannot prove it")

@@ -7,14 +7,18 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Answer, Client, Error, Node, PAUSE, Problem, error::lie, expect, node::PATIENCE,
-    outcomes::hearsay,
+    Answer, Client, Error, Node, PAUSE, Problem,
+    error::lie,
+    expect,
+    node::PATIENCE,
+    report::{Code, Report},
 };
 use crate::{
-    api::{Entry, MAX_REQUEST_BYTES, MAX_SUBMIT, Standing, Submitted, requests},
+    api::{Entry, MAX_REQUEST_BYTES, MAX_SUBMIT, Standing, requests},
     crypto::{Claim, PublicKey, SecretKey},
     ledger::{
         Account, Address, Body, MAX_LIFETIME_MS, Nonce, Operation, Reason, Sender, Transaction,
@@ -25,6 +29,12 @@ use crate::{
 const LIFETIME_MS: u64 = 10 * 60_000;
 /// Base64 adds a third, and the rest is room for the JSON around it.
 const MAX_SUBMIT_BYTES: usize = MAX_REQUEST_BYTES * 2 / 3;
+
+/// The result of `submit`.
+#[derive(Deserialize)]
+struct Submitted {
+    results: Vec<Report>,
+}
 
 pub(crate) fn now_ms() -> u64 {
     SystemTime::UNIX_EPOCH
@@ -241,23 +251,23 @@ impl Client {
         else {
             return Ok(None);
         };
-        let hashes = results.iter().map(|entry| entry.hash);
+        let hashes = results.iter().map(|report| report.hash);
         expect(
             hashes.eq(batch.iter().map(|t| Some(t.hash()))),
             "it answered for other transactions",
         )?;
 
-        let claims = results.iter().map(|told| {
-            if told.is_in_block() {
-                Some(told)
+        let claims = results.iter().map(|report| {
+            if report.claims_a_block() {
+                Some(report)
             } else {
-                told.spent_by.as_deref()
+                report.spent_by.as_deref()
             }
         });
         let proved = self.prove(node, &claims.collect::<Vec<_>>()).await?;
         let mut entries = Vec::new();
-        for ((transaction, told), proved) in batch.iter().zip(&results).zip(proved) {
-            entries.push(self.judge(node, transaction, told, proved).await?);
+        for ((transaction, report), proved) in batch.iter().zip(&results).zip(proved) {
+            entries.push(self.judge(node, transaction, report, proved).await?);
         }
         Ok(Some(entries))
     }
@@ -266,7 +276,7 @@ impl Client {
         &self,
         node: &Node,
         transaction: &Transaction,
-        told: &Entry,
+        report: &Report,
         proved: Option<Entry>,
     ) -> Answer<Entry> {
         let (hash, body) = (transaction.hash(), transaction.body());
@@ -278,11 +288,14 @@ impl Client {
             Some(_) => Err(lie(
                 "it blamed a nonce on a transaction that did not spend it",
             )),
-            None if !told.is_final => Ok(hearsay(hash, told)),
-            None if told.reason == Some(Reason::Expired) => {
+            // This version cannot tell how to prove what it does not know, so that stays open.
+            None if !report.is_final || report.has_unknown_code() => {
+                Ok(report.unproved_entry(hash))
+            }
+            None if report.reason == Some(Code::Known(Reason::Expired)) => {
                 self.prove_expired(node, transaction).await
             }
-            None if told.reason == Some(Reason::NonceUsed) => {
+            None if report.reason == Some(Code::Known(Reason::NonceUsed)) => {
                 Err(lie("it says that a nonce is spent, and not by what"))
             }
             None => Err(lie("it calls final what is not")),

@@ -66,12 +66,7 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
             entry.hash.unwrap_or_default(),
             words::fate(entry)
         ));
-        lines.extend(
-            entry
-                .transaction
-                .as_ref()
-                .map(|body| words::deeds(body, &assets)),
-        );
+        lines.extend(words::content(entry, &assets));
     }
     out.print(
         merge(

@@ -3,18 +3,19 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{evidence, statement};
 use crate::{
     api::Entry,
-    chain::{Checkpoint, EvidenceFile, Genesis, Inclusion, Receipt, Statement},
+    chain::{Anchor, Checkpoint, EvidenceFile, Genesis, Inclusion, Receipt, Statement},
     cli::common::{
         Exit, Output, assets::Assets, signing::merge, times, transaction_file::Label, words,
     },
     encoding::from_json,
     files,
+    ledger::PROTOCOL_VERSION,
 };
 
 /// Check a receipt, statement or evidence file, offline
@@ -41,8 +42,24 @@ pub(crate) struct Args {
     csv: Option<PathBuf>,
 }
 
-fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
-    from_json(text).map_err(|cause| anyhow!(cause))
+/// Reads a proof. One that does not parse may be genuine and from a later release, which its anchor
+/// can show, since headers and certificates keep their form.
+fn parse<T: DeserializeOwned>(text: &str, genesis: &Genesis) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Anchored {
+        anchor: Anchor,
+    }
+    let certified_version = || {
+        let Anchored { anchor } = from_json(text).ok()?;
+        Some(anchor.verify(genesis, None).ok()?.protocol_version)
+    };
+    from_json(text).map_err(|cause| match certified_version() {
+        Some(version) if version > PROTOCOL_VERSION => anyhow!(
+            "it is too new to check: it was made under protocol version {version}, and this \
+             program knows {PROTOCOL_VERSION}; upgrade it ({cause})"
+        ),
+        _ => anyhow!(cause),
+    })
 }
 
 pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
@@ -77,7 +94,7 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
     };
     match kind.as_str() {
         "receipt" => {
-            let receipt: Receipt = parse(&text).with_context(invalid)?;
+            let receipt: Receipt = parse(&text, &genesis).with_context(invalid)?;
             let failure = receipt
                 .verify(&genesis, args.checkpoint)
                 .with_context(invalid)?
@@ -90,7 +107,7 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
             Ok(())
         }
         "statement" => {
-            let statement: Statement = parse(&text).with_context(invalid)?;
+            let statement: Statement = parse(&text, &genesis).with_context(invalid)?;
             let period = statement
                 .verify(&genesis, args.checkpoint)
                 .with_context(invalid)?;
@@ -100,7 +117,7 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
             print(statement::summary(&period, &assets))
         }
         "evidence" => {
-            let file: EvidenceFile = parse(&text).with_context(invalid)?;
+            let file: EvidenceFile = parse(&text, &genesis).with_context(invalid)?;
             file.verify(&genesis).with_context(invalid)?;
             print((json!(file.evidence), evidence::charge(&file.evidence)))
         }
@@ -143,12 +160,7 @@ fn describe(
             movement.asset
         )
     }));
-    let entry = Entry::in_block(hash, header.height, outcome.failure);
-    let entry = Entry {
-        transaction: Some(transaction),
-        outcome: Some(outcome),
-        ..entry
-    };
+    let entry = Entry::proved(hash, header.height, transaction, outcome);
     let title = format!(
         "Transaction {hash}, at {}, {}",
         times::show(header.time_ms),

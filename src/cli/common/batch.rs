@@ -47,7 +47,7 @@ impl Spent {
 
 /// Whether a transaction in a block did nothing but spend its nonces.
 pub(crate) fn is_void(entry: &Entry) -> bool {
-    entry.status == Standing::Failed || entry.did(&[])
+    entry.status == Standing::Failed || entry.has_committed(&[])
 }
 
 /// A reference's current attempt, and the transaction that used it, if one has.

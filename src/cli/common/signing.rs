@@ -186,12 +186,7 @@ impl<'a> Courier<'a> {
     pub async fn announce(&self, entry: &Entry, more: Value, remark: &str) -> Result<()> {
         let hash = entry.hash.unwrap_or_default();
         let mut lines = vec![format!("Transaction {hash} {}", words::fate(entry))];
-        lines.extend(
-            entry
-                .transaction
-                .as_ref()
-                .map(|body| words::deeds(body, &self.assets)),
-        );
+        lines.extend(words::content(entry, &self.assets));
         lines.extend((!remark.is_empty()).then(|| remark.into()));
         let mut value = merge(json!(entry), more);
         if let Some(path) = self.receipt {
@@ -334,7 +329,7 @@ impl Session<'_> {
         };
         if let Some(earlier) = entry
             .spent_by
-            .take_if(|other| other.did(&transaction.body().operations))
+            .take_if(|other| other.has_committed(&transaction.body().operations))
         {
             out.note(
                 "note: this was already done with the same nonce, and has not been done again",

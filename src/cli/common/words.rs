@@ -9,6 +9,8 @@ use crate::{
     ledger::{Body, Change, Hold, Operation, Units},
 };
 
+pub(crate) const UNKNOWN_OPERATIONS: &str = "operations that this version does not know";
+
 /// `a, b and c`, or `nobody`.
 pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
@@ -185,6 +187,15 @@ pub(crate) fn deeds(body: &Body, assets: &Assets) -> String {
         lines.push(format!("Memo: {}", quote(&body.memo)));
     }
     format!("  {}", lines.join("\n  "))
+}
+
+/// What an entry's transaction does, as [`deeds`] says it. `None` if the entry leaves that out.
+pub(crate) fn content(entry: &Entry, assets: &Assets) -> Option<String> {
+    match &entry.transaction {
+        Some(known) => Some(deeds(known, assets)),
+        None if entry.is_too_new() => Some(format!("  It holds {UNKNOWN_OPERATIONS}.")),
+        None => None,
+    }
 }
 
 /// What became of a transaction, to follow its hash.

@@ -55,6 +55,9 @@ fn verdict(status: &Status) -> String {
         Activity::Idle => format!("Idle: there is nothing to commit, and a quorum is in reach.{waiting}"),
         Activity::Committing => format!("Committing blocks.{waiting}"),
         Activity::Syncing => "Syncing: this node is behind the others.".into(),
+        Activity::Unknown => {
+            format!("The node is doing something that this version does not know.{waiting}")
+        }
         Activity::Stalled if status.spare < 0 => format!(
             "STALLED: {able} of {} validators can vote, and a block needs {}.{waiting}\n{remedy}",
             status.validators.len(),

@@ -7,23 +7,31 @@ use jsonrpsee::{
     core::SubscriptionResult,
     types::{ErrorObjectOwned, Params},
 };
+use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::sync::watch::error::RecvError;
 
 use super::{
     Answer, Backend, Fault,
-    opened::{Opened, lock},
+    opened::{Form, Opened, lock},
     parse,
 };
 use crate::{
     api::{
-        BlockReply, CertificateReply, Entry,
+        BlockReply, CertificateReply, Entry, RawBlockReply,
         requests::{GetBlock, SubscribeBlocks},
     },
-    chain::{Certified, Head, Height, ValidatorSet, View},
+    chain::{Certified, Head, Header, Height, ValidatorSet, View},
     rpc::Outbox,
     storage::Position,
 };
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum AnyBlockReply {
+    Decoded(BlockReply),
+    Raw(RawBlockReply),
+}
 
 impl Backend {
     pub(super) fn open(&self, height: Height) -> Answer<Arc<Opened>> {
@@ -58,7 +66,7 @@ impl Backend {
         })
     }
 
-    fn block(&self, head: &Head, height: Height, with_transactions: bool) -> Answer<BlockReply> {
+    fn block(&self, head: &Head, height: Height, form: Form) -> Answer<AnyBlockReply> {
         let Certified {
             header,
             certificate,
@@ -70,59 +78,69 @@ impl Backend {
             .iter()
             .filter_map(|signed| validators.name_of(&signed.key).cloned())
             .collect();
-        let mut transactions = Vec::new();
-        if with_transactions && header.transaction_count > 0 {
-            let opened = self.open(height)?;
-            transactions = (0..opened.stored.outcomes.len())
-                .map(|i| opened.entry(i))
-                .collect::<Answer<_>>()?;
-        }
         let certificate = CertificateReply {
             view,
             signers,
             signatures,
         };
-        Ok(BlockReply {
-            hash: header.hash(),
+        let hash = header.hash();
+        let transactions = match form {
+            Form::Omitted => Vec::new(),
+            Form::Decoded => self.entries(&header, Opened::entry)?,
+            Form::Raw => {
+                return Ok(AnyBlockReply::Raw(RawBlockReply {
+                    transactions: self.entries(&header, Opened::raw_entry)?,
+                    hash,
+                    header,
+                    certificate,
+                }));
+            }
+        };
+        Ok(AnyBlockReply::Decoded(BlockReply {
+            hash,
             header,
             transactions,
             certificate,
-        })
+        }))
+    }
+
+    fn entries<T>(
+        &self,
+        header: &Header,
+        entry: fn(&Opened, usize) -> Answer<T>,
+    ) -> Answer<Vec<T>> {
+        if header.transaction_count == 0 {
+            return Ok(Vec::new());
+        }
+        let opened = self.open(header.height)?;
+        (0..opened.stored.outcomes.len())
+            .map(|index| entry(&opened, index))
+            .collect()
     }
 }
 
-pub(super) async fn block(backend: Arc<Backend>, request: GetBlock) -> Answer<BlockReply> {
-    let GetBlock {
-        height,
-        transactions,
-    } = request;
-    backend
-        .read_blocks(move |backend, head| {
-            backend.block(head, height.unwrap_or(head.height()), transactions)
-        })
-        .await
+pub(super) async fn block(backend: Arc<Backend>, request: GetBlock) -> Answer<AnyBlockReply> {
+    let form = Form::requested(request.transactions, request.raw);
+    let read = move |backend: &Backend, head: &Head| {
+        backend.block(head, request.height.unwrap_or(head.height()), form)
+    };
+    backend.read_blocks(read).await
 }
 
-async fn notice(
-    backend: &Arc<Backend>,
-    key @ (height, transactions): (Height, bool),
-) -> Answer<Arc<RawValue>> {
-    let cached = move |backend: &Backend| lock(&backend.blocks.notices).get(&key).cloned();
-    if let Some(notice) = cached(backend) {
-        return Ok(notice);
+async fn notification(backend: &Arc<Backend>, height: Height, form: Form) -> Answer<Arc<RawValue>> {
+    let key = (height, form);
+    let cached = move |backend: &Backend| lock(&backend.blocks.notifications).get(&key).cloned();
+    if let Some(json) = cached(backend) {
+        return Ok(json);
     }
     let make = move |backend: &Backend, head: &Head| {
         // Another subscriber may have made it while this one waited its turn.
-        cached(backend).map_or_else(
-            || {
-                let notice: Arc<RawValue> = backend
-                    .json(&backend.block(head, height, transactions)?)?
-                    .into();
-                lock(&backend.blocks.notices).insert(key, notice.clone());
-                Ok(notice)
-            },
-            Ok,
-        )
+        if let Some(json) = cached(backend) {
+            return Ok(json);
+        }
+        let json: Arc<RawValue> = backend.json(&backend.block(head, height, form)?)?.into();
+        lock(&backend.blocks.notifications).insert(key, json.clone());
+        Ok(json)
     };
     backend.read_blocks(make).await
 }
@@ -144,6 +162,7 @@ pub(super) async fn subscribe(
     let mut height = request
         .from_height
         .unwrap_or(backend.head().height().next());
+    let form = Form::requested(request.transactions, request.raw);
     let (sink, mut head) = (pending.accept().await?, backend.node.head.clone());
     loop {
         let due = async {
@@ -156,10 +175,10 @@ pub(super) async fn subscribe(
             () = sink.closed() => return Ok(()),
             turn = due => turn?,
         };
-        let notice = notice(&backend, (height, request.transactions))
+        let json = notification(&backend, height, form)
             .await
             .map_err(ErrorObjectOwned::from)?;
-        turn.send(&sink, RawValue::to_owned(&notice)).await?;
+        turn.send(&sink, RawValue::to_owned(&json)).await?;
         height = height.next();
     }
 }

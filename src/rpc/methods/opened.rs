@@ -6,9 +6,10 @@ use serde_json::value::RawValue;
 
 use super::{Answer, Fault};
 use crate::{
-    api::Entry,
+    api::{Entry, RawEntry},
     chain::{Height, Signed, result_leaf},
     crypto::{Hash, Recent, merkle::Levels},
+    encoding::encode,
     ledger::{Outcome, Transaction},
     storage::Stored,
 };
@@ -64,6 +65,15 @@ impl Opened {
         })
     }
 
+    pub fn raw_entry(&self, index: usize) -> Answer<RawEntry> {
+        let (transaction, outcome) = self.transaction(index)?;
+        Ok(RawEntry {
+            hash: transaction.hash(),
+            transaction_bytes: transaction.bytes().clone(),
+            outcome_bytes: encode(outcome).into(),
+        })
+    }
+
     /// Its Merkle list of results.
     pub fn results(&self) -> Answer<&Levels> {
         if let Some(results) = self.results.get() {
@@ -92,17 +102,35 @@ pub(super) fn with_content(entry: Entry, transaction: &Transaction) -> Entry {
     }
 }
 
+/// How a reply gives a block's transactions.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Form {
+    Omitted,
+    Decoded,
+    Raw,
+}
+
+impl Form {
+    pub fn requested(transactions: bool, raw: bool) -> Self {
+        match (transactions, raw) {
+            (false, _) => Self::Omitted,
+            (true, false) => Self::Decoded,
+            (true, true) => Self::Raw,
+        }
+    }
+}
+
 /// The last few blocks that were read, and the last few that subscribers got, who mostly want the same.
 pub(super) struct Cache {
     pub opened: Mutex<Recent<Height, Arc<Opened>>>,
-    pub notices: Mutex<Recent<(Height, bool), Arc<RawValue>>>,
+    pub notifications: Mutex<Recent<(Height, Form), Arc<RawValue>>>,
 }
 
 impl Default for Cache {
     fn default() -> Self {
         Self {
             opened: Recent::new(8).into(),
-            notices: Recent::new(4).into(),
+            notifications: Recent::new(4).into(),
         }
     }
 }

@@ -5,6 +5,8 @@ mod files;
 mod forgery;
 mod operations;
 mod proofs;
+mod proxy;
+mod releases;
 
 use std::fs;
 

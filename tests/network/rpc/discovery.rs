@@ -23,7 +23,7 @@ async fn subscription_calls(url: String) -> [Value; 2] {
         .await
         .unwrap();
     let (params, mut named) = (
-        json!({ "from_height": 1, "transactions": true }),
+        json!({ "from_height": 1, "transactions": true, "raw": false }),
         ObjectParams::new(),
     );
     params
@@ -128,6 +128,7 @@ fn the_openrpc_document_fits_real_replies_of_every_method() {
             json!({ "height": failed["height"], "transactions": true }),
         ),
         ("get_block", json!({ "transactions": false })),
+        ("get_block", json!({ "height": 1, "raw": true })),
         (
             "get_movements",
             json!({ "address": alice, "after_seq": 0, "limit": 2, "min_height": head }),

@@ -76,9 +76,9 @@ pub(super) async fn run(args: Args, connection: &Connection, out: &Output) -> Re
         spender.hash.unwrap_or_default(),
         spender.height.unwrap_or_default(),
     );
-    let has_happened =
-        !batch::is_void(&spender) && body.is_none_or(|body| spender.did(&body.operations));
-    let verdict = match (has_happened, spender.did(&[])) {
+    let has_happened = !batch::is_void(&spender)
+        && body.is_none_or(|body| spender.has_committed(&body.operations));
+    let verdict = match (has_happened, spender.has_committed(&[])) {
         (true, _) => format!("Too late: transaction {hash} committed in block {height}"),
         (false, true) => {
             format!("Cancelled in block {height}, by transaction {hash}. It can never happen.")
@@ -90,10 +90,7 @@ pub(super) async fn run(args: Args, connection: &Connection, out: &Output) -> Re
             )
         }
     };
-    let deeds = spender
-        .transaction
-        .as_ref()
-        .map(|body| words::deeds(body, &courier.assets));
+    let deeds = words::content(&spender, &courier.assets);
     let value = json!({ "cancelled": !has_happened, "sender": from, "nonce": sender.nonce, "spent_by": spender });
     out.report(value, format!("{verdict}\n{}", deeds.unwrap_or_default()));
     if has_happened {

@@ -136,7 +136,7 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
 async fn look_up(hash: Hash, connection: &Connection, out: &Output) -> Result<()> {
     // This is the command that settles a doubt, so no answer must not read as "it failed".
     let still_unknown = |error: anyhow::Error| match error.downcast_ref() {
-        Some(client::Error::Unanswered(_)) => Exit::unknown(error),
+        Some(client::Error::Unanswered(_) | client::Error::TooNew(_)) => Exit::unknown(error),
         _ => error,
     };
     let asked = async {
@@ -148,12 +148,7 @@ async fn look_up(hash: Hash, connection: &Connection, out: &Output) -> Result<()
     };
     let (entry, assets) = asked.await.map_err(still_unknown)?;
     let mut lines = vec![format!("Transaction {hash} {}", words::fate(&entry))];
-    lines.extend(
-        entry
-            .transaction
-            .as_ref()
-            .map(|body| words::deeds(body, &assets)),
-    );
+    lines.extend(words::content(&entry, &assets));
     let verified = entry.is_final && connection.genesis.is_some();
     out.report(
         merge(json!(entry), json!({ "verified": verified })),
