@@ -4,21 +4,36 @@
 //! cargo run --no-default-features --example pay -- \
 //!     http://127.0.0.1:7400 devnet/genesis.json devnet/accounts/alice.key ADDRESS INV-1
 //! ```
+//!
+//! Whatever goes wrong, run it again. An invoice that is paid is not paid a second time, and one
+//! that failed is tried afresh.
 
-use std::{env, error::Error, fs};
+use std::{env, error::Error, fs, process::ExitCode};
 
 use quorate::{
-    api::Standing,
+    amounts::Assets,
     chain::Genesis,
     client::Client,
     crypto::SecretKey,
-    ledger::{Address, Nonce, Operation, Units},
+    ledger::Address,
+    payments::{Payer, Payment},
+    words,
 };
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<(), Box<dyn Error>> {
+async fn main() -> ExitCode {
     let arguments: Vec<String> = env::args().skip(1).collect();
-    let [urls, genesis, key, to, invoice] = &arguments[..] else {
+    match pay(&arguments).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+pub async fn pay(arguments: &[String]) -> Result<(), Box<dyn Error>> {
+    let [urls, genesis, key, to, invoice] = arguments else {
         return Err("usage: pay URL[,URL...] GENESIS_FILE KEY_FILE ADDRESS INVOICE".into());
     };
     let genesis = Genesis::parse(&fs::read_to_string(genesis)?)?;
@@ -29,62 +44,29 @@ async fn main() -> Result<(), Box<dyn Error>> {
         .connect()
         .await?;
 
-    let asset = *client
-        .assets()
-        .await?
-        .assets
-        .first()
-        .ok_or("the network has no assets")?;
-    let from = Address(key.public());
-    let payment = vec![Operation::Transfer {
-        from,
-        to: to.parse()?,
-        asset: asset.code,
-        units: Units::from_amount("12", asset.decimals)?,
-        reference: invoice.clone(),
-    }];
+    let registered = client.assets().await?.assets;
+    let first = registered.first().ok_or("the network has no assets")?;
+    let assets = Assets::new(&registered);
+    let (asset, units) = assets.parse("12", first.code.as_str())?;
+    let payment = Payment::new(to.parse()?, asset, units, invoice)?;
 
-    // The nonce comes from the invoice, so running this again cannot pay twice.
-    let body = client.body(
-        from,
-        Nonce::for_payment("example", invoice, 0),
-        payment.clone(),
-    );
-    let entry = client.sign_and_send(body, &[key]).await?;
-    let entry = entry.spent_by.as_deref().unwrap_or(&entry);
-    let is_this_payment = entry
-        .transaction
-        .as_ref()
-        .is_some_and(|body| body.operations == payment);
-    let hash = match (entry.status, entry.hash) {
-        (Standing::Committed, Some(hash)) if is_this_payment => hash,
-        _ if entry.is_final => return Err(format!("not paid: {entry:?}").into()),
-        _ => return Err("the outcome is not known yet; run this again".into()),
-    };
+    // The batch and the invoice decide the nonce, so running this again cannot pay twice.
+    let from = Address(key.public());
+    let payer = Payer::new(&client, from, [key]);
+    let paid = payer.pay(&"example".parse()?, &payment).await?;
+    if paid.is_repeat {
+        println!("{invoice} was already paid");
+    }
 
     // Anyone with the genesis file can make this check, with no network.
-    let receipt = client
-        .receipt(hash, None)
-        .await?
-        .ok_or("no node has the receipt")?;
-    let outcome = receipt.verify(&genesis, None)?;
-    println!(
-        "{hash} is in block {}, with {} movements",
-        receipt.inclusion.header.height,
-        outcome.movements.len()
-    );
+    let receipt = client.receipt(paid.hash, None).await?;
+    let receipt = receipt.ok_or("no node has the receipt")?;
+    receipt.verify(&genesis, None)?;
+    println!("{} {}", paid.hash, words::status(&paid.entry));
+    println!("{}", words::body(&receipt.inclusion.transaction, &assets));
 
-    let balance = client
-        .account(from)
-        .await?
-        .balances
-        .get(&asset.code)
-        .copied()
-        .unwrap_or_default();
-    println!(
-        "{} {} is left",
-        balance.to_amount(asset.decimals),
-        asset.code
-    );
+    let balances = client.account(from).await?.balances;
+    let balance = balances.get(&asset).copied().unwrap_or_default();
+    println!("{} is left", assets.money(asset, balance));
     Ok(())
 }

@@ -10,7 +10,7 @@ use std::{
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{chain::Genesis, crypto::SecretKey, encoding::from_json};
+use crate::{chain::Genesis, crypto::SecretKey, encoding::from_json, text};
 
 /// The limit for keys, member cards and settings.
 pub(crate) const SMALL: u64 = 1 << 20;
@@ -45,18 +45,7 @@ pub(crate) fn read_text(path: &Path, limit_bytes: u64) -> Result<String, FileErr
             format_args!("it is over the limit of {} MiB", limit_bytes >> 20),
         ));
     }
-    let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
-    if damaged {
-        let line = 1 + text
-            .chars()
-            .take_while(|&c| c != '\u{fffd}')
-            .filter(|&c| c == '\n')
-            .count();
-        return Err(FileError::new(
-            path,
-            format_args!("line {line} is not UTF-8 text; save the file as UTF-8"),
-        ));
-    }
+    let text = text::decode(&bytes).map_err(|cause| FileError::new(path, cause))?;
     Ok(text.into_owned())
 }
 

@@ -4,14 +4,15 @@
 use std::{fmt::Debug, path::Path, str::FromStr, sync::LazyLock};
 
 use crate::{
+    amounts::Assets,
     api::requests,
     chain::{Checkpoint, EvidenceFile, Genesis, Receipt, Statement},
-    cli,
     crypto::{Hash, SecretKey, Signature},
     encoding::{encode, from_json},
-    files,
     ledger::{Address, AssetCode, Body, Delta, MAX_DECIMALS, Name, Nonce, Transaction, Units},
-    network, node, sim, storage,
+    network, node,
+    payments::{FileReader, TransactionFile},
+    sim, storage,
 };
 
 /// The chain of the fixtures, which are the proofs' first corpus.
@@ -113,15 +114,16 @@ pub fn config(bytes: &[u8]) {
 }
 
 pub fn payment_file(bytes: &[u8]) {
-    as_file(bytes, |path| {
-        files::read_text(path, files::LARGE)
-            .iter()
-            .for_each(|text| cli::fuzz_payments(text, GENESIS.assets()));
-    });
+    let _ = FileReader::new(&Assets::new(GENESIS.assets())).read(bytes);
 }
 
 pub fn transaction_file(bytes: &[u8]) {
-    as_file(bytes, cli::fuzz_transaction_file);
+    let text = crate::text::decode(bytes).ok();
+    let Some(file) = text.and_then(|text| TransactionFile::parse(&text).ok()) else {
+        return;
+    };
+    let again = TransactionFile::parse(&file.to_json()).unwrap();
+    assert_eq!(again.hash(), file.hash());
 }
 
 /// Adds valid inputs to the corpus of a binary format. The text formats start from the fixtures.

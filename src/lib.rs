@@ -2,10 +2,16 @@
 //!
 //! Without its default `node` feature, this crate is a typed client and an offline verifier.
 //!
-//! - To pay or to read, start at [`client::Client`]. A payment is a [`ledger::Body`] of [`ledger::Operation`]s,
-//!   signed with a [`crypto::SecretKey`], and its result an [`api::Entry`].
-//! - To check a proof, parse a [`chain::Genesis`] and call `verify` on a [`chain::Receipt`], a
-//!   [`chain::Statement`] or a [`chain::EvidenceFile`].
+//! | To | Start at |
+//! | --- | --- |
+//! | read balances, blocks and history, each with its proof checked | [`client::Client`] |
+//! | pay an invoice or a whole file exactly once, or cancel a payment | [`payments::Payer`] |
+//! | collect the signatures of several parties | [`payments::TransactionFile`] |
+//! | read and show amounts such as `12.50 USD` | [`amounts::Assets`] |
+//! | tell a person what a transaction does | [`words`] |
+//! | build any other transaction | [`ledger::Body`] and [`ledger::Operation`] |
+//! | check a proof offline, with the [`chain::Genesis`] alone | [`chain::Receipt`], [`chain::Statement`] |
+//! | check that a validator voted twice | [`chain::EvidenceFile`] |
 
 // The node's half of the shared layers goes unused without it.
 #![cfg_attr(not(feature = "node"), allow(unused))]
@@ -14,6 +20,7 @@
 
 #[cfg(feature = "simulator")]
 mod adversary;
+pub mod amounts;
 pub mod api;
 pub mod chain;
 #[cfg(feature = "node")]
@@ -33,6 +40,7 @@ pub mod ledger;
 mod network;
 #[cfg(feature = "node")]
 mod node;
+pub mod payments;
 #[cfg(feature = "simulator")]
 mod replica;
 #[cfg(feature = "node")]
@@ -41,6 +49,8 @@ mod rpc;
 mod sim;
 #[cfg(feature = "node")]
 mod storage;
+mod text;
+pub mod words;
 
 #[cfg(feature = "node")]
 #[doc(hidden)]

@@ -9,7 +9,7 @@ use std::{
 
 /// From the bottom up. Modules that share a layer do not know each other.
 const LAYERS: &[&[&str]] = &[
-    &["encoding"],
+    &["encoding", "text"],
     &["crypto"],
     &["ledger"],
     &["chain"],
@@ -19,12 +19,15 @@ const LAYERS: &[&[&str]] = &[
     &["files"],
     &["network", "storage"],
     &["client", "rpc"],
+    &["amounts"],
+    &["words"],
+    &["payments"],
     &["node", "sim"],
     &["cli"],
     &["fuzz"],
 ];
 /// The folders whose modules import each other in no circle.
-const WITHOUT_CIRCLES: &[&str] = &["api", "cli", "client", "rpc"];
+const WITHOUT_CIRCLES: &[&str] = &["api", "cli", "client", "payments", "rpc"];
 /// The lowest layer that may do I/O.
 const SHELL: &str = "files";
 

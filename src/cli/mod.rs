@@ -20,8 +20,6 @@ use common::{Exit, Output, block_on};
 use developer::{bench, devnet, simulate};
 use operator::{backup, genesis, gov, init, restore, run, status};
 use payer::{account, burn, hold, key, mint, pay, transfer, tx};
-#[cfg(fuzzing)]
-pub(crate) use {common::transaction_file::fuzz_transaction_file, pay::fuzz_payments};
 
 const EPILOGUE: &str = "\
 Start here:

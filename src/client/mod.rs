@@ -18,6 +18,7 @@
 //! # Ok(()) }
 //! ```
 
+mod authority;
 mod blocks;
 mod decode;
 mod error;
@@ -42,6 +43,8 @@ use futures::future::select_ok;
 use serde::Deserialize;
 use tokio::time::{Instant, sleep, timeout};
 
+pub(crate) use authority::Authority;
+pub use authority::Consent;
 pub use blocks::Blocks;
 pub use error::{Error, Fault};
 pub use history::Movements;

@@ -19,10 +19,8 @@ use super::{
 };
 use crate::{
     api::{Entry, MAX_REQUEST_BYTES, MAX_SUBMIT, Standing, requests},
-    crypto::{Claim, PublicKey, SecretKey},
-    ledger::{
-        Account, Address, Body, MAX_LIFETIME_MS, Nonce, Operation, Reason, Sender, Transaction,
-    },
+    crypto::{Claim, SecretKey},
+    ledger::{Address, Body, MAX_LIFETIME_MS, Nonce, Operation, Reason, Sender, Transaction},
 };
 
 /// How long a body from [`Client::body`] stays valid, and so how long its outcome can be in doubt.
@@ -112,46 +110,7 @@ impl Client {
             .iter()
             .map(|(key, _)| *key)
             .collect();
-        self.authorize(&senders, &keys).await.map(drop)
-    }
-
-    /// Checks that these keys, and no fewer accounts than these, go together. Returns the accounts.
-    pub(crate) async fn authorize(
-        &self,
-        senders: &[Address],
-        keys: &[PublicKey],
-    ) -> Result<Vec<Account>, Error> {
-        let mut accounts = Vec::new();
-        for address in senders {
-            let Some(account) = self.account(*address).await?.account else {
-                let message = format!("{address} has no account; a registrar must open it first");
-                return Err(Error::Refused {
-                    reason: Reason::UnknownSender,
-                    message,
-                });
-            };
-            if account.frozen {
-                refuse(Reason::Frozen, format!("the account {address} is frozen"))?;
-            }
-            let (needed, all) = (account.threshold, account.keys.len());
-            let given = account.keys.iter().filter(|key| keys.contains(key)).count();
-            if given < needed.into() {
-                let message =
-                    format!("{address} needs {needed} of its {all} keys to sign, and {given} did");
-                refuse(Reason::Unauthorized, message)?;
-            }
-            accounts.push(account);
-        }
-        if let Some(stray) = keys
-            .iter()
-            .find(|key| !accounts.iter().any(|account| account.keys.contains(key)))
-        {
-            refuse(
-                Reason::Unauthorized,
-                format!("the key {stray} belongs to no sender"),
-            )?;
-        }
-        Ok(accounts)
+        self.authority(&senders, &keys).await?.check()
     }
 
     /// Sends a transaction until it has an outcome, or the timeout passes.

@@ -79,14 +79,22 @@ impl Client {
 
     /// Those of many addresses that have no account. Only absence is proved: a false "exists" costs
     /// no more than a failed payment.
-    pub(crate) async fn unopened(&self, addresses: &[Address]) -> Result<Vec<Address>, Error> {
-        let pages = addresses
+    pub(crate) async fn missing_accounts(
+        &self,
+        addresses: &[Address],
+    ) -> Result<Vec<Address>, Error> {
+        let pages: Vec<_> = addresses
             .chunks(MAX_BATCH)
-            .map(|page| self.ask(move |node| self.unopened_at(node, page)));
+            .map(|page| self.ask(move |node| self.missing_accounts_at(node, page)))
+            .collect();
         stream::iter(pages).buffered(2).try_concat().await
     }
 
-    async fn unopened_at(&self, node: &Node, addresses: &[Address]) -> Answer<Vec<Address>> {
+    async fn missing_accounts_at(
+        &self,
+        node: &Node,
+        addresses: &[Address],
+    ) -> Answer<Vec<Address>> {
         let floor = self.min_height();
         let request = |proof| {
             move |&address| requests::GetAccount {

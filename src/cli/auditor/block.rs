@@ -4,8 +4,10 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use crate::{
+    amounts::Assets,
     chain::{Checkpoint, Height},
-    cli::common::{Connection, Output, assets::Assets, signing::merge, times, words},
+    cli::common::{Connection, Output, output::merge},
+    words,
 };
 
 /// Show a block, who certified it, and its transactions
@@ -52,7 +54,7 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
             "Block        {checkpoint}{}",
             if verified { " (verified)" } else { "" }
         ),
-        format!("Time         {}", times::show(header.time_ms)),
+        format!("Time         {}", words::time(header.time_ms)),
         origin,
         format!("State root   {}", header.state_root),
         format!(
@@ -64,7 +66,7 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
         lines.push(format!(
             "{} {}",
             entry.hash.unwrap_or_default(),
-            words::fate(entry)
+            words::status(entry)
         ));
         lines.extend(words::content(entry, &assets));
     }

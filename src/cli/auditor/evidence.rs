@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{
     chain::{Evidence, Phase},
-    cli::common::{Connection, Output, signing::merge},
+    cli::common::{Connection, Output, output::merge},
     files,
 };
 

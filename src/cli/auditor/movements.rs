@@ -3,10 +3,12 @@
 use anyhow::{Result, ensure};
 
 use crate::{
+    amounts::Assets,
     api::MAX_PAGE,
     chain::Line,
-    cli::common::{Connection, Output, assets::Assets, output::table, times},
+    cli::common::{Connection, Output, output::table},
     ledger::Address,
+    words,
 };
 
 /// List what has moved in and out of an account
@@ -73,8 +75,8 @@ fn lines(lines: &[Line], assets: &Assets) -> String {
     let row = |line: &Line| {
         [
             line.seq.to_string(),
-            times::show(line.time_ms / 1_000 * 1_000),
-            assets.change(line.asset, line.delta),
+            words::time(line.time_ms / 1_000 * 1_000),
+            assets.delta(line.asset, line.delta),
             assets.money(line.asset, line.balance_after),
             line.counterparty
                 .map(|other| other.to_string())

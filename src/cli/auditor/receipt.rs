@@ -8,9 +8,9 @@ use serde_json::json;
 use crate::{
     api::Entry,
     chain::Checkpoint,
-    cli::common::{Connection, Exit, Output, signing::merge, words},
+    cli::common::{Connection, Exit, Output, output::merge},
     crypto::Hash,
-    files,
+    files, words,
 };
 
 /// Save a proof of a transaction and its outcome, which anyone can check offline
@@ -60,7 +60,7 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     let text = format!(
         "Wrote {}, which proves that {hash} {}",
         path.display(),
-        words::fate(&entry)
+        words::status(&entry)
     );
     out.print(
         merge(json!(entry), json!({ "receipt": path.to_string_lossy() })),

@@ -6,13 +6,16 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::{
+    amounts::Assets,
     chain::{Checkpoint, Line, Period, PeriodBalance},
     cli::common::{
-        Connection, Exit, Output, assets::Assets, output::table, signing::merge, spreadsheet,
-        times, words,
+        Connection, Exit, Output,
+        output::{merge, table},
+        spreadsheet, times,
     },
     files,
     ledger::Address,
+    words,
 };
 
 /// Save an account's balances and movements over a period, with proof that none is missing
@@ -86,14 +89,14 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
 /// What a statement proves, for programs and for people.
 pub(crate) fn summary(period: &Period, assets: &Assets) -> (Value, String) {
     let start = period.after_ms.map_or("after the genesis".into(), |ms| {
-        format!("after {}", times::show(ms))
+        format!("after {}", words::time(ms))
     });
     let end = match period.before_ms {
-        Some(ms) => format!("and before {}", times::show(ms)),
+        Some(ms) => format!("and before {}", words::time(ms)),
         None => format!(
             "and up to block {} ({})",
             period.height,
-            times::show(period.time_ms)
+            words::time(period.time_ms)
         ),
     };
     let row = |&PeriodBalance {
@@ -130,7 +133,7 @@ pub(crate) fn write_csv(path: &Path, period: &Period, assets: &Assets) -> Result
         };
         [
             line.seq.to_string(),
-            times::show(line.time_ms),
+            words::time(line.time_ms),
             line.asset.to_string(),
             debit,
             credit,

@@ -8,14 +8,15 @@ use serde_json::{Value, json};
 
 use super::{evidence, statement};
 use crate::{
+    amounts::Assets,
     api::Entry,
     chain::{Anchor, Checkpoint, EvidenceFile, Genesis, Inclusion, Receipt, Statement},
-    cli::common::{
-        Exit, Output, assets::Assets, signing::merge, times, transaction_file::Label, words,
-    },
+    cli::common::{Exit, Output, output::merge},
     encoding::from_json,
     files,
     ledger::PROTOCOL_VERSION,
+    payments::Label,
+    words,
 };
 
 /// Check a receipt, statement or evidence file, offline
@@ -80,7 +81,7 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
             "--checkpoint is for receipts and statements; evidence is in no block",
         ));
     }
-    let assets = Assets(genesis.assets().into());
+    let assets = Assets::new(genesis.assets());
     let print = |(value, text): (Value, String)| {
         let checkpoint = args
             .checkpoint
@@ -150,21 +151,21 @@ fn describe(
     }: Inclusion,
     assets: &Assets,
 ) -> (Value, String) {
-    let mut lines = vec![words::deeds(&transaction, assets)];
+    let mut lines = vec![words::body(&transaction, assets)];
     // A capture names neither its asset nor the rest, so the movements say what was paid.
     lines.extend(outcome.movements.iter().map(|movement| {
         format!(
             "  {} {} {}",
             movement.account,
-            assets.change(movement.asset, movement.delta),
+            assets.delta(movement.asset, movement.delta),
             movement.asset
         )
     }));
     let entry = Entry::proved(hash, header.height, transaction, outcome);
     let title = format!(
         "Transaction {hash}, at {}, {}",
-        times::show(header.time_ms),
-        words::fate(&entry)
+        words::time(header.time_ms),
+        words::status(&entry)
     );
     (
         merge(json!(entry), json!({ "time_ms": header.time_ms })),

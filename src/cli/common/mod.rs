@@ -1,14 +1,14 @@
 //! What the commands share: options, output, and the way to an exit status.
 
-pub(super) mod assets;
-pub(super) mod batch;
 pub(super) mod connection;
+pub(super) mod errors;
+pub(super) mod money;
 pub(super) mod output;
 pub(super) mod signing;
 pub(super) mod spreadsheet;
+pub(super) mod submission;
 pub(super) mod times;
 pub(super) mod transaction_file;
-pub(super) mod words;
 
 use anyhow::{Context, Result};
 

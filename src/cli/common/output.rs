@@ -1,7 +1,7 @@
 //! What a command prints, for people or as JSON, and the status with which it exits.
 
 use std::{
-    fmt::{self, Display, Write as _},
+    fmt::Display,
     io::{self, Write},
     process::ExitCode,
     sync::atomic::{AtomicBool, Ordering},
@@ -10,7 +10,9 @@ use std::{
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
+
+use crate::text::Escaped;
 
 /// An error with an exit status other than 1.
 #[derive(Debug, thiserror::Error)]
@@ -63,7 +65,7 @@ impl Output {
         let text = if self.json {
             serde_json::to_string_pretty(&json)?
         } else {
-            tame(&text.to_string())
+            escape_lines(&text.to_string())
         };
         self.printed.store(true, Ordering::Relaxed);
         match writeln!(io::stdout().lock(), "{}", text.trim_end()) {
@@ -81,7 +83,7 @@ impl Output {
 
     /// Tells the user something on standard error.
     pub fn note(&self, text: impl Display) {
-        let _ = writeln!(io::stderr().lock(), "{}", tame(&text.to_string()));
+        let _ = writeln!(io::stderr().lock(), "{}", escape_lines(&text.to_string()));
     }
 
     /// A bar on standard error, drawn only on a terminal and cleared when dropped.
@@ -113,14 +115,8 @@ impl Output {
     }
 }
 
-/// Characters that move the cursor, hide text or turn it round.
-fn is_hostile(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
 /// The last guard for whole messages, which may quote a file or a node.
-fn tame(text: &str) -> String {
+fn escape_lines(text: &str) -> String {
     let lines: Vec<_> = text
         .split('\n')
         .map(|line| Escaped(line).to_string())
@@ -128,19 +124,12 @@ fn tame(text: &str) -> String {
     lines.join("\n")
 }
 
-/// Shows somebody else's text on one line of a terminal, as nothing but text.
-pub(crate) struct Escaped<'a>(pub &'a str);
-
-impl Display for Escaped<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (self.0.chars()).try_for_each(|c| {
-            if is_hostile(c) {
-                c.escape_default().fmt(f)
-            } else {
-                f.write_char(c)
-            }
-        })
+/// One object with the fields of both.
+pub(crate) fn merge(mut value: Value, more: Value) -> Value {
+    if let (Some(fields), Value::Object(more)) = (value.as_object_mut(), more) {
+        fields.extend(more);
     }
+    value
 }
 
 /// Lines up rows under their headings. A heading that starts with `>` aligns its column right.
@@ -176,12 +165,6 @@ pub(crate) fn table<const N: usize>(
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_memo_cannot_drive_the_terminal_or_start_a_line() {
-        let shown = Escaped("Zoë\u{1b}[2J\r\npaid\u{202e}").to_string();
-        assert_eq!(shown, r"Zoë\u{1b}[2J\r\npaid\u{202e}");
-    }
 
     #[test]
     fn a_table_lines_up_its_columns() {

@@ -4,15 +4,14 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::output::Escaped;
-use crate::files;
-
-/// What makes a spreadsheet evaluate a cell, with the full-width forms that some accept.
-pub(crate) const FORMULA_MARKS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+use crate::{
+    files,
+    text::{Escaped, FORMULA_MARKS},
+};
 
 /// Puts an apostrophe wherever a formula could start. That includes the place after a semicolon,
 /// at which a spreadsheet in much of Europe splits the line whatever the quotes say.
-fn inert(text: &str) -> String {
+fn guard_formulas(text: &str) -> String {
     let guard = |part: &str| {
         let start = part.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
         format!(
@@ -40,14 +39,14 @@ pub(crate) fn write<const N: usize>(
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(headings)?;
     for row in rows {
-        writer.write_record(row.map(|cell| inert(&cell)))?;
+        writer.write_record(row.map(|cell| guard_formulas(&cell)))?;
     }
     Ok(files::write_atomic(path, writer.into_inner()?)?)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::inert;
+    use super::guard_formulas;
 
     #[test]
     fn a_formula_stays_text_wherever_a_cell_could_start() {
@@ -61,7 +60,7 @@ mod tests {
             ("\t=1\r\n=2", r"\t=1\r\n=2"),
             ("INV-7, Zoë", "INV-7, Zoë"),
         ] {
-            assert_eq!(inert(text), written);
+            assert_eq!(guard_formulas(text), written);
         }
     }
 }

@@ -1,21 +1,10 @@
-//! Times as people type and read them. All are in UTC.
+//! Times as people type them, and lengths of time as they read them. All are in UTC.
 
 use jiff::{Span, SpanRelativeTo, Timestamp};
 
-use crate::client::now_ms;
+use crate::{client::now_ms, payments::Deadline};
 
 const DAY_MS: u64 = 86_400_000;
-
-/// RFC 3339, with milliseconds only if there are any.
-pub(crate) fn show(time_ms: u64) -> String {
-    let time = i64::try_from(time_ms)
-        .ok()
-        .and_then(|ms| Timestamp::from_millisecond(ms).ok());
-    time.map_or_else(
-        || "a time after the year 9999".into(),
-        |time| time.to_string(),
-    )
-}
 
 /// A length of time in its one fitting unit.
 pub(crate) fn length(ms: u64) -> String {
@@ -51,37 +40,19 @@ pub(crate) fn end(text: &str) -> Result<u64, &'static str> {
     Ok(time_ms + if is_date { DAY_MS } else { 0 })
 }
 
-/// An instant to come.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Future {
-    At(u64),
-    After(u64),
-}
-
-impl Future {
-    /// A length counts from `now_ms`, which is the client's time and not always the clock's.
-    pub fn time_ms(self, now_ms: u64) -> u64 {
-        match self {
-            Self::At(time_ms) => time_ms,
-            Self::After(length_ms) => now_ms.saturating_add(length_ms),
-        }
-    }
-}
-
-pub(crate) fn future(text: &str) -> Result<Future, &'static str> {
+/// An instant to come, as a time or as a length of time.
+pub(crate) fn deadline(text: &str) -> Result<Deadline, &'static str> {
     let length = || {
         let length = text
             .parse::<Span>()
             .ok()?
             .to_duration(SpanRelativeTo::days_are_24_hours())
             .ok()?;
-        Some(Future::After(
-            u64::try_from(length.as_millis()).unwrap_or(0),
-        ))
+        Some(Deadline::After(length.try_into().unwrap_or_default()))
     };
     let now = now_ms();
-    match end(text).ok().map(Future::At).or_else(length) {
-        Some(future) if future.time_ms(now) > now => Ok(future),
+    match end(text).ok().map(Deadline::AtMs).or_else(length) {
+        Some(deadline) if deadline.time_ms(now) > now => Ok(deadline),
         Some(_) => Err("that is not in the future"),
         None => Err("write a length such as 90s, 2h or 7d, or a time such as 2026-01-31T17:00:00Z"),
     }
@@ -90,13 +61,14 @@ pub(crate) fn future(text: &str) -> Result<Future, &'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::words::time;
 
     #[test]
     fn a_period_holds_the_whole_of_its_last_date() {
-        assert_eq!(show(start("2026-01-31").unwrap()), "2026-01-31T00:00:00Z");
-        assert_eq!(show(end("2026-01-31").unwrap()), "2026-02-01T00:00:00Z");
+        assert_eq!(time(start("2026-01-31").unwrap()), "2026-01-31T00:00:00Z");
+        assert_eq!(time(end("2026-01-31").unwrap()), "2026-02-01T00:00:00Z");
         assert_eq!(
-            show(end("2026-01-31T17:00:00+01:00").unwrap()),
+            time(end("2026-01-31T17:00:00+01:00").unwrap()),
             "2026-01-31T16:00:00Z"
         );
     }
@@ -113,11 +85,11 @@ mod tests {
             assert!(start(text).is_err(), "{text}");
         }
         for text in ["90", "1 month", "-2h", "2001-01-01"] {
-            assert!(future(text).is_err(), "{text}");
+            assert!(deadline(text).is_err(), "{text}");
         }
-        assert_eq!(future("7d").unwrap().time_ms(5), 5 + 7 * DAY_MS);
+        assert_eq!(deadline("7d").unwrap().time_ms(5), 5 + 7 * DAY_MS);
         assert_eq!(
-            show(future("2999-01-31T17:00:00Z").unwrap().time_ms(5)),
+            time(deadline("2999-01-31T17:00:00Z").unwrap().time_ms(5)),
             "2999-01-31T17:00:00Z"
         );
     }

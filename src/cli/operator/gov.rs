@@ -10,14 +10,15 @@ use crate::{
     chain::MemberCard,
     cli::common::{
         Connection, Exit, Output,
-        output::table,
-        signing::{Courier, Signing, merge},
-        times, words,
+        output::{merge, table},
+        signing::Signing,
+        submission::Submission,
     },
     client::{Client, now_ms},
     crypto::PublicKey,
     files,
     ledger::{Address, AssetCode, Change, Governance, Name, Operation, Proposal, quorum},
+    words,
 };
 
 /// Change the members, assets or settings, by a quorum of members
@@ -217,7 +218,7 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     match args.action {
         Action::Propose { change, signing } => {
             let session = signing.start(out).await?;
-            let change = Box::new(change.change(&session.courier.client).await?);
+            let change = Box::new(change.change(&session.submission.client).await?);
             let operation = Operation::Propose {
                 by: session.from,
                 change,
@@ -225,12 +226,12 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
             let Some(entry) = session.commit(vec![operation]).await? else {
                 return Ok(());
             };
-            announce(&session.courier, &entry, None).await
+            announce(&session.submission, &entry, None).await
         }
         Action::Approve { id, signing } => {
             let session = signing.start(out).await?;
             let proposals = session
-                .courier
+                .submission
                 .client
                 .governance()
                 .await?
@@ -250,7 +251,7 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
             let Some(entry) = session.commit(vec![operation]).await? else {
                 return Ok(());
             };
-            announce(&session.courier, &entry, Some(id)).await
+            announce(&session.submission, &entry, Some(id)).await
         }
         Action::List { connection } => {
             let reply = connection.connect(out).await?.governance().await?;
@@ -270,9 +271,9 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
 }
 
 /// Says where the proposal stands after a committed proposal or approval.
-async fn announce(courier: &Courier<'_>, entry: &Entry, id: Option<u64>) -> Result<()> {
-    let Ok(reply) = courier.client.governance().await else {
-        return courier
+async fn announce(submission: &Submission<'_>, entry: &Entry, id: Option<u64>) -> Result<()> {
+    let Ok(reply) = submission.client.governance().await else {
+        return submission
             .announce(entry, json!({ "proposal": id }), "See 'quorate gov list'.")
             .await;
     };
@@ -289,7 +290,7 @@ async fn announce(courier: &Courier<'_>, entry: &Entry, id: Option<u64>) -> Resu
     };
     let more =
         json!({ "proposal": open.map(|proposal| proposal.id).or(id), "passed": open.is_none() });
-    courier.announce(entry, more, &remark).await
+    submission.announce(entry, more, &remark).await
 }
 
 fn tally(proposal: &Proposal, governance: &Governance) -> String {
@@ -310,7 +311,7 @@ fn list(governance: &Governance) -> String {
             proposal.proposer,
             words::change(&proposal.change),
             tally(proposal, governance),
-            times::show(proposal.expires_at_ms)
+            words::time(proposal.expires_at_ms)
         ));
     }
     if parts.is_empty() {

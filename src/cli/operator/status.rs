@@ -4,13 +4,11 @@ use anyhow::Result;
 
 use crate::{
     api::{Activity, Role, Status, ValidatorStatus},
-    cli::common::{
-        Connection, Output,
-        output::{Escaped, table},
-        times, words,
-    },
+    cli::common::{Connection, Output, output::table, times},
     client::now_ms,
     ledger::Name,
+    text::Escaped,
+    words,
 };
 
 /// Diagnose the network as one node sees it, and say whether that node is safe to stop

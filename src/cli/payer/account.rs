@@ -6,16 +6,16 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::{
+    amounts::Assets,
     api::AccountReply,
     cli::common::{
         Connection, Exit, Output,
-        assets::Assets,
-        output::table,
-        signing::{Signing, merge},
-        times, words,
+        output::{merge, table},
+        signing::Signing,
     },
     crypto::PublicKey,
     ledger::{Account, Address, Operation, check_keys},
+    words,
 };
 
 /// Show an account, open one, or change its keys
@@ -186,7 +186,7 @@ fn describe(address: Address, account: &Account, assets: &Assets) -> String {
                 hold.id.to_string(),
                 money,
                 hold.payee.to_string(),
-                times::show(hold.deadline_ms),
+                words::time(hold.deadline_ms),
             ]
         });
         parts.push(format!(

@@ -6,11 +6,13 @@ use serde_json::json;
 use crate::{
     cli::common::{
         Output,
-        assets::{Money, Reference},
+        money::{Money, Reference},
         signing::Signing,
-        times, words,
+        times,
     },
     ledger::{Address, Operation, Reason},
+    payments::Deadline,
+    words,
 };
 
 /// Reserve funds for a payee until a deadline, then capture or release them
@@ -44,8 +46,8 @@ enum Action {
         #[command(flatten)]
         money: Money,
         /// Until when the payee may capture: a length such as 7d, or a time such as 2027-01-31T17:00:00Z
-        #[arg(long, value_name = "WHEN", value_parser = times::future)]
-        deadline: times::Future,
+        #[arg(long, value_name = "WHEN", value_parser = times::deadline)]
+        deadline: Deadline,
     },
     /// As the payee, take all or part of a hold before its deadline; the rest returns to the payer
     #[command(
@@ -74,15 +76,15 @@ enum Action {
 
 pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     let session = args.signing.start(out).await?;
-    let (courier, by, reference) = (&session.courier, session.from, args.reference.text());
+    let (submission, by, reference) = (&session.submission, session.from, args.reference.text());
     match args.action {
         Action::Create {
             to,
             money,
             deadline,
         } => {
-            let deadline_ms = deadline.time_ms(courier.client.time_ms());
-            let (asset, units) = money.read(&courier.assets)?;
+            let deadline_ms = deadline.time_ms(submission.client.time_ms());
+            let (asset, units) = money.read(&submission.assets)?;
             let hold = Operation::Hold {
                 from: by,
                 to,
@@ -103,12 +105,12 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
             let remark = id
                 .map(|id| format!("The hold's id is {id}."))
                 .unwrap_or_default();
-            courier
+            submission
                 .announce(&entry, json!({ "hold": id }), &remark)
                 .await
         }
         Action::Capture { id, payer, amount } => {
-            let account = courier.client.account(payer).await?.account;
+            let account = submission.client.account(payer).await?.account;
             let hold = account
                 .into_iter()
                 .flat_map(|account| account.holds)
@@ -120,7 +122,7 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
                 )
             })?;
             let units = match amount {
-                Some(amount) => courier.assets.read(&amount, hold.asset.as_str())?.1,
+                Some(amount) => submission.assets.parse(&amount, hold.asset.as_str())?.1,
                 None => hold.units,
             };
             let capture = Operation::Capture {
@@ -133,11 +135,11 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
             let Some(entry) = session.commit(vec![capture]).await? else {
                 return Ok(());
             };
-            courier
+            submission
                 .announce(
                     &entry,
                     json!({}),
-                    &words::capture(units, &hold, &courier.assets),
+                    &words::capture(units, &hold, &submission.assets),
                 )
                 .await
         }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::{
     cli::common::{
         Output,
-        assets::{Money, Reference},
+        money::{Money, Reference},
         signing::Signing,
     },
     ledger::{Address, Operation},
@@ -30,7 +30,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     let session = args.signing.start(out).await?;
-    let (asset, units) = args.money.read(&session.courier.assets)?;
+    let (asset, units) = args.money.read(&session.submission.assets)?;
     let (by, reference) = (session.from, args.reference.text());
     session
         .run(vec![Operation::Mint {

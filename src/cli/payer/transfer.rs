@@ -1,16 +1,16 @@
 //! `quorate transfer`: makes one payment.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde_json::json;
 
 use crate::{
     cli::common::{
         Output,
-        assets::{Money, Reference},
-        batch::{self, Spent},
-        signing::{Session, Signing},
+        money::{Money, Reference},
+        signing::Signing,
     },
     ledger::{Address, Operation},
+    payments::{Batch, Payment},
 };
 
 /// Pay an account
@@ -32,70 +32,35 @@ pub(crate) struct Args {
     #[command(flatten)]
     reference: Reference,
     /// Pay this reference once within this batch, however often the command is run
-    #[arg(long, value_name = "NAME", value_parser = batch::name)]
+    #[arg(long, value_name = "NAME")]
     #[arg(requires = "reference", conflicts_with_all = ["nonce", "unsigned"])]
-    batch: Option<String>,
+    batch: Option<Batch>,
     #[command(flatten)]
     signing: Signing,
 }
 
 pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     let session = args.signing.start(out).await?;
-    let (asset, units) = args.money.read(&session.courier.assets)?;
-    let reference = &args.reference.text();
-    let reference = if args.batch.is_some() {
-        batch::reference(reference)?
+    let (asset, units) = args.money.read(&session.submission.assets)?;
+    let (to, reference) = (args.to, args.reference.text());
+    let Some(batch) = &args.batch else {
+        let from = session.from;
+        let transfer = Operation::Transfer {
+            from,
+            to,
+            asset,
+            units,
+            reference,
+        };
+        return session.run(vec![transfer]).await;
+    };
+    let payment = Payment::new(to, asset, units, &reference)?;
+    let paid = session.wait(session.payer.pay(batch, &payment)).await?;
+    let remark = if paid.is_repeat && !session.submission.has_sent() {
+        "It was already paid, and has not been paid again."
     } else {
-        reference
+        ""
     };
-    let payment = Operation::Transfer {
-        from: session.from,
-        to: args.to,
-        asset,
-        units,
-        reference: reference.into(),
-    };
-    match &args.batch {
-        Some(batch) => pay_once(&session, batch, payment).await,
-        None => session.run(vec![payment]).await,
-    }
-}
-
-async fn pay_once(session: &Session<'_>, batch: &str, payment: Operation) -> Result<()> {
-    let courier = &session.courier;
-    loop {
-        let (sender, earlier) =
-            batch::standing(&courier.client, session.from, batch, payment.reference()).await?;
-        if let Some(earlier) = earlier {
-            if Spent::by(&earlier, &payment) != Spent::Paid {
-                bail!(
-                    "{}; nothing was sent",
-                    batch::conflict(&payment, &earlier, &courier.assets)
-                );
-            }
-            let remark = "It was already paid, and has not been paid again.";
-            return courier
-                .announce(&earlier, json!({ "already_paid": true }), remark)
-                .await;
-        }
-        let body = session.body(sender.nonce, vec![payment.clone()]);
-        let transaction = body.sign(&courier.client.chain_id(), &session.keys)?;
-        session.check(&transaction).await?;
-        let entry = courier.send(&transaction).await;
-        match entry.spent_by.as_deref() {
-            Some(other) if Spent::by(other, &payment) == Spent::Paid => {
-                return courier
-                    .announce(other, json!({ "already_paid": true }), "")
-                    .await;
-            }
-            // Another run took this attempt, so these bytes can never pay.
-            Some(_) => {}
-            None => {
-                let entry = courier.committed(entry)?;
-                return courier
-                    .announce(&entry, json!({ "already_paid": false }), "")
-                    .await;
-            }
-        }
-    }
+    let more = json!({ "already_paid": paid.is_repeat });
+    session.submission.announce(&paid.entry, more, remark).await
 }

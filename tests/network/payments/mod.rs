@@ -3,6 +3,7 @@
 mod doubt;
 mod files;
 mod forgery;
+mod library;
 mod operations;
 mod proofs;
 mod proxy;

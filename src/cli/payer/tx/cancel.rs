@@ -1,18 +1,17 @@
 //! `quorate tx cancel`: spends a payment's nonce on nothing, so that the payment can never happen.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::target::Target;
 use crate::{
-    api::Entry,
     cli::common::{
-        Connection, Exit, Output, batch,
-        signing::{Courier, Signers},
-        words,
+        Connection, Exit, Output, errors::with_advice, signing::Signers, submission::Submission,
     },
-    crypto::SecretKey,
-    ledger::{Address, Body, Nonce, Sender},
+    client::Client,
+    ledger::{Address, Body, Nonce},
+    payments::{Batch, Cancellation, Error},
+    words,
 };
 
 /// Make certain that a payment never happens, or learn that it already has
@@ -32,8 +31,8 @@ pub(super) struct Args {
     #[arg(long, value_name = "N")]
     nonce: Option<Nonce>,
     /// The payment's batch; running that batch again would pay it afresh
-    #[arg(long, value_name = "NAME", requires = "reference", value_parser = batch::name)]
-    batch: Option<String>,
+    #[arg(long, value_name = "NAME", requires = "reference")]
+    batch: Option<Batch>,
     /// The payment's reference within the batch
     #[arg(
         long,
@@ -49,86 +48,76 @@ pub(super) struct Args {
 pub(super) async fn run(args: Args, connection: &Connection, out: &Output) -> Result<()> {
     let (from, keys) = args.signers.read()?;
     let target = args.target.as_deref().map(Target::read).transpose()?;
-    let courier = Courier::connect(connection, None, out).await?;
-    let client = &courier.client;
-    let body = match target {
-        None => None,
-        Some(Target::File(file)) => Some(file.check_chain(client).map(|()| file.body)?),
-        Some(Target::Hash(hash)) => Some(client.transaction(hash).await?.transaction.ok_or_else(|| {
-            Exit::unknown(format_args!(
-                "no node that answered holds {hash}, so its nonce is not known; cancel it by its file, its \
-                 --nonce, or its --batch and --reference"
-            ))
-        })?),
+    let submission = Submission::connect(connection, None, out).await?;
+    let payer = submission.payer(from, keys);
+    let result = if let Some(target) = target {
+        let body = body_of(target, &submission.client).await?;
+        submission.wait(payer.cancel_transaction(&body)).await
+    } else if let Some(nonce) = args.nonce {
+        submission.wait(payer.cancel_nonce(nonce)).await
+    } else if let (Some(batch), Some(reference)) = (&args.batch, &args.reference) {
+        submission
+            .wait(payer.cancel_reference(batch, reference))
+            .await
+    } else {
+        return Err(Exit::usage("name the payment to cancel"));
     };
-    let sender = match (&body, args.nonce, args.batch.zip(args.reference)) {
-        (Some(body), ..) => own_sender(body, from)?,
-        (_, Some(nonce), _) => Sender {
-            address: from,
-            nonce,
-        },
-        (.., Some((name, reference))) => batch::standing(client, from, &name, &reference).await?.0,
-        _ => return Err(Exit::usage("name the payment to cancel")),
-    };
+    match result {
+        Ok(cancellation) => report(&cancellation, from, &submission),
+        Err(Error::Unknown(entry)) => Err(Exit::unknown(format_args!(
+            "the cancellation {}\nThe payment may still happen. Run this command again to settle it.",
+            words::status(&entry)
+        ))),
+        Err(error) => Err(submission.fail(error)),
+    }
+}
 
-    let spender = spend(&courier, sender, &keys).await?;
-    let (hash, height) = (
-        spender.hash.unwrap_or_default(),
-        spender.height.unwrap_or_default(),
-    );
-    let has_happened = !batch::is_void(&spender)
-        && body.is_none_or(|body| spender.has_committed(&body.operations));
-    let verdict = match (has_happened, spender.has_committed(&[])) {
-        (true, _) => format!("Too late: transaction {hash} committed in block {height}"),
-        (false, true) => {
-            format!("Cancelled in block {height}, by transaction {hash}. It can never happen.")
-        }
-        (false, false) => {
-            format!(
-                "It can never happen. Its nonce went to {hash}, which {}",
-                words::fate(&spender)
-            )
+async fn body_of(target: Target, client: &Client) -> Result<Body> {
+    let hash = match target {
+        Target::Hash(hash) => hash,
+        Target::File(file) => {
+            file.check_chain(client).map_err(with_advice)?;
+            return Ok(file.body().clone());
         }
     };
-    let deeds = words::content(&spender, &courier.assets);
-    let value = json!({ "cancelled": !has_happened, "sender": from, "nonce": sender.nonce, "spent_by": spender });
-    out.report(value, format!("{verdict}\n{}", deeds.unwrap_or_default()));
-    if has_happened {
+    let entry = client.transaction(hash).await?;
+    match entry.transaction {
+        Some(body) => Ok(body),
+        None if entry.is_too_new() => bail!(
+            "transaction {hash} is too new for this version to read, and it has already {}",
+            words::status(&entry)
+        ),
+        None => Err(Exit::unknown(format_args!(
+            "no node that answered holds {hash}, so its nonce is not known; cancel it by its \
+             file, its --nonce, or its --batch and --reference"
+        ))),
+    }
+}
+
+fn report(cancellation: &Cancellation, from: Address, submission: &Submission) -> Result<()> {
+    let spender = &cancellation.spent_by;
+    let hash = spender.hash.unwrap_or_default();
+    let height = spender.height.unwrap_or_default();
+    let verdict = if !cancellation.is_cancelled {
+        format!("Too late: transaction {hash} committed in block {height}")
+    } else if spender.has_committed(&[]) {
+        format!("Cancelled in block {height}, by transaction {hash}. It can never happen.")
+    } else {
+        let status = words::status(spender);
+        format!("It can never happen. Its nonce went to {hash}, which {status}")
+    };
+    let content = words::content(spender, &submission.assets).unwrap_or_default();
+    let value = json!({
+        "cancelled": cancellation.is_cancelled,
+        "sender": from,
+        "nonce": cancellation.nonce,
+        "spent_by": spender,
+    });
+    submission
+        .out
+        .report(value, format!("{verdict}\n{content}"));
+    if !cancellation.is_cancelled {
         bail!("it has already happened, and cannot be cancelled");
     }
     Ok(())
-}
-
-fn own_sender(body: &Body, from: Address) -> Result<Sender> {
-    body.senders
-        .iter()
-        .copied()
-        .find(|sender| sender.address == from)
-        .with_context(|| {
-            let senders = words::list(body.senders.iter().map(|sender| sender.address));
-            format!("only a sender can cancel it, and those are {senders}; name yours with --from")
-        })
-}
-
-/// The transaction that has the nonce in the end: an empty one of ours, unless another came first.
-async fn spend(courier: &Courier<'_>, sender: Sender, keys: &[SecretKey]) -> Result<Entry> {
-    let client = &courier.client;
-    if let Some(spender) = client.spent_by(sender).await? {
-        return Ok(spender);
-    }
-    let transaction = client
-        .body(sender.address, sender.nonce, Vec::new())
-        .sign(&client.chain_id(), keys)?;
-    courier.check(&transaction).await?;
-    match courier.send(&transaction).await {
-        Entry {
-            spent_by: Some(other),
-            ..
-        } => Ok(*other),
-        entry if entry.is_in_block() => Ok(entry),
-        entry => Err(Exit::unknown(format_args!(
-            "the cancellation {}\nThe payment may still happen. Run this command again to settle it.",
-            words::fate(&entry)
-        ))),
-    }
 }

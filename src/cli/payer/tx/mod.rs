@@ -5,24 +5,22 @@ mod target;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::json;
 
 use crate::{
+    amounts::Assets,
     api::Standing,
-    chain::Signed,
     cli::common::{
-        Connection, Exit, Output,
-        assets::{Assets, Reference},
-        signing::{Courier, merge, read_keys},
-        times,
-        transaction_file::{Background, TransactionFile},
-        words,
+        Connection, Exit, Output, errors::with_advice, money::Reference, output::merge,
+        signing::read_keys, submission::Submission, times, transaction_file,
     },
     client,
     crypto::Hash,
     files,
-    ledger::{Address, Body, Operation, Sender, Transaction},
+    ledger::{Address, Operation},
+    payments::{Deadline, Review, TransactionFile},
+    words,
 };
 use target::Target;
 
@@ -103,8 +101,8 @@ struct Build {
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     memo: Option<String>,
     /// When it lapses, within 30 days: a length such as 2h, or a time [default: 1d]
-    #[arg(long, value_name = "WHEN", value_parser = times::future)]
-    expires: Option<times::Future>,
+    #[arg(long, value_name = "WHEN", value_parser = times::deadline)]
+    expires: Option<Deadline>,
     /// The file to write
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
@@ -116,8 +114,8 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
         Action::Show { target } => match Target::read(&target)? {
             Target::Hash(hash) => look_up(hash, connection, out).await,
             Target::File(file) => {
-                let (assets, background) = context(&file, connection, out).await?;
-                file.print(background.as_ref(), &assets, "", out)
+                let (assets, review) = review(&file, connection, out).await?;
+                transaction_file::print(&file, review.as_ref(), &assets, "", out)
             }
         },
         Action::Build(args) => build(args, connection, out).await,
@@ -147,7 +145,7 @@ async fn look_up(hash: Hash, connection: &Connection, out: &Output) -> Result<()
         ))
     };
     let (entry, assets) = asked.await.map_err(still_unknown)?;
-    let mut lines = vec![format!("Transaction {hash} {}", words::fate(&entry))];
+    let mut lines = vec![format!("Transaction {hash} {}", words::status(&entry))];
     lines.extend(words::content(&entry, &assets));
     let verified = entry.is_final && connection.genesis.is_some();
     out.report(
@@ -157,7 +155,7 @@ async fn look_up(hash: Hash, connection: &Connection, out: &Output) -> Result<()
     match entry.status {
         Standing::Committed => Ok(()),
         Standing::Failed => bail!("the transaction failed"),
-        _ => Err(Exit::unknown(
+        Standing::Rejected | Standing::Pending | Standing::Unknown => Err(Exit::unknown(
             "it is in no block yet, and may still be; 'quorate tx cancel' settles that",
         )),
     }
@@ -166,20 +164,14 @@ async fn look_up(hash: Hash, connection: &Connection, out: &Output) -> Result<()
 async fn build(args: Build, connection: &Connection, out: &Output) -> Result<()> {
     let client = connection.connect(out).await?;
     let assets = Assets::fetch(&client).await?;
-    let (mut senders, mut operations) = (Vec::<Sender>::new(), Vec::new());
+    let mut operations = Vec::new();
     for [from, to, amount, asset] in args.transfer.as_chunks().0 {
         let (from, to): (Address, Address) = (from.parse()?, to.parse()?);
-        let (asset, units) = assets.read(amount, asset)?;
+        let (asset, units) = assets.parse(amount, asset)?;
         ensure!(
             client.account(to).await?.exists,
             "the recipient {to} has no account"
         );
-        if !senders.iter().any(|sender| sender.address == from) {
-            senders.push(Sender {
-                address: from,
-                nonce: client.next_nonce(),
-            });
-        }
         let reference = args.reference.text();
         operations.push(Operation::Transfer {
             from,
@@ -189,21 +181,18 @@ async fn build(args: Build, connection: &Connection, out: &Output) -> Result<()>
             reference,
         });
     }
-    let expires_at_ms = args
-        .expires
-        .unwrap_or(TransactionFile::EXPIRY)
-        .time_ms(client.time_ms());
-    let mut body = Body::new(senders, expires_at_ms, operations);
+    let expiry = args.expires.unwrap_or(TransactionFile::DEFAULT_EXPIRY);
+    let mut body = TransactionFile::joint_body(&client, operations, expiry);
     body.memo = args.memo.unwrap_or_default();
-    TransactionFile::create(&client, body, &args.out, &assets, out).await
+    transaction_file::create(&client, body, &args.out, &assets, out).await
 }
 
 /// What the network adds to a file. A signer with the genesis file needs no network.
-async fn context(
+async fn review(
     file: &TransactionFile,
     connection: &Connection,
     out: &Output,
-) -> Result<(Assets, Option<Background>)> {
+) -> Result<(Assets, Option<Review>)> {
     let client = connection
         .connect(out)
         .await
@@ -213,18 +202,17 @@ async fn context(
             }
             _ => error,
         })?;
-    file.check_chain(&client)?;
-    match (client.assets().await, client.genesis()) {
-        (Ok(reply), _) => {
-            let assets = Assets(reply.assets);
-            let background = file.background(&client, &assets).await?;
-            Ok((assets, Some(background)))
+    file.check_chain(&client).map_err(with_advice)?;
+    match (Assets::fetch(&client).await, client.genesis()) {
+        (Ok(assets), _) => {
+            let review = file.review(&client, &assets).await?;
+            Ok((assets, Some(review)))
         }
         (Err(error), Some(genesis)) => {
             out.note(format_args!(
                 "note: working offline, so the senders' keys are not checked ({error})"
             ));
-            Ok((Assets(genesis.assets().into()), None))
+            Ok((Assets::new(genesis.assets()), None))
         }
         (Err(error), None) => Err(error.into()),
     }
@@ -237,40 +225,27 @@ async fn sign(
     connection: &Connection,
     out: &Output,
 ) -> Result<()> {
-    let (mut file, keys) = (TransactionFile::read(path)?, read_keys(keys)?);
-    let (hash, expires_at_ms) = (file.hash(), file.body.expires_at_ms);
-    ensure!(
-        expires_at_ms > client::now_ms(),
-        "it expired at {}; build it again",
-        times::show(expires_at_ms)
-    );
-    file.add(keys.iter().map(|key| Signed {
-        key: key.public(),
-        signature: key.sign(&hash),
-    }));
-    let (assets, background) = context(&file, connection, out).await?;
+    let (mut file, keys) = (transaction_file::read(path)?, read_keys(keys)?);
+    for key in &keys {
+        file.sign(key)?;
+    }
+    let (assets, review) = review(&file, connection, out).await?;
+    let strays = review.as_ref().map(Review::stray_keys).unwrap_or_default();
     for key in keys.iter().map(|key| key.public()) {
-        let belongs = background
-            .as_ref()
-            .is_none_or(|background| background.accepts(&key));
         ensure!(
-            belongs,
+            !strays.contains(&key),
             "the key {key} belongs to no sender of this transaction; nothing was signed"
         );
     }
     let path = copy.unwrap_or(path);
-    files::write_json(path, &file)?;
-    let next = match background.as_ref().map(Background::is_complete) {
+    files::write_atomic(path, file.to_json())?;
+    let next = match review.as_ref().map(Review::is_complete) {
         Some(true) => format!("It is complete:  quorate tx submit {}", path.display()),
         Some(false) => "Pass it to the next signer.".into(),
         None => "Pass it to the next signer, or to 'quorate tx submit'.".into(),
     };
-    file.print(
-        background.as_ref(),
-        &assets,
-        &format!("Signed {}. {next}", path.display()),
-        out,
-    )
+    let remark = format!("Signed {}. {next}", path.display());
+    transaction_file::print(&file, review.as_ref(), &assets, &remark, out)
 }
 
 async fn submit(
@@ -280,51 +255,16 @@ async fn submit(
     out: &Output,
 ) -> Result<()> {
     let (first, others) = paths.split_first().context("name a file")?;
-    let mut file = TransactionFile::read(first)?;
+    let mut file = transaction_file::read(first)?;
     for path in others {
-        let copy = TransactionFile::read(path)?;
-        ensure!(
-            copy.hash() == file.hash(),
-            "{} and {} hold different transactions",
-            first.display(),
-            path.display()
-        );
-        file.add(copy.signatures);
+        file.merge(&transaction_file::read(path)?).map_err(|_| {
+            let (first, path) = (first.display(), path.display());
+            anyhow!("{first} and {path} hold different transactions")
+        })?;
     }
-    let courier = Courier::connect(connection, receipt, out).await?;
-    let client = &courier.client;
-    file.check_chain(client)?;
-
-    // Another party may have sent it, and by now it may have expired or its keys have changed.
-    let mut entry = client.transaction(file.hash()).await?;
-    if !entry.is_final {
-        ensure!(
-            !file.signatures.is_empty(),
-            "nobody has signed it; each signer runs 'quorate tx sign'"
-        );
-        // One signature too many, such as one made offline with the wrong key, would spoil the rest.
-        let background = file.background(client, &courier.assets).await?;
-        let (own, stray): (Vec<Signed>, Vec<Signed>) = file
-            .signatures
-            .iter()
-            .partition(|signed| background.accepts(&signed.key));
-        for Signed { key, .. } in &stray {
-            out.note(format_args!(
-                "warning: {key} has signed, and belongs to no sender"
-            ));
-        }
-        let signatures = if own.is_empty() { stray } else { own };
-        let signatures = signatures
-            .into_iter()
-            .map(|signed| (signed.key, signed.signature))
-            .collect();
-        let transaction = Transaction::new(&file.chain_id, file.body, signatures)?;
-        if entry.status != Standing::Pending {
-            courier.check(&transaction).await?;
-        }
-        entry = courier.send(&transaction).await;
-    }
-    courier
-        .announce(&courier.committed(entry)?, json!({}), "")
-        .await
+    let submission = Submission::connect(connection, receipt, out).await?;
+    let call = file.submit(&submission.client, submission.listener());
+    let result = submission.wait(call).await;
+    let entry = result.map_err(|error| submission.fail(error))?;
+    submission.announce(&entry, json!({}), "").await
 }

@@ -5,8 +5,9 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::{
-    cli::common::{Exit, transaction_file::TransactionFile},
+    cli::common::{Exit, transaction_file},
     crypto::Hash,
+    payments::TransactionFile,
 };
 
 pub(super) enum Target {
@@ -25,6 +26,6 @@ impl Target {
                 "{text:?} is neither a file nor a hash of 64 hex digits"
             )));
         }
-        Ok(Self::File(TransactionFile::read(path)?))
+        Ok(Self::File(transaction_file::read(path)?))
     }
 }

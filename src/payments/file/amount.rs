@@ -3,15 +3,16 @@
 use crate::ledger::Units;
 
 /// The character between an amount's whole part and its decimals.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(super) enum Mark {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DecimalMark {
     /// 1,250.00
     Point,
     /// 1.250,00
     Comma,
 }
 
-impl Mark {
+impl DecimalMark {
     fn decimal(self) -> char {
         if self == Self::Point { '.' } else { ',' }
     }
@@ -41,7 +42,7 @@ impl Mark {
 #[derive(Clone, Copy)]
 pub(super) struct Style {
     /// What the user says.
-    pub mark: Option<Mark>,
+    pub mark: Option<DecimalMark>,
     /// Whether the file is in the documented form, with commas between cells and in no amount.
     pub is_plain: bool,
 }
@@ -53,11 +54,11 @@ pub(super) fn is_scientific(text: &str) -> bool {
 
 pub(super) fn read(text: &str, decimals: u8, style: Style) -> Result<Units, String> {
     let refuse = |cause: &str| Err(format!("the amount {text:.40?} {cause}"));
-    let under = |mark: Mark| {
+    let under = |mark: DecimalMark| {
         mark.plain(text)
             .filter(|_| style.mark.is_none_or(|given| given == mark))
     };
-    let plain = match (under(Mark::Point), under(Mark::Comma)) {
+    let plain = match (under(DecimalMark::Point), under(DecimalMark::Comma)) {
         (Some(point), Some(comma)) if point == comma => point,
         (Some(point), Some(_)) if style.is_plain && decimals >= 3 => point,
         (Some(_), Some(_)) if style.is_plain => {
@@ -155,10 +156,16 @@ mod tests {
             mark: Some(mark),
             is_plain: false,
         };
-        assert_eq!(read("1,250", 3, given(Mark::Point)), Ok(Units(1_250_000)));
-        assert_eq!(read("1,250", 3, given(Mark::Comma)), Ok(Units(1_250)));
+        assert_eq!(
+            read("1,250", 3, given(DecimalMark::Point)),
+            Ok(Units(1_250_000))
+        );
+        assert_eq!(
+            read("1,250", 3, given(DecimalMark::Comma)),
+            Ok(Units(1_250))
+        );
         assert!(
-            read("12.50", 2, given(Mark::Comma))
+            read("12.50", 2, given(DecimalMark::Comma))
                 .unwrap_err()
                 .contains("--decimal-mark")
         );

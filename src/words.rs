@@ -1,12 +1,15 @@
 //! Says in plain words what a transaction does and what became of it. Addresses are never shortened,
-//! since a signer relies on these words.
+//! since a signer relies on these words. They are for people, and may change between releases.
 
 use std::fmt::Display;
 
-use super::{assets::Assets, output::Escaped, times};
+use jiff::Timestamp;
+
 use crate::{
+    amounts::Assets,
     api::{Entry, Standing},
-    ledger::{Body, Change, Hold, Operation, Units},
+    ledger::{Body, Change, Hold, Operation, Sender, Units},
+    text::Escaped,
 };
 
 pub(crate) const UNKNOWN_OPERATIONS: &str = "operations that this version does not know";
@@ -34,7 +37,19 @@ pub(crate) fn quote(text: &str) -> String {
     )
 }
 
-pub(crate) fn change(change: &Change) -> String {
+/// RFC 3339 in UTC, with milliseconds only if there are any.
+pub(crate) fn time(time_ms: u64) -> String {
+    let time = i64::try_from(time_ms)
+        .ok()
+        .and_then(|ms| Timestamp::from_millisecond(ms).ok());
+    time.map_or_else(
+        || "a time after the year 9999".into(),
+        |time| time.to_string(),
+    )
+}
+
+/// What a proposal would do, to follow "proposes to": `freeze the account qr1…`.
+pub fn change(change: &Change) -> String {
     let at = |address: &str| {
         if address.is_empty() {
             String::new()
@@ -90,8 +105,9 @@ pub(crate) fn change(change: &Change) -> String {
     }
 }
 
-pub(crate) fn operation(operation: &Operation, assets: &Assets) -> String {
-    let deed = match operation {
+/// One operation as a sentence: `qr1… pays 12.50 USD to qr1…, reference "INV-1"`.
+pub fn operation(operation: &Operation, assets: &Assets) -> String {
+    let action = match operation {
         Operation::Transfer {
             to, asset, units, ..
         } => {
@@ -129,7 +145,7 @@ pub(crate) fn operation(operation: &Operation, assets: &Assets) -> String {
             format!(
                 "reserves {} for {to} until {}",
                 assets.money(*asset, *units),
-                times::show(*deadline_ms)
+                time(*deadline_ms)
             )
         }
         Operation::Capture {
@@ -147,9 +163,9 @@ pub(crate) fn operation(operation: &Operation, assets: &Assets) -> String {
         Operation::Ready { .. } => "says that its node has caught up".into(),
     };
     match operation.reference() {
-        "" => format!("{} {deed}", operation.actor()),
+        "" => format!("{} {action}", operation.actor()),
         reference => format!(
-            "{} {deed}, reference {}",
+            "{} {action}, reference {}",
             operation.actor(),
             quote(reference)
         ),
@@ -162,24 +178,20 @@ pub(crate) fn capture(units: Units, hold: &Hold, assets: &Assets) -> String {
     format!("That is {taken} of the {held} in hold {}.", hold.id)
 }
 
-/// What a body does, one indented line for each thing.
-pub(crate) fn deeds(body: &Body, assets: &Assets) -> String {
-    let mut lines: Vec<_> = body
-        .operations
-        .iter()
-        .map(|each| operation(each, assets))
-        .collect();
-    match lines.len() {
-        0 => lines.extend(
-            (body.senders.iter())
-                .map(|s| format!("{} spends nonce {} on nothing", s.address, s.nonce)),
-        ),
-        1 => {}
-        _ => {
-            lines
-                .iter_mut()
-                .zip(1..)
-                .for_each(|(line, number)| *line = format!("{number}. {line}"));
+/// All that a transaction does, with one indented line for each thing.
+pub fn body(body: &Body, assets: &Assets) -> String {
+    let mut lines = Vec::new();
+    match &body.operations[..] {
+        [] => {
+            for Sender { address, nonce } in &body.senders {
+                lines.push(format!("{address} spends nonce {nonce} on nothing"));
+            }
+        }
+        [only] => lines.push(operation(only, assets)),
+        several => {
+            for (number, each) in (1..).zip(several) {
+                lines.push(format!("{number}. {}", operation(each, assets)));
+            }
             lines.push("All of these happen, or none does.".into());
         }
     }
@@ -189,17 +201,17 @@ pub(crate) fn deeds(body: &Body, assets: &Assets) -> String {
     format!("  {}", lines.join("\n  "))
 }
 
-/// What an entry's transaction does, as [`deeds`] says it. `None` if the entry leaves that out.
-pub(crate) fn content(entry: &Entry, assets: &Assets) -> Option<String> {
+/// What an entry's transaction does, as [`body()`] says it. `None` if the entry leaves that out.
+pub fn content(entry: &Entry, assets: &Assets) -> Option<String> {
     match &entry.transaction {
-        Some(known) => Some(deeds(known, assets)),
+        Some(known) => Some(body(known, assets)),
         None if entry.is_too_new() => Some(format!("  It holds {UNKNOWN_OPERATIONS}.")),
         None => None,
     }
 }
 
-/// What became of a transaction, to follow its hash.
-pub(crate) fn fate(entry: &Entry) -> String {
+/// What became of a transaction, to follow its hash: `committed in block 7`.
+pub fn status(entry: &Entry) -> String {
     let height = entry.height.unwrap_or_default();
     let cause = match (entry.reason, &entry.message) {
         (Some(reason), Some(message)) => format!("{} ({})", Escaped(message), reason.code()),
@@ -221,7 +233,7 @@ pub(crate) fn fate(entry: &Entry) -> String {
             let step = entry
                 .operation
                 .filter(|_| has_several)
-                .map(|index| format!(" at step {}", index + 1));
+                .map(|index| format!(" at step {}", u32::from(index) + 1));
             format!(
                 "failed in block {height}{}, and changed nothing{aside}",
                 step.unwrap_or_default()
@@ -258,7 +270,7 @@ mod tests {
             units,
             reference: "a\"\n2. refund".into(),
         };
-        let assets = Assets(vec![Asset {
+        let assets = Assets::new(&[Asset {
             code: asset,
             decimals: 2,
             issuer: from,
@@ -266,6 +278,6 @@ mod tests {
         }]);
         let expected = format!(r#"{from} pays 12.50 USD to {to}, reference "a\"\n2. refund""#);
         assert_eq!(operation(&pay, &assets), expected);
-        assert!(operation(&pay, &Assets(Vec::new())).contains("pays 1250 units of USD"));
+        assert!(operation(&pay, &Assets::default()).contains("pays 1250 units of USD"));
     }
 }

@@ -1,0 +1,295 @@
+//! `quorate pay`: pays each row of a file exactly once, however often it is run.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use anyhow::{Result, anyhow, bail};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{
+    amounts::Assets,
+    chain::Height,
+    cli::common::{
+        Connection, Exit, Output, output::table, signing::Signers, spreadsheet,
+        submission::interrupt,
+    },
+    crypto::Hash,
+    files,
+    ledger::{Address, AssetCode, Reason},
+    payments::{
+        Batch, DecimalMark, Error, FileReader, MAX_FILE_BYTES, Payer, RowResult, RowStatus, Run,
+        Total,
+    },
+    words,
+};
+
+/// How many problems or rows are spelled out on a terminal. `--json` and `--out` have them all.
+const SHOWN: usize = 20;
+
+/// Pay each row of a CSV file exactly once, however often it is run
+#[derive(clap::Args)]
+#[command(
+    after_help = "The file has these columns, in any order, and may have others:
+  reference,to,amount,asset
+  INV-1,qr1...,12.50,USD
+
+Examples:
+  quorate pay may.csv --batch payroll-2026-05 --key alice.key --dry-run
+  quorate pay may.csv --batch payroll-2026-05 --key alice.key --out results.csv
+
+If anything goes wrong, run the same command again, from any machine. Keep the batch's name: under a new \
+name every row is a new payment.
+
+Exit status: 0 all paid, 1 refused or some rows failed, 2 wrong usage, 3 some rows may still pay."
+)]
+pub(crate) struct Args {
+    /// The payments, as a spreadsheet saves them
+    #[arg(value_name = "FILE.csv")]
+    file: PathBuf,
+    /// A name for this set of payments; each reference is paid once under it
+    #[arg(long, value_name = "NAME")]
+    batch: Batch,
+    /// Check everything and show the totals, but pay nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Write each row's result to this file, as CSV
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// How to read an amount such as 1,250, which is otherwise refused
+    #[arg(long, value_name = "MARK")]
+    decimal_mark: Option<Mark>,
+    #[command(flatten)]
+    signers: Signers,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Mark {
+    /// 1,250.00
+    Point,
+    /// 1.250,00
+    Comma,
+}
+
+pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
+    let (from, keys) = args.signers.read()?;
+    let text = files::read_text(&args.file, MAX_FILE_BYTES)?;
+    if let Some(path) = &args.out {
+        if path.canonicalize().ok() == args.file.canonicalize().ok() {
+            return Err(Exit::usage(
+                "--out would overwrite the payment file; choose another name",
+            ));
+        }
+        files::check_writable(path)?;
+    }
+    let client = args.connection.connect(out).await?;
+    let assets = Assets::fetch(&client).await?;
+    let reader = FileReader::new(&assets);
+    let reader = match args.decimal_mark {
+        Some(Mark::Point) => reader.decimal_mark(DecimalMark::Point),
+        Some(Mark::Comma) => reader.decimal_mark(DecimalMark::Comma),
+        None => reader,
+    };
+    let refuse = |error| refuse(&args, error, out);
+    let rows = reader.read_text(&text).map_err(refuse)?;
+
+    let payer = Payer::new(&client, from, keys);
+    let bar = out.progress(rows.len() as u64, "rows checked");
+    let planned = payer.plan(&args.batch, rows, move |rows| bar.inc(rows as u64));
+    let mut run = planned.await.map_err(refuse)?;
+    out.note(format_args!(
+        "Batch {} from {from}\n{}\n",
+        words::quote(args.batch.as_str()),
+        overview(&run, &assets)
+    ));
+
+    run.check().await?;
+    if !args.dry_run {
+        let is_owed = |result: &&RowResult| result.status == RowStatus::Unpaid;
+        let bar = out.progress(
+            run.results().iter().filter(is_owed).count() as u64,
+            "rows paid",
+        );
+        tokio::select! {
+            result = run.pay(move |rows| bar.inc(rows as u64)) => result?,
+            () = interrupt() => {}
+        }
+    }
+    report(&args, &run, &assets, out)
+}
+
+fn refuse(args: &Args, error: Error, out: &Output) -> anyhow::Error {
+    let Error::Rows(problems) = error else {
+        return error.into();
+    };
+    let mut message = format!("{} is refused, and nothing was sent:", args.file.display());
+    for problem in problems.iter().take(SHOWN) {
+        message += &format!("\n  {problem}");
+    }
+    if problems.len() > SHOWN {
+        message += &format!(
+            "\n  and {} more, which --json lists",
+            problems.len() - SHOWN
+        );
+    }
+    if out.is_json() {
+        out.report(
+            json!({ "error": message, "exit_status": 1, "problems": problems }),
+            "",
+        );
+    }
+    anyhow!(message)
+}
+
+fn overview(run: &Run, assets: &Assets) -> String {
+    let row = |(&asset, total): (&AssetCode, &Total)| {
+        let [all, owed, balance] =
+            [total.units, total.owed, total.balance].map(|units| assets.amount(asset, units));
+        [
+            asset.to_string(),
+            total.rows.to_string(),
+            all,
+            owed,
+            balance,
+        ]
+    };
+    table(
+        ["asset", ">rows", ">total", ">still to pay", ">balance"],
+        run.totals().iter().map(row),
+    )
+}
+
+/// A row's result as it is printed.
+#[derive(Serialize)]
+struct Line<'a> {
+    row: usize,
+    reference: &'a str,
+    to: Address,
+    amount: String,
+    asset: AssetCode,
+    status: RowStatus,
+    hash: Option<Hash>,
+    height: Option<Height>,
+    reason: Option<Reason>,
+    message: Option<&'a str>,
+}
+
+impl<'a> Line<'a> {
+    fn new(result: &'a RowResult, assets: &Assets) -> Self {
+        let payment = &result.row.payment;
+        Self {
+            row: result.row.number,
+            reference: payment.reference(),
+            to: payment.to(),
+            amount: assets.amount(payment.asset(), payment.units()),
+            asset: payment.asset(),
+            status: result.status,
+            hash: result.hash,
+            height: result.height,
+            reason: result.reason,
+            message: result.message.as_deref(),
+        }
+    }
+
+    fn cells(&self) -> [String; 6] {
+        [
+            self.row.to_string(),
+            self.reference.into(),
+            format!("{} {}", self.amount, self.asset),
+            self.status.name().into(),
+            self.hash.map(|hash| hash.to_string()).unwrap_or_default(),
+            self.message.unwrap_or_default().into(),
+        ]
+    }
+}
+
+/// The command's result, in the form of `--json`.
+#[derive(Serialize)]
+struct Results<'a> {
+    batch: &'a str,
+    dry_run: bool,
+    #[serde(flatten)]
+    counts: BTreeMap<RowStatus, usize>,
+    totals: BTreeMap<AssetCode, String>,
+    rows: Vec<Line<'a>>,
+}
+
+fn report(args: &Args, run: &Run, assets: &Assets, out: &Output) -> Result<()> {
+    let mut results = Results {
+        batch: args.batch.as_str(),
+        dry_run: args.dry_run,
+        counts: RowStatus::ALL.map(|status| (status, 0)).into(),
+        totals: BTreeMap::new(),
+        rows: Vec::new(),
+    };
+    for result in run.results() {
+        *results.counts.entry(result.status).or_default() += 1;
+        results.rows.push(Line::new(result, assets));
+    }
+    for (&asset, total) in run.totals() {
+        results
+            .totals
+            .insert(asset, assets.amount(asset, total.units));
+    }
+    if let Some(path) = &args.out {
+        // These headings are no payment file's, so the results cannot be paid by mistake.
+        let headings = ["row", "reference", "payment", "status", "hash", "message"];
+        if let Err(error) = spreadsheet::write(path, headings, results.rows.iter().map(Line::cells))
+        {
+            out.note(format_args!("warning: the results are not saved: {error}"));
+        }
+    }
+    out.report(&results, describe(&results, args.out.is_some()));
+    exit_status(&results)
+}
+
+fn describe(results: &Results, is_saved: bool) -> String {
+    let (rows, mut parts) = (&results.rows, Vec::new());
+    // A long file shows only what needs attention.
+    let is_long = rows.len() > SHOWN;
+    let shown = rows
+        .iter()
+        .filter(|line| !is_long || line.status > RowStatus::Unpaid);
+    let shown: Vec<_> = shown.take(SHOWN).map(Line::cells).collect();
+    if !shown.is_empty() {
+        parts.push(table(
+            [">row", "reference", ">payment", "status", "hash", ""],
+            shown,
+        ));
+    }
+    let counts = results.counts.iter().filter(|(_, count)| **count > 0);
+    let counts =
+        counts.map(|(status, count)| format!("{count} {}", status.name().replace('_', " ")));
+    parts.push(format!(
+        "{}: {}.",
+        words::count(rows.len(), "row"),
+        words::list(counts)
+    ));
+    if is_long && !is_saved {
+        parts.push("For every row's result, run it again with --out FILE or --json.".into());
+    }
+    if results.dry_run {
+        parts.push("The file can be paid. This was a dry run, and nothing was sent.".into());
+    }
+    parts.join("\n")
+}
+
+/// The worst row decides.
+fn exit_status(results: &Results) -> Result<()> {
+    let Some((worst, &count)) = results.counts.iter().rfind(|(_, count)| **count > 0) else {
+        return Ok(());
+    };
+    let rows = words::count(count, "row");
+    match worst {
+        RowStatus::Paid | RowStatus::AlreadyPaid => Ok(()),
+        RowStatus::Unpaid if results.dry_run => Ok(()),
+        RowStatus::Unpaid => bail!("stopped with {rows} to pay; run the same command again"),
+        RowStatus::Failed => bail!("{rows} failed; mend the cause and run the same command again"),
+        RowStatus::Conflict => bail!("stopped, because another run paid {rows} with other content"),
+        RowStatus::Unknown => Err(Exit::unknown(format_args!(
+            "the outcome of {rows} is unknown; run the same command again, which finds out and \
+             pays no row twice"
+        ))),
+    }
+}

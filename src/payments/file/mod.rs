@@ -1,0 +1,184 @@
+//! Reads a payment file as spreadsheets save it, and names every row that is wrong.
+
+mod amount;
+mod layout;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{HashMap, hash_map::Entry};
+
+pub use amount::DecimalMark;
+use amount::Style;
+use layout::{Layout, records};
+
+use super::{Error, Payment, Problem, batch::trim_reference};
+use crate::{
+    amounts::Assets,
+    ledger::{Address, Nonce},
+    text::{self, FORMULA_MARKS},
+    words,
+};
+
+pub(crate) const MAX_FILE_BYTES: u64 = 256 << 20;
+const MAX_ROWS: usize = 1_000_000;
+
+/// One payment among many.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Row {
+    /// What messages call it. In a file, it is the number that a spreadsheet shows.
+    pub number: usize,
+    pub payment: Payment,
+}
+
+impl Row {
+    /// For payments that come from somewhere other than a file.
+    pub fn new(number: usize, payment: Payment) -> Self {
+        Self { number, payment }
+    }
+}
+
+/// Reads CSV with the columns `reference`, `to`, `amount` and `asset`, of up to a million rows.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct FileReader<'a> {
+    assets: &'a Assets,
+    decimal_mark: Option<DecimalMark>,
+}
+
+impl<'a> FileReader<'a> {
+    /// A reader of amounts in these assets.
+    pub fn new(assets: &'a Assets) -> Self {
+        Self {
+            assets,
+            decimal_mark: None,
+        }
+    }
+
+    /// Says how to read an amount such as `1,250`, which is otherwise refused as ambiguous.
+    pub fn decimal_mark(self, mark: DecimalMark) -> Self {
+        Self {
+            decimal_mark: Some(mark),
+            ..self
+        }
+    }
+
+    /// Every row, or [`Error::Rows`] with everything that is wrong. The bytes are UTF-8, or UTF-16
+    /// with a byte order mark.
+    pub fn read(&self, bytes: &[u8]) -> Result<Vec<Row>, Error> {
+        let refuse = |cause| Error::Rows(vec![Problem::in_file(cause)]);
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            let limit = MAX_FILE_BYTES >> 20;
+            return Err(refuse(format!("it is over the limit of {limit} MiB")));
+        }
+        self.read_text(&text::decode(bytes).map_err(refuse)?)
+    }
+
+    /// As [`Self::read`], for a file that has been decoded.
+    pub(crate) fn read_text(&self, text: &str) -> Result<Vec<Row>, Error> {
+        let refuse = |problem| Error::Rows(vec![problem]);
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let layout = Layout::find(&text).map_err(refuse)?;
+        let filled =
+            || records(&text, layout.delimiter).filter(|(_, record)| !record.as_slice().is_empty());
+        let style = Style {
+            mark: self.decimal_mark,
+            is_plain: layout.delimiter == b','
+                && !filled().any(|(_, record)| layout.cells(&record)[2].contains(',')),
+        };
+
+        let (mut rows, mut problems) = (Vec::new(), Vec::new());
+        for (index, (number, record)) in filled().enumerate() {
+            if index > MAX_ROWS {
+                let cause = format!("it has over {MAX_ROWS} rows; split it");
+                return Err(refuse(Problem::in_file(cause)));
+            }
+            let cells = layout.cells(&record);
+            if number > layout.header_row {
+                let shape = layout.check_shape(&record);
+                match shape.and_then(|()| self.payment(cells, style)) {
+                    Ok(payment) => rows.push(Row::new(number, payment)),
+                    Err(cause) => problems.push(Problem::in_row(number, cause)),
+                }
+            } else if looks_like_a_payment(cells) {
+                let cause = format!(
+                    "it looks like a payment, and stands above the header in row {}",
+                    layout.header_row
+                );
+                problems.push(Problem::in_row(number, cause));
+            }
+        }
+        problems.extend(repeated_references(&rows));
+        problems.sort_by_key(|problem| problem.row);
+
+        if !problems.is_empty() {
+            return Err(Error::Rows(problems));
+        }
+        if rows.is_empty() {
+            let cause = "there are no payments under the header";
+            return Err(refuse(Problem::in_file(cause.into())));
+        }
+        Ok(rows)
+    }
+
+    fn payment(&self, cells: [&str; 4], style: Style) -> Result<Payment, String> {
+        let [reference, to, amount, asset] = cells;
+        if to.is_empty() {
+            return Err(
+                "it names nobody to pay; remove any totals or notes from under the header".into(),
+            );
+        }
+        check_reference(trim_reference(reference)?)?;
+        let to = to
+            .parse()
+            .map_err(|error| format!("in the column \"to\", {error}"))?;
+        let asset = self
+            .assets
+            .named(asset)
+            .map_err(|error| error.to_string())?;
+        let units = amount::read(amount, asset.decimals, style)?;
+        Payment::new(to, asset.code, units, reference).map_err(|error| error.to_string())
+    }
+}
+
+fn looks_like_a_payment([_, to, amount, _]: [&str; 4]) -> bool {
+    to.parse::<Address>().is_ok() && amount.contains(|c: char| c.is_ascii_digit())
+}
+
+/// A reference decides the nonce, so one that a program has rewritten could be paid a second time.
+fn check_reference(reference: &str) -> Result<(), String> {
+    let is_number = reference
+        .chars()
+        .all(|c| c.is_ascii_digit() || ".,Ee+".contains(c));
+    let is_guarded = |rest: &str| {
+        rest.starts_with(FORMULA_MARKS) || rest.starts_with(|c: char| c.is_ascii_digit())
+    };
+    let cause = if is_number && amount::is_scientific(reference) {
+        "is a long number that a spreadsheet has shortened; format the column as text, and enter it again"
+    } else if reference.starts_with('"') || reference.starts_with("=\"") {
+        "has quotation marks that may or may not be part of it; remove them"
+    } else if reference.strip_prefix('\'').is_some_and(is_guarded) {
+        "starts with an apostrophe that may or may not be part of it; remove that"
+    } else {
+        return Ok(());
+    };
+    Err(format!("the reference {} {cause}", words::quote(reference)))
+}
+
+/// The rows that would have the nonce of an earlier row.
+pub(super) fn repeated_references(rows: &[Row]) -> Vec<Problem> {
+    let (mut first_rows, mut problems) = (HashMap::new(), Vec::new());
+    for Row { number, payment } in rows {
+        match first_rows.entry(Nonce::normal_reference(payment.reference())) {
+            Entry::Vacant(slot) => {
+                slot.insert(number);
+            }
+            Entry::Occupied(first) => {
+                let (reference, first) = (words::quote(payment.reference()), first.get());
+                let cause = format!("the reference {reference} repeats that of row {first}");
+                problems.push(Problem::in_row(*number, cause));
+            }
+        }
+    }
+    problems
+}

@@ -1,0 +1,49 @@
+//! Pays exactly once, cancels, and collects the signatures of several parties.
+//!
+//! A payment is identified by its payer, the name of a **batch** such as `payroll-05`, and its
+//! **reference** within that batch. Those decide its nonce, which the ledger lets an account spend
+//! once. Nothing is stored but the chain, so after any error or crash the same call can be made
+//! again, from any machine.
+//!
+//! ```no_run
+//! # use quorate::{client::Client, crypto::SecretKey, ledger::Address};
+//! # async fn example(client: Client, key: SecretKey, bob: Address)
+//! # -> Result<(), Box<dyn std::error::Error>> {
+//! use quorate::{amounts::Assets, payments::{FileReader, Payer, Payment}};
+//!
+//! let assets = Assets::fetch(&client).await?;
+//! let payer = Payer::new(&client, key.public().into(), [key]);
+//!
+//! let (asset, units) = assets.parse("12.50", "USD")?;
+//! let invoice = Payment::new(bob, asset, units, "INV-1")?;
+//! println!("{}", payer.pay(&"invoices".parse()?, &invoice).await?.hash);
+//!
+//! let rows = FileReader::new(&assets).read(&std::fs::read("may.csv")?)?;
+//! let mut run = payer.plan(&"payroll-05".parse()?, rows, |_| ()).await?;
+//! run.pay(|_| ()).await?;
+//! for result in run.results() {
+//!     println!("{}: {}", result.row.payment.reference(), result.status.name());
+//! }
+//! # Ok(()) }
+//! ```
+
+mod batch;
+mod cancel;
+mod error;
+mod file;
+mod payer;
+mod run;
+mod send;
+mod transaction_file;
+
+pub use batch::{Batch, Payment};
+pub use cancel::Cancellation;
+pub use error::{Error, Problem};
+pub use file::{DecimalMark, FileReader, Row};
+pub use payer::{Committed, Deadline, Payer};
+pub use run::{RowResult, RowStatus, Run, Total};
+pub use send::Event;
+pub use transaction_file::{Review, TransactionFile};
+
+pub(crate) use file::MAX_FILE_BYTES;
+pub(crate) use transaction_file::Label;
