@@ -1,5 +1,5 @@
-//! The entry points of the fuzzers in `fuzz/`: one for each decoder of outside bytes. Each goes on to use
-//! what it has decoded, and panics if a promise about it is broken.
+//! The entry points of the fuzzers in `fuzz/`: one for each decoder of outside bytes. Each goes on
+//! to use what it has decoded, and panics if a promise about it is broken.
 
 use std::{fmt::Debug, path::Path, str::FromStr, sync::LazyLock};
 

@@ -10,7 +10,7 @@
 //! | read and show amounts such as `12.50 USD` | [`amounts::Assets`] |
 //! | tell a person what a transaction does | [`words`] |
 //! | build any other transaction | [`ledger::Body`] and [`ledger::Operation`] |
-//! | check a proof offline, with the [`chain::Genesis`] alone | [`chain::Receipt`], [`chain::Statement`] |
+//! | check a proof with the genesis file alone | [`chain::Receipt`], [`chain::Statement`] |
 //! | check that a validator voted twice | [`chain::EvidenceFile`] |
 
 // The node's half of the shared layers goes unused without it.

@@ -1,5 +1,6 @@
-//! Says in plain words what a transaction does and what became of it. Addresses are never shortened,
-//! since a signer relies on these words. They are for people, and may change between releases.
+//! Says in plain words what a transaction does and what became of it. Addresses are never
+//! shortened, since a signer relies on these words. They are for people, and may change between
+//! releases.
 
 use std::fmt::Display;
 

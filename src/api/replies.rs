@@ -157,7 +157,8 @@ replies! {
     /// The result of `get_movements`.
     MovementsReply {
         pub height: Height,
-        /// How many movements the account has. A page may be shorter than asked, so go on until this.
+        /// How many movements the account has. A page may be shorter than asked, so go on until
+        /// this.
         pub total: u64,
         pub movements: Vec<MovementReply>,
     }

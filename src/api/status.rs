@@ -82,7 +82,8 @@ pub struct Status {
     /// The validators that it holds evidence against.
     pub evidence: Vec<Name>,
     pub validators: Vec<ValidatorStatus>,
-    /// How long view 0 lasts at present: `view_timeout_ms`, or more where links, disks or blocks are slow.
+    /// How long view 0 lasts at present: `view_timeout_ms`, or more where links, disks or blocks
+    /// are slow.
     #[serde(default)]
     pub timeout_ms: u64,
     /// The validators whose link from this node is slow enough to hold up blocks.
@@ -91,7 +92,8 @@ pub struct Status {
     /// The validators, this one included, whose disk is.
     #[serde(default)]
     pub slow_disks: Vec<Name>,
-    /// How far the last block's time is ahead of this node's clock, if by more than clocks may differ.
+    /// How far the last block's time is ahead of this node's clock, if by more than clocks may
+    /// differ.
     #[serde(default)]
     pub time_ahead_ms: Option<u64>,
 }
@@ -118,8 +120,8 @@ pub struct ValidatorStatus {
     pub link: Option<LinkStatus>,
 }
 
-/// What a node has measured of its link to another. Release 0.1.0 acknowledges nothing, so a link to it has
-/// only a backlog.
+/// What a node has measured of its link to another. Release 0.1.0 acknowledges nothing, so a link
+/// to it has only a backlog.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct LinkStatus {

@@ -6,10 +6,10 @@ use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use super::{
-    Answer, Client, Error, Node, Problem,
+    Answer, Client, Error, Node, Problem, ensure_honest,
     error::lie,
-    expect, lock,
-    node::{PATIENCE, unreadable},
+    lock,
+    node::{REQUEST_TIMEOUT, unreadable},
 };
 use crate::{
     api::{BlockReply, Entry, RawBlockReply, RawEntry, Status, requests},
@@ -24,7 +24,7 @@ impl Client {
     pub async fn status(&self) -> Result<Status, Error> {
         self.ask(|node| async move {
             let status: Status = node.call("status", requests::Nothing {}).await?;
-            node.reach(Some(status.height)).await?;
+            node.wait_for_height(Some(status.height)).await?;
             let head = match self.header_at(node, Some(status.height)).await {
                 Err(Problem::NotFound(_)) => {
                     return Err(lie("it claims a height whose block it lacks"));
@@ -32,9 +32,9 @@ impl Client {
                 head => head?,
             };
             let proved = (head.hash, head.header.state_root, head.header.time_ms);
-            let told = (status.block_hash, status.state_root, status.time_ms);
-            expect(
-                told == proved,
+            let reported = (status.block_hash, status.state_root, status.time_ms);
+            ensure_honest(
+                reported == proved,
                 "the head in its status is not the certified one",
             )?;
             Ok(status)
@@ -47,9 +47,9 @@ impl Client {
     pub async fn block(&self, height: Option<Height>) -> Result<Option<BlockReply>, Error> {
         self.find(|node| async move {
             let floor = self.min_height().filter(|_| height.is_none());
-            node.reach(floor).await?;
+            node.wait_for_height(floor).await?;
             let block = self.block_at(node, height).await?;
-            expect(
+            ensure_honest(
                 Some(block.header.height) >= floor,
                 "it passed off an old block as its latest",
             )?;
@@ -120,12 +120,12 @@ impl Client {
     }
 
     async fn check_header(&self, node: &Node, block: &RawBlockReply) -> Answer<()> {
-        expect(
+        ensure_honest(
             block.hash == block.header.hash(),
             "a block's hash is not its header's",
         )?;
         let certified = block.certified();
-        self.accept(node, &certified).await?;
+        self.verify_certified(node, &certified).await?;
         let Some(trust) = &self.0.trust else {
             return Ok(());
         };
@@ -139,13 +139,13 @@ impl Client {
         let certificate = &block.certificate;
         let agree = certificate.signers.len() == certificate.signatures.len()
             && names.eq(certificate.signers.iter().map(Some));
-        expect(agree, "it misnamed a block's signers")
+        ensure_honest(agree, "it misnamed a block's signers")
     }
 }
 
 fn check_height(block: &RawBlockReply, asked: Option<Height>) -> Answer<()> {
     let is_as_asked = asked.is_none_or(|height| height == block.header.height);
-    expect(is_as_asked, "it gave another block")
+    ensure_honest(is_as_asked, "it gave another block")
 }
 
 /// Recovers the bytes of a block from release 0.1.0, which gives blocks only decoded. That release
@@ -186,7 +186,7 @@ fn check_transactions(block: &RawBlockReply) -> Answer<()> {
     let header = &block.header;
     let holds = Block::body_hash(&bodies) == header.body_hash
         && merkle::root(&leaves) == header.results_root;
-    expect(
+    ensure_honest(
         holds,
         &format!(
             "the transactions or outcomes that it gave are not those of block {}",
@@ -212,8 +212,8 @@ struct Feed {
 }
 
 impl Blocks {
-    /// Waits for the next block. After an error, or if the wait is cancelled, calling it again goes on
-    /// from the same height.
+    /// Waits for the next block. After an error, or if the wait is cancelled, calling it again goes
+    /// on from the same height.
     pub async fn next(&mut self) -> Result<BlockReply, Error> {
         let client = &self.client;
         let mut faults = Vec::new();
@@ -238,7 +238,7 @@ impl Blocks {
                     return Ok(block);
                 }
                 // The chain may be idle, or this node may be keeping blocks back.
-                Ok(None) => client.pass_over(node),
+                Ok(None) => client.fail_over(node),
                 Err(fault) if faults.len() < client.0.nodes.len() => faults.push(fault),
                 Err(_) => return Err(Error::from_faults(faults)),
             }
@@ -273,7 +273,7 @@ impl Feed {
         node: &Node,
         height: Height,
     ) -> Answer<Option<BlockReply>> {
-        let json = match timeout(PATIENCE, self.blocks.next()).await {
+        let json = match timeout(REQUEST_TIMEOUT, self.blocks.next()).await {
             Err(_) => return Ok(None),
             Ok(None) if self.has_delivered => return Ok(None),
             Ok(None) => return Err(Problem::Unavailable("closed the subscription".into())),
@@ -286,7 +286,7 @@ impl Feed {
         };
         if block.header.height != height {
             // A reader that falls behind loses blocks at this end, but never the first.
-            return expect(self.has_delivered, "it skipped a block").map(|()| None);
+            return ensure_honest(self.has_delivered, "it skipped a block").map(|()| None);
         }
         check_transactions(&block)?;
         client.check_header(node, &block).await?;

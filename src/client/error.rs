@@ -118,7 +118,7 @@ pub(super) fn lie(cause: &str) -> Problem {
 }
 
 /// Demands what no honest node gets wrong.
-pub(super) fn expect(condition: bool, otherwise: &str) -> Answer<()> {
+pub(super) fn ensure_honest(condition: bool, otherwise: &str) -> Answer<()> {
     if condition {
         Ok(())
     } else {

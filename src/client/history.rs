@@ -5,9 +5,8 @@ use std::ops::Range;
 use serde::Serialize;
 
 use super::{
-    Answer, Client, Error, Node,
+    Answer, Client, Error, Node, ensure_honest,
     error::lie,
-    expect,
     pages::{History, Place, Proof},
 };
 use crate::{
@@ -79,7 +78,7 @@ impl Client {
                 movements.extend(lines.into_iter().filter(is_asked_for));
             }
             let seqs = movements.iter().map(|line| line.seq - 1);
-            expect(seqs.eq(after_seq..last), "it left out a movement")?;
+            ensure_honest(seqs.eq(after_seq..last), "it left out a movement")?;
             Ok(Movements {
                 height: header.height,
                 total,
@@ -118,30 +117,26 @@ impl Client {
         Ok(Some(own.map(line).collect()))
     }
 
-    /// Offline proof of a transaction's outcome, **which may be a failure**. `None` if no node has it in
-    /// a block.
+    /// Offline proof of a transaction's outcome, **which may be a failure**. `None` if no node has
+    /// it in a block.
     pub async fn receipt(
         &self,
         hash: Hash,
         checkpoint: Option<Checkpoint>,
     ) -> Result<Option<Receipt>, Error> {
         let receipt = self.find(|node| async move {
-            node.reach(checkpoint.map(|checkpoint| checkpoint.height))
+            node.wait_for_height(checkpoint.map(|checkpoint| checkpoint.height))
                 .await?;
             let receipt = self
                 .receipt_at(node, hash, checkpoint.map(|checkpoint| checkpoint.height))
                 .await?;
-            self.genesis()
-                .map(|genesis| receipt.verify(genesis, None))
-                .transpose()?;
+            if let Some(genesis) = self.genesis() {
+                receipt.verify(genesis, None)?;
+            }
             Ok(receipt)
         });
         let receipt = receipt.await?;
-        if let Some((receipt, genesis)) = receipt
-            .as_ref()
-            .zip(self.genesis())
-            .filter(|_| checkpoint.is_some())
-        {
+        if let (Some(receipt), Some(genesis), Some(_)) = (&receipt, self.genesis(), checkpoint) {
             receipt
                 .verify(genesis, checkpoint)
                 .map_err(off_checkpoint)?;
@@ -179,7 +174,7 @@ impl Client {
         times_ms: &Range<u64>,
         checkpoint: Option<Checkpoint>,
     ) -> Answer<Result<(Statement, Period), Error>> {
-        node.reach(checkpoint.map(|checkpoint| checkpoint.height))
+        node.wait_for_height(checkpoint.map(|checkpoint| checkpoint.height))
             .await?;
         let reply = self.account_at(node, address).await?;
         let Some((account, proof)) = reply.account.zip(reply.proof) else {
@@ -201,7 +196,7 @@ impl Client {
                 end - start
             ))));
         }
-        let mut unsettled: Vec<_> = account
+        let mut moved_later: Vec<_> = account
             .balances
             .iter()
             .filter(|b| b.last_seq > end)
@@ -210,7 +205,7 @@ impl Client {
         let mut hashes = Vec::new();
         let mut note = |movement: MovementReply| {
             if movement.seq > start {
-                unsettled.retain(|asset| *asset != movement.asset);
+                moved_later.retain(|asset| *asset != movement.asset);
             }
             hashes.push(movement.hash);
             true
@@ -220,7 +215,7 @@ impl Client {
             .await?;
         hashes.dedup();
         let witnesses = history
-            .witnesses(end + 1..total, unsettled, hashes.last())
+            .witnesses(end + 1..total, moved_later, hashes.last())
             .await?;
 
         let request = requests::GetAnchor {
@@ -228,7 +223,7 @@ impl Client {
             checkpoint_height: checkpoint.map(|c| c.height),
         };
         let AnchorReply { anchor } = node.call("get_anchor", request).await?;
-        expect(anchor.block.header == *header, "it gave another block")?;
+        ensure_honest(anchor.block.header == *header, "it gave another block")?;
         let mut statement = Statement::new(self.chain_id(), address, account, proof.state, anchor);
         let mut run = history.inclusions(&hashes).await?.into_iter();
         statement.before = if start > 0 { run.next() } else { None };
@@ -246,7 +241,7 @@ impl Client {
                 .movements
                 .iter()
                 .all(|line| times_ms.contains(&line.time_ms));
-        expect(is_as_asked, "it gave a statement of another period")?;
+        ensure_honest(is_as_asked, "it gave a statement of another period")?;
         Ok(Ok((statement, period)))
     }
 
@@ -280,7 +275,7 @@ impl Client {
                     .links
                     .last()
                     .filter(|last| last.block.header.epoch >= from_epoch);
-                self.accept(
+                self.verify_certified(
                     node,
                     &last.ok_or_else(|| lie("it cannot prove an epoch"))?.block,
                 )
@@ -289,9 +284,9 @@ impl Client {
             }
             let way = links[..evidence.epoch as usize].to_vec();
             let file = EvidenceFile::new(self.chain_id(), evidence, way);
-            self.genesis()
-                .map(|genesis| file.verify(genesis))
-                .transpose()?;
+            if let Some(genesis) = self.genesis() {
+                file.verify(genesis)?;
+            }
             files.push(file);
         }
         Ok(files)

@@ -56,16 +56,16 @@ use crate::{
     crypto::Hash,
     ledger::PROTOCOL_VERSION,
 };
-use error::{Answer, Problem, expect};
+use error::{Answer, Problem, ensure_honest};
 pub(crate) use node::Node;
 
 /// How long a client keeps trying, unless told otherwise.
-const TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The wait before a node that was busy or away is asked again.
-const PAUSE: Duration = Duration::from_millis(200);
+const RETRY_DELAY: Duration = Duration::from_millis(200);
 
 /// How long a new client waits to learn the chain's time. It also works with no node in reach.
-const FIRST_LOOK: Duration = Duration::from_secs(2);
+const FIRST_HEADER_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Listener = Box<dyn Fn(&Fault) + Send + Sync>;
 
@@ -81,7 +81,8 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// Verifies every answer against this genesis. Without one, the client trusts the nodes' headers.
+    /// Verifies every answer against this genesis. Without one, the client trusts the nodes'
+    /// headers.
     pub fn genesis(self, genesis: Genesis) -> Self {
         Self {
             genesis: Some(genesis),
@@ -118,7 +119,8 @@ impl Builder {
         }
     }
 
-    /// Makes the client. It asks for the chain's time and, without a genesis, must be told the chain id.
+    /// Makes the client. It asks for the chain's time and, without a genesis, must be told the
+    /// chain id.
     pub async fn connect(self) -> Result<Client, Error> {
         if self.urls.is_empty() {
             return Err(Error::Invalid("give the URL of at least one node".into()));
@@ -158,13 +160,14 @@ impl Builder {
                 .nodes
                 .iter()
                 .map(|node| Box::pin(client.header_at(node, None)));
-            let _ = timeout(FIRST_LOOK, select_ok(heads)).await;
+            let _ = timeout(FIRST_HEADER_TIMEOUT, select_ok(heads)).await;
         }
         Ok(client)
     }
 }
 
-/// A connection to a network through one or more of its nodes. Cheap to clone; needs a tokio runtime.
+/// A connection to a network through one or more of its nodes. Cheap to clone; needs a tokio
+/// runtime.
 #[derive(Clone)]
 pub struct Client(Arc<Inner>);
 
@@ -198,14 +201,14 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Client {
-    /// Starts a client for these `http://` or `https://` URLs, which it tries in order. Each must lead
-    /// to one node: behind a balancer, a node that lags would look like a liar.
+    /// Starts a client for these `http://` or `https://` URLs, which it tries in order. Each must
+    /// lead to one node: behind a balancer, a node that lags would look like a liar.
     pub fn builder(urls: impl IntoIterator<Item = impl Into<String>>) -> Builder {
         Builder {
             urls: urls.into_iter().map(Into::into).collect(),
             genesis: None,
             token: None,
-            timeout: TIMEOUT,
+            timeout: DEFAULT_TIMEOUT,
             min_height: Height(0),
             listener: Box::new(|_| ()),
         }
@@ -222,8 +225,9 @@ impl Client {
         self.0.genesis.as_ref()
     }
 
-    /// The time from which expiries and deadlines count: this machine's clock, or the last block's time if that
-    /// is later. The ledger's time never goes back, so after a block that was dated ahead it waits there.
+    /// The time from which expiries and deadlines count: this machine's clock, or the last block's
+    /// time if that is later. The ledger's time never goes back, so after a block that was dated
+    /// ahead it waits there.
     pub fn time_ms(&self) -> u64 {
         now_ms().max(self.0.seen_time_ms.load(Relaxed))
     }
@@ -252,7 +256,7 @@ impl Client {
     }
 
     /// Makes the next node the first to be asked, if this one was.
-    fn pass_over(&self, node: &Node) {
+    fn fail_over(&self, node: &Node) {
         let (nodes, current) = (&self.0.nodes, self.0.current.load(Relaxed));
         if self
             .candidates()
@@ -268,22 +272,22 @@ impl Client {
     }
 
     /// Records what went wrong with a node, and tells the listener if it is news.
-    fn blame(&self, node: &Node, problem: Problem) -> Fault {
+    fn record_fault(&self, node: &Node, problem: Problem) -> Fault {
         let fault = Fault {
             url: node.url.clone(),
             name: node.name.get().cloned(),
             problem,
         };
-        let is_news = match fault.problem {
+        let is_new = match fault.problem {
             Problem::Lie(_) => node.lie.set(fault.clone()).is_ok(),
             Problem::Unavailable(_)
             | Problem::InvalidParams(_)
             | Problem::Unreadable(_)
-            | Problem::TooNew { .. } => !node.is_away.swap(true, Relaxed),
+            | Problem::TooNew { .. } => !node.is_unavailable.swap(true, Relaxed),
             Problem::Busy(_) | Problem::NotFound(_) => return fault,
         };
-        self.pass_over(node);
-        if is_news {
+        self.fail_over(node);
+        if is_new {
             (self.0.listener)(&fault);
         }
         fault
@@ -306,8 +310,10 @@ impl Client {
                 answer => answer,
             }
         };
-        let answer = answer.await.map_err(|problem| self.blame(node, problem))?;
-        node.is_away.store(false, Relaxed);
+        let answer = answer
+            .await
+            .map_err(|problem| self.record_fault(node, problem))?;
+        node.is_unavailable.store(false, Relaxed);
         Ok(answer)
     }
 
@@ -342,7 +348,8 @@ impl Client {
         }
     }
 
-    /// Asks the nodes in turn until one gives an answer that holds, and again while any is only busy.
+    /// Asks the nodes in turn until one gives an answer that holds, and again while any is only
+    /// busy.
     async fn ask<'a, T, F>(&'a self, question: impl Fn(&'a Node) -> F) -> Result<T, Error>
     where
         F: Future<Output = Answer<T>>,
@@ -362,7 +369,7 @@ impl Client {
             if !is_busy || Instant::now() >= deadline {
                 return Err(Error::from_faults(faults));
             }
-            sleep(PAUSE).await;
+            sleep(RETRY_DELAY).await;
         }
     }
 
@@ -378,9 +385,10 @@ impl Client {
         }
     }
 
-    /// Checks a header's certificate, first following any epochs that have passed. Every other check
-    /// ties an answer to such a header, so this is the only step that a client without a genesis skips.
-    async fn accept(&self, node: &Node, block: &Certified) -> Answer<()> {
+    /// Checks a header's certificate, first following any epochs that have passed. Every other
+    /// check ties an answer to such a header, so this is the only step that a client without a
+    /// genesis skips.
+    async fn verify_certified(&self, node: &Node, block: &Certified) -> Answer<()> {
         if let Some(trust) = &self.0.trust {
             let known_epoch = || lock(trust).latest().epoch;
             while known_epoch() < block.header.epoch {
@@ -395,7 +403,7 @@ impl Client {
                         trust.follow(link)?;
                     }
                 }
-                expect(
+                ensure_honest(
                     trust.latest().epoch > from_epoch,
                     "it cannot prove the epoch of a header",
                 )?;

@@ -27,7 +27,7 @@ use serde::{
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::time::timeout;
 
-use super::{Answer, Error, Fault, Problem, expect};
+use super::{Answer, Error, Fault, Problem, ensure_honest};
 use crate::{
     api::{
         MAX_REPLY_BYTES, MAX_REQUEST_BYTES, code,
@@ -37,7 +37,7 @@ use crate::{
 };
 
 /// How long a node has to answer. It may spend some of that waiting for `min_height`.
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Blocks that a subscription holds for a slow reader, before it has to be made again.
 const BUFFERED_BLOCKS: usize = 64;
 
@@ -46,7 +46,7 @@ pub(crate) struct Node {
     /// What it calls itself; set once it is known to be on the right chain.
     pub name: OnceLock<String>,
     pub lie: OnceLock<Fault>,
-    pub is_away: AtomicBool,
+    pub is_unavailable: AtomicBool,
     http: HttpClient,
     headers: HeaderMap,
 }
@@ -73,7 +73,7 @@ impl Node {
         let http = HttpClient::builder()
             .max_request_size(MAX_REQUEST_BYTES as u32)
             .max_response_size(MAX_REPLY_BYTES as u32)
-            .connect_timeout(PATIENCE / 2)
+            .connect_timeout(REQUEST_TIMEOUT / 2)
             .set_headers(headers.clone())
             .build(url.trim())
             .map_err(|_| {
@@ -81,12 +81,12 @@ impl Node {
                     "{url:?} is not a URL such as http://127.0.0.1:7400"
                 ))
             })?;
-        let (name, lie, is_away) = Default::default();
+        let (name, lie, is_unavailable) = Default::default();
         Ok(Self {
             url: url.trim().into(),
             name,
             lie,
-            is_away,
+            is_unavailable,
             http,
             headers,
         })
@@ -97,7 +97,7 @@ impl Node {
         method: &str,
         params: impl Serialize + Send,
     ) -> Answer<T> {
-        self.call_within(PATIENCE, method, params)
+        self.call_within(REQUEST_TIMEOUT, method, params)
             .await?
             .ok_or_else(|| problem(ClientError::RequestTimeout))
     }
@@ -117,7 +117,7 @@ impl Node {
     }
 
     /// Has the node wait briefly for a height, or say that it is behind.
-    pub async fn reach(&self, min_height: Option<Height>) -> Answer<()> {
+    pub async fn wait_for_height(&self, min_height: Option<Height>) -> Answer<()> {
         if min_height > Some(Height(0)) {
             self.call::<IgnoredAny>(
                 "get_assets",
@@ -143,11 +143,11 @@ impl Node {
                 .insert(method, Named(params))
                 .map_err(|error| problem(error.into()))?;
         }
-        let replies = timeout(PATIENCE, self.http.batch_request::<T>(batch)).await;
+        let replies = timeout(REQUEST_TIMEOUT, self.http.batch_request::<T>(batch)).await;
         let replies = replies
             .unwrap_or(Err(ClientError::RequestTimeout))
             .map_err(problem)?;
-        expect(replies.len() == count, "it left calls unanswered")?;
+        ensure_honest(replies.len() == count, "it left calls unanswered")?;
         replies
             .into_iter()
             .map(|reply| reply.map_err(|error| refusal(&error)))
@@ -164,14 +164,14 @@ impl Node {
             .max_buffer_capacity_per_subscription(BUFFERED_BLOCKS)
             // The token must go to this node alone.
             .max_redirections(1)
-            .connection_timeout(PATIENCE)
-            .request_timeout(PATIENCE)
+            .connection_timeout(REQUEST_TIMEOUT)
+            .request_timeout(REQUEST_TIMEOUT)
             .set_headers(self.headers.clone())
             .build(format!(
                 "ws{}",
                 self.url.get("http".len()..).unwrap_or_default()
             ));
-        let socket = timeout(PATIENCE, socket)
+        let socket = timeout(REQUEST_TIMEOUT, socket)
             .await
             .unwrap_or(Err(ClientError::RequestTimeout))
             .map_err(problem)?;
@@ -208,7 +208,7 @@ fn refusal(error: &ErrorObject) -> Problem {
 fn problem(error: ClientError) -> Problem {
     Problem::Unavailable(match error {
         ClientError::Call(error) => return refusal(&error),
-        ClientError::RequestTimeout => format!("did not answer in {} s", PATIENCE.as_secs()),
+        ClientError::RequestTimeout => format!("did not answer in {} s", REQUEST_TIMEOUT.as_secs()),
         ClientError::ParseError(error) => return unreadable(&error),
         ClientError::Transport(error) => match error.downcast_ref() {
             Some(&transport::Error::Rejected { status_code }) => match status_code {

@@ -10,9 +10,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
 use super::{
-    Answer, Client, Error, Node, Problem,
+    Answer, Client, Error, Node, Problem, ensure_honest,
     error::lie,
-    expect, lock,
+    lock,
     report::{Code, Report},
 };
 use crate::{
@@ -53,7 +53,7 @@ impl Client {
     /// What became of a transaction. `committed` and `failed` are proved; any other status is some
     /// node's word, and never final.
     pub async fn transaction(&self, hash: Hash) -> Result<Entry, Error> {
-        let heard = &Mutex::new(Entry::new(Some(hash), Standing::Unknown));
+        let unproved = &Mutex::new(Entry::new(Some(hash), Standing::Unknown));
         let proved = self.find(|node| async move {
             let request = requests::GetTransaction {
                 hash: Some(hash),
@@ -63,7 +63,7 @@ impl Client {
             let report: Report = node.call("get_transaction", request).await?;
             let body = report.body();
             let is_it = |body: &Body| body.hash(&self.chain_id()) == hash;
-            expect(
+            ensure_honest(
                 body.as_ref().is_none_or(is_it) && report.hash.is_none_or(|other| other == hash),
                 "it gave another transaction",
             )?;
@@ -71,14 +71,14 @@ impl Client {
                 return self.prove_by_receipt(node, &report).await;
             }
             if report.status != Code::Known(Standing::Unknown) {
-                *lock(heard) = Entry {
+                *lock(unproved) = Entry {
                     transaction: body,
                     ..report.unproved_entry(hash)
                 };
             }
             Err(Problem::NotFound("the transaction is in no block".into()))
         });
-        Ok(proved.await?.unwrap_or_else(|| lock(heard).clone()))
+        Ok(proved.await?.unwrap_or_else(|| lock(unproved).clone()))
     }
 
     /// The transaction that spent a nonce, or `None` with proof that none had.
@@ -95,8 +95,8 @@ impl Client {
         .await
     }
 
-    /// As [`Self::spent_by`] for many, except that `None` is not proved. It need not be, where the next
-    /// step is to spend the nonce.
+    /// As [`Self::spent_by`] for many, except that `None` is not proved. It need not be, where the
+    /// next step is to spend the nonce.
     pub(crate) async fn spenders(&self, senders: &[Sender]) -> Result<Vec<Option<Entry>>, Error> {
         self.ask(|node| self.spenders_at(node, senders)).await
     }
@@ -123,7 +123,7 @@ impl Client {
             .iter()
             .zip(senders)
             .all(|(entry, sender)| entry.as_ref().is_none_or(|e| e.spends(sender)));
-        expect(
+        ensure_honest(
             fit,
             "it blamed a nonce on a transaction that did not spend it",
         )?;
@@ -236,14 +236,14 @@ impl Client {
                 },
             )
             .await?;
-        expect(
+        ensure_honest(
             receipt.inclusion.hash == hash,
             "it gave the receipt of another transaction",
         )?;
         receipt
             .inclusion
             .verify(&self.chain_id(), &receipt.anchor.block.header)?;
-        self.accept(node, &receipt.anchor.block).await?;
+        self.verify_certified(node, &receipt.anchor.block).await?;
         Ok(receipt)
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Answer, Node, Problem, expect, node::unreadable};
+use super::{Answer, Node, Problem, ensure_honest, node::unreadable};
 use crate::{
     api::{MAX_INCLUSIONS, MAX_PAGE, MovementReply, MovementsReply, requests},
     chain::{Header, Inclusion},
@@ -13,8 +13,8 @@ use crate::{
     ledger::{Address, AssetCode},
 };
 
-/// A proof holds its whole transaction, so their size is bounded too. As JSON, each takes about 5 KB,
-/// and 1 KB more for each operation.
+/// A proof holds its whole transaction, so their size is bounded too. As JSON, each takes about 5
+/// KB, and 1 KB more for each operation.
 const MAX_PROOFS_KB: usize = 800_000;
 
 /// The result of `get_inclusions`, with each proof left to be read by itself.
@@ -73,13 +73,13 @@ impl History<'_> {
                 min_height,
             };
             let page: MovementsReply = self.node.call("get_movements", request).await?;
-            expect(
+            ensure_honest(
                 (1..=limit).contains(&page.movements.len()),
                 "it left out a movement",
             )?;
             for movement in page.movements {
                 range.start += 1;
-                expect(movement.seq == range.start, "it left out a movement")?;
+                ensure_honest(movement.seq == range.start, "it left out a movement")?;
                 if !visit(movement) {
                     return Ok(());
                 }
@@ -99,7 +99,8 @@ impl History<'_> {
         Ok(hashes)
     }
 
-    /// How many movements are earlier than a time, given that the answer is in `range` or at its end.
+    /// How many movements are earlier than a time, given that the answer is in `range` or at its
+    /// end.
     pub async fn count_before(&self, time_ms: u64, mut range: Range<u64>) -> Answer<u64> {
         if time_ms > self.header.time_ms {
             return Ok(range.end);
@@ -119,7 +120,8 @@ impl History<'_> {
         Ok(range.start)
     }
 
-    /// The first transaction in `range` for each asset, but for `held`, which the statement has anyway.
+    /// The first transaction in `range` for each asset, but for `held`, which the statement has
+    /// anyway.
     pub async fn witnesses(
         &self,
         range: Range<u64>,
@@ -164,7 +166,7 @@ impl History<'_> {
                 anchor_height: self.header.height,
             };
             let Inclusions { inclusions } = self.node.call("get_inclusions", request).await?;
-            expect(
+            ensure_honest(
                 (1..=asked).contains(&inclusions.len()),
                 "it cannot prove a movement",
             )?;

@@ -11,10 +11,9 @@ use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Answer, Client, Error, Node, PAUSE, Problem,
+    Answer, Client, Error, Node, Problem, RETRY_DELAY, ensure_honest,
     error::lie,
-    expect,
-    node::PATIENCE,
+    node::REQUEST_TIMEOUT,
     report::{Code, Report},
 };
 use crate::{
@@ -40,12 +39,8 @@ pub(crate) fn now_ms() -> u64 {
         .map_or(0, |since| since.as_millis() as u64)
 }
 
-fn refuse(reason: Reason, message: String) -> Result<(), Error> {
-    Err(Error::Refused { reason, message })
-}
-
 /// Whether asking the same node again could help.
-fn is_passing(entry: &Entry) -> bool {
+fn is_retryable(entry: &Entry) -> bool {
     entry.status != Standing::Rejected
         || matches!(entry.reason, Some(Reason::PoolFull | Reason::NonceUsed))
 }
@@ -56,8 +51,8 @@ impl Client {
         Nonce(self.0.next_nonce.fetch_add(1, Relaxed))
     }
 
-    /// A body with one sender, valid for ten minutes from [`Self::time_ms`]. To make a payment safe to repeat after a crash,
-    /// derive its nonce from the payment, as [`Nonce::for_payment`] does.
+    /// A body with one sender, valid for ten minutes from [`Self::time_ms`]. To make a payment safe
+    /// to repeat after a crash, derive its nonce from the payment, as [`Nonce::for_payment`] does.
     pub fn body(&self, from: Address, nonce: Nonce, operations: Vec<Operation>) -> Body {
         Body::new(
             vec![Sender {
@@ -76,33 +71,31 @@ impl Client {
         Ok(self.send(&transaction).await)
     }
 
-    /// Finds what would get a transaction rejected, while it is still certain that it cannot pay. Once
-    /// sent, one that is rejected today might be accepted tomorrow.
+    /// Finds what would get a transaction rejected, while it is still certain that it cannot pay.
+    /// Once sent, one that is rejected today might be accepted tomorrow.
     pub async fn check(&self, transaction: &Transaction) -> Result<(), Error> {
         let (body, hash) = (transaction.body(), transaction.hash());
+        let refuse = |reason, message| Err(Error::Refused { reason, message });
         for (key, signature) in transaction.signatures() {
             if !Claim::new(key, &hash, signature).holds() {
-                refuse(
-                    Reason::BadSignature,
-                    format!("the signature of {key} is not for this transaction"),
-                )?;
+                let message = format!("the signature of {key} is not for this transaction");
+                return refuse(Reason::BadSignature, message);
             }
         }
-        match body.expires_at_ms.saturating_sub(self.time_ms()) {
-            0 if body.expires_at_ms > now_ms() => {
-                let cause =
-                    "the last block is dated after its expiry, and ahead of this machine's clock";
-                refuse(
-                    Reason::Expired,
-                    format!("{}: {cause}", Reason::Expired.message()),
-                )?
+        let lifetime_ms = body.expires_at_ms.saturating_sub(self.time_ms());
+        if lifetime_ms == 0 {
+            let mut message = String::from(Reason::Expired.message());
+            if body.expires_at_ms > now_ms() {
+                message +=
+                    ": the last block is dated after its expiry, and ahead of this machine's clock";
             }
-            0 => refuse(Reason::Expired, Reason::Expired.message().into())?,
-            1..=MAX_LIFETIME_MS => {}
-            _ => refuse(
+            return refuse(Reason::Expired, message);
+        }
+        if lifetime_ms > MAX_LIFETIME_MS {
+            return refuse(
                 Reason::ExpiresTooLate,
                 Reason::ExpiresTooLate.message().into(),
-            )?,
+            );
         }
         let senders: Vec<_> = body.senders.iter().map(|sender| sender.address).collect();
         let keys: Vec<_> = transaction
@@ -115,9 +108,10 @@ impl Client {
 
     /// Sends a transaction until it has an outcome, or the timeout passes.
     ///
-    /// If the entry `is_final`, it is proved: `committed`, `failed`, or `rejected` because it expired or
-    /// `spent_by` took its nonce. **Otherwise it may still pay**: send the same bytes again, or spend
-    /// the nonce on a body with no operations.
+    /// If the entry `is_final`, it is proved: `committed`, `failed`, or `rejected` because it
+    /// expired or
+    /// `spent_by` took its nonce. **Otherwise it may still pay**: send the same bytes again, or
+    /// spend the nonce on a body with no operations.
     pub async fn send(&self, transaction: &Transaction) -> Entry {
         self.send_all(std::slice::from_ref(transaction))
             .await
@@ -152,7 +146,7 @@ impl Client {
             // The last round does not wait, so that it learns where things stand.
             let wait = deadline
                 .checked_duration_since(Instant::now())
-                .map(|left| left.min(PATIENCE));
+                .map(|left| left.min(REQUEST_TIMEOUT));
             let batch: Vec<_> = open.iter().map(|&index| &transactions[index]).collect();
             let mut progress = 0;
             match self.ask_node(node, self.submit(node, &batch, wait)).await {
@@ -160,7 +154,7 @@ impl Client {
                 Ok(Some(results)) => {
                     for (&index, entry) in open.iter().zip(results) {
                         progress += usize::from(entry.is_final);
-                        refusals[index] = if is_passing(&entry) {
+                        refusals[index] = if is_retryable(&entry) {
                             0
                         } else {
                             refusals[index] + 1
@@ -170,7 +164,7 @@ impl Client {
                 }
                 Err(fault) => {
                     for &index in &open {
-                        if is_passing(&entries[index]) {
+                        if is_retryable(&entries[index]) {
                             entries[index].message = Some(fault.to_string());
                         } else {
                             refusals[index] += 1;
@@ -184,13 +178,14 @@ impl Client {
                 return entries;
             }
             if progress < open.len() {
-                self.pass_over(node);
-                sleep(PAUSE).await;
+                self.fail_over(node);
+                sleep(RETRY_DELAY).await;
             }
         }
     }
 
-    /// One round with one node; `None` if the wait ran out. Only what it proves comes back as final.
+    /// One round with one node; `None` if the wait ran out. Only what it proves comes back as
+    /// final.
     async fn submit(
         &self,
         node: &Node,
@@ -205,13 +200,13 @@ impl Client {
             wait: wait.is_some(),
         };
         let Some(Submitted { results }) = node
-            .call_within(wait.unwrap_or(PATIENCE / 5), "submit", request)
+            .call_within(wait.unwrap_or(REQUEST_TIMEOUT / 5), "submit", request)
             .await?
         else {
             return Ok(None);
         };
         let hashes = results.iter().map(|report| report.hash);
-        expect(
+        ensure_honest(
             hashes.eq(batch.iter().map(|t| Some(t.hash()))),
             "it answered for other transactions",
         )?;
@@ -226,12 +221,15 @@ impl Client {
         let proved = self.prove(node, &claims.collect::<Vec<_>>()).await?;
         let mut entries = Vec::new();
         for ((transaction, report), proved) in batch.iter().zip(&results).zip(proved) {
-            entries.push(self.judge(node, transaction, report, proved).await?);
+            entries.push(
+                self.verify_report(node, transaction, report, proved)
+                    .await?,
+            );
         }
         Ok(Some(entries))
     }
 
-    async fn judge(
+    async fn verify_report(
         &self,
         node: &Node,
         transaction: &Transaction,
@@ -261,11 +259,12 @@ impl Client {
         }
     }
 
-    /// A block at or past the expiry, in whose state the nonce is unspent, closes both past and future.
+    /// A block at or past the expiry, in whose state the nonce is unspent, closes both past and
+    /// future.
     async fn prove_expired(&self, node: &Node, transaction: &Transaction) -> Answer<Entry> {
         let body = transaction.body();
         let nonce = self.nonce_at(node, body.senders[0]).await?;
-        expect(
+        ensure_honest(
             nonce.time_ms >= body.expires_at_ms,
             "it says that a transaction has expired, and no block shows it",
         )?;

@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Answer, Client, Error, Node, error::lie, expect};
+use super::{Answer, Client, Error, Node, ensure_honest, error::lie};
 use crate::{
     api::{AccountReply, AssetsReply, GovernanceReply, MAX_BATCH, NonceReply, Proof, requests},
     chain::{Header, Height},
@@ -63,7 +63,7 @@ impl Client {
                     reply.height,
                 )
                 .await?;
-            expect(
+            ensure_honest(
                 header.time_ms == reply.time_ms,
                 "it gave a time that is not its header's",
             )?;
@@ -111,17 +111,25 @@ impl Client {
             .await?;
         let absent =
             |(address, reply): (&Address, AccountReply)| (!reply.exists).then_some(*address);
-        let doubted: Vec<Address> = addresses.iter().zip(replies).filter_map(absent).collect();
-        if doubted.is_empty() {
-            return Ok(doubted);
+        let reported_missing: Vec<Address> =
+            addresses.iter().zip(replies).filter_map(absent).collect();
+        if reported_missing.is_empty() {
+            return Ok(reported_missing);
         }
         let replies = node
-            .call_each("get_account", doubted.iter().map(request(true)).collect())
+            .call_each(
+                "get_account",
+                reported_missing.iter().map(request(true)).collect(),
+            )
             .await?;
-        for (address, reply) in doubted.iter().zip(&replies) {
+        for (address, reply) in reported_missing.iter().zip(&replies) {
             self.check_account(node, *address, reply, floor).await?;
         }
-        Ok(doubted.iter().zip(replies).filter_map(absent).collect())
+        Ok(reported_missing
+            .iter()
+            .zip(replies)
+            .filter_map(absent)
+            .collect())
     }
 
     pub(super) async fn account_at(&self, node: &Node, address: Address) -> Answer<AccountReply> {
@@ -156,13 +164,13 @@ impl Client {
             .iter()
             .flat_map(|account| &account.balances)
             .map(|b| (b.asset, b.units));
-        let told = reply.balances.iter().map(|(asset, units)| (*asset, *units));
+        let reported = reply.balances.iter().map(|(asset, units)| (*asset, *units));
         let agrees = reply.address == address
             && reply.exists == reply.account.is_some()
-            && told
+            && reported
                 .filter(|(_, units)| units.0 > 0)
                 .eq(proved.filter(|(_, units)| units.0 > 0));
-        expect(
+        ensure_honest(
             agrees,
             "the balances that it gave are not those that it proved",
         )
@@ -189,7 +197,7 @@ impl Client {
             )
             .await?;
         let spent = reply.page.is_some_and(|page| NoncePage(page.0).has(nonce));
-        expect(
+        ensure_honest(
             (spent, header.time_ms) == (reply.spent, reply.time_ms),
             "what it said of a nonce is not what it proved",
         )?;
@@ -207,18 +215,18 @@ impl Client {
     ) -> Answer<&'a Header> {
         let proof = proof.as_ref().ok_or_else(|| lie("it withheld a proof"))?;
         let header = &proof.block.header;
-        expect(
+        ensure_honest(
             header.height == height && Some(height) >= floor,
             "it passed off old state as newer",
         )?;
         let holds = proof
             .state
             .proves(&header.state_root, &key.path(), value.as_deref());
-        expect(
+        ensure_honest(
             holds,
             &format!("the {what} that it gave is not in the state of block {height}"),
         )?;
-        self.accept(node, &proof.block).await?;
+        self.verify_certified(node, &proof.block).await?;
         Ok(header)
     }
 }

@@ -19,7 +19,8 @@ use crate::{
     words,
 };
 
-/// Rows in one request, and requests under way: enough that the next block is full when one commits.
+/// Rows in one request, and requests under way: enough that the next block is full when one
+/// commits.
 const CHUNK_ROWS: usize = 1_024;
 const CHUNKS_IN_FLIGHT: usize = 4;
 

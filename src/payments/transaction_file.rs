@@ -285,7 +285,8 @@ impl Review {
         &self.authority.stray_keys
     }
 
-    /// Sentences on what the operations name by number alone, and on whether it is too late to sign.
+    /// Sentences on what the operations name by number alone, and on whether it is too late to
+    /// sign.
     pub fn notes(&self) -> &[String] {
         &self.notes
     }

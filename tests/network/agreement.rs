@@ -76,7 +76,8 @@ fn a_transfer_sent_to_any_node_commits_and_then_the_network_rests() {
         )
     };
     let before = snapshot();
-    // Absence has no condition to wait for: this is two view timeouts, in which any timer would fire.
+    // Absence has no condition to wait for: this is two view timeouts, in which any timer would
+    // fire.
     std::thread::sleep(std::time::Duration::from_secs(2));
     assert_eq!(snapshot(), before);
 }
@@ -152,7 +153,8 @@ fn the_same_bytes_arrive_again_after_a_reconnect() {
     for index in 0..3 {
         network.wait_status(index, "to ask for view 1", |status| status.view.0 == 1);
     }
-    // The next primary forgets the others' VIEW-CHANGEs, and they can only repeat the very same ones.
+    // The next primary forgets the others' VIEW-CHANGEs, and they can only repeat the very same
+    // ones.
     network.kill(1);
     network.start(1);
     network.start(3);

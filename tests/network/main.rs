@@ -1,4 +1,5 @@
-//! Tests on real processes, over loopback. They are one binary because each links RocksDB and libp2p.
+//! Tests on real processes, over loopback. They are one binary because each links RocksDB and
+//! libp2p.
 #![cfg(feature = "node")]
 
 mod harness;

@@ -34,7 +34,7 @@ fn phase(evidence: &Evidence) -> &'static str {
     }
 }
 
-pub(crate) fn charge(evidence: &Evidence) -> String {
+pub(crate) fn describe(evidence: &Evidence) -> String {
     let Evidence {
         validator,
         first,
@@ -58,7 +58,7 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
         let evidence @ Evidence {
             validator, first, ..
         } = &proof.evidence;
-        lines.push(charge(evidence));
+        lines.push(describe(evidence));
         let mut file = None;
         if let Some(folder) = &args.out {
             fs::create_dir_all(folder)

@@ -120,7 +120,7 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
         "evidence" => {
             let file: EvidenceFile = parse(&text, &genesis).with_context(invalid)?;
             file.verify(&genesis).with_context(invalid)?;
-            print((json!(file.evidence), evidence::charge(&file.evidence)))
+            print((json!(file.evidence), evidence::describe(&file.evidence)))
         }
         "transaction" => bail!(
             "{}: it is a transaction to sign; 'quorate tx show' reads it",

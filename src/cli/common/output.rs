@@ -32,7 +32,8 @@ impl Exit {
         .into()
     }
 
-    /// Status 3: signed bytes have left and may yet pay. The message gives the command that finds out.
+    /// Status 3: signed bytes have left and may yet pay. The message gives the command that finds
+    /// out.
     pub fn unknown(message: impl Display) -> anyhow::Error {
         Self {
             status: 3,
@@ -74,7 +75,8 @@ impl Output {
         }
     }
 
-    /// As [`Self::print`], for an outcome on the ledger, whose exit status a full disk must not change.
+    /// As [`Self::print`], for an outcome on the ledger, whose exit status a full disk must not
+    /// change.
     pub fn report(&self, json: impl Serialize, text: impl Display) {
         if let Err(error) = self.print(json, text) {
             self.note(format_args!("warning: {error:#}"));

@@ -57,7 +57,8 @@ pub(crate) struct Signing {
     /// A note that every member can read, of at most 256 bytes
     #[arg(long, global = true, value_name = "TEXT", allow_hyphen_values = true)]
     memo: Option<String>,
-    /// When it lapses if not committed: a length such as 2h, or a time [default: 10m; 1d with --unsigned]
+    /// When it lapses if not committed: a length such as 2h, or a time [default: 10m; 1d with
+    /// --unsigned]
     #[arg(long, global = true, value_name = "WHEN", value_parser = times::deadline)]
     expires: Option<Deadline>,
     /// Save the receipt here once it commits

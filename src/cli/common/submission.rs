@@ -159,7 +159,8 @@ impl<'a> Submission<'a> {
         advice
     }
 
-    /// Tells of a committed transaction. Nothing that goes wrong here may look like a failure to pay.
+    /// Tells of a committed transaction. Nothing that goes wrong here may look like a failure to
+    /// pay.
     pub async fn announce(&self, entry: &Entry, more: Value, remark: &str) -> Result<()> {
         let hash = entry.hash.unwrap_or_default();
         let mut lines = vec![format!("Transaction {hash} {}", words::status(entry))];

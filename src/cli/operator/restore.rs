@@ -78,7 +78,8 @@ pub(crate) fn run(Args { home: dir, from }: Args, out: &Output) -> Result<()> {
         );
     }
 
-    // Staged inside the data folder, which may be a disk of its own. A bad backup thus changes nothing.
+    // Staged inside the data folder, which may be a disk of its own. A bad backup thus changes
+    // nothing.
     let data = dir.join(home::DATA);
     let unwritable = || format!("cannot write to {}", data.display());
     fs::create_dir_all(&data).with_context(unwritable)?;

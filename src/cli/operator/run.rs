@@ -29,15 +29,16 @@ pub(crate) struct Args {
     /// The node's home, from 'quorate init' or 'quorate devnet'
     #[arg(long, value_name = "DIR", env = "QUORATE_HOME")]
     home: PathBuf,
-    /// The disk came back from a snapshot or a copy: distrust its vote journal, and vote again only once
-    /// that is safe. Give it for one start
+    /// The disk came back from a snapshot or a copy: distrust its vote journal, and vote again only
+    /// once that is safe. Give it for one start
     #[arg(long)]
     restored: bool,
-    /// Vote after a lost journal even if too few others can say when that is safe. The node may then
-    /// sign twice, so it counts as one of the faulty. Give it for one start
+    /// Vote after a lost journal even if too few others can say when that is safe. The node may
+    /// then sign twice, so it counts as one of the faulty. Give it for one start
     #[arg(long)]
     vote_without_journal: bool,
-    /// Misbehave on purpose, as 'quorate help devnet' lists; only where the genesis says "testing": true
+    /// Misbehave on purpose, as 'quorate help devnet' lists; only where the genesis says "testing":
+    /// true
     #[arg(long, value_name = "KIND")]
     misbehave: Option<Misbehaviour>,
     /// Stop when standard input closes, so that the node never outlives the process that started it
@@ -49,7 +50,8 @@ fn start_log(level: Level, json: bool) -> Result<()> {
     let filter = match std::env::var("QUORATE_LOG") {
         Ok(filter) => EnvFilter::try_new(filter)
             .context("QUORATE_LOG is not a filter such as 'quorate=debug'")?,
-        // The libraries' warnings are about single connections, which the node reports in its own words.
+        // The libraries' warnings are about single connections, which the node reports in its own
+        // words.
         Err(_) => EnvFilter::new(format!("error,quorate={}", tracing::Level::from(level))),
     };
     // Reporting a failed write would panic, on the very stream that failed.

@@ -45,7 +45,8 @@ enum Action {
         to: Address,
         #[command(flatten)]
         money: Money,
-        /// Until when the payee may capture: a length such as 7d, or a time such as 2027-01-31T17:00:00Z
+        /// Until when the payee may capture: a length such as 7d, or a time such as
+        /// 2027-01-31T17:00:00Z
         #[arg(long, value_name = "WHEN", value_parser = times::deadline)]
         deadline: Deadline,
     },

@@ -41,7 +41,7 @@ impl Metered {
         // An HTTP request has paid for one call at the door.
         let paid = usize::from(self.link.phase() != Phase::WebSocket);
         self.link
-            .seat
+            .admission
             .spend(calls.saturating_sub(paid))
             .map_err(busy)?;
         if self.link.outbox.unsent_bytes() > MAX_UNSENT_BYTES {

@@ -13,7 +13,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::is_loopback;
 use crate::{api::MAX_BATCH, rpc::Settings};
 
-/// Connections past a limit that are kept just long enough to be told so; any more are closed unread.
+/// Connections past a limit that are kept just long enough to be told so; any more are closed
+/// unread.
 const MAX_TURNED_AWAY: usize = 64;
 
 pub(super) struct Clients {
@@ -21,7 +22,7 @@ pub(super) struct Clients {
     max_connections_per_client: usize,
     places: Arc<Semaphore>,
     places_by_client: Mutex<HashMap<IpAddr, Arc<Semaphore>>>,
-    doorstep: Arc<Semaphore>,
+    refusals: Arc<Semaphore>,
     remote_rate: Arc<Rate>,
     loopback_rate: Arc<Rate>,
 }
@@ -33,7 +34,7 @@ struct Rate {
 }
 
 /// One connection's claim on the limits, given up when it is dropped.
-pub(super) struct Seat {
+pub(super) struct Admission {
     /// Why the connection may not stay, if it may not.
     pub turned_away: Option<String>,
     client: IpAddr,
@@ -49,7 +50,7 @@ impl Clients {
             max_connections_per_client: settings.max_connections_per_client.get().into(),
             places: Semaphore::new(max_connections).into(),
             places_by_client: Mutex::default(),
-            doorstep: Semaphore::new(MAX_TURNED_AWAY).into(),
+            refusals: Semaphore::new(MAX_TURNED_AWAY).into(),
             remote_rate: Rate::new(settings.calls_per_second, "calls_per_second"),
             loopback_rate: Rate::new(
                 settings.loopback_calls_per_second,
@@ -58,7 +59,7 @@ impl Clients {
         }
     }
 
-    pub fn seat(&self, address: IpAddr) -> Option<Seat> {
+    pub fn accept(&self, address: IpAddr) -> Option<Admission> {
         let client = client_of(address);
         let rate = if client.is_loopback() {
             &self.loopback_rate
@@ -69,11 +70,11 @@ impl Clients {
         let (_permits, turned_away) = match self.admit(client) {
             Ok(permits) => (permits, None),
             Err(cause) => (
-                vec![self.doorstep.clone().try_acquire_owned().ok()?],
+                vec![self.refusals.clone().try_acquire_owned().ok()?],
                 Some(cause),
             ),
         };
-        Some(Seat {
+        Some(Admission {
             turned_away,
             client,
             rate,
@@ -105,7 +106,7 @@ impl Clients {
     }
 
     /// Keeps the tables to the size of the recent crowd.
-    pub fn forget_quiet(&self) {
+    pub fn forget_idle_clients(&self) {
         let mut places = self
             .places_by_client
             .lock()
@@ -128,7 +129,7 @@ impl Rate {
     }
 }
 
-impl Seat {
+impl Admission {
     pub fn spend(&self, calls: usize) -> Result<(), String> {
         let Some(calls) = NonZeroU32::new(calls.try_into().unwrap_or(u32::MAX)) else {
             return Ok(());

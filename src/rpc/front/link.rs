@@ -1,4 +1,5 @@
-//! One connection's state and deadlines, so that a slow client cannot hold a place or pile up replies.
+//! One connection's state and deadlines, so that a slow client cannot hold a place or pile up
+//! replies.
 
 use std::{
     io::{self, IoSlice},
@@ -13,10 +14,10 @@ use tokio::{
     time::{Instant, Sleep, sleep},
 };
 
-use super::{Outbox, clients::Seat};
+use super::{Outbox, clients::Admission};
 
 /// How long a client may read nothing that waits for it, or leave pings unanswered.
-pub(super) const PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// Longer than HTTP clients commonly keep a spare connection, so that they close it first.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -30,15 +31,15 @@ pub(super) enum Phase {
 }
 
 pub(super) struct Link {
-    pub seat: Seat,
+    pub admission: Admission,
     pub outbox: Outbox,
     phase: Mutex<(Phase, Instant)>,
 }
 
 impl Link {
-    pub fn new(seat: Seat) -> Self {
+    pub fn new(admission: Admission) -> Self {
         Self {
-            seat,
+            admission,
             outbox: Outbox::default(),
             phase: Mutex::new((Phase::Headers, Instant::now())),
         }
@@ -80,7 +81,7 @@ impl Link {
 pub(super) struct Socket<Io> {
     io: Io,
     link: Arc<Link>,
-    patience: Duration,
+    stall_timeout: Duration,
     /// Runs while the client leaves no room to write.
     stall: Option<Pin<Box<Sleep>>>,
     has_given_up: bool,
@@ -88,11 +89,11 @@ pub(super) struct Socket<Io> {
 }
 
 impl<Io: Unpin> Socket<Io> {
-    pub fn new(io: Io, link: Arc<Link>, patience: Duration) -> Self {
+    pub fn new(io: Io, link: Arc<Link>, stall_timeout: Duration) -> Self {
         Self {
             io,
             link,
-            patience,
+            stall_timeout,
             stall: None,
             has_given_up: false,
             paused_reader: None,
@@ -110,10 +111,10 @@ impl<Io: Unpin> Socket<Io> {
                 result
             }
             Poll::Pending => {
-                let patience = self.patience;
+                let stall_timeout = self.stall_timeout;
                 ready!(
                     self.stall
-                        .get_or_insert_with(|| Box::pin(sleep(patience)))
+                        .get_or_insert_with(|| Box::pin(sleep(stall_timeout)))
                         .as_mut()
                         .poll(context)
                 );

@@ -47,7 +47,7 @@ pub(super) use self::outbox::Outbox;
 use self::{
     access::Access,
     calls::Metered,
-    clients::{Clients, Seat},
+    clients::{Admission, Clients},
     link::{Link, Socket},
 };
 use super::Settings;
@@ -173,8 +173,8 @@ impl Server {
             tokio::select! {
                 accepted = listener.accept() => match accepted {
                     Ok((stream, peer)) => {
-                        if let Some(seat) = clients.seat(peer.ip()) {
-                            connections.spawn(front.clone().greet(stream, seat));
+                        if let Some(admission) = clients.accept(peer.ip()) {
+                            connections.spawn(front.clone().greet(stream, admission));
                         }
                     }
                     // Such as too many open files, which passes.
@@ -184,21 +184,21 @@ impl Server {
                     }
                 },
                 Some(_) = connections.join_next() => {}
-                _ = tidy.tick() => clients.forget_quiet(),
+                _ = tidy.tick() => clients.forget_idle_clients(),
             }
         }
     }
 }
 
 impl Front {
-    async fn greet(self: Arc<Self>, stream: TcpStream, seat: Seat) {
+    async fn greet(self: Arc<Self>, stream: TcpStream, admission: Admission) {
         // It fails only on a connection that is already gone.
         let _ = stream.set_nodelay(true);
         let Some(tls) = &self.tls else {
-            return self.converse(stream, seat).await;
+            return self.converse(stream, admission).await;
         };
         match timeout(self.request_timeout, tls.accept(stream)).await {
-            Ok(Ok(stream)) => self.converse(stream, seat).await,
+            Ok(Ok(stream)) => self.converse(stream, admission).await,
             Ok(Err(error)) => tracing::debug!(%error, "an RPC client failed the TLS handshake"),
             Err(_) => tracing::debug!("an RPC client did not finish the TLS handshake in time"),
         }
@@ -208,9 +208,9 @@ impl Front {
     async fn converse(
         self: Arc<Self>,
         io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-        seat: Seat,
+        admission: Admission,
     ) {
-        let (link, request_timeout) = (Arc::new(Link::new(seat)), self.request_timeout);
+        let (link, request_timeout) = (Arc::new(Link::new(admission)), self.request_timeout);
         let metered = link.clone();
         let middleware =
             RpcServiceBuilder::new().layer_fn(move |inner| Metered::new(inner, metered.clone()));
@@ -224,7 +224,7 @@ impl Front {
             let (front, link, rpc) = (self.clone(), routed.clone(), rpc.clone());
             async move { Ok::<_, Infallible>(front.respond(request, &link, rpc).await) }
         });
-        let socket = Socket::new(io, link.clone(), link::PATIENCE);
+        let socket = Socket::new(io, link.clone(), link::STALL_TIMEOUT);
         tokio::select! {
             _ = serve_with_graceful_shutdown(socket, service, pending()) => {}
             () = link.overdue(request_timeout) => {}
@@ -244,7 +244,7 @@ fn config() -> ServerConfig {
         .enable_ws_ping(
             PingConfig::new()
                 .ping_interval(PING_INTERVAL)
-                .inactive_limit(link::PATIENCE),
+                .inactive_limit(link::STALL_TIMEOUT),
         )
         .build()
 }

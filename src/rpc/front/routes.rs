@@ -49,7 +49,7 @@ impl Front {
         } else {
             Phase::Idle
         });
-        if link.seat.turned_away.is_some() {
+        if link.admission.turned_away.is_some() {
             response
                 .headers_mut()
                 .insert(header::CONNECTION, HeaderValue::from_static("close"));
@@ -81,10 +81,10 @@ impl Front {
             }
             _ => {}
         }
-        if let Some(cause) = &link.seat.turned_away {
+        if let Some(cause) = &link.admission.turned_away {
             return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, cause));
         }
-        link.seat
+        link.admission
             .spend(1)
             .map_err(|cause| Refusal::new(StatusCode::TOO_MANY_REQUESTS, cause))?;
         if is_read && let Some((content_type, body)) = explorer::file(path) {

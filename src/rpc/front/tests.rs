@@ -418,12 +418,16 @@ fn one_client_cannot_take_the_share_of_another() {
     let clients = Clients::new(
         &toml::from_str("max_connections_per_client = 1\ncalls_per_second = 1").unwrap(),
     );
-    let seat = |address: &str| clients.seat(address.parse().unwrap()).unwrap();
-    let held = [seat("192.0.2.1"), seat("2001:db8::1"), seat("127.0.0.1")];
-    clients.forget_quiet();
+    let admission = |address: &str| clients.accept(address.parse().unwrap()).unwrap();
+    let held = [
+        admission("192.0.2.1"),
+        admission("2001:db8::1"),
+        admission("127.0.0.1"),
+    ];
+    clients.forget_idle_clients();
     for same in ["192.0.2.1", "::ffff:192.0.2.1", "2001:db8::2"] {
         assert!(
-            seat(same)
+            admission(same)
                 .turned_away
                 .unwrap()
                 .contains("max_connections_per_client")
@@ -432,14 +436,17 @@ fn one_client_cannot_take_the_share_of_another() {
     held[0].spend(MAX_BATCH).unwrap();
     for other in ["192.0.2.2", "2001:db8:0:1::1", "127.0.0.1"] {
         assert_eq!(
-            (seat(other).turned_away, seat(other).spend(MAX_BATCH)),
+            (
+                admission(other).turned_away,
+                admission(other).spend(MAX_BATCH)
+            ),
             (None, Ok(()))
         );
     }
     drop(held);
-    assert_eq!(seat("192.0.2.1").turned_away, None);
+    assert_eq!(admission("192.0.2.1").turned_away, None);
     assert!(
-        seat("192.0.2.1")
+        admission("192.0.2.1")
             .spend(MAX_BATCH)
             .unwrap_err()
             .contains("rpc.calls_per_second")
@@ -532,10 +539,10 @@ async fn replies_do_not_pile_up_for_a_socket_that_asks_faster_than_it_reads() {
 
 #[tokio::test]
 async fn a_socket_that_is_not_read_is_not_listened_to_and_in_the_end_is_dropped() {
-    let seat = Clients::new(&Settings::default())
-        .seat([127, 0, 0, 1].into())
+    let admission = Clients::new(&Settings::default())
+        .accept([127, 0, 0, 1].into())
         .unwrap();
-    let (link, (ours, mut theirs)) = (Arc::new(Link::new(seat)), tokio::io::duplex(1));
+    let (link, (ours, mut theirs)) = (Arc::new(Link::new(admission)), tokio::io::duplex(1));
     link.enter(link::Phase::WebSocket);
     let mut socket = Socket::new(ours, link, Duration::from_millis(50));
     theirs.write_u8(7).await.unwrap();
@@ -569,7 +576,8 @@ async fn subscriptions_make_notifications_no_faster_than_their_socket_is_read() 
         .await
         .unwrap()
         .unwrap();
-    // The server shares this thread, so it has run out of work by the time that it has answered these.
+    // The server shares this thread, so it has run out of work by the time that it has answered
+    // these.
     for _ in 0..20 {
         node.get("/health", "").await;
     }

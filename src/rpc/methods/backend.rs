@@ -21,9 +21,9 @@ const UNCHECKED_BYTES: usize = 4 * MAX_REQUEST_BYTES;
 /// Questions that may wait for the replica.
 const QUESTIONS: usize = 1_024;
 /// How long a call waits for the node to reach its `min_height`.
-const CATCH_UP: Duration = Duration::from_secs(2);
+const MIN_HEIGHT_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long `status` waits for the replica, before it gives the last diagnosis.
-const FRESH_STATUS: Duration = Duration::from_secs(1);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Run on the replica's thread, between steps.
 pub(crate) type Question = Box<dyn FnOnce(&Replica) + Send>;
@@ -99,7 +99,7 @@ impl Backend {
     pub(super) async fn status(&self) -> Answer<Status> {
         let (name, genesis) = (self.node.name.clone(), self.node.genesis.clone());
         let mut fresh = pin!(self.ask(move |replica| replica.diagnose(&name, genesis.name())));
-        if let Ok(answer) = tokio::time::timeout(FRESH_STATUS, &mut fresh).await {
+        if let Ok(answer) = tokio::time::timeout(STATUS_TIMEOUT, &mut fresh).await {
             return answer;
         }
         match (self.node.last_status)() {
@@ -108,12 +108,12 @@ impl Backend {
         }
     }
 
-    pub(super) async fn reach(&self, height: Option<Height>) -> Answer<()> {
+    pub(super) async fn wait_for_height(&self, height: Option<Height>) -> Answer<()> {
         let (Some(height), mut head) = (height, self.node.head.clone()) else {
             return Ok(());
         };
         let reached = async { head.wait_for(|head| head.height() >= height).await.is_ok() };
-        if tokio::time::timeout(CATCH_UP, reached).await == Ok(true) {
+        if tokio::time::timeout(MIN_HEIGHT_TIMEOUT, reached).await == Ok(true) {
             return Ok(());
         }
         let own = self.head().height();
@@ -123,7 +123,8 @@ impl Backend {
         ))
     }
 
-    /// State that an old head left on disk may have been written over, so a failure counts only on the latest.
+    /// State that an old head left on disk may have been written over, so a failure counts only on
+    /// the latest.
     pub(super) fn read<T>(&self, read: impl Fn(&Head) -> Answer<T>) -> Answer<T> {
         loop {
             let head = self.head();

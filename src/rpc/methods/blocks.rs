@@ -145,7 +145,8 @@ async fn notification(backend: &Arc<Backend>, height: Height, form: Form) -> Ans
     backend.read_blocks(make).await
 }
 
-/// Each subscriber reads the stored chain at its own pace, so a slow one holds nothing up and misses nothing.
+/// Each subscriber reads the stored chain at its own pace, so a slow one holds nothing up and
+/// misses nothing.
 pub(super) async fn subscribe(
     backend: Arc<Backend>,
     params: Params<'static>,

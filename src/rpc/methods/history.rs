@@ -14,7 +14,7 @@ use crate::{
     },
     chain::{Anchor, Head, Height, Inclusion, Link, Receipt},
     crypto::{Hash, merkle},
-    ledger::Sender,
+    ledger::{Operation, Sender},
     storage::{Located, Position},
 };
 
@@ -171,7 +171,7 @@ pub(super) async fn movements(
             "limit must be 1 to {MAX_PAGE}, not {limit}"
         )));
     }
-    backend.reach(min_height).await?;
+    backend.wait_for_height(min_height).await?;
     let read = move |backend: &Backend, head: &Head| {
         let total = head
             .state
@@ -189,31 +189,25 @@ pub(super) async fn movements(
             let block = &opened.stored.block;
             for position in in_block {
                 let (transaction, outcome) = opened.transaction(position.index.into())?;
-                let own = outcome
-                    .movements
-                    .iter()
-                    .filter(|movement| movement.account == address);
-                movements.extend(
-                    own.filter(|m| after_seq < m.seq && m.seq - after_seq <= count)
-                        .map(|movement| {
-                            let operation = transaction
-                                .body()
-                                .operations
-                                .get(usize::from(movement.operation));
-                            MovementReply {
-                                seq: movement.seq,
-                                height: position.height,
-                                time_ms: block.header.time_ms,
-                                hash: transaction.hash(),
-                                asset: movement.asset,
-                                delta: movement.delta,
-                                balance_after: movement.balance_after,
-                                reference: operation
-                                    .map_or("", |operation| operation.reference())
-                                    .into(),
-                            }
-                        }),
-                );
+                let operations = &transaction.body().operations;
+                for movement in &outcome.movements {
+                    let is_asked_for =
+                        after_seq < movement.seq && movement.seq - after_seq <= count;
+                    if movement.account != address || !is_asked_for {
+                        continue;
+                    }
+                    let operation = operations.get(usize::from(movement.operation));
+                    movements.push(MovementReply {
+                        seq: movement.seq,
+                        height: position.height,
+                        time_ms: block.header.time_ms,
+                        hash: transaction.hash(),
+                        asset: movement.asset,
+                        delta: movement.delta,
+                        balance_after: movement.balance_after,
+                        reference: operation.map_or("", Operation::reference).into(),
+                    });
+                }
             }
             bytes += block.size();
             if bytes >= READ_BYTES {
@@ -229,7 +223,8 @@ pub(super) async fn movements(
     backend.read_blocks(read).await
 }
 
-/// The latest header vouches for the transaction, whatever has become of the keys that signed its block.
+/// The latest header vouches for the transaction, whatever has become of the keys that signed its
+/// block.
 pub(super) async fn receipt(backend: Arc<Backend>, request: GetReceipt) -> Answer<ReceiptReply> {
     let read = move |backend: &Backend, head: &Head| {
         let (inclusion, ..) = backend.inclusion(head, request.hash, head.height())?;
@@ -250,7 +245,7 @@ pub(super) async fn inclusions(
             "at most {MAX_INCLUSIONS} hashes are allowed"
         )));
     }
-    backend.reach(Some(request.anchor_height)).await?;
+    backend.wait_for_height(Some(request.anchor_height)).await?;
     let read = move |backend: &Backend, head: &Head| {
         let (mut inclusions, mut read_bytes, mut reply_bytes) = (Vec::<Inclusion>::new(), 0, 0);
         for hash in &request.hashes {

@@ -1,4 +1,5 @@
-//! The JSON-RPC methods. They read the published head and the stored chain; the replica never waits for them.
+//! The JSON-RPC methods. They read the published head and the stored chain; the replica never waits
+//! for them.
 
 mod backend;
 mod blocks;

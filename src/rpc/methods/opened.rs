@@ -120,7 +120,8 @@ impl Form {
     }
 }
 
-/// The last few blocks that were read, and the last few that subscribers got, who mostly want the same.
+/// The last few blocks that were read, and the last few that subscribers got, who mostly want the
+/// same.
 pub(super) struct Cache {
     pub opened: Mutex<Recent<Height, Arc<Opened>>>,
     pub notifications: Mutex<Recent<(Height, Form), Arc<RawValue>>>,

@@ -25,7 +25,7 @@ fn prove(backend: &Backend, head: &Head, key: Key, is_wanted: bool) -> Answer<Op
 }
 
 pub(super) async fn account(backend: Arc<Backend>, request: GetAccount) -> Answer<AccountReply> {
-    backend.reach(request.min_height).await?;
+    backend.wait_for_height(request.min_height).await?;
     backend.read(|head| {
         let account = head.state.account(&request.address)?;
         let balances = account.iter().flat_map(|account| &account.balances);
@@ -43,7 +43,7 @@ pub(super) async fn account(backend: Arc<Backend>, request: GetAccount) -> Answe
 }
 
 pub(super) async fn nonce(backend: Arc<Backend>, request: GetNonce) -> Answer<NonceReply> {
-    backend.reach(request.min_height).await?;
+    backend.wait_for_height(request.min_height).await?;
     let sender = Sender {
         address: request.sender,
         nonce: request.nonce,
@@ -63,7 +63,7 @@ pub(super) async fn nonce(backend: Arc<Backend>, request: GetNonce) -> Answer<No
 }
 
 pub(super) async fn assets(backend: Arc<Backend>, request: GetState) -> Answer<AssetsReply> {
-    backend.reach(request.min_height).await?;
+    backend.wait_for_height(request.min_height).await?;
     backend.read(|head| {
         let proof = prove(&backend, head, Key::Assets, request.proof)?;
         Ok(AssetsReply {
@@ -78,7 +78,7 @@ pub(super) async fn governance(
     backend: Arc<Backend>,
     request: GetState,
 ) -> Answer<GovernanceReply> {
-    backend.reach(request.min_height).await?;
+    backend.wait_for_height(request.min_height).await?;
     backend.read(|head| {
         Ok(GovernanceReply {
             height: head.height(),

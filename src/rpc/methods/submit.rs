@@ -1,4 +1,5 @@
-//! `submit`: hands transactions to the node, and tells each one's true standing, at once or when it settles.
+//! `submit`: hands transactions to the node, and tells each one's true standing, at once or when it
+//! settles.
 
 use std::{sync::Arc, time::Duration};
 
@@ -20,14 +21,15 @@ use crate::{
     storage::{Located, Position},
 };
 
-const WAIT: Duration = Duration::from_secs(30);
-/// A commit shows at once. That a transaction has left the pool in another way is looked into this often.
-const RECHECK: Duration = Duration::from_millis(500);
+const MAX_WAIT: Duration = Duration::from_secs(30);
+/// A commit shows at once. That a transaction has left the pool in another way is looked into this
+/// often.
+const RECHECK_INTERVAL: Duration = Duration::from_millis(500);
 /// How long transactions wait for a place in the intake's queue.
-const QUEUEING: Duration = Duration::from_secs(2);
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Transactions, each with its place in the results.
-type Open = Vec<(usize, Arc<Transaction>)>;
+type Unresolved = Vec<(usize, Arc<Transaction>)>;
 
 fn malformed(cause: impl ToString) -> Entry {
     Entry {
@@ -80,7 +82,11 @@ pub(super) async fn submit(
     let (wait, size) = (request.wait, params.len_bytes() as u32);
     drop(params);
 
-    let permit = timeout(QUEUEING, backend.unchecked.clone().acquire_many_owned(size)).await;
+    let permit = timeout(
+        QUEUE_TIMEOUT,
+        backend.unchecked.clone().acquire_many_owned(size),
+    )
+    .await;
     let permit = permit
         .ok()
         .and_then(Result::ok)
@@ -92,7 +98,7 @@ pub(super) async fn submit(
         _permit: permit,
         reply,
     });
-    let (mut pending, mut spent) = (Open::new(), Open::new());
+    let (mut pending, mut spent) = (Unresolved::new(), Unresolved::new());
     for (place, screening) in places
         .into_iter()
         .zip(screened.await.map_err(|_| Fault::stopping())?)
@@ -111,16 +117,20 @@ pub(super) async fn submit(
             }
         };
     }
-    settle(backend, spent, &mut results).await?;
+    resolve(backend, spent, &mut results).await?;
     if wait {
         watch(backend, pending, &mut results).await?;
     }
     Ok(Submitted { results })
 }
 
-async fn watch(backend: &Arc<Backend>, mut pending: Open, results: &mut [Entry]) -> Answer<()> {
+async fn watch(
+    backend: &Arc<Backend>,
+    mut pending: Unresolved,
+    results: &mut [Entry],
+) -> Answer<()> {
     let (mut head, started) = (backend.node.head.clone(), Instant::now());
-    let mut recheck_at = started + RECHECK;
+    let mut recheck_at = started + RECHECK_INTERVAL;
     loop {
         let height = head.borrow_and_update().height();
         let hashes: Vec<Hash> = pending
@@ -138,17 +148,17 @@ async fn watch(backend: &Arc<Backend>, mut pending: Open, results: &mut [Entry])
                 .is_none()
         });
         if !pending.is_empty() && Instant::now() >= recheck_at {
-            let part = move |replica: &crate::replica::Replica| -> (Open, Open) {
+            let part = move |replica: &crate::replica::Replica| -> (Unresolved, Unresolved) {
                 pending
                     .into_iter()
                     .partition(|(_, transaction)| replica.pending(&transaction.hash()).is_some())
             };
             let gone;
             (pending, gone) = backend.ask(part).await?;
-            settle(backend, gone, results).await?;
-            recheck_at = Instant::now() + RECHECK;
+            resolve(backend, gone, results).await?;
+            recheck_at = Instant::now() + RECHECK_INTERVAL;
         }
-        if pending.is_empty() || started.elapsed() >= WAIT {
+        if pending.is_empty() || started.elapsed() >= MAX_WAIT {
             return Ok(());
         }
         if let Ok(Err(_)) = timeout_at(recheck_at, head.changed()).await {
@@ -158,22 +168,23 @@ async fn watch(backend: &Arc<Backend>, mut pending: Open, results: &mut [Entry])
 }
 
 /// Finds out what has become of transactions that are not in the pool.
-async fn settle(backend: &Arc<Backend>, open: Open, results: &mut [Entry]) -> Answer<()> {
+async fn resolve(backend: &Arc<Backend>, open: Unresolved, results: &mut [Entry]) -> Answer<()> {
     if open.is_empty() {
         return Ok(());
     }
     let clock_ms = jiff::Timestamp::now().as_millisecond().max(0) as u64;
     let read = move |backend: &Backend, head: &Head| {
-        let (mut entries, mut beaten) = (Vec::new(), Vec::new());
+        let (mut entries, mut superseded) = (Vec::new(), Vec::new());
         for (place, transaction) in &open {
-            let (entry, spender) = fate(backend, head, transaction, clock_ms)?;
-            beaten.extend(spender.map(|position| (position, entries.len())));
+            let (entry, spender) = current_entry(backend, head, transaction, clock_ms)?;
+            superseded.extend(spender.map(|position| (position, entries.len())));
             entries.push((*place, entry));
         }
-        // Naming a spender costs reading its block. Those past the limit stay open, for another call.
-        beaten.sort_by_key(|(position, _)| position.height);
+        // Naming a spender costs reading its block. Those past the limit stay open, for another
+        // call.
+        superseded.sort_by_key(|(position, _)| position.height);
         let mut bytes = 0;
-        for in_block in beaten.chunk_by(|a, b| a.0.height == b.0.height) {
+        for in_block in superseded.chunk_by(|a, b| a.0.height == b.0.height) {
             let opened = backend.open(in_block[0].0.height)?;
             for (position, index) in in_block {
                 let (other, outcome) = opened.transaction(position.index.into())?;
@@ -198,9 +209,9 @@ async fn settle(backend: &Arc<Backend>, open: Open, results: &mut [Entry]) -> An
     Ok(())
 }
 
-/// Final only if the chain itself rules the transaction out; this node's clock proves nothing. With it comes
-/// the position of another transaction that spent its nonce.
-fn fate(
+/// Final only if the chain itself rules the transaction out; this node's clock proves nothing. With
+/// it comes the position of another transaction that spent its nonce.
+fn current_entry(
     backend: &Backend,
     head: &Head,
     transaction: &Transaction,

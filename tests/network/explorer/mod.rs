@@ -291,7 +291,8 @@ fn the_page_asks_for_the_token_and_another_origin_gets_nothing() {
 #[ignore = "needs Chromium: run scripts/test-explorer"]
 fn at_full_load_the_page_keeps_up_and_stays_small() {
     let mut network = Network::create(4);
-    // An unoptimised node that shares its cores with a browser must not be taken for a dead primary.
+    // An unoptimised node that shares its cores with a browser must not be taken for a dead
+    // primary.
     network.edit_genesis(|genesis| genesis["consensus"]["view_timeout_ms"] = json!(10_000));
     network.start_all();
     let browser = visit(&network, 0);

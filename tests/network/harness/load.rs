@@ -22,7 +22,8 @@ use super::{Network, block_on, wait_until};
 const BATCH: usize = 8;
 const OPENING_UNITS: u128 = 100_000_000;
 
-/// Carol pays bob one cent of EUR at a time, so a test may use USD as it likes. One for each network.
+/// Carol pays bob one cent of EUR at a time, so a test may use USD as it likes. One for each
+/// network.
 pub struct Load {
     shared: Arc<Shared>,
     /// Ends with the transfers whose outcome it did not learn.
@@ -102,8 +103,8 @@ impl Load {
         wait_until("more transfers to commit", || self.acknowledged() >= goal);
     }
 
-    /// Stops, settles what is in doubt, and demands of each of these nodes that every transfer is in the
-    /// block that was acknowledged and was applied exactly once.
+    /// Stops, settles what is in doubt, and demands of each of these nodes that every transfer is
+    /// in the block that was acknowledged and was applied exactly once.
     #[track_caller]
     pub fn finish(mut self, network: &Network, nodes: &[usize]) {
         self.shared.is_over.store(true, Relaxed);

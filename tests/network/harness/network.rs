@@ -285,7 +285,8 @@ impl Network {
         self.wait_status(index, "to be ready", |status| status.ready);
     }
 
-    /// Waits until these nodes have the same last block and nothing pending. Gives the first one's status.
+    /// Waits until these nodes have the same last block and nothing pending. Gives the first one's
+    /// status.
     #[track_caller]
     pub fn wait_same_head(&self, nodes: &[usize]) -> Status {
         wait_for("one head", || {

@@ -81,7 +81,8 @@ fn a_hold_is_captured_in_part_or_released_by_the_right_party_at_the_right_time()
         )
     };
     let [first, second] = ["1d", "1d"].map(|deadline| hold(deadline).json()["hold"].clone());
-    // On a slow machine so short a deadline can pass before the block, which rightly refuses the hold.
+    // On a slow machine so short a deadline can pass before the block, which rightly refuses the
+    // hold.
     let brief = wait_for("a brief hold", || {
         parse(&hold("2s").stdout)["hold"].as_u64()
     });

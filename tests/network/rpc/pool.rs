@@ -135,7 +135,8 @@ fn the_threads_that_serve_clients_give_way_to_consensus() {
     for name in ["replica", "network", "signatures"] {
         assert_eq!(nice(name), [ours].into(), "{name}");
     }
-    // A thread that has only just started may not have lowered itself yet, so the lowest one counts.
+    // A thread that has only just started may not have lowered itself yet, so the lowest one
+    // counts.
     for name in ["rpc", "intake"] {
         assert_eq!(nice(name).last(), Some(&(ours + 10).min(19)), "{name}");
     }

@@ -101,7 +101,8 @@ fn commits_go_on_while_200_subscribers_stop_reading_and_each_resumes_with_no_gap
     let connect =
         |subscriptions| Subscriber::connect(&network, subscriptions, json!({ "from_height": 1 }));
     let mut subscribers: Vec<_> = (0..200).map(|_| connect(1)).collect();
-    // This one is owed some 10 MB, more than the system will buffer, so the node itself must hold back.
+    // This one is owed some 10 MB, more than the system will buffer, so the node itself must hold
+    // back.
     let (since, mut greedy) = (Instant::now(), connect(MOST_SUBSCRIPTIONS));
 
     let operations = json!(vec![payment(&network, 1, ""); 40]);

@@ -65,7 +65,8 @@ pub fn hold(network: &Network) -> Value {
     hold
 }
 
-/// One of each operation and of each change. Together they fail, which leaves them in a block all the same.
+/// One of each operation and of each change. Together they fail, which leaves them in a block all
+/// the same.
 pub fn every_operation(network: &Network) -> Value {
     let (me, you) = (network.address("alice"), network.address("bob"));
     let key = SecretKey::from_seed([1; 32]).public();

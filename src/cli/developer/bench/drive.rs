@@ -15,7 +15,7 @@ use crate::{api::Standing, chain::Height, cli::common::Output, client::Node, led
 const REQUESTS_PER_SECOND: u64 = 200;
 const MAX_REQUESTS: usize = 400;
 /// How long one request may go without an outcome, from any node.
-const PATIENCE: Duration = Duration::from_secs(90);
+const OUTCOME_TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(Clone, Copy)]
 pub(super) enum Pace {
@@ -83,21 +83,22 @@ impl Nodes {
             // A refusal is sure only if no other node may have the transaction.
             let is_settled = |outcome: &Outcome| match outcome.status {
                 Standing::Rejected => attempt == 0 || outcome.reason != Some(Reason::PoolFull),
-                status => matches!(status, Standing::Committed | Standing::Failed),
+                Standing::Committed | Standing::Failed => true,
+                Standing::Pending | Standing::Unknown => false,
             };
             match node
-                .call_within::<Reply>(PATIENCE / 2, "submit", &request.params)
+                .call_within::<Reply>(OUTCOME_TIMEOUT / 2, "submit", &request.params)
                 .await
             {
                 Ok(Some(reply)) if reply.results.iter().all(is_settled) => return Ok(reply.results),
-                _ if started.elapsed() > PATIENCE => break,
+                _ if started.elapsed() > OUTCOME_TIMEOUT => break,
                 _ if attempt >= self.0.len() => sleep(Duration::from_millis(100)).await,
                 _ => {}
             }
         }
         bail!(
             "no node gave an outcome in {} s; see 'quorate status'",
-            PATIENCE.as_secs()
+            OUTCOME_TIMEOUT.as_secs()
         )
     }
 

@@ -27,8 +27,9 @@ const MAX_TRANSFERS: u64 = 50_000_000;
 
 /// Measure committed transfers a second, and their latency, on a test network
 ///
-/// Opens new accounts, funds them with up to a twentieth of the key's balance, which is not returned, and
-/// signs the whole load beforehand. It counts only what commits, and checks the balances at the end.
+/// Opens new accounts, funds them with up to a twentieth of the key's balance, which is not
+/// returned, and signs the whole load beforehand. It counts only what commits, and checks the
+/// balances at the end.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example, on the devnet, with the load spread over its nodes:
@@ -43,7 +44,8 @@ pub(crate) struct Args {
     /// How long to send for
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..=3_600))]
     seconds: u64,
-    /// Transactions a second, with latency counted from when each was due; without it, as many as commit
+    /// Transactions a second, with latency counted from when each was due; without it, as many as
+    /// commit
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
     rate: Option<u64>,
     /// Without --rate, the transactions that are under way at once; 1 measures a single client
@@ -132,7 +134,8 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     report(&tally, each, checked, out)
 }
 
-/// What one core here needs per signature, in a full block's batch from keys that it has seen before.
+/// What one core here needs per signature, in a full block's batch from keys that it has seen
+/// before.
 fn signature_us() -> f64 {
     let keys: Vec<_> = (0..2_048u32)
         .map(|i| SecretKey::from_seed(Hash::tagged("", &i).0))

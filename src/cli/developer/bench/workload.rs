@@ -126,7 +126,8 @@ impl Workload {
         })
     }
 
-    /// In each round every account pays once and is paid as much, by others each time, so none runs dry.
+    /// In each round every account pays once and is paid as much, by others each time, so none runs
+    /// dry.
     fn parties(&self, number: usize) -> (usize, impl Iterator<Item = usize> + use<>) {
         let (count, each) = (self.addresses.len(), self.transfers_per_transaction);
         let (round, payer) = (number / count, number % count);

@@ -43,7 +43,8 @@ pub(crate) struct Args {
     /// The devnet's folder, which is created if it is missing
     #[arg(long, default_value = "devnet")]
     dir: PathBuf,
-    /// Node i of a new devnet serves RPC on this port + i, and its peers 100 above that [default: 7400]
+    /// Node i of a new devnet serves RPC on this port + i, and its peers 100 above that [default:
+    /// 7400]
     #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..=HIGHEST_BASE_PORT as i64))]
     base_port: Option<u16>,
     /// Create the folder, and start nothing
