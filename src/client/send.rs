@@ -109,9 +109,8 @@ impl Client {
     /// Sends a transaction until it has an outcome, or the timeout passes.
     ///
     /// If the entry `is_final`, it is proved: `committed`, `failed`, or `rejected` because it
-    /// expired or
-    /// `spent_by` took its nonce. **Otherwise it may still pay**: send the same bytes again, or
-    /// spend the nonce on a body with no operations.
+    /// expired or `spent_by` took its nonce. **Otherwise it may still pay**: send the same bytes
+    /// again, or spend the nonce on a body with no operations.
     pub async fn send(&self, transaction: &Transaction) -> Entry {
         self.send_all(std::slice::from_ref(transaction))
             .await
@@ -259,8 +258,8 @@ impl Client {
         }
     }
 
-    /// A block at or past the expiry, in whose state the nonce is unspent, closes both past and
-    /// future.
+    /// If the nonce is unspent at a block that is dated at or past the expiry, the transaction has
+    /// not committed, and no later block can hold it.
     async fn prove_expired(&self, node: &Node, transaction: &Transaction) -> Answer<Entry> {
         let body = transaction.body();
         let nonce = self.nonce_at(node, body.senders[0]).await?;

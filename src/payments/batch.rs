@@ -1,7 +1,6 @@
 //! The rule by which a reference is paid once within a batch, with no record but the chain.
 //!
-//! Each attempt has its own nonce, and the next is tried only with proof that this one paid
-//! nothing.
+//! Each attempt has its own nonce, and the next is tried only with proof that the last was void.
 
 use std::str::FromStr;
 

@@ -20,7 +20,7 @@ pub enum Error {
     /// An argument or a file cannot be used.
     #[error("{0}")]
     Invalid(String),
-    /// The chain could not be read.
+    /// The chain could not be read, or the transaction would break a limit.
     #[error(transparent)]
     Client(#[from] client::Error),
     /// The last check before sending found that the ledger would refuse, or got no answer.

@@ -22,8 +22,8 @@ use crate::{
 };
 
 const MAX_WAIT: Duration = Duration::from_secs(30);
-/// A commit shows at once. That a transaction has left the pool in another way is looked into this
-/// often.
+/// How often a waiting call looks for transactions that have left the pool without committing.
+/// A commit is noticed at once.
 const RECHECK_INTERVAL: Duration = Duration::from_millis(500);
 /// How long transactions wait for a place in the intake's queue.
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(2);
