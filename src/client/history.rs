@@ -4,25 +4,20 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::{Answer, Client, Error, Node, Problem, error::lie, expect};
+use super::{
+    Answer, Client, Error, Node, ensure_honest,
+    error::lie,
+    pages::{History, Place, Proof},
+};
 use crate::{
-    api::{
-        AnchorReply, EpochsReply, EvidenceReply, InclusionsReply, MAX_INCLUSIONS, MAX_PAGE,
-        MovementReply, MovementsReply, requests,
-    },
-    chain::{
-        Checkpoint, EvidenceFile, Header, Height, Inclusion, Line, Link, Period, ProofError,
-        Receipt, Statement,
-    },
+    api::{AnchorReply, EpochsReply, EvidenceReply, MAX_PAGE, MovementReply, requests},
+    chain::{Checkpoint, EvidenceFile, Height, Line, Link, Period, ProofError, Receipt, Statement},
     crypto::Hash,
-    ledger::{Address, AssetCode},
+    ledger::{Address, Movement},
 };
 
 /// The most movements in one statement, which takes about 4 KB for each.
 const MAX_STATEMENT_MOVEMENTS: u64 = 100_000;
-/// A proof holds its whole transaction, so their size is bounded too. As JSON, each takes about 5 KB,
-/// and 1 KB more for each operation.
-const MAX_PROOFS_KB: usize = 800_000;
 
 /// A page of an account's history, proved line by line.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -40,7 +35,8 @@ fn off_checkpoint(error: ProofError) -> Error {
 }
 
 impl Client {
-    /// Up to `limit` movements, and at most 1,000, that follow number `after_seq`.
+    /// Up to `limit` movements, and at most 1,000, that follow number `after_seq`. One that an
+    /// operation from a later release made has no counterparty and no reference.
     pub async fn movements(
         &self,
         address: Address,
@@ -64,19 +60,25 @@ impl Client {
                 header: &header,
             };
             let mut movements = Vec::new();
-            for inclusion in history
-                .inclusions(&history.hashes(after_seq..last).await?)
+            for proof in history
+                .proofs(&history.hashes(after_seq..last).await?)
                 .await?
             {
-                inclusion.verify(&self.chain_id(), &header)?;
-                movements.extend(
-                    inclusion
-                        .lines(address)
-                        .filter(|line| after_seq < line.seq && line.seq <= last),
-                );
+                let lines = match proof {
+                    Proof::Readable(inclusion) => {
+                        inclusion.verify(&self.chain_id(), &header)?;
+                        inclusion.lines(address).collect()
+                    }
+                    Proof::Unreadable(place, problem) => {
+                        let lines = self.lines_of_unknown_operations(node, address, place);
+                        lines.await?.ok_or(problem)?
+                    }
+                };
+                let is_asked_for = |line: &Line| after_seq < line.seq && line.seq <= last;
+                movements.extend(lines.into_iter().filter(is_asked_for));
             }
             let seqs = movements.iter().map(|line| line.seq - 1);
-            expect(seqs.eq(after_seq..last), "it left out a movement")?;
+            ensure_honest(seqs.eq(after_seq..last), "it left out a movement")?;
             Ok(Movements {
                 height: header.height,
                 total,
@@ -86,30 +88,55 @@ impl Client {
         .await
     }
 
-    /// Offline proof of a transaction's outcome, **which may be a failure**. `None` if no node has it in
-    /// a block.
+    /// What a transaction moved in an account, proved by its whole block. `None` unless it is the
+    /// operations, and only those, that this version cannot decode.
+    async fn lines_of_unknown_operations(
+        &self,
+        node: &Node,
+        address: Address,
+        place: Place,
+    ) -> Answer<Option<Vec<Line>>> {
+        let (hash, height) = (place.hash, place.header.height);
+        let (entry, time_ms) = self.entry_in_block(node, height, hash).await?;
+        let (None, Some(outcome)) = (entry.transaction, entry.outcome) else {
+            return Ok(None);
+        };
+        let line = |movement: Movement| Line {
+            seq: movement.seq,
+            height,
+            time_ms,
+            hash,
+            asset: movement.asset,
+            delta: movement.delta,
+            balance_after: movement.balance_after,
+            counterparty: None,
+            reference: String::new(),
+        };
+        let movements = outcome.movements.into_iter();
+        let own = movements.filter(|movement| movement.account == address);
+        Ok(Some(own.map(line).collect()))
+    }
+
+    /// Offline proof of a transaction's outcome, **which may be a failure**. `None` if no node has
+    /// it in a block.
     pub async fn receipt(
         &self,
         hash: Hash,
         checkpoint: Option<Checkpoint>,
     ) -> Result<Option<Receipt>, Error> {
         let receipt = self.find(|node| async move {
-            node.reach(checkpoint.map(|checkpoint| checkpoint.height))
+            node.wait_for_height(checkpoint.map(|checkpoint| checkpoint.height))
                 .await?;
             let receipt = self
                 .receipt_at(node, hash, checkpoint.map(|checkpoint| checkpoint.height))
                 .await?;
-            self.genesis()
-                .map(|genesis| receipt.verify(genesis, None))
-                .transpose()?;
+            if let Some(genesis) = self.genesis() {
+                receipt.verify(genesis, None)?;
+            }
             Ok(receipt)
         });
         let receipt = receipt.await?;
-        if let Some((receipt, genesis)) = receipt
-            .as_ref()
-            .zip(self.genesis())
-            .filter(|_| checkpoint.is_some())
-        {
+        if let (Some(receipt), Some(genesis), Some(_)) = (&receipt, self.genesis(), checkpoint) {
             receipt
                 .verify(genesis, checkpoint)
                 .map_err(off_checkpoint)?;
@@ -147,7 +174,7 @@ impl Client {
         times_ms: &Range<u64>,
         checkpoint: Option<Checkpoint>,
     ) -> Answer<Result<(Statement, Period), Error>> {
-        node.reach(checkpoint.map(|checkpoint| checkpoint.height))
+        node.wait_for_height(checkpoint.map(|checkpoint| checkpoint.height))
             .await?;
         let reply = self.account_at(node, address).await?;
         let Some((account, proof)) = reply.account.zip(reply.proof) else {
@@ -169,7 +196,7 @@ impl Client {
                 end - start
             ))));
         }
-        let mut unsettled: Vec<_> = account
+        let mut moved_later: Vec<_> = account
             .balances
             .iter()
             .filter(|b| b.last_seq > end)
@@ -178,7 +205,7 @@ impl Client {
         let mut hashes = Vec::new();
         let mut note = |movement: MovementReply| {
             if movement.seq > start {
-                unsettled.retain(|asset| *asset != movement.asset);
+                moved_later.retain(|asset| *asset != movement.asset);
             }
             hashes.push(movement.hash);
             true
@@ -188,7 +215,7 @@ impl Client {
             .await?;
         hashes.dedup();
         let witnesses = history
-            .witnesses(end + 1..total, unsettled, hashes.last())
+            .witnesses(end + 1..total, moved_later, hashes.last())
             .await?;
 
         let request = requests::GetAnchor {
@@ -196,7 +223,7 @@ impl Client {
             checkpoint_height: checkpoint.map(|c| c.height),
         };
         let AnchorReply { anchor } = node.call("get_anchor", request).await?;
-        expect(anchor.block.header == *header, "it gave another block")?;
+        ensure_honest(anchor.block.header == *header, "it gave another block")?;
         let mut statement = Statement::new(self.chain_id(), address, account, proof.state, anchor);
         let mut run = history.inclusions(&hashes).await?.into_iter();
         statement.before = if start > 0 { run.next() } else { None };
@@ -214,7 +241,7 @@ impl Client {
                 .movements
                 .iter()
                 .all(|line| times_ms.contains(&line.time_ms));
-        expect(is_as_asked, "it gave a statement of another period")?;
+        ensure_honest(is_as_asked, "it gave a statement of another period")?;
         Ok(Ok((statement, period)))
     }
 
@@ -248,7 +275,7 @@ impl Client {
                     .links
                     .last()
                     .filter(|last| last.block.header.epoch >= from_epoch);
-                self.accept(
+                self.verify_certified(
                     node,
                     &last.ok_or_else(|| lie("it cannot prove an epoch"))?.block,
                 )
@@ -257,139 +284,11 @@ impl Client {
             }
             let way = links[..evidence.epoch as usize].to_vec();
             let file = EvidenceFile::new(self.chain_id(), evidence, way);
-            self.genesis()
-                .map(|genesis| file.verify(genesis))
-                .transpose()?;
+            if let Some(genesis) = self.genesis() {
+                file.verify(genesis)?;
+            }
             files.push(file);
         }
         Ok(files)
-    }
-}
-
-/// One node's unproved word on an account up to a header: only a guide to which proofs to fetch.
-/// A range here counts movements from 0, so `a..b` is those with `seq` from `a + 1` to `b`.
-struct History<'a> {
-    node: &'a Node,
-    address: Address,
-    header: &'a Header,
-}
-
-impl History<'_> {
-    /// Visits each movement, for as long as `visit` says to go on.
-    async fn walk(
-        &self,
-        mut range: Range<u64>,
-        mut visit: impl FnMut(MovementReply) -> bool,
-    ) -> Answer<()> {
-        while !range.is_empty() {
-            let limit = (range.end - range.start).min(MAX_PAGE as u64) as usize;
-            let (address, min_height) = (self.address, Some(self.header.height));
-            let request = requests::GetMovements {
-                address,
-                after_seq: range.start,
-                limit: Some(limit),
-                min_height,
-            };
-            let page: MovementsReply = self.node.call("get_movements", request).await?;
-            expect(
-                (1..=limit).contains(&page.movements.len()),
-                "it left out a movement",
-            )?;
-            for movement in page.movements {
-                range.start += 1;
-                expect(movement.seq == range.start, "it left out a movement")?;
-                if !visit(movement) {
-                    return Ok(());
-                }
-            }
-        }
-        Ok(())
-    }
-
-    async fn hashes(&self, range: Range<u64>) -> Answer<Vec<Hash>> {
-        let mut hashes = Vec::new();
-        let note = |movement: MovementReply| {
-            hashes.push(movement.hash);
-            true
-        };
-        self.walk(range, note).await?;
-        hashes.dedup();
-        Ok(hashes)
-    }
-
-    /// How many movements are earlier than a time, given that the answer is in `range` or at its end.
-    async fn count_before(&self, time_ms: u64, mut range: Range<u64>) -> Answer<u64> {
-        if time_ms > self.header.time_ms {
-            return Ok(range.end);
-        }
-        while time_ms > 0 && !range.is_empty() {
-            let middle = range.start.midpoint(range.end);
-            let narrow = |movement: MovementReply| {
-                range = if movement.time_ms < time_ms {
-                    middle + 1..range.end
-                } else {
-                    range.start..middle
-                };
-                false
-            };
-            self.walk(middle..middle + 1, narrow).await?;
-        }
-        Ok(range.start)
-    }
-
-    /// The first transaction in `range` for each asset, but for `held`, which the statement has anyway.
-    async fn witnesses(
-        &self,
-        range: Range<u64>,
-        mut assets: Vec<AssetCode>,
-        held: Option<&Hash>,
-    ) -> Answer<Vec<Hash>> {
-        let mut hashes = Vec::new();
-        if !assets.is_empty() {
-            let note = |movement: MovementReply| {
-                if assets.contains(&movement.asset) && held != Some(&movement.hash) {
-                    hashes.push(movement.hash);
-                }
-                assets.retain(|asset| *asset != movement.asset);
-                !assets.is_empty()
-            };
-            self.walk(range, note).await?;
-        }
-        hashes.dedup();
-        Ok(hashes)
-    }
-
-    async fn inclusions(&self, hashes: &[Hash]) -> Answer<Vec<Inclusion>> {
-        let (mut all, mut size_kb) = (Vec::new(), 0);
-        while all.len() < hashes.len() {
-            let hashes: Vec<_> = hashes[all.len()..]
-                .iter()
-                .copied()
-                .take(MAX_INCLUSIONS)
-                .collect();
-            let asked = hashes.len();
-            let request = requests::GetInclusions {
-                hashes,
-                anchor_height: self.header.height,
-            };
-            let InclusionsReply { inclusions } = self.node.call("get_inclusions", request).await?;
-            expect(
-                (1..=asked).contains(&inclusions.len()),
-                "it cannot prove a movement",
-            )?;
-            size_kb += inclusions
-                .iter()
-                .map(|each| 5 + each.transaction.operations.len())
-                .sum::<usize>();
-            if size_kb > MAX_PROOFS_KB {
-                let cause = format!(
-                    "has over {} MB of proofs for that; ask for less at a time",
-                    MAX_PROOFS_KB / 1_000
-                );
-                return Err(Problem::Unavailable(cause));
-            }
-            all.extend(inclusions);
-        }
-        Ok(all)
     }
 }

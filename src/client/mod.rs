@@ -4,6 +4,10 @@
 //! reported and never asked again. No state is older than one that the client has already seen, but
 //! **a proof cannot show that it is the newest**.
 //!
+//! Somebody else's use of a later release does not stop it. Blocks are checked as bytes, and what
+//! does not decode is marked by [`Entry::is_too_new`](crate::api::Entry::is_too_new). Where the
+//! answer itself cannot be read, the error is [`Error::TooNew`], and never [`Error::is_forged`].
+//!
 //! ```no_run
 //! # async fn example(genesis: quorate::chain::Genesis, address: quorate::ledger::Address)
 //! # -> Result<(), quorate::client::Error> {
@@ -14,11 +18,15 @@
 //! # Ok(()) }
 //! ```
 
+mod authority;
 mod blocks;
+mod decode;
 mod error;
 mod history;
 mod node;
 mod outcomes;
+mod pages;
+mod report;
 mod send;
 mod state;
 
@@ -32,28 +40,32 @@ use std::{
 };
 
 use futures::future::select_ok;
+use serde::Deserialize;
 use tokio::time::{Instant, sleep, timeout};
 
+pub(crate) use authority::Authority;
+pub use authority::Consent;
 pub use blocks::Blocks;
 pub use error::{Error, Fault};
 pub use history::Movements;
 pub(crate) use send::now_ms;
 
 use crate::{
-    api::{EpochsReply, Status, requests},
+    api::{EpochsReply, requests},
     chain::{Certified, Genesis, Height, Trust},
     crypto::Hash,
+    ledger::PROTOCOL_VERSION,
 };
-use error::{Answer, Problem, expect};
+use error::{Answer, Problem, ensure_honest};
 pub(crate) use node::Node;
 
 /// How long a client keeps trying, unless told otherwise.
-const TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The wait before a node that was busy or away is asked again.
-const PAUSE: Duration = Duration::from_millis(200);
+const RETRY_DELAY: Duration = Duration::from_millis(200);
 
 /// How long a new client waits to learn the chain's time. It also works with no node in reach.
-const FIRST_LOOK: Duration = Duration::from_secs(2);
+const FIRST_HEADER_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Listener = Box<dyn Fn(&Fault) + Send + Sync>;
 
@@ -69,7 +81,8 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// Verifies every answer against this genesis. Without one, the client trusts the nodes' headers.
+    /// Verifies every answer against this genesis. Without one, the client trusts the nodes'
+    /// headers.
     pub fn genesis(self, genesis: Genesis) -> Self {
         Self {
             genesis: Some(genesis),
@@ -106,7 +119,8 @@ impl Builder {
         }
     }
 
-    /// Makes the client. It asks for the chain's time and, without a genesis, must be told the chain id.
+    /// Makes the client. It asks for the chain's time and, without a genesis, must be told the
+    /// chain id.
     pub async fn connect(self) -> Result<Client, Error> {
         if self.urls.is_empty() {
             return Err(Error::Invalid("give the URL of at least one node".into()));
@@ -145,14 +159,15 @@ impl Builder {
                 .0
                 .nodes
                 .iter()
-                .map(|node| Box::pin(client.block_at(node, None, false)));
-            let _ = timeout(FIRST_LOOK, select_ok(heads)).await;
+                .map(|node| Box::pin(client.header_at(node, None)));
+            let _ = timeout(FIRST_HEADER_TIMEOUT, select_ok(heads)).await;
         }
         Ok(client)
     }
 }
 
-/// A connection to a network through one or more of its nodes. Cheap to clone; needs a tokio runtime.
+/// A connection to a network through one or more of its nodes. Cheap to clone; needs a tokio
+/// runtime.
 #[derive(Clone)]
 pub struct Client(Arc<Inner>);
 
@@ -172,20 +187,28 @@ struct Inner {
     listener: Listener,
 }
 
+/// The part of a node's status that every call needs. The rest may be from a later release.
+#[derive(Deserialize)]
+struct Identity {
+    name: String,
+    chain_id: Hash,
+    time_ms: u64,
+}
+
 /// Nothing behind these locks is ever half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Client {
-    /// Starts a client for these `http://` or `https://` URLs, which it tries in order. Each must lead
-    /// to one node: behind a balancer, a node that lags would look like a liar.
+    /// Starts a client for these `http://` or `https://` URLs, which it tries in order. Each must
+    /// lead to one node: behind a balancer, a node that lags would look like a liar.
     pub fn builder(urls: impl IntoIterator<Item = impl Into<String>>) -> Builder {
         Builder {
             urls: urls.into_iter().map(Into::into).collect(),
             genesis: None,
             token: None,
-            timeout: TIMEOUT,
+            timeout: DEFAULT_TIMEOUT,
             min_height: Height(0),
             listener: Box::new(|_| ()),
         }
@@ -202,8 +225,9 @@ impl Client {
         self.0.genesis.as_ref()
     }
 
-    /// The time from which expiries and deadlines count: this machine's clock, or the last block's time if that
-    /// is later. The ledger's time never goes back, so after a block that was dated ahead it waits there.
+    /// The time from which expiries and deadlines count: this machine's clock, or the last block's
+    /// time if that is later. The ledger's time never goes back, so after a block that was dated
+    /// ahead it waits there.
     pub fn time_ms(&self) -> u64 {
         now_ms().max(self.0.seen_time_ms.load(Relaxed))
     }
@@ -232,7 +256,7 @@ impl Client {
     }
 
     /// Makes the next node the first to be asked, if this one was.
-    fn pass_over(&self, node: &Node) {
+    fn fail_over(&self, node: &Node) {
         let (nodes, current) = (&self.0.nodes, self.0.current.load(Relaxed));
         if self
             .candidates()
@@ -248,19 +272,22 @@ impl Client {
     }
 
     /// Records what went wrong with a node, and tells the listener if it is news.
-    fn blame(&self, node: &Node, problem: Problem) -> Fault {
+    fn record_fault(&self, node: &Node, problem: Problem) -> Fault {
         let fault = Fault {
             url: node.url.clone(),
             name: node.name.get().cloned(),
             problem,
         };
-        let is_news = match fault.problem {
+        let is_new = match fault.problem {
             Problem::Lie(_) => node.lie.set(fault.clone()).is_ok(),
-            Problem::Unavailable(_) => !node.is_away.swap(true, Relaxed),
+            Problem::Unavailable(_)
+            | Problem::InvalidParams(_)
+            | Problem::Unreadable(_)
+            | Problem::TooNew { .. } => !node.is_unavailable.swap(true, Relaxed),
             Problem::Busy(_) | Problem::NotFound(_) => return fault,
         };
-        self.pass_over(node);
-        if is_news {
+        self.fail_over(node);
+        if is_new {
             (self.0.listener)(&fault);
         }
         fault
@@ -274,37 +301,55 @@ impl Client {
     ) -> Result<T, Fault> {
         let answer = async {
             if node.name.get().is_none() {
-                let status: Status = node.call("status", requests::Nothing {}).await?;
-                let (theirs, ours) = (
-                    status.chain_id,
-                    *self.0.chain_id.get_or_init(|| status.chain_id),
-                );
-                if theirs != ours {
-                    return Err(Problem::Unavailable(format!(
-                        "is on chain {theirs:.12}, not {ours:.12}: check the URL, and compare the genesis \
-                         files with 'quorate genesis check'"
-                    )));
-                }
-                if self.0.trust.is_none() {
-                    self.0.seen_time_ms.fetch_max(status.time_ms, Relaxed);
-                }
-                let _ = node.name.set(
-                    status
-                        .name
-                        .chars()
-                        .take(32)
-                        .flat_map(char::escape_default)
-                        .collect(),
-                );
+                self.identify(node).await?;
             }
-            question.await
+            match question.await {
+                Err(Problem::Unreadable(cause)) => {
+                    Err(Box::pin(self.explain_unreadable(node, cause)).await)
+                }
+                answer => answer,
+            }
         };
-        let answer = answer.await.map_err(|problem| self.blame(node, problem))?;
-        node.is_away.store(false, Relaxed);
+        let answer = answer
+            .await
+            .map_err(|problem| self.record_fault(node, problem))?;
+        node.is_unavailable.store(false, Relaxed);
         Ok(answer)
     }
 
-    /// Asks the nodes in turn until one gives an answer that holds, and again while any is only busy.
+    /// Learns a node's name, if it is on this chain.
+    async fn identify(&self, node: &Node) -> Answer<()> {
+        let identity: Identity = node.call("status", requests::Nothing {}).await?;
+        let theirs = identity.chain_id;
+        let ours = *self.0.chain_id.get_or_init(|| theirs);
+        if theirs != ours {
+            return Err(Problem::Unavailable(format!(
+                "is on chain {theirs:.12}, not {ours:.12}: check the URL, and compare the genesis \
+                 files with 'quorate genesis check'"
+            )));
+        }
+        if self.0.trust.is_none() {
+            self.0.seen_time_ms.fetch_max(identity.time_ms, Relaxed);
+        }
+        let name = identity.name.chars().take(32);
+        let _ = node.name.set(name.flat_map(char::escape_default).collect());
+        Ok(())
+    }
+
+    /// Any node can send what does not parse. It counts as too new only if a quorum has certified
+    /// a protocol version that this client lacks.
+    async fn explain_unreadable(&self, node: &Node, cause: String) -> Problem {
+        match self.header_at(node, None).await {
+            Ok(head) if head.header.protocol_version > PROTOCOL_VERSION => Problem::TooNew {
+                protocol_version: head.header.protocol_version,
+            },
+            Err(lie @ Problem::Lie(_)) => lie,
+            Ok(_) | Err(_) => Problem::Unreadable(cause),
+        }
+    }
+
+    /// Asks the nodes in turn until one gives an answer that holds, and again while any is only
+    /// busy.
     async fn ask<'a, T, F>(&'a self, question: impl Fn(&'a Node) -> F) -> Result<T, Error>
     where
         F: Future<Output = Answer<T>>,
@@ -322,9 +367,9 @@ impl Client {
                 .iter()
                 .any(|fault| matches!(fault.problem, Problem::Busy(_)));
             if !is_busy || Instant::now() >= deadline {
-                return Err(Error::Unanswered(faults));
+                return Err(Error::from_faults(faults));
             }
-            sleep(PAUSE).await;
+            sleep(RETRY_DELAY).await;
         }
     }
 
@@ -340,9 +385,10 @@ impl Client {
         }
     }
 
-    /// Checks a header's certificate, first following any epochs that have passed. Every other check
-    /// ties an answer to such a header, so this is the only step that a client without a genesis skips.
-    async fn accept(&self, node: &Node, block: &Certified) -> Answer<()> {
+    /// Checks a header's certificate, first following any epochs that have passed. Every other
+    /// check ties an answer to such a header, so this is the only step that a client without a
+    /// genesis skips.
+    async fn verify_certified(&self, node: &Node, block: &Certified) -> Answer<()> {
         if let Some(trust) = &self.0.trust {
             let known_epoch = || lock(trust).latest().epoch;
             while known_epoch() < block.header.epoch {
@@ -357,7 +403,7 @@ impl Client {
                         trust.follow(link)?;
                     }
                 }
-                expect(
+                ensure_honest(
                     trust.latest().epoch > from_epoch,
                     "it cannot prove the epoch of a header",
                 )?;

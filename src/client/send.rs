@@ -7,18 +7,19 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Answer, Client, Error, Node, PAUSE, Problem, error::lie, expect, node::PATIENCE,
-    outcomes::hearsay,
+    Answer, Client, Error, Node, Problem, RETRY_DELAY, ensure_honest,
+    error::lie,
+    node::REQUEST_TIMEOUT,
+    report::{Code, Report},
 };
 use crate::{
-    api::{Entry, MAX_REQUEST_BYTES, MAX_SUBMIT, Standing, Submitted, requests},
-    crypto::{Claim, PublicKey, SecretKey},
-    ledger::{
-        Account, Address, Body, MAX_LIFETIME_MS, Nonce, Operation, Reason, Sender, Transaction,
-    },
+    api::{Entry, MAX_REQUEST_BYTES, MAX_SUBMIT, Standing, requests},
+    crypto::{Claim, SecretKey},
+    ledger::{Address, Body, MAX_LIFETIME_MS, Nonce, Operation, Reason, Sender, Transaction},
 };
 
 /// How long a body from [`Client::body`] stays valid, and so how long its outcome can be in doubt.
@@ -26,18 +27,20 @@ const LIFETIME_MS: u64 = 10 * 60_000;
 /// Base64 adds a third, and the rest is room for the JSON around it.
 const MAX_SUBMIT_BYTES: usize = MAX_REQUEST_BYTES * 2 / 3;
 
+/// The result of `submit`.
+#[derive(Deserialize)]
+struct Submitted {
+    results: Vec<Report>,
+}
+
 pub(crate) fn now_ms() -> u64 {
     SystemTime::UNIX_EPOCH
         .elapsed()
         .map_or(0, |since| since.as_millis() as u64)
 }
 
-fn refuse(reason: Reason, message: String) -> Result<(), Error> {
-    Err(Error::Refused { reason, message })
-}
-
 /// Whether asking the same node again could help.
-fn is_passing(entry: &Entry) -> bool {
+fn is_retryable(entry: &Entry) -> bool {
     entry.status != Standing::Rejected
         || matches!(entry.reason, Some(Reason::PoolFull | Reason::NonceUsed))
 }
@@ -48,8 +51,8 @@ impl Client {
         Nonce(self.0.next_nonce.fetch_add(1, Relaxed))
     }
 
-    /// A body with one sender, valid for ten minutes from [`Self::time_ms`]. To make a payment safe to repeat after a crash,
-    /// derive its nonce from the payment, as [`Nonce::for_payment`] does.
+    /// A body with one sender, valid for ten minutes from [`Self::time_ms`]. To make a payment safe
+    /// to repeat after a crash, derive its nonce from the payment, as [`Nonce::for_payment`] does.
     pub fn body(&self, from: Address, nonce: Nonce, operations: Vec<Operation>) -> Body {
         Body::new(
             vec![Sender {
@@ -68,33 +71,31 @@ impl Client {
         Ok(self.send(&transaction).await)
     }
 
-    /// Finds what would get a transaction rejected, while it is still certain that it cannot pay. Once
-    /// sent, one that is rejected today might be accepted tomorrow.
+    /// Finds what would get a transaction rejected, while it is still certain that it cannot pay.
+    /// Once sent, one that is rejected today might be accepted tomorrow.
     pub async fn check(&self, transaction: &Transaction) -> Result<(), Error> {
         let (body, hash) = (transaction.body(), transaction.hash());
+        let refuse = |reason, message| Err(Error::Refused { reason, message });
         for (key, signature) in transaction.signatures() {
             if !Claim::new(key, &hash, signature).holds() {
-                refuse(
-                    Reason::BadSignature,
-                    format!("the signature of {key} is not for this transaction"),
-                )?;
+                let message = format!("the signature of {key} is not for this transaction");
+                return refuse(Reason::BadSignature, message);
             }
         }
-        match body.expires_at_ms.saturating_sub(self.time_ms()) {
-            0 if body.expires_at_ms > now_ms() => {
-                let cause =
-                    "the last block is dated after its expiry, and ahead of this machine's clock";
-                refuse(
-                    Reason::Expired,
-                    format!("{}: {cause}", Reason::Expired.message()),
-                )?
+        let lifetime_ms = body.expires_at_ms.saturating_sub(self.time_ms());
+        if lifetime_ms == 0 {
+            let mut message = String::from(Reason::Expired.message());
+            if body.expires_at_ms > now_ms() {
+                message +=
+                    ": the last block is dated after its expiry, and ahead of this machine's clock";
             }
-            0 => refuse(Reason::Expired, Reason::Expired.message().into())?,
-            1..=MAX_LIFETIME_MS => {}
-            _ => refuse(
+            return refuse(Reason::Expired, message);
+        }
+        if lifetime_ms > MAX_LIFETIME_MS {
+            return refuse(
                 Reason::ExpiresTooLate,
                 Reason::ExpiresTooLate.message().into(),
-            )?,
+            );
         }
         let senders: Vec<_> = body.senders.iter().map(|sender| sender.address).collect();
         let keys: Vec<_> = transaction
@@ -102,53 +103,14 @@ impl Client {
             .iter()
             .map(|(key, _)| *key)
             .collect();
-        self.authorize(&senders, &keys).await.map(drop)
-    }
-
-    /// Checks that these keys, and no fewer accounts than these, go together. Returns the accounts.
-    pub(crate) async fn authorize(
-        &self,
-        senders: &[Address],
-        keys: &[PublicKey],
-    ) -> Result<Vec<Account>, Error> {
-        let mut accounts = Vec::new();
-        for address in senders {
-            let Some(account) = self.account(*address).await?.account else {
-                let message = format!("{address} has no account; a registrar must open it first");
-                return Err(Error::Refused {
-                    reason: Reason::UnknownSender,
-                    message,
-                });
-            };
-            if account.frozen {
-                refuse(Reason::Frozen, format!("the account {address} is frozen"))?;
-            }
-            let (needed, all) = (account.threshold, account.keys.len());
-            let given = account.keys.iter().filter(|key| keys.contains(key)).count();
-            if given < needed.into() {
-                let message =
-                    format!("{address} needs {needed} of its {all} keys to sign, and {given} did");
-                refuse(Reason::Unauthorized, message)?;
-            }
-            accounts.push(account);
-        }
-        if let Some(stray) = keys
-            .iter()
-            .find(|key| !accounts.iter().any(|account| account.keys.contains(key)))
-        {
-            refuse(
-                Reason::Unauthorized,
-                format!("the key {stray} belongs to no sender"),
-            )?;
-        }
-        Ok(accounts)
+        self.authority(&senders, &keys).await?.check()
     }
 
     /// Sends a transaction until it has an outcome, or the timeout passes.
     ///
-    /// If the entry `is_final`, it is proved: `committed`, `failed`, or `rejected` because it expired or
-    /// `spent_by` took its nonce. **Otherwise it may still pay**: send the same bytes again, or spend
-    /// the nonce on a body with no operations.
+    /// If the entry `is_final`, it is proved: `committed`, `failed`, or `rejected` because it
+    /// expired or `spent_by` took its nonce. **Otherwise it may still pay**: send the same bytes
+    /// again, or spend the nonce on a body with no operations.
     pub async fn send(&self, transaction: &Transaction) -> Entry {
         self.send_all(std::slice::from_ref(transaction))
             .await
@@ -183,7 +145,7 @@ impl Client {
             // The last round does not wait, so that it learns where things stand.
             let wait = deadline
                 .checked_duration_since(Instant::now())
-                .map(|left| left.min(PATIENCE));
+                .map(|left| left.min(REQUEST_TIMEOUT));
             let batch: Vec<_> = open.iter().map(|&index| &transactions[index]).collect();
             let mut progress = 0;
             match self.ask_node(node, self.submit(node, &batch, wait)).await {
@@ -191,7 +153,7 @@ impl Client {
                 Ok(Some(results)) => {
                     for (&index, entry) in open.iter().zip(results) {
                         progress += usize::from(entry.is_final);
-                        refusals[index] = if is_passing(&entry) {
+                        refusals[index] = if is_retryable(&entry) {
                             0
                         } else {
                             refusals[index] + 1
@@ -201,7 +163,7 @@ impl Client {
                 }
                 Err(fault) => {
                     for &index in &open {
-                        if is_passing(&entries[index]) {
+                        if is_retryable(&entries[index]) {
                             entries[index].message = Some(fault.to_string());
                         } else {
                             refusals[index] += 1;
@@ -215,13 +177,14 @@ impl Client {
                 return entries;
             }
             if progress < open.len() {
-                self.pass_over(node);
-                sleep(PAUSE).await;
+                self.fail_over(node);
+                sleep(RETRY_DELAY).await;
             }
         }
     }
 
-    /// One round with one node; `None` if the wait ran out. Only what it proves comes back as final.
+    /// One round with one node; `None` if the wait ran out. Only what it proves comes back as
+    /// final.
     async fn submit(
         &self,
         node: &Node,
@@ -236,37 +199,40 @@ impl Client {
             wait: wait.is_some(),
         };
         let Some(Submitted { results }) = node
-            .call_within(wait.unwrap_or(PATIENCE / 5), "submit", request)
+            .call_within(wait.unwrap_or(REQUEST_TIMEOUT / 5), "submit", request)
             .await?
         else {
             return Ok(None);
         };
-        let hashes = results.iter().map(|entry| entry.hash);
-        expect(
+        let hashes = results.iter().map(|report| report.hash);
+        ensure_honest(
             hashes.eq(batch.iter().map(|t| Some(t.hash()))),
             "it answered for other transactions",
         )?;
 
-        let claims = results.iter().map(|told| {
-            if told.is_in_block() {
-                Some(told)
+        let claims = results.iter().map(|report| {
+            if report.claims_a_block() {
+                Some(report)
             } else {
-                told.spent_by.as_deref()
+                report.spent_by.as_deref()
             }
         });
         let proved = self.prove(node, &claims.collect::<Vec<_>>()).await?;
         let mut entries = Vec::new();
-        for ((transaction, told), proved) in batch.iter().zip(&results).zip(proved) {
-            entries.push(self.judge(node, transaction, told, proved).await?);
+        for ((transaction, report), proved) in batch.iter().zip(&results).zip(proved) {
+            entries.push(
+                self.verify_report(node, transaction, report, proved)
+                    .await?,
+            );
         }
         Ok(Some(entries))
     }
 
-    async fn judge(
+    async fn verify_report(
         &self,
         node: &Node,
         transaction: &Transaction,
-        told: &Entry,
+        report: &Report,
         proved: Option<Entry>,
     ) -> Answer<Entry> {
         let (hash, body) = (transaction.hash(), transaction.body());
@@ -278,22 +244,26 @@ impl Client {
             Some(_) => Err(lie(
                 "it blamed a nonce on a transaction that did not spend it",
             )),
-            None if !told.is_final => Ok(hearsay(hash, told)),
-            None if told.reason == Some(Reason::Expired) => {
+            // This version cannot tell how to prove what it does not know, so that stays open.
+            None if !report.is_final || report.has_unknown_code() => {
+                Ok(report.unproved_entry(hash))
+            }
+            None if report.reason == Some(Code::Known(Reason::Expired)) => {
                 self.prove_expired(node, transaction).await
             }
-            None if told.reason == Some(Reason::NonceUsed) => {
+            None if report.reason == Some(Code::Known(Reason::NonceUsed)) => {
                 Err(lie("it says that a nonce is spent, and not by what"))
             }
             None => Err(lie("it calls final what is not")),
         }
     }
 
-    /// A block at or past the expiry, in whose state the nonce is unspent, closes both past and future.
+    /// If the nonce is unspent at a block that is dated at or past the expiry, the transaction has
+    /// not committed, and no later block can hold it.
     async fn prove_expired(&self, node: &Node, transaction: &Transaction) -> Answer<Entry> {
         let body = transaction.body();
         let nonce = self.nonce_at(node, body.senders[0]).await?;
-        expect(
+        ensure_honest(
             nonce.time_ms >= body.expires_at_ms,
             "it says that a transaction has expired, and no block shows it",
         )?;

@@ -1,116 +1,36 @@
 //! Stored blocks as clients see them: one by its height, or all in order.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::Arc;
 
 use jsonrpsee::{
     PendingSubscriptionSink,
     core::SubscriptionResult,
     types::{ErrorObjectOwned, Params},
 };
+use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::sync::watch::error::RecvError;
 
-use super::{Answer, Backend, Fault, parse};
+use super::{
+    Answer, Backend, Fault,
+    opened::{Form, Opened, lock},
+    parse,
+};
 use crate::{
     api::{
-        BlockReply, CertificateReply, Entry,
+        BlockReply, CertificateReply, Entry, RawBlockReply,
         requests::{GetBlock, SubscribeBlocks},
     },
-    chain::{Certified, Head, Height, Signed, ValidatorSet, View, result_leaf},
-    crypto::{Hash, Recent, merkle::Levels},
-    ledger::{Outcome, Transaction},
+    chain::{Certified, Head, Header, Height, ValidatorSet, View},
     rpc::Outbox,
-    storage::{Position, Stored},
+    storage::Position,
 };
 
-/// A call opens no more blocks once it has read this much.
-pub(super) const READ_BYTES: usize = 16 << 20;
-
-/// A stored block, decoded as far as calls have needed it.
-pub(super) struct Opened {
-    pub stored: Stored,
-    chain_id: Hash,
-    results: OnceLock<Levels>,
-}
-
-impl Opened {
-    pub fn transaction(&self, index: usize) -> Answer<(Transaction, &Outcome)> {
-        let Stored {
-            block, outcomes, ..
-        } = &self.stored;
-        let decode =
-            |bytes: &bytes::Bytes| Transaction::from_bytes(&self.chain_id, bytes.clone()).ok();
-        (block
-            .transactions
-            .get(index)
-            .and_then(decode)
-            .zip(outcomes.get(index)))
-        .ok_or_else(|| {
-            Fault::Read(format!(
-                "transaction {index} of block {} is damaged",
-                block.header.height
-            ))
-        })
-    }
-
-    pub fn entry(&self, index: usize) -> Answer<Entry> {
-        let (transaction, outcome) = self.transaction(index)?;
-        let entry = Entry::in_block(
-            transaction.hash(),
-            self.stored.block.header.height,
-            outcome.failure,
-        );
-        Ok(Entry {
-            outcome: Some(outcome.clone()),
-            ..with_content(entry, &transaction)
-        })
-    }
-
-    /// Its Merkle list of results.
-    pub fn results(&self) -> Answer<&Levels> {
-        if let Some(results) = self.results.get() {
-            return Ok(results);
-        }
-        let leaf = |index| {
-            self.transaction(index)
-                .map(|(t, outcome)| result_leaf(&t.hash(), outcome))
-        };
-        let leaves = (0..self.stored.outcomes.len())
-            .map(leaf)
-            .collect::<Answer<_>>()?;
-        Ok(self.results.get_or_init(|| Levels::new(leaves)))
-    }
-}
-
-pub(super) fn with_content(entry: Entry, transaction: &Transaction) -> Entry {
-    let signatures = transaction
-        .signatures()
-        .iter()
-        .map(|&(key, signature)| Signed { key, signature });
-    Entry {
-        transaction: Some(transaction.body().clone()),
-        signatures: Some(signatures.collect()),
-        ..entry
-    }
-}
-
-/// The last few blocks that were read, and the last few that subscribers got, who mostly want the same.
-pub(super) struct Cache {
-    opened: Mutex<Recent<Height, Arc<Opened>>>,
-    notices: Mutex<Recent<(Height, bool), Arc<RawValue>>>,
-}
-
-impl Default for Cache {
-    fn default() -> Self {
-        Self {
-            opened: Recent::new(8).into(),
-            notices: Recent::new(4).into(),
-        }
-    }
-}
-
-fn lock<T>(cache: &Mutex<T>) -> MutexGuard<'_, T> {
-    cache.lock().unwrap_or_else(PoisonError::into_inner)
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum AnyBlockReply {
+    Decoded(BlockReply),
+    Raw(RawBlockReply),
 }
 
 impl Backend {
@@ -118,15 +38,8 @@ impl Backend {
         if let Some(opened) = lock(&self.blocks.opened).get(&height) {
             return Ok(opened.clone());
         }
-        let (stored, chain_id) = (
-            self.node.chain.stored(height)?,
-            self.node.genesis.chain_id(),
-        );
-        let opened = Arc::new(Opened {
-            stored,
-            chain_id,
-            results: OnceLock::new(),
-        });
+        let stored = self.node.chain.stored(height)?;
+        let opened = Arc::new(Opened::new(stored, self.node.genesis.chain_id()));
         lock(&self.blocks.opened).insert(height, opened.clone());
         Ok(opened)
     }
@@ -153,7 +66,7 @@ impl Backend {
         })
     }
 
-    fn block(&self, head: &Head, height: Height, with_transactions: bool) -> Answer<BlockReply> {
+    fn block(&self, head: &Head, height: Height, form: Form) -> Answer<AnyBlockReply> {
         let Certified {
             header,
             certificate,
@@ -165,64 +78,75 @@ impl Backend {
             .iter()
             .filter_map(|signed| validators.name_of(&signed.key).cloned())
             .collect();
-        let mut transactions = Vec::new();
-        if with_transactions && header.transaction_count > 0 {
-            let opened = self.open(height)?;
-            transactions = (0..opened.stored.outcomes.len())
-                .map(|i| opened.entry(i))
-                .collect::<Answer<_>>()?;
-        }
         let certificate = CertificateReply {
             view,
             signers,
             signatures,
         };
-        Ok(BlockReply {
-            hash: header.hash(),
+        let hash = header.hash();
+        let transactions = match form {
+            Form::Omitted => Vec::new(),
+            Form::Decoded => self.entries(&header, Opened::entry)?,
+            Form::Raw => {
+                return Ok(AnyBlockReply::Raw(RawBlockReply {
+                    transactions: self.entries(&header, Opened::raw_entry)?,
+                    hash,
+                    header,
+                    certificate,
+                }));
+            }
+        };
+        Ok(AnyBlockReply::Decoded(BlockReply {
+            hash,
             header,
             transactions,
             certificate,
-        })
+        }))
+    }
+
+    fn entries<T>(
+        &self,
+        header: &Header,
+        entry: fn(&Opened, usize) -> Answer<T>,
+    ) -> Answer<Vec<T>> {
+        if header.transaction_count == 0 {
+            return Ok(Vec::new());
+        }
+        let opened = self.open(header.height)?;
+        (0..opened.stored.outcomes.len())
+            .map(|index| entry(&opened, index))
+            .collect()
     }
 }
 
-pub(super) async fn block(backend: Arc<Backend>, request: GetBlock) -> Answer<BlockReply> {
-    let GetBlock {
-        height,
-        transactions,
-    } = request;
-    backend
-        .read_blocks(move |backend, head| {
-            backend.block(head, height.unwrap_or(head.height()), transactions)
-        })
-        .await
+pub(super) async fn block(backend: Arc<Backend>, request: GetBlock) -> Answer<AnyBlockReply> {
+    let form = Form::requested(request.transactions, request.raw);
+    let read = move |backend: &Backend, head: &Head| {
+        backend.block(head, request.height.unwrap_or(head.height()), form)
+    };
+    backend.read_blocks(read).await
 }
 
-async fn notice(
-    backend: &Arc<Backend>,
-    key @ (height, transactions): (Height, bool),
-) -> Answer<Arc<RawValue>> {
-    let cached = move |backend: &Backend| lock(&backend.blocks.notices).get(&key).cloned();
-    if let Some(notice) = cached(backend) {
-        return Ok(notice);
+async fn notification(backend: &Arc<Backend>, height: Height, form: Form) -> Answer<Arc<RawValue>> {
+    let key = (height, form);
+    let cached = move |backend: &Backend| lock(&backend.blocks.notifications).get(&key).cloned();
+    if let Some(json) = cached(backend) {
+        return Ok(json);
     }
     let make = move |backend: &Backend, head: &Head| {
         // Another subscriber may have made it while this one waited its turn.
-        cached(backend).map_or_else(
-            || {
-                let notice: Arc<RawValue> = backend
-                    .json(&backend.block(head, height, transactions)?)?
-                    .into();
-                lock(&backend.blocks.notices).insert(key, notice.clone());
-                Ok(notice)
-            },
-            Ok,
-        )
+        if let Some(json) = cached(backend) {
+            return Ok(json);
+        }
+        let json: Arc<RawValue> = backend.json(&backend.block(head, height, form)?)?.into();
+        lock(&backend.blocks.notifications).insert(key, json.clone());
+        Ok(json)
     };
     backend.read_blocks(make).await
 }
 
-/// Each subscriber reads the stored chain at its own pace, so a slow one holds nothing up and misses nothing.
+/// Each subscriber reads the stored chain at its own pace, so a slow one holds nothing up and
+/// misses nothing.
 pub(super) async fn subscribe(
     backend: Arc<Backend>,
     params: Params<'static>,
@@ -239,6 +163,7 @@ pub(super) async fn subscribe(
     let mut height = request
         .from_height
         .unwrap_or(backend.head().height().next());
+    let form = Form::requested(request.transactions, request.raw);
     let (sink, mut head) = (pending.accept().await?, backend.node.head.clone());
     loop {
         let due = async {
@@ -251,10 +176,10 @@ pub(super) async fn subscribe(
             () = sink.closed() => return Ok(()),
             turn = due => turn?,
         };
-        let notice = notice(&backend, (height, request.transactions))
+        let json = notification(&backend, height, form)
             .await
             .map_err(ErrorObjectOwned::from)?;
-        turn.send(&sink, RawValue::to_owned(&notice)).await?;
+        turn.send(&sink, RawValue::to_owned(&json)).await?;
         height = height.next();
     }
 }

@@ -1,9 +1,11 @@
-//! The JSON-RPC methods. They read the published head and the stored chain; the replica never waits for them.
+//! The JSON-RPC methods. They read the published head and the stored chain; the replica never waits
+//! for them.
 
 mod backend;
 mod blocks;
 mod history;
 mod lies;
+mod opened;
 mod state;
 mod submit;
 

@@ -3,8 +3,11 @@
 mod doubt;
 mod files;
 mod forgery;
+mod library;
 mod operations;
 mod proofs;
+mod proxy;
+mod releases;
 
 use std::fs;
 

@@ -1,0 +1,165 @@
+//! The options of the commands that sign, and the way from their operations to a transaction.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use serde_json::json;
+
+use super::{Connection, Exit, Output, submission::Submission, times, transaction_file};
+use crate::{
+    api::Entry,
+    client,
+    crypto::SecretKey,
+    files,
+    ledger::{Address, Nonce, Operation, Reason},
+    payments::{Deadline, Error, Payer, TransactionFile},
+};
+
+/// Who signs, and for which account.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None, next_help_heading = "Signing")]
+pub(crate) struct Signers {
+    /// The key file to sign with (required); repeat it for an account that needs several
+    #[arg(long, global = true, value_name = "FILE")]
+    pub key: Vec<PathBuf>,
+    /// The account to act for, if it is not the first key's own
+    #[arg(long, global = true, value_name = "ADDRESS")]
+    pub from: Option<Address>,
+}
+
+impl Signers {
+    /// The account, and the keys, of which there is at least one.
+    pub fn read(&self) -> Result<(Address, Vec<SecretKey>)> {
+        let keys = read_keys(&self.key)?;
+        let first = keys
+            .first()
+            .ok_or_else(|| Exit::usage("give the key to sign with: --key FILE"))?;
+        Ok((self.from.unwrap_or(first.public().into()), keys))
+    }
+}
+
+pub(crate) fn read_keys(paths: &[PathBuf]) -> Result<Vec<SecretKey>> {
+    Ok(paths
+        .iter()
+        .map(|path| files::read_key(path))
+        .collect::<Result<_, _>>()?)
+}
+
+/// The options of a command that makes one transaction.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None, next_help_heading = "Signing")]
+pub(crate) struct Signing {
+    #[command(flatten)]
+    signers: Signers,
+    /// Spend this nonce, so that repeating the command cannot act twice
+    #[arg(long, global = true, value_name = "N")]
+    nonce: Option<Nonce>,
+    /// A note that every member can read, of at most 256 bytes
+    #[arg(long, global = true, value_name = "TEXT", allow_hyphen_values = true)]
+    memo: Option<String>,
+    /// When it lapses if not committed: a length such as 2h, or a time [default: 10m; 1d with
+    /// --unsigned]
+    #[arg(long, global = true, value_name = "WHEN", value_parser = times::deadline)]
+    expires: Option<Deadline>,
+    /// Save the receipt here once it commits
+    #[arg(long, global = true, value_name = "FILE")]
+    receipt: Option<PathBuf>,
+    /// Send nothing, and write the transaction here for 'quorate tx sign'; needs --from and no key
+    #[arg(long, global = true, value_name = "FILE", conflicts_with = "receipt")]
+    unsigned: Option<PathBuf>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Signing {
+    pub async fn start<'a>(&'a self, out: &'a Output) -> Result<Session<'a>> {
+        let (from, keys) = match (&self.unsigned, self.signers.from) {
+            (None, _) => self.signers.read()?,
+            (Some(_), Some(from)) if self.signers.key.is_empty() => (from, Vec::new()),
+            (Some(_), _) => {
+                return Err(Exit::usage("--unsigned needs --from ADDRESS, and no --key"));
+            }
+        };
+        let submission = Submission::connect(&self.connection, self.receipt.as_ref(), out).await?;
+        let mut payer = submission
+            .payer(from, keys)
+            .memo(self.memo.clone().unwrap_or_default());
+        if let Some(expiry) = self.expires {
+            payer = payer.expiry(expiry);
+        } else if self.unsigned.is_some() {
+            payer = payer.expiry(TransactionFile::DEFAULT_EXPIRY);
+        }
+        Ok(Session {
+            submission,
+            from,
+            payer,
+            options: self,
+        })
+    }
+}
+
+/// A signing command in progress.
+pub(crate) struct Session<'a> {
+    pub submission: Submission<'a>,
+    pub from: Address,
+    pub payer: Payer,
+    options: &'a Signing,
+}
+
+impl Session<'_> {
+    /// Does the whole of a command that has nothing to add to the outcome.
+    pub async fn run(&self, operations: Vec<Operation>) -> Result<()> {
+        let Some(entry) = self.commit(operations).await? else {
+            return Ok(());
+        };
+        self.submission.announce(&entry, json!({}), "").await
+    }
+
+    /// The committed entry, which the caller announces; `None` if a file was written instead.
+    pub async fn commit(&self, operations: Vec<Operation>) -> Result<Option<Entry>> {
+        let Submission {
+            client,
+            out,
+            assets,
+            ..
+        } = &self.submission;
+        let nonce = self.options.nonce;
+        if let Some(path) = &self.options.unsigned {
+            let body = self
+                .payer
+                .body(nonce.unwrap_or_else(|| client.next_nonce()), operations);
+            transaction_file::create(client, body, path, assets, out).await?;
+            return Ok(None);
+        }
+        let committed = self.wait(self.payer.commit(nonce, operations)).await?;
+        if committed.is_repeat {
+            out.note(
+                "note: this was already done with the same nonce, and has not been done again",
+            );
+        }
+        Ok(Some(committed.entry))
+    }
+
+    /// Runs a call of the payer's, with a hint for the commonest slip.
+    pub async fn wait<T>(&self, call: impl Future<Output = Result<T, Error>>) -> Result<T> {
+        self.submission.wait(call).await.map_err(|error| {
+            let wants_hint = is_wrong_account(&error) && self.options.signers.from.is_none();
+            let error = self.submission.fail(error);
+            if !wants_hint {
+                return error;
+            }
+            anyhow!("{error}\nIf the key signs for another account, name that with --from ADDRESS.")
+        })
+    }
+}
+
+fn is_wrong_account(error: &Error) -> bool {
+    let Error::NotSent {
+        cause: client::Error::Refused { reason, .. },
+        ..
+    } = error
+    else {
+        return false;
+    };
+    matches!(reason, Reason::UnknownSender | Reason::Unauthorized)
+}

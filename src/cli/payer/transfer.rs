@@ -1,0 +1,66 @@
+//! `quorate transfer`: makes one payment.
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::{
+    cli::common::{
+        Output,
+        money::{Money, Reference},
+        signing::Signing,
+    },
+    ledger::{Address, Operation},
+    payments::{Batch, Payment},
+};
+
+/// Pay an account
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  quorate transfer --key alice.key --to qr1... --amount 12.50 --asset USD
+
+  Safe to repeat after a crash, and with a receipt:
+  quorate transfer --key alice.key --to qr1... --amount 12.50 --asset USD \\
+      --batch invoices --reference INV-7 --receipt inv-7.json
+
+Exit status: 0 paid, 1 it can never pay, 2 wrong usage, 3 it may still pay.")]
+pub(crate) struct Args {
+    /// The account to pay
+    #[arg(long, value_name = "ADDRESS")]
+    to: Address,
+    #[command(flatten)]
+    money: Money,
+    #[command(flatten)]
+    reference: Reference,
+    /// Pay this reference once within this batch, however often the command is run
+    #[arg(long, value_name = "NAME")]
+    #[arg(requires = "reference", conflicts_with_all = ["nonce", "unsigned"])]
+    batch: Option<Batch>,
+    #[command(flatten)]
+    signing: Signing,
+}
+
+pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
+    let session = args.signing.start(out).await?;
+    let (asset, units) = args.money.read(&session.submission.assets)?;
+    let (to, reference) = (args.to, args.reference.text());
+    let Some(batch) = &args.batch else {
+        let from = session.from;
+        let transfer = Operation::Transfer {
+            from,
+            to,
+            asset,
+            units,
+            reference,
+        };
+        return session.run(vec![transfer]).await;
+    };
+    let payment = Payment::new(to, asset, units, &reference)?;
+    let paid = session.wait(session.payer.pay(batch, &payment)).await?;
+    let remark = if paid.is_repeat && !session.submission.has_sent() {
+        "It was already paid, and has not been paid again."
+    } else {
+        ""
+    };
+    let more = json!({ "already_paid": paid.is_repeat });
+    session.submission.announce(&paid.entry, more, remark).await
+}

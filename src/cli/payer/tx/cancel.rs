@@ -1,0 +1,123 @@
+//! `quorate tx cancel`: spends a payment's nonce on nothing, so that the payment can never happen.
+
+use anyhow::{Result, bail};
+use serde_json::json;
+
+use super::target::Target;
+use crate::{
+    cli::common::{
+        Connection, Exit, Output, errors::with_advice, signing::Signers, submission::Submission,
+    },
+    client::Client,
+    ledger::{Address, Body, Nonce},
+    payments::{Batch, Cancellation, Error},
+    words,
+};
+
+/// Make certain that a payment never happens, or learn that it already has
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("payment").required(true).args(["target", "nonce", "batch"]))]
+#[command(after_help = "Examples:
+  quorate tx cancel swap.json --key alice.key
+  quorate tx cancel --nonce 7 --key alice.key
+  quorate tx cancel --batch invoices --reference INV-7 --key alice.key
+
+Exit status: 0 it can never happen, 1 it has happened or the cancellation was refused, 3 not settled yet.")]
+pub(super) struct Args {
+    /// The hash of a transaction that a node still holds, or a file from 'quorate tx build'
+    #[arg(value_name = "HASH|FILE")]
+    target: Option<String>,
+    /// The payment's nonce
+    #[arg(long, value_name = "N")]
+    nonce: Option<Nonce>,
+    /// The payment's batch; running that batch again would pay it afresh
+    #[arg(long, value_name = "NAME", requires = "reference")]
+    batch: Option<Batch>,
+    /// The payment's reference within the batch
+    #[arg(
+        long,
+        value_name = "TEXT",
+        requires = "batch",
+        allow_hyphen_values = true
+    )]
+    reference: Option<String>,
+    #[command(flatten)]
+    signers: Signers,
+}
+
+pub(super) async fn run(args: Args, connection: &Connection, out: &Output) -> Result<()> {
+    let (from, keys) = args.signers.read()?;
+    let target = args.target.as_deref().map(Target::read).transpose()?;
+    let submission = Submission::connect(connection, None, out).await?;
+    let payer = submission.payer(from, keys);
+    let result = if let Some(target) = target {
+        let body = body_of(target, &submission.client).await?;
+        submission.wait(payer.cancel_transaction(&body)).await
+    } else if let Some(nonce) = args.nonce {
+        submission.wait(payer.cancel_nonce(nonce)).await
+    } else if let (Some(batch), Some(reference)) = (&args.batch, &args.reference) {
+        submission
+            .wait(payer.cancel_reference(batch, reference))
+            .await
+    } else {
+        return Err(Exit::usage("name the payment to cancel"));
+    };
+    match result {
+        Ok(cancellation) => report(&cancellation, from, &submission),
+        Err(Error::Unknown(entry)) => Err(Exit::unknown(format_args!(
+            "the cancellation {}\nThe payment may still happen. Run this command again to settle it.",
+            words::status(&entry)
+        ))),
+        Err(error) => Err(submission.fail(error)),
+    }
+}
+
+async fn body_of(target: Target, client: &Client) -> Result<Body> {
+    let hash = match target {
+        Target::Hash(hash) => hash,
+        Target::File(file) => {
+            file.check_chain(client).map_err(with_advice)?;
+            return Ok(file.body().clone());
+        }
+    };
+    let entry = client.transaction(hash).await?;
+    match entry.transaction {
+        Some(body) => Ok(body),
+        None if entry.is_too_new() => bail!(
+            "transaction {hash} is too new for this version to read, and it has already {}",
+            words::status(&entry)
+        ),
+        None => Err(Exit::unknown(format_args!(
+            "no node that answered holds {hash}, so its nonce is not known; cancel it by its \
+             file, its --nonce, or its --batch and --reference"
+        ))),
+    }
+}
+
+fn report(cancellation: &Cancellation, from: Address, submission: &Submission) -> Result<()> {
+    let spender = &cancellation.spent_by;
+    let hash = spender.hash.unwrap_or_default();
+    let height = spender.height.unwrap_or_default();
+    let verdict = if !cancellation.is_cancelled {
+        format!("Too late: transaction {hash} committed in block {height}")
+    } else if spender.has_committed(&[]) {
+        format!("Cancelled in block {height}, by transaction {hash}. It can never happen.")
+    } else {
+        let status = words::status(spender);
+        format!("It can never happen. Its nonce went to {hash}, which {status}")
+    };
+    let content = words::content(spender, &submission.assets).unwrap_or_default();
+    let value = json!({
+        "cancelled": cancellation.is_cancelled,
+        "sender": from,
+        "nonce": cancellation.nonce,
+        "spent_by": spender,
+    });
+    submission
+        .out
+        .report(value, format!("{verdict}\n{content}"));
+    if !cancellation.is_cancelled {
+        bail!("it has already happened, and cannot be cancelled");
+    }
+    Ok(())
+}

@@ -1,0 +1,270 @@
+//! `quorate tx`: looks transactions up, and makes those that several parties sign.
+
+mod cancel;
+mod target;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::json;
+
+use crate::{
+    amounts::Assets,
+    api::Standing,
+    cli::common::{
+        Connection, Exit, Output, errors::with_advice, money::Reference, output::merge,
+        signing::read_keys, submission::Submission, times, transaction_file,
+    },
+    client,
+    crypto::Hash,
+    files,
+    ledger::{Address, Operation},
+    payments::{Deadline, Review, TransactionFile},
+    words,
+};
+use target::Target;
+
+/// Look up or cancel a transaction, or build one that several parties sign
+#[derive(clap::Args)]
+#[command(
+    after_help = "An atomic swap, with the file passed from party to party:
+  quorate tx build --transfer ALICE BOB 110.00 USD \\
+      --transfer BOB ALICE 100.00 EUR --out swap.json
+  quorate tx show swap.json
+  quorate tx sign swap.json --key alice.key
+  quorate tx sign swap.json --key bob.key
+  quorate tx submit swap.json
+
+Every signing command writes such a file when given --unsigned FILE."
+)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Say what became of a transaction, or what signing a file would agree to
+    #[command(
+        after_help = "Examples:\n  quorate tx show 5f2c...\n  quorate tx show swap.json
+
+Exit status for a hash: 0 committed, 1 failed, 3 in no block yet."
+    )]
+    Show {
+        /// A transaction's hash, or a file from 'quorate tx build'
+        #[arg(value_name = "HASH|FILE")]
+        target: String,
+    },
+    /// Write a file of transfers that all happen or none does, for every payer to sign
+    #[command(after_help = "Example:
+  quorate tx build --transfer ALICE BOB 110.00 USD \\
+      --transfer BOB ALICE 100.00 EUR --out swap.json")]
+    Build(Build),
+    /// Add your signature to a file; with --genesis this works offline
+    #[command(after_help = "Example:\n  quorate tx sign swap.json --key alice.key")]
+    Sign {
+        /// The transaction file
+        file: PathBuf,
+        /// A key file to sign with; it may be repeated
+        #[arg(long, required = true, value_name = "FILE")]
+        key: Vec<PathBuf>,
+        /// Write the signed copy here, and leave the original alone
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
+    /// Send a signed file; anybody may, and doing it again is safe
+    #[command(
+        after_help = "Examples:\n  quorate tx submit swap.json --receipt receipt.json
+  quorate tx submit signed-by-alice.json signed-by-bob.json"
+    )]
+    Submit {
+        /// The file, or several copies of it whose signatures are to be joined
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+        /// Save the receipt here once it commits
+        #[arg(long, value_name = "FILE")]
+        receipt: Option<PathBuf>,
+    },
+    Cancel(cancel::Args),
+}
+
+#[derive(clap::Args)]
+struct Build {
+    /// One transfer; it may be repeated
+    #[arg(long, required = true, num_args = 4, value_names = ["FROM", "TO", "AMOUNT", "ASSET"])]
+    transfer: Vec<String>,
+    #[command(flatten)]
+    reference: Reference,
+    /// A note that every member can read, of at most 256 bytes
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    memo: Option<String>,
+    /// When it lapses, within 30 days: a length such as 2h, or a time [default: 1d]
+    #[arg(long, value_name = "WHEN", value_parser = times::deadline)]
+    expires: Option<Deadline>,
+    /// The file to write
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+}
+
+pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
+    let connection = &args.connection;
+    match args.action {
+        Action::Show { target } => match Target::read(&target)? {
+            Target::Hash(hash) => look_up(hash, connection, out).await,
+            Target::File(file) => {
+                let (assets, review) = review(&file, connection, out).await?;
+                transaction_file::print(&file, review.as_ref(), &assets, "", out)
+            }
+        },
+        Action::Build(args) => build(args, connection, out).await,
+        Action::Sign {
+            file,
+            key,
+            out: copy,
+        } => sign(&file, &key, copy.as_deref(), connection, out).await,
+        Action::Submit { files, receipt } => {
+            submit(&files, receipt.as_ref(), connection, out).await
+        }
+        Action::Cancel(args) => cancel::run(args, connection, out).await,
+    }
+}
+
+async fn look_up(hash: Hash, connection: &Connection, out: &Output) -> Result<()> {
+    // This is the command that settles a doubt, so no answer must not read as "it failed".
+    let still_unknown = |error: anyhow::Error| match error.downcast_ref() {
+        Some(client::Error::Unanswered(_) | client::Error::TooNew(_)) => Exit::unknown(error),
+        _ => error,
+    };
+    let asked = async {
+        let client = connection.connect(out).await?;
+        Ok((
+            client.transaction(hash).await?,
+            Assets::fetch(&client).await?,
+        ))
+    };
+    let (entry, assets) = asked.await.map_err(still_unknown)?;
+    let mut lines = vec![format!("Transaction {hash} {}", words::status(&entry))];
+    lines.extend(words::content(&entry, &assets));
+    let verified = entry.is_final && connection.genesis.is_some();
+    out.report(
+        merge(json!(entry), json!({ "verified": verified })),
+        lines.join("\n"),
+    );
+    match entry.status {
+        Standing::Committed => Ok(()),
+        Standing::Failed => bail!("the transaction failed"),
+        Standing::Rejected | Standing::Pending | Standing::Unknown => Err(Exit::unknown(
+            "it is in no block yet, and may still be; 'quorate tx cancel' settles that",
+        )),
+    }
+}
+
+async fn build(args: Build, connection: &Connection, out: &Output) -> Result<()> {
+    let client = connection.connect(out).await?;
+    let assets = Assets::fetch(&client).await?;
+    let mut operations = Vec::new();
+    for [from, to, amount, asset] in args.transfer.as_chunks().0 {
+        let (from, to): (Address, Address) = (from.parse()?, to.parse()?);
+        let (asset, units) = assets.parse(amount, asset)?;
+        ensure!(
+            client.account(to).await?.exists,
+            "the recipient {to} has no account"
+        );
+        let reference = args.reference.text();
+        operations.push(Operation::Transfer {
+            from,
+            to,
+            asset,
+            units,
+            reference,
+        });
+    }
+    let expiry = args.expires.unwrap_or(TransactionFile::DEFAULT_EXPIRY);
+    let mut body = TransactionFile::joint_body(&client, operations, expiry);
+    body.memo = args.memo.unwrap_or_default();
+    transaction_file::create(&client, body, &args.out, &assets, out).await
+}
+
+/// What the network adds to a file. A signer with the genesis file needs no network.
+async fn review(
+    file: &TransactionFile,
+    connection: &Connection,
+    out: &Output,
+) -> Result<(Assets, Option<Review>)> {
+    let client = connection
+        .connect(out)
+        .await
+        .map_err(|error| match error.downcast_ref() {
+            Some(client::Error::Unanswered(_)) => {
+                error.context("no node answers, and offline this needs --genesis")
+            }
+            _ => error,
+        })?;
+    file.check_chain(&client).map_err(with_advice)?;
+    match (Assets::fetch(&client).await, client.genesis()) {
+        (Ok(assets), _) => {
+            let review = file.review(&client, &assets).await?;
+            Ok((assets, Some(review)))
+        }
+        (Err(error), Some(genesis)) => {
+            out.note(format_args!(
+                "note: working offline, so the senders' keys are not checked ({error})"
+            ));
+            Ok((Assets::new(genesis.assets()), None))
+        }
+        (Err(error), None) => Err(error.into()),
+    }
+}
+
+async fn sign(
+    path: &Path,
+    keys: &[PathBuf],
+    copy: Option<&Path>,
+    connection: &Connection,
+    out: &Output,
+) -> Result<()> {
+    let (mut file, keys) = (transaction_file::read(path)?, read_keys(keys)?);
+    for key in &keys {
+        file.sign(key)?;
+    }
+    let (assets, review) = review(&file, connection, out).await?;
+    let strays = review.as_ref().map(Review::stray_keys).unwrap_or_default();
+    for key in keys.iter().map(|key| key.public()) {
+        ensure!(
+            !strays.contains(&key),
+            "the key {key} belongs to no sender of this transaction; nothing was signed"
+        );
+    }
+    let path = copy.unwrap_or(path);
+    files::write_atomic(path, file.to_json())?;
+    let next = match review.as_ref().map(Review::is_complete) {
+        Some(true) => format!("It is complete:  quorate tx submit {}", path.display()),
+        Some(false) => "Pass it to the next signer.".into(),
+        None => "Pass it to the next signer, or to 'quorate tx submit'.".into(),
+    };
+    let remark = format!("Signed {}. {next}", path.display());
+    transaction_file::print(&file, review.as_ref(), &assets, &remark, out)
+}
+
+async fn submit(
+    paths: &[PathBuf],
+    receipt: Option<&PathBuf>,
+    connection: &Connection,
+    out: &Output,
+) -> Result<()> {
+    let (first, others) = paths.split_first().context("name a file")?;
+    let mut file = transaction_file::read(first)?;
+    for path in others {
+        file.merge(&transaction_file::read(path)?).map_err(|_| {
+            let (first, path) = (first.display(), path.display());
+            anyhow!("{first} and {path} hold different transactions")
+        })?;
+    }
+    let submission = Submission::connect(connection, receipt, out).await?;
+    let call = file.submit(&submission.client, submission.listener());
+    let result = submission.wait(call).await;
+    let entry = result.map_err(|error| submission.fail(error))?;
+    submission.announce(&entry, json!({}), "").await
+}
