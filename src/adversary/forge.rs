@@ -31,8 +31,8 @@ impl Forger {
         }
     }
 
-    /// A number below `count` that is fixed by the seed and the occasion, so that a repeat of a message
-    /// gets the same lie.
+    /// A number below `count` that is fixed by the seed and the occasion, so that a repeat of a
+    /// message gets the same lie.
     pub fn pick(&self, count: usize, occasion: impl Serialize) -> usize {
         let hash = Hash::tagged("quorate/adversary", &(self.seed, occasion));
         (u64::from_le_bytes(hash.0.as_chunks().0[0]) % count.max(1) as u64) as usize
@@ -150,7 +150,8 @@ pub(crate) fn phantom(beside: BlockHash) -> BlockHash {
     BlockHash(Hash::tagged("quorate/phantom", &beside))
 }
 
-/// Turns an outline of the replica's into its whole proposal, and returns the transactions that it named.
+/// Turns an outline of the replica's into its whole proposal, and returns the transactions that it
+/// named.
 pub(crate) fn make_whole(message: &mut Message, replica: &Replica) -> BTreeSet<Bytes> {
     let Message::Outline(outline) = message else {
         return BTreeSet::new();

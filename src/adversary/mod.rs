@@ -90,8 +90,8 @@ struct Letter {
     message: Message,
 }
 
-/// Call [`Self::filter`] before each step of the replica and [`Self::distort`] after it, and step no
-/// later than [`Self::deadline_ms`].
+/// Call [`Self::filter`] before each step of the replica and [`Self::distort`] after it, and step
+/// no later than [`Self::deadline_ms`].
 pub(crate) struct Adversary {
     kind: Misbehaviour,
     forger: Forger,

@@ -1,4 +1,5 @@
-//! What an adversary sends unprompted: `view-spam`, `flood`, and the false claims of `lie-view-change`.
+//! What an adversary sends unprompted: `view-spam`, `flood`, and the false claims of
+//! `lie-view-change`.
 
 use std::sync::Arc;
 

@@ -134,7 +134,8 @@ impl Adversary {
         self.whisper(letter.to, letter.message);
     }
 
-    /// As primary it keeps its own clients' transactions to itself, so that it has something to withhold.
+    /// As primary it keeps its own clients' transactions to itself, so that it has something to
+    /// withhold.
     pub(super) fn is_hoarding(&self, replica: &Replica) -> bool {
         self.kind == Misbehaviour::Withhold && replica.primary() == self.forger.key.public()
     }

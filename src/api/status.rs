@@ -22,6 +22,9 @@ pub enum Role {
     Observer,
     /// Removed, or not admitted as far as this node has synced.
     Outsider,
+    /// A role of a later release.
+    #[serde(other)]
+    Unknown,
 }
 
 /// What the chain is doing, as a node sees it.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{BlockHash, Height, ProofError, ValidatorSet, View};
-use crate::crypto::{Claim, Hash, PublicKey, SecretKey, Signature, Verifier};
+use crate::crypto::{Hash, PublicKey, SecretKey, Signature, SignatureCheck, Verifier};
 
 /// The two kinds of vote. A primary's PRE-PREPARE is its PREPARE.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -59,7 +59,7 @@ impl Vote {
 
     pub(crate) fn is_signed(&self, chain_id: &Hash, verifier: &Verifier) -> bool {
         let digest = Self::digest(chain_id, self.phase, self.height, self.view, self.block);
-        verifier.check(Claim::new(&self.key, &digest, &self.signature))
+        verifier.check(SignatureCheck::new(&self.key, &digest, &self.signature))
     }
 }
 

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     api::{Entry, MAX_REQUEST_BYTES, MAX_SUBMIT, Standing, requests},
-    crypto::{Claim, SecretKey},
+    crypto::{SecretKey, SignatureCheck},
     ledger::{Address, Body, MAX_LIFETIME_MS, Nonce, Operation, Reason, Sender, Transaction},
 };
 
@@ -77,7 +77,7 @@ impl Client {
         let (body, hash) = (transaction.body(), transaction.hash());
         let refuse = |reason, message| Err(Error::Refused { reason, message });
         for (key, signature) in transaction.signatures() {
-            if !Claim::new(key, &hash, signature).holds() {
+            if !SignatureCheck::new(key, &hash, signature).holds() {
                 let message = format!("the signature of {key} is not for this transaction");
                 return refuse(Reason::BadSignature, message);
             }

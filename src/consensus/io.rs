@@ -76,7 +76,8 @@ pub(crate) enum Input<'a> {
     /// The replica can build a block now, should one be wanted.
     ReadyToBuild,
 
-    /// Answers [`Output::Build`] at the open height, with `None` if there is nothing to propose yet.
+    /// Answers [`Output::Build`] at the open height, with `None` if there is nothing to propose
+    /// yet.
     Built {
         view: View,
         block: Option<Arc<Block>>,

@@ -1,7 +1,7 @@
 //! Proposals that name their transactions.
 //!
-//! A transaction has crossed every link once before it is proposed. Were the primary to send it again,
-//! its uplink would bound the chain. A validator still votes only on a whole block.
+//! A transaction has crossed every link once before it is proposed. Were the primary to send it
+//! again, its uplink would bound the chain. A validator still votes only on a whole block.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -14,9 +14,9 @@ use crate::{
     ledger::MAX_BLOCK_SIGNATURES,
 };
 
-/// 48 bits of a hash of a transaction's exact bytes, signatures included. The hash is keyed by the block's,
-/// so no client can prepare two transactions with one name. A chance collision costs a fetch and no more,
-/// since the header's `body_hash` has the last word.
+/// 48 bits of a hash of a transaction's exact bytes, signatures included. The hash is keyed by the
+/// block's, so no client can prepare two transactions with one name. A chance collision costs a
+/// fetch and no more, since the header's `body_hash` has the last word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct ShortName(u32, u16);
 

@@ -15,7 +15,8 @@ const SYNCS_A_BLOCK: u64 = 8;
 /// A transaction may take this many round trips to reach the primary and to commit.
 const ROUND_TRIPS_A_BLOCK: u64 = 3;
 
-/// The greatest time once the greatest f are left out, so that an honest validator has taken as long.
+/// The greatest time once the greatest f are left out, so that an honest validator has taken as
+/// long.
 pub(crate) fn slowest_honest(
     times_ms: impl Iterator<Item = u64>,
     validators: &ValidatorSet,

@@ -13,4 +13,4 @@ pub use hash::Hash;
 pub use keys::{KeyError, PublicKey, SecretKey, Signature};
 pub(crate) use recent::Recent;
 pub(crate) use verifier::Verifier;
-pub(crate) use zip215::Claim;
+pub(crate) use zip215::SignatureCheck;

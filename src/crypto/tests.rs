@@ -19,8 +19,8 @@ struct Case {
 }
 
 impl Case {
-    fn claim(&self) -> Claim<'_> {
-        Claim {
+    fn claim(&self) -> SignatureCheck<'_> {
+        SignatureCheck {
             key: &self.key,
             message: &self.message,
             signature: &self.signature,
@@ -132,15 +132,15 @@ fn a_valid_signature_is_checked_once_and_vouches_for_nothing_else() {
     );
     assert_eq!(verifier.batch_checks(), 2);
     for forged in [
-        Claim {
+        SignatureCheck {
             key: &other.key,
             ..good.claim()
         },
-        Claim {
+        SignatureCheck {
             message: &other.message,
             ..good.claim()
         },
-        Claim {
+        SignatureCheck {
             signature: &other.signature,
             ..good.claim()
         },

@@ -7,7 +7,9 @@ use std::sync::{
 
 use curve25519_dalek::EdwardsPoint;
 
-use super::{Claim, Hash, PublicKey, keys::key_point, recent::Recent, zip215::check_batch};
+use super::{
+    Hash, PublicKey, SignatureCheck, keys::key_point, recent::Recent, zip215::check_batch,
+};
 
 /// Per generation. It outlasts a full pool, so that a block finds its transactions already checked.
 const CACHED_SIGNATURES: usize = 200_000;
@@ -15,7 +17,8 @@ const CACHED_KEYS: usize = 24_000;
 
 /// Gives a verdict on each claim, by calling the second argument on parts of the first.
 /// The shell's version does so on worker threads.
-pub(crate) type BatchRunner = fn(&[Claim], &(dyn Fn(&[Claim]) -> Vec<bool> + Sync)) -> Vec<bool>;
+pub(crate) type BatchRunner =
+    fn(&[SignatureCheck], &(dyn Fn(&[SignatureCheck]) -> Vec<bool> + Sync)) -> Vec<bool>;
 
 /// The signature cache that RPC, gossip, blocks and votes share.
 pub(crate) struct Verifier {
@@ -35,7 +38,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn cache_key(claim: &Claim) -> Hash {
+fn cache_key(claim: &SignatureCheck) -> Hash {
     Hash::of(&[&claim.key.0, claim.signature.as_bytes(), claim.message])
 }
 
@@ -58,7 +61,7 @@ impl Verifier {
     }
 
     /// Checks one claim without waiting for a turn: votes must not queue behind the pool.
-    pub fn check(&self, claim: Claim) -> bool {
+    pub fn check(&self, claim: SignatureCheck) -> bool {
         let id = cache_key(&claim);
         if lock(&self.valid).get(&id).is_some() {
             return true;
@@ -71,7 +74,7 @@ impl Verifier {
     }
 
     /// The verdict on each claim.
-    pub fn check_all(&self, claims: &[Claim]) -> Vec<bool> {
+    pub fn check_all(&self, claims: &[SignatureCheck]) -> Vec<bool> {
         let ids: Vec<Hash> = claims.iter().map(cache_key).collect();
         let mut verdicts = vec![true; claims.len()];
         let mut unknown: Vec<usize> = (0..claims.len()).collect();
@@ -88,7 +91,7 @@ impl Verifier {
         drop(queue);
         drop_known(&mut unknown);
 
-        let batch: Vec<Claim> = unknown.iter().map(|&index| claims[index]).collect();
+        let batch: Vec<SignatureCheck> = unknown.iter().map(|&index| claims[index]).collect();
         self.batch_checks
             .fetch_add(batch.len() as u64, Ordering::Relaxed);
         let results = (self.run_batch)(&batch, &|part| self.compute(part));
@@ -107,7 +110,7 @@ impl Verifier {
         self.batch_checks.load(Ordering::Relaxed)
     }
 
-    fn compute(&self, claims: &[Claim]) -> Vec<bool> {
+    fn compute(&self, claims: &[SignatureCheck]) -> Vec<bool> {
         let point = |key: &PublicKey| {
             let cached = lock(&self.keys).get(key).copied();
             cached.or_else(|| key_point(key).inspect(|&new| lock(&self.keys).insert(*key, new)))

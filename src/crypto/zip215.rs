@@ -19,15 +19,15 @@ use super::{Hash, PublicKey, Signature, keys::key_point};
 /// The worst batch so costs two batch passes and one check of each signature.
 const GROUP: usize = 32;
 
-/// The claim that `key` signed `message`.
+/// Whether `key` signed `message`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Claim<'a> {
+pub(crate) struct SignatureCheck<'a> {
     pub key: &'a PublicKey,
     pub message: &'a [u8],
     pub signature: &'a Signature,
 }
 
-impl<'a> Claim<'a> {
+impl<'a> SignatureCheck<'a> {
     pub fn new(key: &'a PublicKey, digest: &'a Hash, signature: &'a Signature) -> Self {
         Self {
             key,
@@ -51,7 +51,7 @@ struct Equation {
 }
 
 impl Equation {
-    fn new(claim: &Claim, a: Option<EdwardsPoint>) -> Option<Self> {
+    fn new(claim: &SignatureCheck, a: Option<EdwardsPoint>) -> Option<Self> {
         let [r, s] = claim.signature.0;
         let challenge = Sha512::new()
             .chain_update(r)
@@ -119,7 +119,7 @@ fn find_valid(equations: &[(usize, Equation)], verdicts: &mut [bool]) {
 }
 
 /// The verdict on each claim, given with its key's [`key_point`].
-pub(crate) fn check_batch(claims: &[(Claim, Option<EdwardsPoint>)]) -> Vec<bool> {
+pub(crate) fn check_batch(claims: &[(SignatureCheck, Option<EdwardsPoint>)]) -> Vec<bool> {
     let mut equations = Vec::with_capacity(claims.len());
     for (index, (claim, point)) in claims.iter().enumerate() {
         equations.extend(Equation::new(claim, *point).map(|equation| (index, equation)));

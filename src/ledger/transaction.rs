@@ -9,7 +9,7 @@ use super::{
     Address, Load, MAX_TRANSACTION_BYTES, Nonce, Operation, account::MAX_KEYS, limits::check_count,
 };
 use crate::{
-    crypto::{Claim, Hash, PublicKey, SecretKey, Signature, Verifier},
+    crypto::{Hash, PublicKey, SecretKey, Signature, SignatureCheck, Verifier},
     encoding::{decode, encode, encode_into},
 };
 
@@ -210,8 +210,9 @@ impl Transaction {
         }
     }
 
-    fn claims(&self) -> impl Iterator<Item = Claim<'_>> {
-        (self.signatures.iter()).map(|(key, signature)| Claim::new(key, &self.hash, signature))
+    fn claims(&self) -> impl Iterator<Item = SignatureCheck<'_>> {
+        (self.signatures.iter())
+            .map(|(key, signature)| SignatureCheck::new(key, &self.hash, signature))
     }
 }
 
@@ -222,7 +223,7 @@ pub(crate) struct Verified(Arc<Transaction>);
 impl Verified {
     /// Checks the signatures in one batch. `None` stands for a badly signed transaction.
     pub fn all(verifier: &Verifier, transactions: Vec<Arc<Transaction>>) -> Vec<Option<Self>> {
-        let claims: Vec<Claim> = transactions.iter().flat_map(|t| t.claims()).collect();
+        let claims: Vec<SignatureCheck> = transactions.iter().flat_map(|t| t.claims()).collect();
         let mut verdicts = verifier.check_all(&claims).into_iter();
         let judge = |transaction: Arc<Transaction>| {
             let count = transaction.signatures.len();

@@ -1,13 +1,14 @@
 //! Measures a link, and decides how much bulk may be on it.
 //!
-//! The streams of a connection share its send buffer and the queues of its path. So bulk is written only
-//! against credit, which the receiver returns as it reads: about enough to fill the link, so that
-//! a vote finds the buffer almost empty.
+//! The streams of a connection share its send buffer and the queues of its path. So bulk is written
+//! only against credit, which the receiver returns as it reads: about enough to fill the link, so
+//! that a vote finds the buffer almost empty.
 
 use std::time::{Duration, Instant};
 
-/// What may queue on the path is what the link carries in this time, or in a quarter of a long round trip.
-/// While nothing does queue, the same allowance makes the window grow with each round trip.
+/// What may queue on the path is what the link carries in this time, or in a quarter of a long
+/// round trip. While nothing does queue, the same allowance makes the window grow with each round
+/// trip.
 const QUEUEING: Duration = Duration::from_millis(10);
 /// And this much, by which links that share a line come to share it evenly.
 const QUEUED_BYTES: u64 = 8 << 10;
@@ -42,8 +43,8 @@ pub(super) struct Flow {
     pinged: Option<Instant>,
     round_trip: Option<Duration>,
     shortest_us: Least,
-    /// How long the peer's signals have lately queued on their way here, and the least that one has taken, by the
-    /// difference of two unrelated clocks.
+    /// How long the peer's signals have lately queued on their way here, and the least that one has
+    /// taken, by the difference of two unrelated clocks.
     returning: Duration,
     quickest_return_us: Least,
     opened: Instant,
@@ -158,8 +159,8 @@ impl Flow {
         (now - self.opened).as_micros() as u64
     }
 
-    /// A signal left at this time by the peer's clock. Credit that waits behind the peer's own bulk is no
-    /// reason to send less.
+    /// A signal left at this time by the peer's clock. Credit that waits behind the peer's own bulk
+    /// is no reason to send less.
     pub fn on_signal(&mut self, sent_us: u64, now: Instant) {
         let way_us = i128::from(self.clock_us(now)) - i128::from(sent_us);
         self.quickest_return_us.note(way_us, now);
@@ -246,7 +247,8 @@ mod tests {
             }
         }
 
-        /// The share of the line that was used in the last ten seconds, and the longest wait for it in them.
+        /// The share of the line that was used in the last ten seconds, and the longest wait for it
+        /// in them.
         fn run(&mut self, seconds: u64, bytes_per_s: u64, round_trip_ms: u64) -> (f64, u64) {
             let (mut taken_before, mut longest_wait_us) = (0, 0);
             for ms_left in (0..seconds * 1_000).rev() {
@@ -295,7 +297,8 @@ mod tests {
         ] {
             let mut path = Path::new();
             let (used, wait_ms) = path.run(40, bytes_per_s, round_trip_ms);
-            // Credit returns a piece at a time, so a link on which a piece outlasts the queue is idle at times.
+            // Credit returns a piece at a time, so a link on which a piece outlasts the queue is
+            // idle at times.
             assert!(
                 used > 0.85 && wait_ms <= most_wait_ms,
                 "{bytes_per_s} B/s: {used} used, {wait_ms} ms"

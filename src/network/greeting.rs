@@ -1,4 +1,5 @@
-//! How a connection becomes a link: its streams are opened, and both ends say which chain they are on.
+//! How a connection becomes a link: its streams are opened, and both ends say which chain they are
+//! on.
 
 use std::time::Duration;
 

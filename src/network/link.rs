@@ -1,4 +1,5 @@
-//! One connection to a peer, from its greeting to its end: the reading of its lanes, and its control stream.
+//! One connection to a peer, from its greeting to its end: the reading of its lanes, and its
+//! control stream.
 
 use std::{
     cell::{Cell, RefCell},
@@ -41,7 +42,8 @@ const QUIET: Duration = Duration::from_secs(2);
 pub(super) struct Link {
     pub outbox: Outbox,
     heard: Cell<Instant>,
-    /// The bulk that has been read, how much of it the peer knows of, and whether it waits for a pong.
+    /// The bulk that has been read, how much of it the peer knows of, and whether it waits for a
+    /// pong.
     taken_bytes: Cell<u64>,
     told_bytes: Cell<u64>,
     is_pinged: Cell<bool>,
@@ -185,7 +187,8 @@ impl Link {
         }
     }
 
-    /// However slowly it comes. The replica hears that it is coming, and so does not ask for it again.
+    /// However slowly it comes. The replica hears that it is coming, and so does not ask for it
+    /// again.
     async fn read_frame(
         &self,
         setup: &Setup,

@@ -1,7 +1,8 @@
 //! libp2p over TCP, with Noise and yamux. A node's key is its peer identity.
 //!
-//! Each link has a stream for each [`Lane`](crate::replica::Lane), and one that measures it and paces its bulk,
-//! so that neither transactions nor sync delay a vote. Gossipsub carries what must get round a link that is down.
+//! Each link has a stream for each [`Lane`](crate::replica::Lane), and one that measures it and
+//! paces its bulk, so that neither transactions nor sync delay a vote. Gossipsub carries what must
+//! get round a link that is down.
 
 mod dial;
 mod flow;

@@ -106,7 +106,8 @@ impl Peer {
         self.heard.set(None);
     }
 
-    /// Notes a frame, and says whether it is the latest of its author. An echo must not revive a dead peer.
+    /// Notes a frame, and says whether it is the latest of its author. An echo must not revive a
+    /// dead peer.
     pub fn hear(&self, frame: &Frame) -> bool {
         let is_latest = self.heard.get().is_none_or(|last| frame.sequence > last);
         if is_latest {

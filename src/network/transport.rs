@@ -39,8 +39,9 @@ pub(super) fn transport(
         .boxed())
 }
 
-/// Fails whatever waits on a silent socket. That includes the flush with which yamux closes, which on a black
-/// hole would take TCP's quarter of an hour, and keep the peer's next connection out for as long.
+/// Fails whatever waits on a silent socket. That includes the flush with which yamux closes, which
+/// on a black hole would take TCP's quarter of an hour, and keep the peer's next connection out for
+/// as long.
 struct Watched<S> {
     socket: S,
     heard: Instant,

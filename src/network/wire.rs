@@ -42,7 +42,8 @@ const SECOND_DIALECT: &str = "dialect-2";
 #[derive(Serialize, Deserialize)]
 pub(super) struct Greeting {
     pub chain_id: Hash,
-    /// What the sender understands beyond release 0.1.0. The receiver passes over those that it does not know.
+    /// What the sender understands beyond release 0.1.0. The receiver passes over those that it
+    /// does not know.
     pub capabilities: Vec<String>,
 }
 
@@ -94,7 +95,8 @@ impl Payload {
         }
     }
 
-    /// Gossip passes through nodes of every release. Sync is between two nodes, and no business of the others.
+    /// Gossip passes through nodes of every release. Sync is between two nodes, and no business of
+    /// the others.
     pub fn may_be_gossiped(&self) -> bool {
         self.dialect() == Dialect::First
             && !matches!(
@@ -135,7 +137,8 @@ impl Payload {
 /// On a lane, or in gossip.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Frame {
-    /// Rises with each frame of its author, so that gossip which a direct link has overtaken is known.
+    /// Rises with each frame of its author, so that gossip which a direct link has overtaken is
+    /// known.
     pub sequence: u64,
     pub payload: Payload,
 }

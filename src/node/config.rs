@@ -197,7 +197,8 @@ impl Config {
     }
 }
 
-/// The config.toml of a new home. Defaults stay commented out, so that a later release may improve them.
+/// The config.toml of a new home. Defaults stay commented out, so that a later release may improve
+/// them.
 pub(crate) fn template(name: &Name, listen: &Multiaddr, rpc_listen: SocketAddr) -> String {
     let rpc::Settings {
         max_connections,

@@ -1,4 +1,5 @@
-//! The replica's thread: steps it, and hands its effects to the network, the workers and the clients.
+//! The replica's thread: steps it, and hands its effects to the network, the workers and the
+//! clients.
 
 use std::{
     collections::BTreeMap,
@@ -28,7 +29,8 @@ use crate::{
 const STEP_EVENTS: usize = 512;
 /// How often the diagnosis behind `/ready` and `/metrics` is renewed.
 const DIAGNOSIS_MS: u64 = 50;
-/// After an upgrade that it cannot follow, a node stays this long for peers that lack the last block.
+/// After an upgrade that it cannot follow, a node stays this long for peers that lack the last
+/// block.
 const LINGER_MS: u64 = 5_000;
 
 /// Each holds a permit of its source, or comes once per link, which bounds the queue.

@@ -1,4 +1,5 @@
-//! The thread that checks transactions' signatures, in batches across their sources, ahead of the replica.
+//! The thread that checks transactions' signatures, in batches across their sources, ahead of the
+//! replica.
 
 use std::{
     collections::HashMap,
@@ -19,7 +20,7 @@ use tokio::sync::watch;
 use super::engine::{Event, clock_ms};
 use crate::{
     chain::Head,
-    crypto::{Claim, PublicKey, Recent, Verifier},
+    crypto::{PublicKey, Recent, SignatureCheck, Verifier},
     ledger::Reason,
     network::Batch,
     replica::{
@@ -29,11 +30,13 @@ use crate::{
     rpc::Submission,
 };
 
-/// No more jobs join a batch of this size: it is barely cheaper per signature, and a block may be waiting.
+/// No more jobs join a batch of this size: it is barely cheaper per signature, and a block may be
+/// waiting.
 const BATCH_BYTES: usize = 512 << 10;
 /// A smaller part of a batch loses more than a second thread gains.
 const LEAST_PART: usize = 1_536;
-/// No honest node passes on a bad signature, so the transactions of a peer that does are ignored this long.
+/// No honest node passes on a bad signature, so the transactions of a peer that does are ignored
+/// this long.
 const MUTE: Duration = Duration::from_secs(10);
 
 /// Each holds a permit of its source, which bounds the queue.
@@ -53,8 +56,8 @@ impl Job {
 
 /// Spreads a large batch over the cores.
 pub(super) fn spread(
-    claims: &[Claim],
-    check: &(dyn Fn(&[Claim]) -> Vec<bool> + Sync),
+    claims: &[SignatureCheck],
+    check: &(dyn Fn(&[SignatureCheck]) -> Vec<bool> + Sync),
 ) -> Vec<bool> {
     match claims.len() / LEAST_PART {
         0 | 1 => check(claims),

@@ -15,7 +15,8 @@ use crate::{
     replica::Report,
 };
 
-/// Between two lines about progress, about view changes, about slowness, or about one peer's refused messages.
+/// Between two lines about progress, about view changes, about slowness, or about one peer's
+/// refused messages.
 const INTERVAL: Duration = Duration::from_secs(10);
 /// A stall or a sync that ends sooner is not worth a line.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -128,7 +129,7 @@ impl Log {
                 }
                 Role::Joining => "a newcomer, to be a validator once it has caught up",
                 Role::Observer => "an observer",
-                Role::Outsider => "not admitted, as far as it has synced",
+                Role::Outsider | Role::Unknown => "not admitted, as far as it has synced",
             };
             let count = status.validators.len();
             info!(

@@ -49,8 +49,8 @@ impl Supervisor {
             .expect("the supervisor holds a sender")
     }
 
-    /// Waits until the thread `last` has ended, which `stop` asks of it as soon as any other ends or `signal`
-    /// comes. Only a signal makes that a success.
+    /// Waits until the thread `last` has ended, which `stop` asks of it as soon as any other ends
+    /// or `signal` comes. Only a signal makes that a success.
     pub async fn run(
         mut self,
         last: &str,

@@ -72,8 +72,8 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         crossbeam_channel::unbounded(),
     );
 
-    // Ports before data, so that a node which cannot start has changed nothing. A closed queue means
-    // that the node is stopping.
+    // Ports before data, so that a node which cannot start has changed nothing. A closed queue
+    // means that the node is stopping.
     let server = Server::bind(&config.rpc, &home.dir)?;
     let counters = Arc::<network::Counters>::default();
     let deliver = {
@@ -118,8 +118,8 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         store.chain(),
         Clock(Instant::now()),
     );
-    // Never closed: a thread that closed it as the process exits would meet RocksDB's destroyed statics
-    // and abort. Every write is synced, and the store stops the background work.
+    // Never closed: a thread that closed it as the process exits would meet RocksDB's destroyed
+    // statics and abort. Every write is synced, and the store stops the background work.
     std::mem::forget(chain.clone());
     let (publisher, published) = watch::channel(head.clone());
     let metrics = Arc::new(Metrics::new(counters, verifier.clone(), chain.clone()));

@@ -49,7 +49,8 @@ impl Workers {
         Ok(Self { key, jobs, orders })
     }
 
-    /// Returns the answer if it has it at once. A thread that has ended is the supervisor's concern.
+    /// Returns the answer if it has it at once. A thread that has ended is the supervisor's
+    /// concern.
     pub fn start(&self, task: Task) -> Option<Input> {
         match task {
             // A key in memory signs sooner than another thread would wake.

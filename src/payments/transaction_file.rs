@@ -10,7 +10,7 @@ use crate::{
     api::{Entry, Standing},
     chain::{FILE_FORMAT, Signed},
     client::{Authority, Client, Consent, now_ms},
-    crypto::{Claim, Hash, PublicKey, SecretKey},
+    crypto::{Hash, PublicKey, SecretKey, SignatureCheck},
     encoding::from_json,
     ledger::{Body, MAX_LIFETIME_MS, Operation, Sender, Transaction},
     words,
@@ -101,7 +101,7 @@ impl TransactionFile {
         file.body().check()?;
         let hash = file.hash();
         for Signed { key, signature } in file.signatures() {
-            if !Claim::new(key, &hash, signature).holds() {
+            if !SignatureCheck::new(key, &hash, signature).holds() {
                 return Err(Error::Invalid(format!(
                     "{key} signed something else, so the file has changed since; build it again"
                 )));

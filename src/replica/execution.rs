@@ -1,4 +1,5 @@
-//! Has each block executed once, away from the replica's thread, and keeps the result for its commit.
+//! Has each block executed once, away from the replica's thread, and keeps the result for its
+//! commit.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -157,7 +158,8 @@ impl Executor {
         Ok(Vec::new())
     }
 
-    /// Starts checking blocks of consecutive heights, the first no higher than [`Self::accepts_from`].
+    /// Starts checking blocks of consecutive heights, the first no higher than
+    /// [`Self::accepts_from`].
     pub fn execute_certified(
         &mut self,
         context: &Context,

@@ -113,7 +113,8 @@ pub(crate) enum Report {
     Recovered {
         votes_from: Height,
     },
-    /// The chain goes on under rules that this binary does not know. The replica only serves from now on.
+    /// The chain goes on under rules that this binary does not know. The replica only serves from
+    /// now on.
     UpgradeNeeded {
         protocol_version: u32,
     },

@@ -22,7 +22,8 @@ pub(super) const MAX_HOLDINGS: usize = MAX_VALIDATORS + MAX_OBSERVERS;
 /// The messages that a peer knows. It closes the link on any other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Dialect {
-    /// Release 0.1.0: blocks travel whole, and nothing is acknowledged. Gossip is always in this dialect.
+    /// Release 0.1.0: blocks travel whole, and nothing is acknowledged. Gossip is always in this
+    /// dialect.
     First,
     Second,
 }
@@ -48,7 +49,8 @@ pub(crate) enum Message {
 
     // The second dialect.
     Progress(Progress),
-    /// For the primary: the last batch that the sender has taken from each peer that it is linked to.
+    /// For the primary: the last batch that the sender has taken from each peer that it is linked
+    /// to.
     Holdings(
         #[serde(deserialize_with = "at_most::<MAX_HOLDINGS, _, _>")] Vec<(PublicKey, BatchNumber)>,
     ),
@@ -95,8 +97,8 @@ pub(crate) struct Progress {
     pub status: PeerStatus,
     /// Whether the proposal of its view has reached it.
     pub has_proposal: bool,
-    /// Its steady clock, and the last such reading that it has had from the receiver on this link. A link
-    /// keeps its order, so whatever was sent before that reading is no longer on its way.
+    /// Its steady clock, and the last such reading that it has had from the receiver on this link.
+    /// A link keeps its order, so whatever was sent before that reading is no longer on its way.
     pub sent_ms: u64,
     pub echoed_ms: u64,
     /// The last batch that it has taken from the receiver.

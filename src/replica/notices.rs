@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::{Context, pool::Pool};
 use crate::{
-    consensus::Participation,
+    chain::Height,
+    consensus::{Participation, Timer},
     crypto::{Hash, Signature},
     ledger::{Body, Nonce, Operation, Sender, Transaction, Verified},
 };
@@ -18,6 +19,8 @@ pub(super) struct Notices {
     latest: Option<Hash>,
     /// That notice, while it is with the signer.
     unsigned: Option<Body>,
+    /// On which head it was drafted, and when.
+    drafted: Option<(Height, u64)>,
 }
 
 impl Notices {
@@ -26,6 +29,7 @@ impl Notices {
             seed,
             latest: None,
             unsigned: None,
+            drafted: None,
         }
     }
 
@@ -39,7 +43,17 @@ impl Notices {
         {
             return None;
         }
-        let unique = Hash::tagged("quorate/notice/1", &(self.seed, context.head.height()));
+        // The pool has refused it, and would do so again at once.
+        let (height, now_ms) = (context.head.height(), context.now.steady_ms);
+        let pause_ms = context.duration_ms(Timer::Heartbeat);
+        if self
+            .drafted
+            .is_some_and(|(on, ms)| on == height && now_ms < ms + pause_ms)
+        {
+            return None;
+        }
+        self.drafted = Some((height, now_ms));
+        let unique = Hash::tagged("quorate/notice/1", &(self.seed, height));
         let sender = Sender {
             address: context.me.into(),
             nonce: Nonce(u64::from_le_bytes(unique.0.as_chunks().0[0])),

@@ -20,8 +20,8 @@ pub(crate) struct Admitted {
     pub is_validator: bool,
 }
 
-/// A removed validator stays until a block of the next epoch is certified: it may be the only one that
-/// holds the last block of its own.
+/// A removed validator stays until a block of the next epoch is certified: it may be the only one
+/// that holds the last block of its own.
 pub(crate) fn admitted(head: &Head) -> Vec<Admitted> {
     let governance = &head.state.governance;
     let retiring = governance.previous_members.iter().filter(|member| {

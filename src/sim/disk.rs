@@ -12,8 +12,8 @@ pub(super) struct SimDisk {
     /// `None` once it is lost.
     pub journal: Option<VoteState>,
     pub evidence: Vec<Evidence>,
-    /// How many more points the node passes before it loses power. There is one before each write, one
-    /// after it, and one before each send.
+    /// How many more points the node passes before it loses power. There is one before each write,
+    /// one after it, and one before each send.
     pub fuse: Option<u32>,
     /// Whether the power failed before a write was synced.
     pub lost_write: bool,

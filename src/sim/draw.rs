@@ -1,9 +1,10 @@
-//! Draws a run's network from its seed: its size, its settings, its traitors and its changes of members.
+//! Draws a run's network from its seed: its size, its settings, its traitors and its changes of
+//! members.
 
 use rand::{RngExt, seq::SliceRandom};
 
 use super::{
-    Id, Options, Random, cast,
+    Id, Options, Random, fixtures,
     net::Weather,
     speed::Speed,
     world::{Conduct, Setting, World},
@@ -121,7 +122,7 @@ fn membership(world: &mut World, random: &mut Random) -> (Vec<Change>, usize) {
             0 | 1 if seats > 4 && seats - 1 > 3 * faulty => {
                 seats -= 1;
                 Change::RemoveValidator {
-                    name: cast::name(seat),
+                    name: fixtures::name(seat),
                 }
             }
             2 => world.successor(seat).1,
@@ -137,11 +138,11 @@ fn membership(world: &mut World, random: &mut Random) -> (Vec<Change>, usize) {
 }
 
 fn other_business(world: &mut World, random: &mut Random) -> Vec<Change> {
-    let account = cast::address(cast::user(cast::ALICE));
+    let account = fixtures::address(fixtures::user(fixtures::ALICE));
     match random.random_range(0..24) {
         0 => vec![Change::Freeze { account }, Change::Unfreeze { account }],
         1 => vec![Change::RegisterAsset {
-            code: cast::asset("GOLD"),
+            code: fixtures::asset("GOLD"),
             decimals: 3,
             issuer: account,
         }],

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::{
-    Id, cast,
+    Id,
     disk::SimDisk,
+    fixtures,
     marks::Mark,
     mutation::Mutator,
     net::{Label, Nodes, Weather, has, nodes},
@@ -82,7 +83,7 @@ impl World {
                 .disk
                 .blocks
                 .last()
-                .map_or(&self.books.heads[0], |last| &last.executed.head)
+                .map_or(&self.chain.heads[0], |last| &last.executed.head)
                 .clone(),
             pool_bytes: self.setting.pool_bytes,
             consensus: consensus::Setup {
@@ -100,7 +101,7 @@ impl World {
         let (key, seed, victim) = (
             &node.key,
             self.setting.seed,
-            Some(cast::address(cast::user(cast::ALICE))),
+            Some(fixtures::address(fixtures::user(fixtures::ALICE))),
         );
         let faulty = self.setting.faulty.iter().filter(|(other, _)| *other != id);
         let accomplices = faulty
@@ -161,7 +162,7 @@ impl World {
         } else {
             Mark::Restored
         }]);
-        self.oaths.on_journal_lost(id);
+        self.signing.on_journal_lost(id);
         let disk = &mut self.nodes[id].disk;
         disk.blocks.truncate(height.0 as usize);
         (disk.journal, disk.evidence) = (None, Vec::new());
@@ -207,8 +208,8 @@ impl World {
             .for_each(|id| self.net.cut[id] |= to);
     }
 
-    /// The connections between the two sets carry nothing more, as when a firewall forgets them. Only new
-    /// ones will.
+    /// The connections between the two sets carry nothing more, as when a firewall forgets them.
+    /// Only new ones will.
     pub fn silence(&mut self, these: Nodes, those: Nodes) {
         self.log(
             None,
@@ -260,7 +261,7 @@ impl World {
         let Some(replica) = self.replica(id) else {
             return;
         };
-        let is_founder = self.books.heads[0]
+        let is_founder = self.chain.heads[0]
             .validators
             .contains(&self.nodes[id].public);
         let peers = admitted(replica.head());

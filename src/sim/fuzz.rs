@@ -5,7 +5,7 @@ use std::{rc::Rc, sync::LazyLock};
 use rand::SeedableRng;
 
 use super::{
-    Random, cast,
+    Random, fixtures,
     load::Load,
     net::{Kind, Packet, Payload},
     world::{Conduct, Setting, World},
@@ -18,11 +18,11 @@ use crate::{
 };
 
 static GENESIS: LazyLock<Genesis> =
-    LazyLock::new(|| cast::genesis("simulation", 4, Params::default()));
+    LazyLock::new(|| fixtures::genesis("simulation", 4, Params::default()));
 
 /// As if its signatures were good, which no fuzzer could make them.
 pub(crate) fn execute(transaction: &Transaction) {
-    let mut execution = Execution::new(&GENESIS.head().state, cast::START_MS);
+    let mut execution = Execution::new(&GENESIS.head().state, fixtures::START_MS);
     let _ = execution.apply(transaction).unwrap();
     execution.finish(1).unwrap();
 }
@@ -60,7 +60,7 @@ pub(crate) fn samples() -> (Vec<Transaction>, Vec<Message>, VoteState) {
     let (mut world, mut load) = (World::new(Setting::honest(4)), Load::default());
     let (mut random, mut messages) = (Random::seed_from_u64(0), Vec::new());
     let transactions: Vec<_> = (0..40)
-        .map(|_| load.any(world.head(), cast::START_MS, &mut random))
+        .map(|_| load.any(world.head(), fixtures::START_MS, &mut random))
         .collect();
     world.lose(u64::MAX, |l| {
         (l.kind, l.height, l.view) == (Kind::Commit, Height(1), View(0))

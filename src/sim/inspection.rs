@@ -1,12 +1,13 @@
-//! Looks at each step of an honest node: checks the invariants, notes the marks and writes the timeline.
+//! Looks at each step of an honest node: checks the invariants, notes the marks and writes the
+//! timeline.
 
 use sha2::Digest;
 
 use super::{
     Id,
+    invariants::signing::SignedMessage,
     marks::Mark,
     net::Kind,
-    oaths::Oath,
     world::{Conduct, World},
 };
 use crate::{
@@ -38,7 +39,7 @@ impl World {
         for height in first.0..=self.nodes[id].disk.height().0 {
             let stored = &self.nodes[id].disk.blocks[height as usize - 1];
             let result =
-                self.books
+                self.chain
                     .on_commit(Height(height), stored, &self.verifier, &mut self.marks);
             let (block, view) = (stored.executed.block.clone(), stored.certificate.view);
             self.trace.update(stored.executed.head.hash.0.0);
@@ -79,7 +80,7 @@ impl World {
         let is_stored = head.height() <= self.nodes[id].disk.height();
         if !is_stored
             || self
-                .books
+                .chain
                 .at(head.height())
                 .is_none_or(|first| first.hash != head.hash)
         {
@@ -96,7 +97,8 @@ impl World {
                 ));
             }
         }
-        // It reads what peers claim, which may be any number. Now and then is enough to find a panic.
+        // It reads what peers claim, which may be any number. Now and then is enough to find a
+        // panic.
         if self.now_ms.is_multiple_of(16) && replica.diagnose("", "").block_hash != head.hash {
             return Err("reports a block that is not its last".into());
         }
@@ -105,7 +107,7 @@ impl World {
     }
 
     fn inspect_messages(&mut self, id: Id, outgoing: &[Outgoing]) -> Result<(), String> {
-        let mut oaths = Vec::new();
+        let mut messages = Vec::new();
         for outgoing in outgoing {
             self.marks
                 .note(matches!(outgoing, Outgoing::Withdraw(_)).then_some(Mark::Withdrawn));
@@ -115,22 +117,22 @@ impl World {
             self.log_fetching(id, to, message);
             self.marks.note(Mark::of_message(message));
             match message {
-                Message::Consensus(message) => oaths.push(Oath::of(message)),
-                Message::Outline(outline) => {
-                    oaths.push(Oath::of(&consensus::Message::Vote(outline.proposal.vote)))
-                }
+                Message::Consensus(message) => messages.push(SignedMessage::of(message)),
+                Message::Outline(outline) => messages.push(SignedMessage::of(
+                    &consensus::Message::Vote(outline.proposal.vote),
+                )),
                 _ => {}
             }
         }
-        if oaths.is_empty() {
+        if messages.is_empty() {
             return Ok(());
         }
-        for oath @ Oath {
+        for signed @ SignedMessage {
             height,
             view,
             kind,
             subject,
-        } in self.oaths.on_step(id, oaths, &self.nodes[id].disk)?
+        } in self.signing.on_step(id, messages, &self.nodes[id].disk)?
         {
             self.sightings.push((id, kind));
             let at = format_args!("signs {kind:?} at height {height} in view {view}");
@@ -144,7 +146,7 @@ impl World {
                     format_args!("{at}, claiming {block:.8} of view {since}"),
                 ),
             }
-            let Some(parent) = self.books.at(height.previous()) else {
+            let Some(parent) = self.chain.at(height.previous()) else {
                 continue;
             };
             let faulty = parent
@@ -153,9 +155,9 @@ impl World {
                 .filter(|key| !self.is_honest_key(key))
                 .count();
             if 3 * faulty < parent.validators.len() {
-                self.oaths.check_quorums(
+                self.signing.check_quorums(
                     id,
-                    oath,
+                    signed,
                     (parent.validators.len(), faulty),
                     &mut self.marks,
                 )?;
@@ -219,7 +221,7 @@ impl World {
                 }
             }
             Report::Recovered { votes_from } => {
-                let is_again = self.oaths.on_recovered(id);
+                let is_again = self.signing.on_recovered(id);
                 self.marks.note([if is_again {
                     Mark::AskedAgain
                 } else {

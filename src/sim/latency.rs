@@ -4,14 +4,14 @@
 use serde::Serialize;
 
 use super::{
-    cast,
+    fixtures,
     load::Load,
     net::{Kind, Label, Weather},
     world::{Setting, World},
 };
 
-/// One way, between five regions placed roughly as Virginia, Oregon, Frankfurt, Singapore and São Paulo.
-/// The validators take the regions in turn.
+/// One way, between five regions placed roughly as Virginia, Oregon, Frankfurt, Singapore and São
+/// Paulo. The validators take the regions in turn.
 const DELAY_MS: [[u64; 5]; 5] = [
     [1, 35, 45, 110, 60],
     [35, 1, 70, 85, 90],
@@ -47,7 +47,7 @@ pub(crate) fn latency(validators: usize) -> Result<Latency, String> {
     let (mut load, mut times) = (Load::default(), Vec::new());
     for via in (0..validators).cycle().take(PAYMENTS) {
         let (payment, height) = (
-            load.payment(world.head(), cast::ALICE),
+            load.payment(world.head(), fixtures::ALICE),
             world.head().height(),
         );
         let sent_ms = world.now_ms;

@@ -4,7 +4,7 @@ use rand::{RngExt, seq::IndexedRandom};
 
 use super::{
     Random,
-    cast::{self, ALICE, BOB, CAROL, TREASURY, USERS, VAULT, address, asset, user},
+    fixtures::{self, ALICE, BOB, CAROL, TREASURY, USERS, VAULT, address, asset, user},
 };
 use crate::{
     chain::Head,
@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Later than any run ends.
-const FAR_MS: u64 = cast::START_MS + 7 * 24 * 3_600_000;
+const FAR_MS: u64 = fixtures::START_MS + 7 * 24 * 3_600_000;
 
 fn account(head: &Head, address: &Address) -> Option<Account> {
     head.state.account(address).ok().flatten()
@@ -52,7 +52,7 @@ impl Load {
         let holder = |key| {
             let mut known = (0..USERS)
                 .map(user)
-                .chain((0..cast::MAX_NODES).map(cast::admin));
+                .chain((0..fixtures::MAX_NODES).map(fixtures::admin));
             known.find(|known| known.public() == key)
         };
         let keys: Vec<&SecretKey> = actors.iter().flat_map(keys_of).filter_map(holder).collect();

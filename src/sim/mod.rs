@@ -1,25 +1,26 @@
-//! The simulated shell: real replicas on a seeded network, clock and disk, under checked invariants.
+//! The simulated shell: real replicas on a seeded network, clock and disk, under checked
+//! invariants.
 //!
-//! [`world`] steps the nodes and [`faults`] breaks them; the scripted tests use those two directly. A
-//! random run is [`draw`]n from its seed and driven by [`storm`]. [`books`] and [`oaths`] judge both.
+//! [`world`] steps the nodes and [`faults`] breaks them; the scripted tests use those two directly.
+//! A random run is [`draw`]n from its seed and driven by [`random_run`]. The [`invariants`] judge
+//! both.
 
-mod books;
-mod cast;
-mod council;
 mod disk;
 mod draw;
 mod faults;
+mod fixtures;
 #[cfg(fuzzing)]
 pub(crate) mod fuzz;
+mod governance_load;
 mod inspection;
+mod invariants;
 mod latency;
 mod load;
 mod marks;
 mod mutation;
 mod net;
-mod oaths;
+mod random_run;
 mod speed;
-mod storm;
 #[cfg(test)]
 mod tests;
 mod traffic;
@@ -71,11 +72,11 @@ pub(crate) struct Run {
 /// The same seed and options always give the same run.
 pub(crate) fn run(seed: u64, options: &Options, keeps_timeline: bool) -> Run {
     match panic::catch_unwind(|| {
-        let world = storm::run(seed, options, keeps_timeline);
+        let world = random_run::run(seed, options, keeps_timeline);
         Run {
             validators: world.setting.validators,
             blocks: world.head().height().0,
-            view_changes: world.oaths.views.len() as u64,
+            view_changes: world.signing.views.len() as u64,
             trace_hash: world.trace_hash(),
             marks: world.marks,
             violation: world.violation,

@@ -70,7 +70,8 @@ impl Mutator {
         }
     }
 
-    /// At times changes its parts, and at times makes it a whole proposal, which may then be changed as such.
+    /// At times changes its parts, and at times makes it a whole proposal, which may then be
+    /// changed as such.
     fn mutate_outline(&mut self, message: &mut Message, replica: &Replica) {
         let Message::Outline(Outline {
             parts, proposal, ..

@@ -277,7 +277,8 @@ impl Net {
         reached
     }
 
-    /// Sends one packet over `hops` links. With `tries` above 1 it has that many ways to get through.
+    /// Sends one packet over `hops` links. With `tries` above 1 it has that many ways to get
+    /// through.
     pub fn send(
         &mut self,
         now_ms: u64,

@@ -6,13 +6,13 @@ use sha2::{Digest, Sha256};
 
 use super::{
     Id,
-    books::Books,
-    cast,
     disk::SimDisk,
+    fixtures,
+    invariants::chain::ChainRecord,
+    invariants::signing::SigningRecord,
     marks::{Mark, Marks},
     mutation::Mutator,
     net::{Kind, Net, Nodes, Packet, Payload, has, nodes},
-    oaths::Oaths,
     workers::{Finished, Workers},
 };
 use crate::{
@@ -102,8 +102,8 @@ pub(super) struct World {
     pub now_ms: u64,
     pub nodes: Vec<Node>,
     pub net: Net,
-    pub books: Books,
-    pub oaths: Oaths,
+    pub chain: ChainRecord,
+    pub signing: SigningRecord,
     pub marks: Marks,
     pub verifier: Arc<Verifier>,
     /// The first broken invariant, which stops the world.
@@ -130,13 +130,13 @@ thread_local! {
 impl World {
     /// The founders, running and linked.
     pub fn new(setting: Setting) -> Self {
-        let genesis = cast::genesis("simulation", setting.validators, setting.params);
+        let genesis = fixtures::genesis("simulation", setting.validators, setting.params);
         let mut world = Self {
             now_ms: 0,
             nodes: Vec::new(),
             net: Net::new(setting.seed),
-            books: Books::new(genesis.head()),
-            oaths: Oaths::default(),
+            chain: ChainRecord::new(genesis.head()),
+            signing: SigningRecord::default(),
             marks: Marks::default(),
             verifier: VERIFIER.with(Arc::clone),
             violation: None,
@@ -157,7 +157,11 @@ impl World {
                 .iter()
                 .find(|(faulty, _)| *faulty == id);
             let conduct = faulty.map_or(Conduct::Honest, |(_, conduct)| *conduct);
-            world.add_node(cast::name(id).to_string(), cast::node_key(id), conduct);
+            world.add_node(
+                fixtures::name(id).to_string(),
+                fixtures::node_key(id),
+                conduct,
+            );
         }
         world.ids().for_each(|id| world.boot(id));
         world
@@ -184,7 +188,7 @@ impl World {
 
     /// The last block that any honest node has committed.
     pub fn head(&self) -> &Head {
-        self.books.head()
+        self.chain.head()
     }
 
     /// T.
@@ -194,7 +198,7 @@ impl World {
 
     /// The true date.
     pub fn clock_ms(&self) -> u64 {
-        cast::START_MS + self.now_ms
+        fixtures::START_MS + self.now_ms
     }
 
     pub fn now_at(&self, id: Id) -> Now {
@@ -229,7 +233,8 @@ impl World {
         Hash(self.trace.clone().finalize().into())
     }
 
-    /// Hands transactions to a node as its client would, and returns the ticket for [`Self::verdicts`].
+    /// Hands transactions to a node as its client would, and returns the ticket for
+    /// [`Self::verdicts`].
     pub fn submit(&mut self, id: Id, transactions: &[Transaction]) -> u64 {
         self.tickets += 1;
         self.log(

@@ -1,9 +1,10 @@
 //! The vote journal: an append-only file that can tell a torn tail from damage.
 //!
-//! A record is `salt ‖ checksum ‖ length ‖ payload`, padded to whole pages so that no write touches an
-//! earlier one. The first record is empty and fixes the salt, which keeps the bytes of a transaction from
-//! passing for a record. After each sync, an empty record (the seal) is written where the next record will
-//! overwrite it. So a bad record with a good one after it had been synced, and is damage.
+//! A record is `salt ‖ checksum ‖ length ‖ payload`, padded to whole pages so that no write touches
+//! an earlier one. The first record is empty and fixes the salt, which keeps the bytes of a
+//! transaction from passing for a record. After each sync, an empty record (the seal) is written
+//! where the next record will overwrite it. So a bad record with a good one after it had been
+//! synced, and is damage.
 
 use std::{
     fs::{self, File, OpenOptions},
@@ -232,7 +233,8 @@ impl Journal {
     }
 }
 
-/// Reads the bytes as a file and, since no fuzzer guesses a checksum, as the payload of a sound record.
+/// Reads the bytes as a file and, since no fuzzer guesses a checksum, as the payload of a sound
+/// record.
 #[cfg(fuzzing)]
 pub(crate) fn fuzz_journal(bytes: &[u8]) {
     let sound = [

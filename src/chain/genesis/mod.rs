@@ -13,7 +13,7 @@ pub(crate) use file::{Consensus, GenesisAccount, GenesisAsset, GenesisFile, Memb
 
 use super::{Head, Header, ValidatorSet};
 use crate::{
-    crypto::{Claim, Hash},
+    crypto::{Hash, SignatureCheck},
     encoding::from_json,
     ledger::Asset,
 };
@@ -98,7 +98,7 @@ impl Genesis {
                 "signatures: {} is not a validator's key",
                 signed.key
             ))?;
-            if !Claim::new(&signed.key, &self.endorsement(), &signed.signature).holds() {
+            if !SignatureCheck::new(&signed.key, &self.endorsement(), &signed.signature).holds() {
                 return Err(format!(
                     "signatures: {name} signed other content, so the file has changed since; undo \
                      the change, or remove \"signatures\" and have every member sign again"

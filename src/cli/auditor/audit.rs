@@ -11,7 +11,6 @@ use crate::{
     cli::common::Output,
     crypto::Verifier,
     files,
-    ledger::PROTOCOL_VERSION,
     node::home,
     storage::{Archive, Stored},
 };
@@ -65,11 +64,10 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
     let (mut head, mut transactions) = (genesis.head().clone(), 0);
     let progress = out.progress(archive.height().0, "blocks");
     while head.height() < archive.height() {
-        let (height, version) = (head.height().next(), head.state.governance.protocol_version);
-        ensure!(
-            version <= PROTOCOL_VERSION,
-            "block {height} is under protocol version {version}: upgrade quorate"
-        );
+        let height = head.height().next();
+        if let Some(version) = head.needs_upgrade() {
+            bail!("block {height} is under protocol version {version}: upgrade quorate");
+        }
         let stored = archive.block(height).map_err(anyhow::Error::from);
         match stored
             .and_then(|stored| follow(&head, &stored.ok_or(anyhow!("it is missing"))?, &verifier))

@@ -127,6 +127,9 @@ enum Proposed {
         values: Vec<(String, u64)>,
     },
     /// Raise the protocol version by one; every node that does not know it stops
+    ///
+    /// Rebuild every client and verifier that was built from release 0.1.0 before the vote, since
+    /// those stop at the first operation that they do not know.
     Upgrade {
         /// The new version
         protocol_version: u32,

@@ -101,6 +101,7 @@ fn role(status: &Status) -> String {
         }
         (Role::Joining, _) => "a newcomer that votes once it has caught up".into(),
         (Role::Observer, _) => "an observer".into(),
+        (Role::Unknown, _) => "in a role that only a later release knows".into(),
         (Role::Outsider, _) => "not a member, as far as it has synced".into(),
     }
 }

@@ -13,7 +13,7 @@ use super::{Context, Turn};
 use crate::{
     chain::Height,
     consensus::{Conditions, PeerMessage, Refusal, Stale, Timer},
-    crypto::{Claim, Hash, PublicKey, SecretKey, Signature},
+    crypto::{Hash, PublicKey, SecretKey, Signature, SignatureCheck},
 };
 
 /// A validator's height at some time after it saw the challenge.
@@ -96,7 +96,7 @@ impl Challenger {
         let digest = digest(&context.chain_id, &answer.challenge, answer.height);
         if !context
             .verifier
-            .check(Claim::new(&from, &digest, &answer.signature))
+            .check(SignatureCheck::new(&from, &digest, &answer.signature))
         {
             return Err(Refusal::BadSignature);
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     chain::{Block, BlockHash, Certificate, Height, Phase, View, Vote},
-    crypto::{Claim, Hash, PublicKey, SecretKey, Signature, Verifier},
+    crypto::{Hash, PublicKey, SecretKey, Signature, SignatureCheck, Verifier},
 };
 
 /// At least the encoded sizes: of a vote or a VIEW-CHANGE without its certificate, of one claim in
@@ -200,6 +200,6 @@ impl SignedClaim {
 
     pub fn is_signed(&self, chain_id: &Hash, verifier: &Verifier) -> bool {
         let digest = Self::digest(chain_id, self.height, self.view, self.claim);
-        verifier.check(Claim::new(&self.key, &digest, &self.signature))
+        verifier.check(SignatureCheck::new(&self.key, &digest, &self.signature))
     }
 }

@@ -254,7 +254,8 @@ impl Pbft {
             round.teach(&mut self.pace, conditions, turn);
             round.check_timer(conditions, turn);
         }
-        // After the timer, or a primary could outrun it for ever with blocks that leave somebody out.
+        // After the timer, or a primary could outrun it for ever with blocks that leave somebody
+        // out.
         if !conditions.is_committing {
             for arrival in self.early.take_due() {
                 let from = arrival.from;

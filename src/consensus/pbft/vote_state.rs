@@ -186,3 +186,76 @@ impl VoteState {
         self.blocks.push(block);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::panic::catch_unwind;
+
+    use super::*;
+    use crate::{
+        chain::{Certificate, tests::TestChain},
+        crypto::Hash,
+    };
+
+    const HEIGHT: Height = Height(1);
+
+    fn prepared(view: u64, block: BlockHash) -> Prepared {
+        let certificate = Certificate {
+            view: View(view),
+            signatures: Vec::new(),
+        };
+        Prepared { block, certificate }
+    }
+
+    #[test]
+    fn a_node_that_is_about_to_contradict_its_journal_stops() {
+        let chain = TestChain::new(4);
+        let head = chain.genesis.head();
+        let context = Context::after(head, head.validators.validators[0].key, Arc::default());
+        let block = Arc::new(Block {
+            header: head.header.clone(),
+            transactions: Vec::new(),
+        });
+        let (voted, other) = (block.hash(), BlockHash(Hash::default()));
+        let propose = |view| Statement::PrePrepare {
+            view: View(view),
+            block: block.clone(),
+            justification: None,
+        };
+        let commit = |view, block| Statement::Commit(prepared(view, block));
+        let change = |view, prepared| Statement::ViewChange {
+            view: View(view),
+            prepared,
+        };
+
+        // Each row is what may be signed next, and what may not.
+        let mut state = VoteState::empty_at(HEIGHT);
+        for (allowed, forbidden) in [
+            (
+                propose(0),
+                vec![propose(1), commit(0, voted), change(0, None)],
+            ),
+            (
+                commit(0, voted),
+                vec![propose(0), commit(0, other), commit(1, voted)],
+            ),
+            (
+                change(2, Some(prepared(0, voted))),
+                vec![commit(0, voted), change(2, None)],
+            ),
+            (
+                propose(2),
+                vec![propose(0), change(1, Some(prepared(0, voted)))],
+            ),
+        ] {
+            let stops = |height, statement| {
+                catch_unwind(|| state.assert_allows(height, statement)).is_err()
+            };
+            assert!(forbidden.iter().all(|statement| stops(HEIGHT, statement)));
+            assert!(stops(HEIGHT.next(), &allowed) && !stops(HEIGHT, &allowed));
+            state.record(allowed, Signature::from_bytes([0; 64]), &context);
+        }
+        let recovering = VoteState::recovered(HEIGHT, 0);
+        assert!(catch_unwind(|| recovering.assert_allows(HEIGHT, &change(1, None))).is_err());
+    }
+}

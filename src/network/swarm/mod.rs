@@ -49,8 +49,8 @@ const HANDSHAKES: u32 = 256;
 /// A complaint that still holds is logged again after this.
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
 
-/// The two gates come first, so that the others never hear of a connection that they refuse. A peer has one
-/// connection at a time, since gossipsub introduces itself only on the first.
+/// The two gates come first, so that the others never hear of a connection that they refuse. A peer
+/// has one connection at a time, since gossipsub introduces itself only on the first.
 #[derive(NetworkBehaviour)]
 struct Behaviour {
     admitted: allow_block_list::Behaviour<AllowedPeers>,
@@ -177,8 +177,8 @@ impl Entry {
             .is_some_and(|link| link.is_quiet())
     }
 
-    /// Two nodes that dial each other at once each keep another connection, and so lose both. However long the
-    /// link, they part if one of them `yields` for as long as a handshake takes.
+    /// Two nodes that dial each other at once each keep another connection, and so lose both.
+    /// However long the link, they part if one of them `yields` for as long as a handshake takes.
     fn dial_again(&mut self, yields: bool) {
         match self.refusals > REFUSALS {
             true => self.redial.much_later(),
@@ -383,7 +383,8 @@ impl Driver {
                     key_of(&id)
                 );
             }
-            // A peer that dials again has given its old connection up, or is a second node with one key.
+            // A peer that dials again has given its old connection up, or is a second node with one
+            // key.
             SwarmEvent::IncomingConnectionError {
                 peer_id: Some(id),
                 error: ListenError::Denied { cause },

@@ -22,7 +22,8 @@ use crate::{
 };
 
 impl Driver {
-    /// Forwards what an admitted author may gossip, within its rate; transactions only once they are checked.
+    /// Forwards what an admitted author may gossip, within its rate; transactions only once they
+    /// are checked.
     pub(super) fn on_gossip(&mut self, id: MessageId, source: PeerId, message: gossipsub::Message) {
         let size = message.data.len();
         let author = message
@@ -152,7 +153,8 @@ impl Driver {
             &self.setup.counters,
         );
         let (payload, frame) = (&frame.payload, frame.encode());
-        // The link may have been replaced by one in another dialect since the replica chose the message.
+        // The link may have been replaced by one in another dialect since the replica chose the
+        // message.
         let links = to
             .iter()
             .filter_map(|key| self.link(key))

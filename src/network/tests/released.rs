@@ -1,5 +1,5 @@
-//! What release 0.1.0 sends must always be read, and written the same way. `released-frames.txt` has one frame
-//! of each kind, with its lane, as that release encoded it. It is never made again.
+//! What release 0.1.0 sends must always be read, and written the same way. `released-frames.txt`
+//! has one frame of each kind, with its lane, as that release encoded it. It is never made again.
 
 use futures::{AsyncReadExt, AsyncWriteExt, StreamExt};
 use libp2p::{

@@ -120,8 +120,8 @@ impl Pending {
         places.filter_map(|place| self.at(*place))
     }
 
-    /// The oldest of each origin in turn, so that none waits for another's backlog. An origin drops out at its
-    /// first transaction that is not ready.
+    /// The oldest of each origin in turn, so that none waits for another's backlog. An origin drops
+    /// out at its first transaction that is not ready.
     pub fn in_turn(
         &self,
         mut is_ready: impl FnMut(&Pooled) -> bool,

@@ -98,7 +98,8 @@ impl Holdings {
         primary_since_ms: u64,
     ) -> Readiness<'a> {
         let mut awaited = outlined_validators(context);
-        // Where a quorum needs one of the late, it is the links that are slow, and waiting saves bytes.
+        // Where a quorum needs one of the late, it is the links that are slow, and waiting saves
+        // bytes.
         if self.stragglers.len() + absent_validators(context) <= spare_validators(context) {
             awaited.retain(|key| !self.stragglers.contains_key(key));
         }
@@ -175,7 +176,8 @@ impl Readiness<'_> {
             delivered.or_insert((pooled.arrived_ms, 0)).1 += bytes;
             return true;
         }
-        // Another node sent it to everybody at once. This node's own count from when a quorum had them.
+        // Another node sent it to everybody at once. This node's own count from when a quorum had
+        // them.
         let is_aged = if batch.spreader == spreader.me {
             batch.number <= holdings.own_aged
         } else {

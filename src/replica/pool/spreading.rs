@@ -1,5 +1,5 @@
-//! Sends the transactions of this node's own clients to each validator: once, in order, and no faster than
-//! that validator takes them.
+//! Sends the transactions of this node's own clients to each validator: once, in order, and no
+//! faster than that validator takes them.
 //!
 //! They wait in the pool and not in a link's queue, so one that commits meanwhile is never sent.
 
@@ -20,7 +20,8 @@ const BATCH_BYTES: usize = 32 << 10;
 const WINDOW_BYTES: usize = 128 << 10;
 /// How long a busy peer may take to acknowledge, beyond the round trip.
 const ACKNOWLEDGING_MS: u64 = 400;
-/// What may be gossiped and not yet committed. Gossip makes several copies, and nothing else paces it.
+/// What may be gossiped and not yet committed. Gossip makes several copies, and nothing else paces
+/// it.
 const GOSSIP_WINDOW_BYTES: usize = 64 << 10;
 
 /// How far one peer has been sent this node's batches.
@@ -45,8 +46,8 @@ impl Cursor {
 
 pub(super) struct Spreader {
     pub me: PublicKey,
-    /// A batch's number is this, plus the place in the pool of its first transaction. It comes from the clock,
-    /// so that numbers go on rising after a restart.
+    /// A batch's number is this, plus the place in the pool of its first transaction. It comes from
+    /// the clock, so that numbers go on rising after a restart.
     base: u64,
     last: BatchNumber,
     /// Only of linked peers, and in the second dialect only once they have said what they hold.
@@ -66,7 +67,8 @@ impl Spreader {
         }
     }
 
-    /// The batch of a transaction that is about to take this place. `bytes` counts those that came with it.
+    /// The batch of a transaction that is about to take this place. `bytes` counts those that came
+    /// with it.
     pub fn batch_for(&mut self, place: Place, bytes: &mut usize) -> Batch {
         if *bytes == 0 || *bytes >= BATCH_BYTES {
             (self.last, *bytes) = (BatchNumber(self.base + place), 0);
@@ -147,7 +149,8 @@ impl Spreader {
                     .push(peer);
             }
         }
-        // Each call of a client makes a batch. Small ones travel together, under the last one's number.
+        // Each call of a client makes a batch. Small ones travel together, under the last one's
+        // number.
         let mut merged: Vec<(BatchNumber, Vec<PublicKey>, Vec<Bytes>)> = Vec::new();
         let mut bytes = 0;
         for (number, (to, mut transactions)) in due {

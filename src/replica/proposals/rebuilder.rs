@@ -91,7 +91,8 @@ impl Rebuilder {
         Ok(())
     }
 
-    /// Whether this is the block that it asked for whole, after a collision. If so, its work is done.
+    /// Whether this is the block that it asked for whole, after a collision. If so, its work is
+    /// done.
     pub fn on_whole(&mut self, from: &PublicKey, block: &BlockHash) -> bool {
         let is_awaited = |held: &mut Outlined| {
             held.has_collided && held.primary() == *from && held.assembly.hash() == *block

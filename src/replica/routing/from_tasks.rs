@@ -23,7 +23,8 @@ impl Replica {
         &mut self,
         Done { parent, outcome }: Done,
     ) -> Result<(), Fatal> {
-        // Its height has ended meanwhile. The disk may even have written over the state that it read.
+        // Its height has ended meanwhile. The disk may even have written over the state that it
+        // read.
         let is_outdated = parent < self.context.head.height();
         match outcome {
             Outcome::Built { .. } if is_outdated => {}
@@ -40,7 +41,8 @@ impl Replica {
             Outcome::Judged { block, verdict } => {
                 self.executor.on_judged();
                 let verdict = verdict?.map(|executed| self.executor.keep(executed));
-                // A quorum voted for a missing block, so any fault but a swapped body is this node's.
+                // A quorum voted for a missing block, so any fault but a swapped body is this
+                // node's.
                 if let Err(cause) = &verdict
                     && self.context.is_missing(&block.hash())
                     && block.is_whole()

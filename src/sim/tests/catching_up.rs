@@ -76,7 +76,7 @@ fn a_node_syncs_a_year_later_though_every_transaction_has_expired() {
     scene.wipe(C, Height(0));
     scene.start(C);
     scene.prove_that_it_votes(C);
-    assert_eq!(scene.block(C, 5).0.header, scene.books.heads[5].header);
+    assert_eq!(scene.block(C, 5).0.header, scene.chain.heads[5].header);
 }
 
 #[test]

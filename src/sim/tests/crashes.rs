@@ -82,7 +82,7 @@ fn a_view_that_two_had_voted_in_goes_on_after_all_restart() {
         });
         scene.agree(3 * T);
         // Every pool was lost, so a view that carries nothing ends with an empty block.
-        assert_eq!(scene.books.committed.contains(&payment), is_repeated);
+        assert_eq!(scene.chain.committed.contains(&payment), is_repeated);
         scene.reached(Mark::RestartInViewChange);
     }
 }
@@ -156,7 +156,7 @@ fn old_statuses_and_answers_do_not_end_a_recovery_and_an_idle_chain_does_not_pro
         scene.start(B);
         for id in [A, C, D].repeat(10) {
             let old = Answer::sign(
-                cast::node_key(id),
+                fixtures::node_key(id),
                 &scene.head().chain_id,
                 Hash::default(),
                 backup,

@@ -24,7 +24,9 @@ fn narrow(faulty: Vec<(Id, Conduct)>) -> Scene {
 
 impl Scene {
     pub(super) fn pay_many(&mut self, count: usize, via: Id) {
-        let batch: Vec<_> = (0..count).map(|_| self.payment(cast::BOB, via)).collect();
+        let batch: Vec<_> = (0..count)
+            .map(|_| self.payment(fixtures::BOB, via))
+            .collect();
         self.submit(via, &batch);
     }
 
@@ -32,14 +34,14 @@ impl Scene {
     #[track_caller]
     fn outlast_the_censor(&mut self, victims: Hash) {
         for _ in 0..30 {
-            if !self.books.committed.contains(&victims) {
+            if !self.chain.committed.contains(&victims) {
                 self.pay(A);
                 self.pass(T / 10);
             }
         }
         self.commits(victims, 0);
-        assert_ne!(self.head().header.proposer, cast::name(A));
-        assert_eq!(self.books.heads[1].header.proposer, cast::name(A));
+        assert_ne!(self.head().header.proposer, fixtures::name(A));
+        assert_eq!(self.chain.heads[1].header.proposer, fixtures::name(A));
     }
 }
 
@@ -48,7 +50,7 @@ fn a_primary_that_drips_blocks_and_leaves_out_one_sender_loses_its_seat() {
     for drip_ms in [0, 9 * T / 10] {
         let mut scene = Scene::with(A, Misbehaviour::Censor);
         scene.delay(drip_ms, |l| l.kind == Kind::Proposal && l.from == A);
-        let victims = scene.pay_from(cast::ALICE, C);
+        let victims = scene.pay_from(fixtures::ALICE, C);
         scene.outlast_the_censor(victims);
     }
 }
@@ -64,7 +66,7 @@ fn a_primary_cannot_keep_its_seat_by_having_its_junk_carried_over() {
     });
     // A's next block is waiting for the others when they reach its height.
     scene.delay(30, |l| l.kind == Kind::Commit && l.to != A);
-    let victims = scene.pay_from(cast::ALICE, C);
+    let victims = scene.pay_from(fixtures::ALICE, C);
     scene.outlast_the_censor(victims);
     scene.reached(Mark::CarriedOver);
     scene.reached(Mark::KeptEarly);
@@ -99,7 +101,7 @@ fn sustained_overload_under_an_honest_primary_changes_no_view() {
         scene.pass(T / 10);
     }
     assert!(scene.replica(C).unwrap().diagnose("", "").oldest_pending_ms > 2 * T);
-    scene.wait(10 * T, |world| world.books.committed.len() == 40 * 45);
+    scene.wait(10 * T, |world| world.chain.committed.len() == 40 * 45);
     scene.changed_no_view();
 }
 
@@ -110,7 +112,7 @@ fn full_pools_that_differ_change_no_view_under_an_honest_primary() {
     [(A, 600), (B, 30), (C, 30), (D, 30)]
         .into_iter()
         .for_each(|(via, count)| scene.pay_many(count, via));
-    scene.wait(10 * T, |world| world.books.committed.len() == 690);
+    scene.wait(10 * T, |world| world.chain.committed.len() == 690);
     scene.reached(Mark::Overdue);
     scene.changed_no_view();
 }
@@ -118,7 +120,7 @@ fn full_pools_that_differ_change_no_view_under_an_honest_primary() {
 #[test]
 fn full_pools_that_differ_do_not_hide_a_primary_that_leaves_out_the_oldest_payment() {
     let mut scene = narrow(vec![(A, Conduct::Misbehaves(Misbehaviour::Censor))]);
-    let victims = scene.pay_from(cast::ALICE, C);
+    let victims = scene.pay_from(fixtures::ALICE, C);
     scene.pass(60);
     scene.lose(FOR_EVER, |l| l.kind == Kind::Transactions);
     scene.ids().for_each(|via| scene.pay_many(200, via));
@@ -159,7 +161,7 @@ fn payments_that_expire_at_once_change_no_view_though_the_clocks_differ() {
     for _ in 0..20 {
         // Already expired for the primary, and good for three view timeouts for the rest.
         scene.load.expires_at_ms = Some(scene.clock_ms() + 3 * T);
-        let payment = scene.load.payment(scene.world.head(), cast::BOB);
+        let payment = scene.load.payment(scene.world.head(), fixtures::BOB);
         scene.submit(C, std::slice::from_ref(&payment));
         scene.pass(T / 2);
         assert!(scene.replica(B).unwrap().pending(&payment.hash()).is_some());
@@ -176,7 +178,7 @@ fn payments_that_expire_at_once_change_no_view_though_the_clocks_differ() {
 #[test]
 fn of_a_hundred_payments_for_ten_places_exactly_the_accepted_commit_and_the_rest_may_come_again() {
     let mut sizing = Scene::new(4);
-    let batch: Vec<_> = (0..100).map(|_| sizing.payment(cast::BOB, B)).collect();
+    let batch: Vec<_> = (0..100).map(|_| sizing.payment(fixtures::BOB, B)).collect();
     // A node's clients get three quarters of one of five shares.
     let pool_bytes = (10 * charge(batch[0].as_bytes().len()) + 50) * 4 / 3 * 5;
     let mut scene = Scene::of(Setting {
@@ -190,7 +192,7 @@ fn of_a_hundred_payments_for_ten_places_exactly_the_accepted_commit_and_the_rest
         assert_eq!(verdicts[..10], [Ok(()); 10]);
         assert_eq!(verdicts[10..], vec![Err(Reason::PoolFull); 90 - 10 * round]);
         assert_eq!(
-            scene.books.committed,
+            scene.chain.committed,
             batch[..10 * round + 10]
                 .iter()
                 .map(Transaction::hash)
@@ -205,7 +207,7 @@ fn of_two_payments_with_one_nonce_exactly_one_commits_and_the_other_leaves_every
     let tickets = [(C, 1), (D, 2)].map(|(via, units)| {
         let payment = Load::default().sign(
             scene.head(),
-            vec![transfer(cast::ALICE, cast::BOB, "USD", units)],
+            vec![transfer(fixtures::ALICE, fixtures::BOB, "USD", units)],
         );
         scene.submit(via, &[payment])
     });
@@ -221,6 +223,6 @@ fn of_two_payments_with_one_nonce_exactly_one_commits_and_the_other_leaves_every
             .all(|id| scene.replica(id).unwrap().pool_bytes().0 == 0)
     );
     scene.pass(3 * T);
-    assert_eq!(scene.books.committed.len(), 1);
+    assert_eq!(scene.chain.committed.len(), 1);
     scene.changed_no_view();
 }

@@ -83,11 +83,11 @@ fn a_signature_covers_every_field_and_the_chain() {
     let (mut scene, forger) = Scene::with_puppet(D);
     let (chain, relaunch) = (
         scene.head().chain_id,
-        cast::genesis("relaunch", 4, Params::default()).chain_id(),
+        fixtures::genesis("relaunch", 4, Params::default()).chain_id(),
     );
     let (key, other_key, block) = (
         &*forger.key,
-        &**cast::node_key(C),
+        &**fixtures::node_key(C),
         scene.new_block(A).hash(),
     );
     let (one, two) = (Height(1), Height(2));
@@ -177,7 +177,7 @@ fn a_proposal_is_refused_if_its_block_was_changed_or_is_not_its_senders_to_make(
             Mark::NotNew,
         ),
         (
-            |block| block.header.proposer = cast::name(B),
+            |block| block.header.proposer = fixtures::name(B),
             true,
             Mark::NotNew,
         ),
@@ -317,7 +317,10 @@ fn one_key_running_twice_across_a_partition_forks_nothing_but_two_do() {
 fn evidence_of_double_votes_is_bounded_kept_and_spread_to_a_node_that_was_away() {
     for kind in [Misbehaviour::DoubleVote, Misbehaviour::Equivocate] {
         let mut scene = Scene::with(A, kind);
-        scene.make_blocks(8, B);
+        for _ in 0..8 {
+            scene.make_blocks(1, B);
+            scene.agree(T);
+        }
         scene.pass(T);
         scene.wipe(D, Height(0));
         scene.blackout(&[B, C, D]);
@@ -326,7 +329,7 @@ fn evidence_of_double_votes_is_bounded_kept_and_spread_to_a_node_that_was_away()
             assert_eq!(scene.replica(id).unwrap().evidence().len(), 4, "{kind}");
             assert_eq!(
                 scene.replica(id).unwrap().diagnose("", "").evidence,
-                [cast::name(A)]
+                [fixtures::name(A)]
             );
         }
     }
@@ -336,7 +339,7 @@ fn evidence_of_double_votes_is_bounded_kept_and_spread_to_a_node_that_was_away()
 fn an_honest_validator_cannot_be_framed() {
     let (mut scene, forger) = Scene::with_puppet(D);
     scene.make_blocks(2, A);
-    let (chain, key) = (scene.head().chain_id, cast::node_key(A));
+    let (chain, key) = (scene.head().chain_id, fixtures::node_key(A));
     let vote = |phase, h| {
         Vote::sign(
             key,
@@ -344,7 +347,7 @@ fn an_honest_validator_cannot_be_framed() {
             phase,
             Height(h),
             View(0),
-            scene.books.heads[h as usize].hash,
+            scene.chain.heads[h as usize].hash,
         )
     };
     let first = vote(Phase::Commit, 1);
@@ -359,7 +362,7 @@ fn an_honest_validator_cannot_be_framed() {
         vote(Phase::Prepare, 1),
     ] {
         let evidence = Evidence {
-            validator: cast::name(A),
+            validator: fixtures::name(A),
             epoch: 0,
             first,
             second,
@@ -382,7 +385,7 @@ fn an_observer_cannot_make_a_validator_check_signatures() {
     // A signature that was checked would be found wrong, and the honest sender blamed.
     let vote = |block| {
         Vote::sign(
-            cast::node_key(D),
+            fixtures::node_key(D),
             &Hash::default(),
             Phase::Commit,
             Height(2),
@@ -392,7 +395,7 @@ fn an_observer_cannot_make_a_validator_check_signatures() {
     };
     let [first, second] = [scene.head().hash, phantom(scene.head().hash)].map(vote);
     let evidence = Box::new(Evidence {
-        validator: cast::name(D),
+        validator: fixtures::name(D),
         epoch: 0,
         first,
         second,
@@ -429,8 +432,9 @@ fn a_primary_with_invalid_blocks_loses_its_seat() {
             ..Setting::honest(4)
         });
         scene.make_blocks(1, via);
-        assert_eq!(scene.head().header.proposer, cast::name(B));
-        // Its own payment goes whole. A block that names one twice is never put together, and so never judged.
+        assert_eq!(scene.head().header.proposer, fixtures::name(B));
+        // Its own payment goes whole. A block that names one twice is never put together, and so
+        // never judged.
         assert!(via == C || scene.marks[Mark::InvalidBlock] + scene.marks[Mark::Untimely] >= 3);
     }
 }

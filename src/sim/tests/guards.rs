@@ -13,7 +13,7 @@ fn a_newcomers_vote_does_not_count_before_it_has_its_seat() {
     scene.enact(&change, A);
     scene.agree(T);
     scene.nodes[newcomer].conduct = Conduct::SharesKey;
-    let forger = Forger::new(cast::node_key(newcomer).clone(), Vec::new(), 0);
+    let forger = Forger::new(fixtures::node_key(newcomer).clone(), Vec::new(), 0);
     scene.crash(C);
     scene.crash(D);
     scene.pay(A);
@@ -64,7 +64,12 @@ impl Scene {
 
     fn answer(&mut self, from: Id, to: Id, challenge: Hash, height: u64) {
         let chain_id = self.head().chain_id;
-        let answer = Answer::sign(cast::node_key(from), &chain_id, challenge, Height(height));
+        let answer = Answer::sign(
+            fixtures::node_key(from),
+            &chain_id,
+            challenge,
+            Height(height),
+        );
         self.inject(from, to, Message::Answer(answer));
     }
 }
@@ -75,7 +80,12 @@ fn an_answer_to_another_challenge_neither_counts_nor_displaces_the_true_one() {
     scene.lose(FOR_EVER, |l| l.kind == Kind::Answer);
     let challenge = scene.lose_journal(B);
     let (mut forged, before) = (
-        Answer::sign(cast::node_key(A), &Hash::default(), challenge, Height(0)),
+        Answer::sign(
+            fixtures::node_key(A),
+            &Hash::default(),
+            challenge,
+            Height(0),
+        ),
         scene.marks[Mark::BadSignature],
     );
     // Were its signature checked, an honest validator would be blamed.
@@ -102,7 +112,7 @@ fn answers_from_one_epoch_do_not_count_in_the_next() {
     // Three of the four that remain are a quorum.
     scene.enact(
         &Change::RemoveValidator {
-            name: cast::name(E),
+            name: fixtures::name(E),
         },
         A,
     );

@@ -74,7 +74,7 @@ fn a_day_without_a_quorum_ends_as_fast_as_a_minute() {
         (status.view, status.activity, status.spare),
         (View(1), Activity::Stalled, -1)
     );
-    assert_eq!(status.waiting_for, [C, D].map(cast::name));
+    assert_eq!(status.waiting_for, [C, D].map(fixtures::name));
     scene.start(C);
     scene.commits(payment, 3 * params.view_timeout_ms);
 }
@@ -214,6 +214,6 @@ fn a_proposal_that_is_only_late_is_not_sent_again() {
             l.from == A && matches!(l.kind, Kind::Proposal | Kind::Status)
         });
         scene.pay_many(payments, A);
-        scene.wait(3 * T, |world| world.books.committed.len() == payments);
+        scene.wait(3 * T, |world| world.chain.committed.len() == payments);
     }
 }

@@ -20,7 +20,7 @@ impl Scene {
 
 fn removal(id: Id) -> Change {
     Change::RemoveValidator {
-        name: cast::name(id),
+        name: fixtures::name(id),
     }
 }
 
@@ -33,7 +33,7 @@ fn four_become_five_and_then_four_without_their_primary_and_a_new_node_follows_f
     scene.make_blocks(2, E);
     scene.start(C);
     let name = scene.replica(E).unwrap().diagnose("", "").primary;
-    let primary = scene.ids().find(|&id| cast::name(id) == name).unwrap();
+    let primary = scene.ids().find(|&id| fixtures::name(id) == name).unwrap();
     scene.enact(&removal(primary), E);
     scene.make_blocks(2, E);
     assert_eq!(
@@ -104,6 +104,7 @@ fn a_recovering_validator_asks_again_when_the_epoch_ends_first() {
     scene.wait(2 * T, |world| world.nodes[B].disk.journal.is_some());
     scene.enact(&removal(E), A);
     scene.wait(2 * T, |world| world.marks[Mark::AskedAgain] == 1);
+    scene.pass(0);
     assert_eq!(scene.journal(B).height, Height(5));
     scene.prove_that_it_votes(B);
 }

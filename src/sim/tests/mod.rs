@@ -22,8 +22,8 @@ use std::{
 };
 
 use super::{
-    Id, cast,
-    council::{has_passed, motion},
+    Id, fixtures,
+    governance_load::{has_passed, motion},
     load::Load,
     marks::Mark,
     net::{Kind, Label, Nodes, Packet, Payload, nodes},
@@ -119,7 +119,7 @@ impl Scene {
         });
         (
             scene,
-            Forger::new(cast::node_key(id).clone(), Vec::new(), 0),
+            Forger::new(fixtures::node_key(id).clone(), Vec::new(), 0),
         )
     }
 
@@ -149,13 +149,13 @@ impl Scene {
     }
 
     fn pay(&mut self, via: Id) -> Hash {
-        self.pay_from(cast::BOB, via)
+        self.pay_from(fixtures::BOB, via)
     }
 
     #[track_caller]
     fn commits(&mut self, transaction: Hash, within_ms: u64) {
         self.wait(within_ms, |world| {
-            world.books.committed.contains(&transaction)
+            world.chain.committed.contains(&transaction)
         });
     }
 
@@ -165,7 +165,7 @@ impl Scene {
         for _ in 0..count {
             let payment = self.pay(via);
             self.wait(5 * T, |w| {
-                w.books.committed.contains(&payment) && w.height(via) == w.head().height().0
+                w.chain.committed.contains(&payment) && w.height(via) == w.head().height().0
             });
         }
     }
@@ -261,7 +261,7 @@ impl Scene {
 
     #[track_caller]
     fn changed_no_view(&self) {
-        assert_eq!(self.oaths.views.first(), None);
+        assert_eq!(self.signing.views.first(), None);
     }
 }
 
@@ -299,15 +299,15 @@ impl World {
 
     /// A valid block 1, of one payment that nobody has been sent.
     fn new_block(&self, proposer: Id) -> Arc<Block> {
-        let head = &self.books.heads[0];
+        let head = &self.chain.heads[0];
         let payment = Arc::new(
             Load {
                 nonce: 1 << 40,
                 expires_at_ms: None,
             }
-            .payment(head, cast::CAROL),
+            .payment(head, fixtures::CAROL),
         );
-        let mut draft = head.draft(cast::name(proposer), self.clock_ms());
+        let mut draft = head.draft(fixtures::name(proposer), self.clock_ms());
         for verified in crate::ledger::Verified::all(&self.verifier, vec![payment])
             .iter()
             .flatten()

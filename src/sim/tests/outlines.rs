@@ -24,7 +24,7 @@ fn a_large_block_names_what_the_backups_hold_and_they_fetch_only_what_they_lack(
         });
         scene.crash(C);
         scene.pay_many(500, B);
-        scene.wait(T, |world| world.books.committed.len() == 500);
+        scene.wait(T, |world| world.chain.committed.len() == 500);
         let each = scene.net.traffic.0[&(B, A)].distinct_bytes;
         // A little goes whole to each backup that has not acknowledged it.
         assert!(scene.carried(Kind::Proposal) < each / 2);
@@ -40,7 +40,7 @@ fn a_primary_that_withholds_what_it_names_loses_its_seat() {
     scene.pay(A);
     let payment = scene.pay(C);
     scene.commits(payment, 2 * T);
-    assert_eq!(scene.head().header.proposer, cast::name(B));
+    assert_eq!(scene.head().header.proposer, fixtures::name(B));
     assert!(scene.net.sent[Kind::FetchParts as usize] >= 3);
 }
 
@@ -48,7 +48,7 @@ fn a_primary_that_withholds_what_it_names_loses_its_seat() {
 fn names_that_give_other_transactions_get_no_vote_until_the_true_block_has_come() {
     let (mut scene, forger) = Scene::with_puppet(A);
     scene.lose(FOR_EVER, |l| l.from == A || l.to == A);
-    let (pooled, block) = (scene.payment(cast::BOB, B), scene.new_block(A));
+    let (pooled, block) = (scene.payment(fixtures::BOB, B), scene.new_block(A));
     scene.submit(B, std::slice::from_ref(&pooled));
     let whole = forger.proposal(scene.head(), (Height(1), View(0)), None, block.clone());
     let Message::Consensus(crate::consensus::Message::PrePrepare(proposal, _)) = whole else {
@@ -85,7 +85,7 @@ fn names_that_give_other_transactions_get_no_vote_until_the_true_block_has_come(
 fn parts_that_are_not_the_named_ones_get_no_vote() {
     let (mut scene, forger) = Scene::with_puppet(A);
     scene.lose(FOR_EVER, |l| l.from == A || l.to == A);
-    let (other, block) = (scene.payment(cast::BOB, B), scene.new_block(A));
+    let (other, block) = (scene.payment(fixtures::BOB, B), scene.new_block(A));
     let whole = forger.proposal(scene.head(), (Height(1), View(0)), None, block.clone());
     let Message::Consensus(crate::consensus::Message::PrePrepare(proposal, _)) = whole else {
         panic!()
@@ -124,7 +124,7 @@ fn validators_of_both_dialects_make_one_quorum_whichever_is_primary() {
         [A, B, C]
             .into_iter()
             .for_each(|via| scene.pay_many(100, via));
-        scene.wait(T, |world| world.books.committed.len() == 300);
+        scene.wait(T, |world| world.chain.committed.len() == 300);
         scene.changed_no_view();
     }
 }
@@ -181,7 +181,7 @@ fn parts_that_come_too_late_for_one_block_serve_the_next() {
     scene.submit(A, std::slice::from_ref(&bulky));
     scene.wait(3 * T, |world| world.head().height() == Height(1));
     scene.pass(T);
-    assert!(scene.books.committed.is_empty());
+    assert!(scene.chain.committed.is_empty());
     // No more parts come, and A is primary again once the others have gone through their views.
     scene.lose(FOR_EVER, |l| {
         l.kind == Kind::Parts || (l.kind == Kind::Proposal && l.from != A)

@@ -21,7 +21,8 @@ fn wide_area(bytes_per_s: u64) -> Scene {
 }
 
 impl Scene {
-    /// Sends so many transactions of about 17 KB, through these nodes in turn, and returns their size.
+    /// Sends so many transactions of about 17 KB, through these nodes in turn, and returns their
+    /// size.
     fn burst(&mut self, count: usize, vias: &[Id]) -> usize {
         let mut bytes = 0;
         for &via in vias.iter().cycle().take(count) {
@@ -65,14 +66,14 @@ fn a_burst_commits_at_most_of_the_links_rate_and_crosses_each_about_once() {
         let needed = 3 * scene.burst(count, vias);
         let least_ms = needed as u64 * 1_000 / (bytes_per_s * vias.len() as u64);
         scene.wait(least_ms * 3 / 2, |world| {
-            world.books.committed.len() == count
+            world.chain.committed.len() == count
         });
         assert!(
             scene.carried_in_all() <= needed * 5 / 4,
             "{} for {needed}",
             scene.carried_in_all()
         );
-        assert!(scene.oaths.views.len() <= 1, "{:?}", scene.oaths.views);
+        assert!(scene.signing.views.len() <= 1, "{:?}", scene.signing.views);
     }
 }
 
@@ -82,10 +83,10 @@ fn one_member_on_a_thin_link_holds_up_nobody_and_is_named() {
     scene.net.speeds[D].uplink_bytes_per_s = Some(MBIT / 4);
     scene.burst(10, &[D]);
     scene.burst(150, &[A, B, C]);
-    scene.wait(4 * T, |world| world.books.committed.len() >= 150);
-    assert_eq!(scene.status(D).slow_links, [A, B, C].map(cast::name));
+    scene.wait(4 * T, |world| world.chain.committed.len() >= 150);
+    assert_eq!(scene.status(D).slow_links, [A, B, C].map(fixtures::name));
     assert_eq!(scene.status(A).slow_links, []);
-    scene.wait(30 * T, |world| world.books.committed.len() == 160);
+    scene.wait(30 * T, |world| world.chain.committed.len() == 160);
 }
 
 #[test]
@@ -106,7 +107,7 @@ fn commits_resume_soon_after_an_outage_or_after_every_connection_has_gone_silent
         }
         let height = scene.head().height();
         scene.wait(9 * T, |world| world.head().height() > height);
-        scene.wait(20 * T, |world| world.books.committed.len() == 300);
+        scene.wait(20 * T, |world| world.chain.committed.len() == 300);
         assert!(
             scene.carried_in_all() <= 2 * needed,
             "{} for {needed}",
@@ -125,7 +126,7 @@ fn a_node_that_is_behind_gets_each_block_once_and_from_several_peers_at_a_time()
     let mut bytes = 0;
     for round in 1..=40 {
         bytes += scene.burst(12, &[A]);
-        scene.wait(T, |world| world.books.committed.len() == 12 * round);
+        scene.wait(T, |world| world.chain.committed.len() == 12 * round);
     }
     scene.net.weather.delay_ms = (50, 50);
     scene.net.speeds.fill(Speed {
@@ -151,9 +152,9 @@ fn a_payment_commits_however_slow_the_disks_and_the_timeout_returns_when_they_me
             let payment = scene.pay(via);
             scene.commits(payment, 12 * sync_ms);
         }
-        assert!(scene.oaths.views.len() <= 1, "{:?}", scene.oaths.views);
+        assert!(scene.signing.views.len() <= 1, "{:?}", scene.signing.views);
         assert!(
-            scene.status(A).slow_disks.contains(&cast::name(A))
+            scene.status(A).slow_disks.contains(&fixtures::name(A))
                 && scene.status(A).timeout_ms > 4 * sync_ms
         );
         scene.set_disks(0);
@@ -185,13 +186,13 @@ fn later_heights_remember_a_delay_that_nothing_measures() {
     scene.delay(3 * T, |l| l.kind == Kind::Proposal);
     let payment = scene.pay(B);
     scene.commits(payment, 60 * T);
-    let views = scene.oaths.views.len();
+    let views = scene.signing.views.len();
     assert!(views > 2);
     for _ in 0..5 {
         let payment = scene.pay(B);
         scene.commits(payment, 4 * T);
     }
-    assert_eq!(scene.oaths.views.len(), views);
+    assert_eq!(scene.signing.views.len(), views);
 }
 
 #[test]
@@ -204,7 +205,7 @@ fn one_slow_primary_cannot_lengthen_the_timeout() {
     }
     assert!(
         (1..=100)
-            .filter(|&height| scene.block(C, height).0.header.proposer == cast::name(A))
+            .filter(|&height| scene.block(C, height).0.header.proposer == fixtures::name(A))
             .count()
             > 5
     );
@@ -253,7 +254,7 @@ fn a_dead_primary_is_replaced_for_a_payment_that_expires_soon_or_with_any_clock_
             }
             scene.load.expires_at_ms = Some(scene.clock_ms() + lifetime_ms);
             let Scene { world, load } = &mut scene;
-            let payment = load.payment(world.head(), cast::BOB);
+            let payment = load.payment(world.head(), fixtures::BOB);
             scene.submit(C, std::slice::from_ref(&payment));
             scene.commits(payment.hash(), 2 * T);
         }

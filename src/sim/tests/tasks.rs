@@ -53,7 +53,7 @@ fn a_disk_that_hangs_is_named_while_it_hangs() {
     scene.make_blocks(1, A);
     scene.pass(2 * T);
     for id in [A, D] {
-        assert_eq!(scene.status(id).slow_disks, [cast::name(D)]);
+        assert_eq!(scene.status(id).slow_disks, [fixtures::name(D)]);
     }
 }
 

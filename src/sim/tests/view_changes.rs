@@ -17,7 +17,7 @@ fn a_killed_primary_is_replaced_at_once_and_only_once() {
         scene.agree(40);
     }
     assert_eq!(
-        Vec::from_iter(scene.oaths.views.iter().copied()),
+        Vec::from_iter(scene.signing.views.iter().copied()),
         [(Height(1), View(1))]
     );
     scene.start(A);
@@ -30,7 +30,7 @@ fn the_seat_of_the_primary_passes_on_when_its_term_ends() {
     for proposer in [B, C, D, A] {
         scene.pass(30 * T);
         scene.make_blocks(2, A);
-        assert_eq!(scene.head().header.proposer, cast::name(proposer));
+        assert_eq!(scene.head().header.proposer, fixtures::name(proposer));
     }
     scene.changed_no_view();
 }
@@ -87,7 +87,7 @@ fn a_new_primary_fetches_the_block_that_it_must_carry() {
     let (block, certificate) = scene.block(B, 1);
     assert_eq!(
         (&block.header.proposer, certificate.view),
-        (&cast::name(A), View(1))
+        (&fixtures::name(A), View(1))
     );
     scene.reached(Mark::FetchedByHash);
 }
@@ -144,8 +144,8 @@ fn a_validator_that_has_left_a_view_does_not_vote_in_it() {
     scene.agree(2 * T);
 }
 
-/// Only A commits a block and is then cut off. The `liar` is the next primary to be heard, and `lie`
-/// changes the genuine justification of its NEW-VIEW, which proposes another block.
+/// Only A commits a block and is then cut off. The `liar` is the next primary to be heard, and
+/// `lie` changes the genuine justification of its NEW-VIEW, which proposes another block.
 fn lie_after_a_lone_commit(
     liar: Id,
     mark: Mark,
@@ -256,7 +256,7 @@ fn a_new_view_needs_a_quorum_of_distinct_claims_for_its_own_view() {
     for (height, view) in [(2, 2), (1, 1)] {
         lie_after_a_lone_commit(C, Mark::Unjustified, |world, _, justification, _| {
             for signed in &mut justification.claims {
-                let key = cast::node_key(world.id_of(&signed.key).unwrap());
+                let key = fixtures::node_key(world.id_of(&signed.key).unwrap());
                 *signed = SignedClaim::sign(
                     key,
                     &world.head().chain_id,

@@ -1,5 +1,5 @@
-//! Puts 150-byte values over gRPC: `etcd-load SECONDS IN_FLIGHT HOST:PORT...`. It speaks HTTP/2 directly,
-//! so that the load takes as little as it can from the cores that it shares with etcd.
+//! Puts 150-byte values over gRPC: `etcd-load SECONDS IN_FLIGHT HOST:PORT...`. It speaks HTTP/2
+//! directly, so that the load takes as little as it can from the cores that it shares with etcd.
 
 use std::{
     env,

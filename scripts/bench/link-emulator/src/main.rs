@@ -1,7 +1,8 @@
 //! Carries IP packets between emulated hosts, as wide-area links would. `../links.py` starts it.
 //!
-//! Standard input is a TUN device that does not block. The arguments are the number of hosts and the path
-//! of a datagram socket, on which each [`Order`] is answered with the counters, or an error, as JSON.
+//! Standard input is a TUN device that does not block. The arguments are the number of hosts and
+//! the path of a datagram socket, on which each [`Order`] is answered with the counters, or an
+//! error, as JSON.
 
 mod firewall;
 mod links;
@@ -25,8 +26,8 @@ use links::Links;
 use order::Order;
 use packet::Packet;
 
-/// Waking for each packet would take the cores from the nodes. Rates stay exact, and a crossing is about
-/// this much late.
+/// Waking for each packet would take the cores from the nodes. Rates stay exact, and a crossing is
+/// about this much late.
 const TICK: Duration = Duration::from_millis(1);
 
 fn main() -> Result<(), Box<dyn Error>> {

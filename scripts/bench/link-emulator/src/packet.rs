@@ -1,8 +1,8 @@
 //! Tells from a packet's addresses which hosts it travels between.
 //!
-//! All hosts share one network stack, whose address is 10.0.0.1. Host `a` knows host `b` as `10.A.0.B`,
-//! where A and B count from 1. So the destination names both ends, and `b` must see the packet come from
-//! `10.B.0.A` for its answer to find the way back.
+//! All hosts share one network stack, whose address is 10.0.0.1. Host `a` knows host `b` as
+//! `10.A.0.B`, where A and B count from 1. So the destination names both ends, and `b` must see the
+//! packet come from `10.B.0.A` for its answer to find the way back.
 
 const SOURCE: usize = 12;
 const DESTINATION: usize = 16;
@@ -55,7 +55,8 @@ impl Packet {
         Some((flow, header[13] & (SYN | ACK) == SYN))
     }
 
-    /// As its receiver sees it. Bytes move by even distances only, which leaves every checksum right.
+    /// As its receiver sees it. Bytes move by even distances only, which leaves every checksum
+    /// right.
     pub fn into_delivered(mut self) -> Vec<u8> {
         self.bytes[SOURCE..DESTINATION + 4].rotate_left(4);
         self.bytes.swap(SOURCE + 1, SOURCE + 3);

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::{
     cli::common::{Connection, Exit, Output},
-    crypto::{Claim, Hash, SecretKey, Verifier},
+    crypto::{Hash, SecretKey, SignatureCheck, Verifier},
     files,
 };
 use drive::{Nodes, Pace, Tally};
@@ -149,7 +149,7 @@ fn signature_us() -> f64 {
             .collect();
         let claims: Vec<_> = signed
             .iter()
-            .map(|(key, signature)| Claim::new(key, &digest, signature))
+            .map(|(key, signature)| SignatureCheck::new(key, &digest, signature))
             .collect();
         let started = Instant::now();
         std::hint::black_box(verifier.check_all(&claims));

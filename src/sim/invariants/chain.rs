@@ -5,8 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
-    cast,
+use crate::sim::{
+    fixtures,
     marks::{Mark, Marks},
 };
 use crate::{
@@ -17,11 +17,11 @@ use crate::{
 };
 
 /// The least number of `n` that is at least two thirds of them.
-pub(super) fn quorum(n: usize) -> usize {
+pub(in crate::sim) fn quorum(n: usize) -> usize {
     n - n / 3
 }
 
-pub(super) struct Books {
+pub(in crate::sim) struct ChainRecord {
     /// From the genesis on, each as the first honest node committed it.
     pub heads: Vec<Head>,
     pub committed: BTreeSet<Hash>,
@@ -31,7 +31,7 @@ pub(super) struct Books {
     holders: BTreeSet<Address>,
 }
 
-impl Books {
+impl ChainRecord {
     pub fn new(genesis: &Head) -> Self {
         Self {
             heads: vec![genesis.clone()],
@@ -43,8 +43,8 @@ impl Books {
                 .iter()
                 .map(|asset| (asset.code, asset.supply.0))
                 .collect(),
-            holders: (0..=cast::TREASURY)
-                .map(|index| cast::address(cast::user(index)))
+            holders: (0..=fixtures::TREASURY)
+                .map(|index| fixtures::address(fixtures::user(index)))
                 .collect(),
         }
     }

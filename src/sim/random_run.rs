@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use rand::{RngExt, SeedableRng, seq::IteratorRandom};
 
 use super::{
-    Id, Options, Random, cast,
-    council::Council,
+    Id, Options, Random,
     draw::{Draw, draw, one_of, weather},
+    fixtures,
+    governance_load::GovernanceLoad,
     load::Load,
     net::{Kind, Nodes, has, nodes},
     speed::Speed,
@@ -21,10 +22,11 @@ use crate::{
     replica::{Dialect, Input},
 };
 
-/// How many rounds the calm may last, for each validator. A round is a view timeout and a block's syncs.
+/// How many rounds the calm may last, for each validator. A round is a view timeout and a block's
+/// syncs.
 const PATIENCE: u64 = 20;
-/// A transaction may cross one link in a batch, in a proposal and in a page of blocks. Beyond that there
-/// is room for a few small proposals.
+/// A transaction may cross one link in a batch, in a proposal and in a page of blocks. Beyond that
+/// there is room for a few small proposals.
 const CROSSINGS: usize = 3;
 const SPARE_BYTES: usize = 32 << 10;
 
@@ -33,7 +35,7 @@ enum Event {
     Fault,
     Load,
     Burst,
-    Council,
+    Governance,
     Start(Id),
     Mend,
     SetClock(Id),
@@ -50,11 +52,11 @@ enum Blow {
     Blackout,
 }
 
-struct Storm {
+struct RandomRun {
     world: World,
     random: Random,
     load: Load,
-    council: Council,
+    admins: GovernanceLoad,
     spare: usize,
     /// The size of all that clients have sent.
     offered_bytes: usize,
@@ -70,28 +72,28 @@ pub(super) fn run(seed: u64, options: &Options, keeps_timeline: bool) -> World {
         agenda,
         spare,
     } = draw(seed, options, keeps_timeline, &mut random);
-    let (load, mut council) = (Load::default(), Council::default());
-    council.agenda.extend(agenda);
+    let (load, mut admins) = (Load::default(), GovernanceLoad::default());
+    admins.agenda.extend(agenda);
     let (offered_bytes, events, ambushes) = Default::default();
-    let mut storm = Storm {
+    let mut run = RandomRun {
         world,
         random,
         load,
-        council,
+        admins,
         spare,
         offered_bytes,
         events,
         ambushes,
     };
-    storm.rage();
-    storm.calm();
-    storm.world
+    run.inject_faults();
+    run.demand_progress();
+    run.world
 }
 
-impl Storm {
-    fn rage(&mut self) {
+impl RandomRun {
+    fn inject_faults(&mut self) {
         let length_ms = self.random.random_range(1..=7) * self.world.timeout_ms();
-        self.after(0..length_ms / 2, Event::Council);
+        self.after(0..length_ms / 2, Event::Governance);
         for _ in 0..self.random.random_range(1..=3) {
             self.after(0..length_ms, Event::Load);
         }
@@ -193,11 +195,11 @@ impl Storm {
                     self.after(1..500, Event::Burst);
                 }
             }
-            Event::Council => {
+            Event::Governance => {
                 let via = self.any_member();
-                self.council.sit(&mut self.world, &mut self.load, via);
-                if !self.council.agenda.is_empty() {
-                    self.after(1..400, Event::Council);
+                self.admins.send_next(&mut self.world, &mut self.load, via);
+                if !self.admins.agenda.is_empty() {
+                    self.after(1..400, Event::Governance);
                 }
             }
             Event::Start(id) => self.world.start(id),
@@ -391,9 +393,10 @@ impl Storm {
     fn check_traffic(&mut self, views_before: usize) {
         let world = &self.world;
         let is_flooded = |((from, to), carried): &(&(Id, Id), &Carried)| {
-            // The first dialect has no names, so each view may bring a block and an overdue batch whole.
+            // The first dialect has no names, so each view may bring a block and an overdue batch
+            // whole.
             let crossings = match world.net.dialect(*from, *to) {
-                Dialect::First => CROSSINGS + 2 * (1 + world.oaths.views.len() - views_before),
+                Dialect::First => CROSSINGS + 2 * (1 + world.signing.views.len() - views_before),
                 Dialect::Second => CROSSINGS,
             };
             world.is_honest(*from)
@@ -414,7 +417,7 @@ impl Storm {
     }
 
     /// Ends all faults but the traitors and the slow machines, and demands progress.
-    fn calm(&mut self) {
+    fn demand_progress(&mut self) {
         if self.world.violation.is_some() {
             return;
         }
@@ -433,17 +436,18 @@ impl Storm {
         let timeout_ms = self.world.timeout_ms();
         let end_ms = self.world.now_ms + self.patience_ms();
         self.world.net.traffic = Traffic::default();
-        let views_before = self.world.oaths.views.len();
-        // What is under way must end with no new transaction to stir it. Then a new one must commit.
+        let views_before = self.world.signing.views.len();
+        // What is under way must end with no new transaction to stir it. Then a new one must
+        // commit.
         let mut probe = None;
         while self.world.violation.is_none() {
             let via = self.any_member();
-            self.council.sit(&mut self.world, &mut self.load, via);
+            self.admins.send_next(&mut self.world, &mut self.load, via);
             match (self.laggard(probe), probe) {
                 (None, Some(_)) => return,
                 (None, None) => {
                     self.load.nonce += 1;
-                    let payment = self.load.payment(self.world.head(), cast::ALICE);
+                    let payment = self.load.payment(self.world.head(), fixtures::ALICE);
                     probe = Some(payment.hash());
                     self.world.submit(via, &[payment]);
                 }
@@ -483,11 +487,11 @@ impl Storm {
                     "transactions wait to be read",
                 ),
                 (
-                    !self.council.agenda.is_empty(),
+                    !self.admins.agenda.is_empty(),
                     "a change of the network has not taken effect",
                 ),
                 (
-                    probe.is_some_and(|hash| !world.books.committed.contains(&hash)),
+                    probe.is_some_and(|hash| !world.chain.committed.contains(&hash)),
                     "a payment has not committed",
                 ),
             ];

@@ -1,14 +1,14 @@
 //! All that honest keys have signed in a run, and the invariants of it.
 //!
-//! These are the steps of the safety argument. A broken step shows here in the first run that takes it,
-//! where a fork might need a million.
+//! These are the steps of the safety argument. A broken step shows here in the first run that takes
+//! it, where a fork might need a million.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
+use crate::sim::{
     Id,
-    books::quorum,
     disk::SimDisk,
+    invariants::chain::quorum,
     marks::{Mark, Marks},
     net::{Kind, Nodes},
 };
@@ -19,7 +19,7 @@ use crate::{
 
 /// One signed message, without its signer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Oath {
+pub(in crate::sim) struct SignedMessage {
     pub height: Height,
     pub view: View,
     /// `Prepare`, which a proposal is too, `Commit` or `ViewChange`.
@@ -28,7 +28,7 @@ pub(super) struct Oath {
     pub subject: Option<(View, BlockHash)>,
 }
 
-impl Oath {
+impl SignedMessage {
     pub fn of(message: &Message) -> Self {
         let vote = match message {
             Message::PrePrepare(proposal, _) => proposal.vote,
@@ -75,14 +75,14 @@ impl Oath {
 
 #[derive(Default)]
 struct Signer {
-    sworn: BTreeMap<(Height, View, Kind), Option<(View, BlockHash)>>,
+    history: BTreeMap<(Height, View, Kind), Option<(View, BlockHash)>>,
     /// The highest height at which it had signed when it lost its journal.
     forgotten: Height,
     has_recovered: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Oaths {
+pub(in crate::sim) struct SigningRecord {
     signers: BTreeMap<Id, Signer>,
     voters: BTreeMap<(Height, Kind, View, BlockHash), Nodes>,
     /// The view and block that enough have sent COMMIT for that the faulty could decide it.
@@ -92,11 +92,11 @@ pub(super) struct Oaths {
     pub views: BTreeSet<(Height, View)>,
 }
 
-impl Oaths {
+impl SigningRecord {
     pub fn on_journal_lost(&mut self, node: Id) {
         let signer = self.signers.entry(node).or_default();
         signer.forgotten = signer
-            .sworn
+            .history
             .last_key_value()
             .map_or(Height(0), |((height, ..), _)| *height);
         signer.has_recovered = false;
@@ -114,28 +114,28 @@ impl Oaths {
     pub fn on_step(
         &mut self,
         node: Id,
-        mut oaths: Vec<Oath>,
+        mut messages: Vec<SignedMessage>,
         disk: &SimDisk,
-    ) -> Result<Vec<Oath>, String> {
+    ) -> Result<Vec<SignedMessage>, String> {
         let signer = self.signers.entry(node).or_default();
-        oaths.sort_by_key(|oath| {
+        messages.sort_by_key(|signed| {
             (
-                oath.height,
-                oath.view,
-                oath.kind != Kind::ViewChange,
-                oath.kind,
+                signed.height,
+                signed.view,
+                signed.kind != Kind::ViewChange,
+                signed.kind,
             )
         });
         let mut new = Vec::new();
-        for oath @ Oath {
+        for signed @ SignedMessage {
             height,
             view,
             kind,
             subject,
-        } in oaths
+        } in messages
         {
             let at = || format!("a {kind:?} at height {height} in view {view}");
-            if !oath.is_on(disk) {
+            if !signed.is_on(disk) {
                 return Err(format!("sends {} that is not on its disk", at()));
             }
             if height <= signer.forgotten {
@@ -144,20 +144,20 @@ impl Oaths {
                     at()
                 ));
             }
-            match signer.sworn.get(&(height, view, kind)) {
+            match signer.history.get(&(height, view, kind)) {
                 Some(earlier) if *earlier == subject => continue,
                 Some(_) => return Err(format!("signs twice: {} for something else", at())),
                 None => {}
             }
             if signer
-                .sworn
+                .history
                 .last_key_value()
                 .is_some_and(|((h, v, _), _)| (*h, *v) > (height, view))
             {
                 return Err(format!("signs {}, which it has left", at()));
             }
             let mut earlier = signer
-                .sworn
+                .history
                 .range((height, View(0), Kind::Proposal)..)
                 .rev();
             let committed = earlier.find(|((_, v, kind), _)| *kind == Kind::Commit && *v < view);
@@ -166,10 +166,10 @@ impl Oaths {
             {
                 return Err(format!("signs {} that hides what it prepared", at()));
             }
-            signer.sworn.insert((height, view, kind), subject);
+            signer.history.insert((height, view, kind), subject);
             self.views
                 .extend((view > View(0)).then_some((height, view)));
-            new.push(oath);
+            new.push(signed);
         }
         Ok(new)
     }
@@ -178,12 +178,12 @@ impl Oaths {
     pub fn check_quorums(
         &mut self,
         node: Id,
-        Oath {
+        SignedMessage {
             height,
             view,
             kind,
             subject,
-        }: Oath,
+        }: SignedMessage,
         (validators, faulty): (usize, usize),
         marks: &mut Marks,
     ) -> Result<(), String> {

@@ -26,7 +26,7 @@ fn key(index: usize) -> &'static Arc<SecretKey> {
     static KEYS: [OnceLock<Arc<SecretKey>>; USERS + 2 * MAX_NODES] = [const { OnceLock::new() }; _];
     KEYS[index].get_or_init(|| {
         Arc::new(SecretKey::from_seed(
-            Hash::tagged("quorate/cast", &(index as u64)).0,
+            Hash::tagged("quorate/fixtures", &(index as u64)).0,
         ))
     })
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::{
-    Id, cast,
+    Id, fixtures,
     load::Load,
     world::{Conduct, World},
 };
@@ -20,9 +20,9 @@ impl World {
     pub fn newcomer(&mut self) -> (Id, Change) {
         let id = self.nodes.len();
         let (name, key, admin) = (
-            cast::name(id),
-            cast::node_key(id),
-            cast::address(cast::admin(id)),
+            fixtures::name(id),
+            fixtures::node_key(id),
+            fixtures::address(fixtures::admin(id)),
         );
         self.add_node(name.to_string(), key, Conduct::Honest);
         (
@@ -38,7 +38,7 @@ impl World {
 
     /// As [`Self::newcomer`], with a new key for a founder's seat.
     pub fn successor(&mut self, seat: Id) -> (Id, Change) {
-        let (name, key) = (cast::name(seat), cast::node_key(self.nodes.len()));
+        let (name, key) = (fixtures::name(seat), fixtures::node_key(self.nodes.len()));
         let id = self.add_node(format!("{name}2"), key, Conduct::Honest);
         (
             id,
@@ -53,8 +53,8 @@ impl World {
     /// As [`Self::newcomer`], for an observer.
     pub fn observer(&mut self) -> (Id, Change) {
         let (name, key) = (
-            cast::name(self.nodes.len()),
-            cast::node_key(self.nodes.len()),
+            fixtures::name(self.nodes.len()),
+            fixtures::node_key(self.nodes.len()),
         );
         let id = self.add_node(name.to_string(), key, Conduct::Honest);
         (
@@ -140,17 +140,18 @@ pub(super) fn motion(load: &mut Load, head: &Head, change: &Change) -> Transacti
 }
 
 #[derive(Default)]
-pub(super) struct Council {
+pub(super) struct GovernanceLoad {
     pub agenda: VecDeque<Change>,
     /// The motion that it is waiting for, and when it last sent it.
     pending: Option<(Transaction, u64)>,
 }
 
-impl Council {
+impl GovernanceLoad {
     /// Sends the next motion to the node `via`, or the last one again if it seems lost.
-    pub fn sit(&mut self, world: &mut World, load: &mut Load, via: Id) {
+    pub fn send_next(&mut self, world: &mut World, load: &mut Load, via: Id) {
         let head = world.head();
-        // A newcomer takes its seat before the next change, so that the count of seats is as planned.
+        // A newcomer takes its seat before the next change, so that the count of seats is as
+        // planned.
         let is_seated = head.state.governance.joining.is_empty();
         while self
             .agenda

@@ -1,0 +1,4 @@
+//! What must hold in every run.
+
+pub(super) mod chain;
+pub(super) mod signing;
