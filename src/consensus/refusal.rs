@@ -33,6 +33,8 @@ pub(crate) enum Refusal {
 
     #[error("its signature is not a PREPARE for its block")]
     VoteForAnotherBlock,
+    #[error("its block is of another height")]
+    AnotherHeight,
     #[error("its block is not the prepared one that it must carry")]
     DropsPreparedBlock,
     #[error("its block is empty, and ends no view change")]

@@ -1,5 +1,4 @@
-//! The replica's thread: steps it, and hands its effects to the network, the workers and the
-//! clients.
+//! Steps the replica, and hands its effects to the network, the executor and the clients.
 
 use std::{
     collections::BTreeMap,
@@ -10,23 +9,26 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use anyhow::{Result, bail};
-use crossbeam_channel::{Receiver, RecvTimeoutError};
+use anyhow::Result;
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use tokio::sync::watch;
 
-use super::{contacts::Contacts, log::Log, metrics::Metrics, workers::Workers};
+use super::{contacts::Contacts, log::Log, metrics::Metrics};
 use crate::{
     adversary::Adversary,
     chain::Head,
-    ledger::{PROTOCOL_VERSION, Reason},
+    crypto::SecretKey,
+    ledger::Reason,
     network::{Network, Permit},
-    replica::{Effects, Input, Now, Replica, Report, Source, intake::Screening},
+    replica::{Effects, Input, Job, Now, Replica, Report, Source, Task, Write, intake::Screening},
     rpc::{Question, Submission},
     storage::Chain,
 };
 
 /// The most events in one step, so that timers are looked at whatever arrives.
 const STEP_EVENTS: usize = 512;
+/// A handful of payments.
+const SMALL_JOB_BYTES: usize = 2 << 10;
 /// How often the diagnosis behind `/ready` and `/metrics` is renewed.
 const DIAGNOSIS_MS: u64 = 50;
 /// After an upgrade that it cannot follow, a node stays this long for peers that lack the last
@@ -72,6 +74,12 @@ pub(super) struct Engine {
     pub room: Arc<AtomicUsize>,
     pub metrics: Arc<Metrics>,
     pub log: Log,
+    pub key: Arc<SecretKey>,
+    pub events: Receiver<Event>,
+    pub jobs: Sender<Job>,
+    /// When it last renewed the diagnosis, and when it found that it needs an upgrade.
+    pub diagnosed_ms: Option<u64>,
+    pub outdated_ms: Option<u64>,
 }
 
 /// What one step takes in.
@@ -110,33 +118,29 @@ impl Gathered {
     }
 }
 
-/// Why the replica's thread stops, if nothing has failed.
-enum Ending {
+/// Why the engine stops, if nothing has failed.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Ending {
     Asked,
     NeedsUpgrade(u32),
 }
 
-impl Engine {
-    pub fn run(mut self, events: Receiver<Event>, workers: Workers) -> Result<()> {
-        let ending = self.step_until_the_end(&events, &workers);
-        let closed = workers.close(ending.is_ok());
-        match ending? {
-            Ending::Asked => closed,
-            Ending::NeedsUpgrade(needed) => closed.and_then(|()| {
-                bail!(
-                    "the members have raised the protocol version to {needed}, and this binary knows \
-                     only {PROTOCOL_VERSION}: upgrade quorate and start it again"
-                )
-            }),
-        }
-    }
+pub(super) enum Pause {
+    /// The engine can go on meanwhile, and wants the answer as an event.
+    Write(Write),
+    End(Ending),
+}
 
-    fn step_until_the_end(
-        &mut self,
-        events: &Receiver<Event>,
-        workers: &Workers,
-    ) -> Result<Ending> {
-        let (mut diagnosed_ms, mut outdated_ms) = (None, None);
+/// Runs the jobs that are too large for the replica's thread. The replica starts only a few for
+/// each view, which bounds the queue.
+pub(super) fn execute(jobs: Receiver<Job>, events: Sender<Event>) {
+    for job in jobs {
+        let _ = events.send(Event::Input(Input::Executed(Box::new(job.run())), None));
+    }
+}
+
+impl Engine {
+    pub fn run(&mut self) -> Result<Pause> {
         loop {
             self.contacts.update(self.replica.head(), &self.network);
             let noise_ms = self
@@ -146,45 +150,69 @@ impl Engine {
             let deadline =
                 self.clock.0 + Duration::from_millis(self.replica.deadline_ms().min(noise_ms));
             let mut gathered = Gathered::default();
-            match events.recv_deadline(deadline) {
+            match self.events.recv_deadline(deadline) {
                 Ok(first) => [first]
                     .into_iter()
-                    .chain(events.try_iter().take(STEP_EVENTS))
+                    .chain(self.events.try_iter().take(STEP_EVENTS))
                     .for_each(|e| gathered.add(e)),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => gathered.stop = true,
             }
             if gathered.stop {
-                return Ok(Ending::Asked);
+                return Ok(Pause::End(Ending::Asked));
             }
             let now = self.clock.now();
-            let mut inputs = self.step(gathered, now, workers)?;
-            while !inputs.is_empty() {
-                inputs = self.step(
-                    Gathered {
-                        inputs,
-                        ..Gathered::default()
-                    },
-                    now,
-                    workers,
-                )?;
-            }
-            if diagnosed_ms.is_none_or(|ms| now.steady_ms >= ms + DIAGNOSIS_MS) {
-                diagnosed_ms = Some(now.steady_ms);
+            let write = self.step_and_answer(gathered, now)?;
+            if self
+                .diagnosed_ms
+                .is_none_or(|ms| now.steady_ms >= ms + DIAGNOSIS_MS)
+            {
+                self.diagnosed_ms = Some(now.steady_ms);
                 let status = self.replica.diagnose(&self.name, &self.network_name);
                 self.log.on_status(&status);
                 self.metrics.publish(status, self.replica.pool_bytes().0);
             }
             if let Some(needed) = self.replica.head().needs_upgrade()
-                && now.steady_ms >= *outdated_ms.get_or_insert(now.steady_ms) + LINGER_MS
+                && now.steady_ms >= *self.outdated_ms.get_or_insert(now.steady_ms) + LINGER_MS
             {
-                return Ok(Ending::NeedsUpgrade(needed));
+                return Ok(Pause::End(Ending::NeedsUpgrade(needed)));
+            }
+            if let Some(write) = write {
+                return Ok(Pause::Write(write));
             }
         }
     }
 
-    /// Returns the answers that the workers had at once.
-    fn step(&mut self, mut gathered: Gathered, now: Now, workers: &Workers) -> Result<Vec<Input>> {
+    /// Steps until no task is left that is done sooner than another thread would wake.
+    fn step_and_answer(&mut self, mut gathered: Gathered, now: Now) -> Result<Option<Write>> {
+        let mut write = None;
+        loop {
+            let mut inputs = Vec::new();
+            for task in self.step(gathered, now)? {
+                match task {
+                    Task::Sign(digest) => inputs.push(Input::Signed {
+                        digest,
+                        signature: self.key.sign(&digest),
+                    }),
+                    Task::Execute(job) if job.bytes() <= SMALL_JOB_BYTES => {
+                        inputs.push(Input::Executed(Box::new(job.run())))
+                    }
+                    // A thread that has ended is the supervisor's concern.
+                    Task::Execute(job) => drop(self.jobs.send(job)),
+                    Task::Write(next) => write = Some(next),
+                }
+            }
+            if inputs.is_empty() {
+                return Ok(write);
+            }
+            gathered = Gathered {
+                inputs,
+                ..Gathered::default()
+            };
+        }
+    }
+
+    fn step(&mut self, mut gathered: Gathered, now: Now) -> Result<Vec<Task>> {
         if let Some(adversary) = &mut self.adversary {
             adversary.filter(&mut gathered.inputs, &self.replica);
         }
@@ -202,10 +230,6 @@ impl Engine {
         if self.head.borrow().height() != self.replica.head().height() {
             self.head.send_replace(self.replica.head().clone());
         }
-        let answers = tasks
-            .into_iter()
-            .filter_map(|task| workers.start(task))
-            .collect();
         for report in reports {
             self.metrics.count(&report);
             self.log.on_report(&report, self.replica.head());
@@ -219,7 +243,7 @@ impl Engine {
             .questions
             .into_iter()
             .for_each(|question| question(&self.replica));
-        Ok(answers)
+        Ok(tasks)
     }
 
     /// Joins the intake's verdicts and the pool's.

@@ -8,9 +8,9 @@ mod intake;
 mod log;
 mod metrics;
 mod priority;
+mod relay;
 mod supervisor;
 mod wiring;
-mod workers;
 
 pub(crate) use config::Config;
 pub(crate) use home::Home;

@@ -14,12 +14,12 @@ use tokio::{
 use super::{
     Home,
     contacts::Contacts,
-    engine::{Clock, Engine, Event},
+    engine::{self, Clock, Engine, Event},
     intake::{self, Intake, Job},
     metrics::Metrics,
     priority::give_way,
+    relay,
     supervisor::Supervisor,
-    workers::Workers,
 };
 use crate::{
     adversary::{Adversary, Misbehaviour},
@@ -145,8 +145,7 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         room: room.clone(),
         events: events.clone(),
     };
-    let supervisor = Supervisor::new();
-    let workers = Workers::spawn(&supervisor, key.clone(), store, &events)?;
+    let (executions, execution_queue) = crossbeam_channel::unbounded();
     let engine = Engine {
         name: config.name.clone(),
         network_name: genesis.name().into(),
@@ -162,6 +161,11 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         room,
         metrics: metrics.clone(),
         log: Default::default(),
+        key: key.clone(),
+        events: event_queue,
+        jobs: executions,
+        diagnosed_ms: None,
+        outdated_ms: None,
     };
     let (questions, diagnosed) = (events.clone(), metrics.clone());
     let methods = rpc::methods(rpc::Node {
@@ -176,12 +180,18 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         lies: options.misbehave == Some(Misbehaviour::LieRpc),
     })?;
 
+    let supervisor = Supervisor::new();
     supervisor.spawn("network", move || Ok(service.run()?))?;
     supervisor.spawn("intake", move || {
         give_way();
         intake.run(job_queue)
     })?;
-    supervisor.spawn("replica", move || engine.run(event_queue, workers))?;
+    let (executed, written) = (events.clone(), events.clone());
+    supervisor.spawn("execution", move || {
+        engine::execute(execution_queue, executed);
+        Ok(())
+    })?;
+    supervisor.spawn("replica", move || relay::run(engine, store, written))?;
     let readiness = metrics.clone();
     let probes = Probes {
         ready: Box::new(move || readiness.ready()),

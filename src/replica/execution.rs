@@ -23,8 +23,8 @@ pub(super) struct Executor {
     tip: Head,
     /// A decision that has yet to go there.
     decided: Option<CertifiedBlock>,
-    /// How many blocks are being judged.
-    judging: usize,
+    /// The blocks that are being judged.
+    judging: Vec<BlockHash>,
     /// The last height of the certified blocks that are being executed.
     executing_until: Option<Height>,
     /// How far the disk has written state back: now, and when the tree's cache was last trimmed.
@@ -38,7 +38,7 @@ impl Executor {
             candidates: BTreeMap::new(),
             tip: head,
             decided: None,
-            judging: 0,
+            judging: Vec::new(),
             executing_until: None,
             written_back: Height(0),
             evicted_at: Height(0),
@@ -56,7 +56,7 @@ impl Executor {
             .tip
             .height()
             .max(self.executing_until.unwrap_or_default());
-        if self.judging > 0 || self.decided.is_some() {
+        if !self.judging.is_empty() || self.decided.is_some() {
             last = last.max(context.next_height());
         }
         last.next()
@@ -102,14 +102,25 @@ impl Executor {
                 Err(Invalid::Body)
             });
         }
-        self.judging += 1;
+        self.judging.push(block.hash());
         start(context, &context.head, Work::Judge(block.clone()), outbox);
         None
     }
 
     /// A job that [`Self::judge`] started has ended.
-    pub fn on_judged(&mut self) {
-        self.judging -= 1;
+    pub fn on_judged(&mut self, block: &BlockHash) {
+        let position = self.judging.iter().position(|judged| judged == block);
+        self.judging
+            .swap_remove(position.expect("each job is answered once"));
+    }
+
+    pub fn is_judging(&self, block: &BlockHash) -> bool {
+        self.judging.contains(block)
+    }
+
+    /// A verdict holds only on the parent that it was reached on.
+    pub fn on_commit(&mut self) {
+        self.candidates.clear();
     }
 
     pub fn keep(&mut self, executed: Executed) {

@@ -149,8 +149,7 @@ pub(crate) trait StoredBlocks {
     fn block(&self, height: Height) -> Result<Option<CertifiedBlock>, Fatal>;
 }
 
-/// What may be slow, and so is left to the shell. Each is answered by an [`Input`], and tasks of
-/// one kind in their order.
+/// What may be slow, and so is left to the shell. Each is answered by an [`Input`].
 pub(crate) enum Task {
     /// With the node's key.
     Sign(Hash),

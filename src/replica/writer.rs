@@ -48,12 +48,24 @@ impl Write {
             + self.evidence.len()
     }
 
+    /// The size of the blocks in it.
+    pub fn bytes(&self) -> usize {
+        let voted = self.vote_state.iter().flat_map(|state| &state.blocks);
+        let committed = self
+            .commits
+            .iter()
+            .map(|committed| &committed.executed.block);
+        voted.chain(committed).map(|block| block.size()).sum()
+    }
+
     pub fn perform(self, disk: &mut impl Disk) -> Result<Written, Fatal> {
-        if !self.commits.is_empty() {
-            disk.commit(&self.commits)?;
-        }
+        // The journal first: a block's certificate may hold this node's COMMIT, and is served to
+        // peers as soon as it is stored.
         if let Some(vote_state) = &self.vote_state {
             disk.journal(vote_state)?;
+        }
+        if !self.commits.is_empty() {
+            disk.commit(&self.commits)?;
         }
         for evidence in &self.evidence {
             disk.keep_evidence(evidence)?;

@@ -11,8 +11,8 @@ use super::{
     world::{Conduct, World},
 };
 use crate::{
-    chain::Height,
-    consensus::{self, Refusal},
+    chain::{Certificate, Height},
+    consensus::{self, Refusal, VoteState},
     crypto::PublicKey,
     ledger::Reason,
     replica::{Effects, Message, Outgoing, Report},
@@ -41,6 +41,7 @@ impl World {
             let result =
                 self.chain
                     .on_commit(Height(height), stored, &self.verifier, &mut self.marks);
+            let own_commit = self.check_own_commit(id, Height(height), &stored.certificate);
             let (block, view) = (stored.executed.block.clone(), stored.certificate.view);
             self.trace.update(stored.executed.head.hash.0.0);
             let count = block.transactions.len();
@@ -50,10 +51,31 @@ impl World {
                     "commits {block:?}, decided in view {view}, with {count} transaction(s)"
                 ),
             );
-            if let Err(what) = result {
+            if let Err(what) = result.and(own_commit) {
                 return self.violate(id, what);
             }
         }
+    }
+
+    /// A stored certificate is served, so a signature in it has left.
+    fn check_own_commit(
+        &self,
+        id: Id,
+        height: Height,
+        certificate: &Certificate,
+    ) -> Result<(), String> {
+        let node = &self.nodes[id];
+        let is_in_it = certificate.signers().any(|key| key == node.public);
+        let is_behind = |state: &VoteState| {
+            (state.height, state.view, state.commit.is_some()) < (height, certificate.view, true)
+        };
+        // After a lost journal, its own old signatures come back in the others' certificates.
+        if is_in_it && node.disk.journal.as_ref().is_some_and(is_behind) {
+            return Err(format!(
+                "stores its COMMIT at height {height} before its journal holds it"
+            ));
+        }
+        Ok(())
     }
 
     pub fn inspect_step(&mut self, id: Id, effects: &Effects) {

@@ -98,7 +98,9 @@ impl Mark {
                 Self::BadClaim
             }
             Refusal::MisplacedJustification | Refusal::Unjustified => Self::Unjustified,
-            Refusal::VoteForAnotherBlock | Refusal::DropsPreparedBlock => Self::WrongBlock,
+            Refusal::VoteForAnotherBlock | Refusal::AnotherHeight | Refusal::DropsPreparedBlock => {
+                Self::WrongBlock
+            }
             Refusal::EmptyBlock | Refusal::AnotherProposer => Self::NotNew,
             Refusal::Untimely(_) => Self::Untimely,
             Refusal::InvalidBlock(_) => Self::InvalidBlock,

@@ -1,9 +1,12 @@
 //! How a validator that has lost its journal comes to vote again: rule R3.
 //!
-//! It asks a quorum of the others for their heights, over a fresh challenge. To have signed at
-//! height h it must have held block h−1. A quorum certified that block, so each of them held h−2,
-//! and an honest one of them is among those who answer. Whatever it signed is therefore at most two
-//! above the highest answer, and it votes again from three above.
+//! It asks q other validators for the heights of their last blocks, over a fresh challenge. To have
+//! signed at height h it must have held block h−1. A quorum certified that block, so each of them
+//! held h−2, and they share at least f+1 with those who answer. Whatever it signed is therefore at
+//! most two above the highest answer, and it votes again from three above.
+//!
+//! That fails for the first height of an epoch, whose parent other validators certified. So it
+//! also sits out the height that is open.
 
 use std::collections::BTreeMap;
 
@@ -126,10 +129,8 @@ impl Challenger {
             .filter_map(|validator| self.answered_height(context, validator));
         let reached: Vec<Height> = answers.filter(|height| *height < context.height).collect();
         if reached.len() >= context.quorum() {
-            return reached
-                .into_iter()
-                .max()
-                .map(|highest| Height(highest.0 + 3));
+            let highest = reached.into_iter().max()?;
+            return Some(Height(highest.0 + 3).max(context.height.next()));
         }
         self.may_obey_override(conditions, turn)
             .then_some(context.height)

@@ -23,16 +23,18 @@
 //!   none.
 //!
 //! **Crashes** ([`vote_state`], [`lost_journal`])
-//! - R1. What a validator signs is in its journal before it leaves.
+//! - R1. Every vote and VIEW-CHANGE is in the journal before it leaves.
 //! - R2. After a restart it resumes from its journal, and signs nothing below the journal's height.
-//! - R3. Without a journal it asks q other validators for their heights, and signs nothing below
-//!   three above the highest. It asks again if the epoch ends first.
+//! - R3. Without a journal it asks q other validators for the heights of their last blocks. It
+//!   signs nothing below three above the highest, nor at the height that is open. It asks again if
+//!   the epoch ends first.
 //!
 //! **Why no two blocks are decided.** Two prepared certificates of one view share an honest
 //! validator, so by N2 they name one block. If view v decides X, then by N3 q validators held X's
 //! certificate before they left v. The q VIEW-CHANGEs of any later view include an honest one of
 //! them, which by V1 claims view v or above. By induction every certificate from v up names X, so
 //! by V4 that view proposes X. By R1 to R3, a crash makes no validator break these rules.
+//! One block per height gives all the same validators at the next, so this holds at every height.
 //!
 //! This file takes the inputs and goes from height to height. A [`Round`] is one height.
 
@@ -251,7 +253,7 @@ impl Pbft {
             self.open_round(turn);
         }
         if let Some(round) = &mut self.round {
-            round.teach(&mut self.pace, conditions, turn);
+            round.report_wait(&mut self.pace, conditions, turn);
             round.check_timer(conditions, turn);
         }
         // After the timer, or a primary could outrun it for ever with blocks that leave somebody
@@ -362,7 +364,7 @@ impl Pbft {
     ) {
         assert_eq!(head.height(), self.context.height, "heights end in order");
         if let Some(round) = self.round.take() {
-            round.teach(&mut self.pace, conditions, turn);
+            round.report_wait(&mut self.pace, conditions, turn);
         }
         self.pace
             .on_commit(certificate.view, &head.validators, turn.now.steady_ms);
@@ -392,19 +394,23 @@ impl Pbft {
             return;
         }
         let (height, epoch) = (self.context.height, self.context.epoch());
-        // The validators that answered can speak only for their own epoch.
-        self.vote_state
-            .take_if(|state| state.asked_in_epoch.is_some_and(|asked| asked < epoch));
-        let Some(state) = &self.vote_state else {
-            return;
-        };
-        if state.height > height {
-            return;
-        }
-        if state.asked_in_epoch.is_some() {
-            self.persist(VoteState::empty_at(height), turn);
-        } else if state.height < height {
-            self.vote_state = Some(VoteState::empty_at(height));
+        match &self.vote_state {
+            None => return,
+            // Those who answered can speak only for their own epoch, so it must ask again.
+            Some(state) if state.asked_in_epoch.is_some_and(|asked| asked < epoch) => {
+                self.vote_state = None;
+                return;
+            }
+            Some(state) if state.height > height => return,
+            // The recovery is over, and no later epoch may start it again.
+            Some(state) if state.asked_in_epoch.is_some() => {
+                self.persist(VoteState::empty_at(height), turn)
+            }
+            Some(state) if state.height < height => {
+                self.vote_state = Some(VoteState::empty_at(height))
+            }
+            // It has restarted within this height.
+            Some(_) => {}
         }
         if let Some(state) = &self.vote_state
             && self.context.validators().contains(&self.context.me)

@@ -125,6 +125,7 @@ impl Round {
             return Ok(());
         }
         match self.step {
+            // Nothing is signed for an outline, so a whole proposal may take its place.
             Step::AwaitingProposal | Step::Rebuilding(_) => Ok(()),
             Step::Building(_) | Step::Judging(..) => Err(Stale::SecondProposal),
             // N2. A second PREPARE in one view would let two blocks be prepared.
@@ -159,6 +160,9 @@ impl Round {
             }
             (View(0), Some(_)) | (View(1..), None) => return Err(Refusal::MisplacedJustification),
         };
+        if header.height != vote.height {
+            return Err(Refusal::AnotherHeight);
+        }
         match must_carry {
             // A quorum found its proposer and its time right when it was new.
             Some(prepared) if prepared == vote.block => Ok(()),

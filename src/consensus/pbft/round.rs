@@ -19,10 +19,10 @@ use crate::{
 /// How far a validator has come in its view. Each view starts again at the top.
 ///
 /// ```text
-///                   ┌─► Building ──────────────────┐
-/// AwaitingProposal ─┼─► Rebuilding ─┐              ├─► Preparing ─► Committing
-///                   └───────────────┴─► Judging ───┘
-///                                          └─► Rejected
+///                   ┌───────────── carried block ──────────────┐
+/// AwaitingProposal ◄┼► Building ───────────────────────────────┼─► Preparing ─► Committing
+///                   ├─► Rebuilding ─┬─► Judging ─┬─────────────┘
+///                   └───────────────┘            └─► Rejected
 /// ```
 pub(super) enum Step {
     AwaitingProposal,
@@ -107,6 +107,7 @@ impl Round {
     }
 
     /// From here on the validator is bound by the statement, however long the signer takes.
+    /// Statements are signed in their order, so the journal goes through the same steps, later.
     pub(super) fn cast(&mut self, statement: Statement) {
         self.unsigned.push_back(statement);
     }

@@ -72,7 +72,7 @@ impl Round {
     }
 
     /// Tells `pace` how long the primary has kept this node waiting so far.
-    pub(super) fn teach(&self, pace: &mut Pace, conditions: &Conditions, turn: &Turn) {
+    pub(super) fn report_wait(&self, pace: &mut Pace, conditions: &Conditions, turn: &Turn) {
         let Some(since_ms) = self.waiting_since_ms(conditions) else {
             return;
         };

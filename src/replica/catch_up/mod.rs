@@ -213,10 +213,13 @@ impl CatchUp {
             .map(|certified| certified.block.header.height.0)
             .collect();
         let first = heights.first().copied().unwrap_or(0);
-        let is_asked =
-            first <= next || matches!(asked, Asked::Range(range) if range.start == first);
+        let start = match asked {
+            Asked::Range(range) => range.start.max(next),
+            Asked::Block(_) => next,
+        };
+        let is_asked = first <= start;
         let is_consecutive = heights.is_sorted_by(|a, b| a.checked_add(1) == Some(*b));
-        let has_news = heights.last().is_some_and(|last| *last >= next);
+        let has_news = heights.last().is_some_and(|last| *last >= start);
         if !is_asked || !is_consecutive || !has_news {
             self.judge_answer(context, from, &Err(Stale::Unasked.into()));
             return Err(Stale::Unasked);

@@ -71,7 +71,14 @@ impl Replica {
         }
     }
 
-    pub(super) fn judge(&mut self, block: Arc<Block>) {
+    /// One execution is enough, however many copies of a missing block come meanwhile.
+    pub(super) fn judge_missing(&mut self, block: Arc<Block>) {
+        if !self.executor.is_judging(&block.hash()) {
+            self.judge(block);
+        }
+    }
+
+    fn judge(&mut self, block: Arc<Block>) {
         if let Some(verdict) = self.executor.judge(&self.context, &block, &mut self.outbox) {
             self.consult(Input::Judged { block, verdict });
         }
@@ -87,7 +94,7 @@ impl Replica {
         if self.context.consensus.status().is_rebuilding {
             self.consult(Input::Rebuilt(block));
         } else if self.context.is_missing(&block.hash()) {
-            self.judge(block);
+            self.judge_missing(block);
         }
     }
 

@@ -119,7 +119,7 @@ impl Replica {
             return Ok(());
         }
         self.catch_up.on_block(&self.context, from, &block)?;
-        self.judge(block);
+        self.judge_missing(block);
         Ok(())
     }
 

@@ -37,9 +37,9 @@ impl Replica {
                 }
                 self.consult(Input::Built { view, block });
             }
-            Outcome::Judged { .. } if is_outdated => self.executor.on_judged(),
+            Outcome::Judged { block, .. } if is_outdated => self.executor.on_judged(&block.hash()),
             Outcome::Judged { block, verdict } => {
-                self.executor.on_judged();
+                self.executor.on_judged(&block.hash());
                 let verdict = verdict?.map(|executed| self.executor.keep(executed));
                 // A quorum voted for a missing block, so any fault but a swapped body is this
                 // node's.
@@ -107,6 +107,7 @@ impl Replica {
         self.context.committed_ms = Some(now.steady_ms);
         self.proposer
             .on_commit(&self.context, head.hash, &mut self.outbox);
+        self.executor.on_commit();
         self.rebuilder.on_commit();
         self.catch_up.on_commit();
         self.pool.on_commit(&self.context, executed)?;

@@ -57,19 +57,18 @@ impl SignedMessage {
         }
     }
 
-    /// Whether a restart from this disk would remember it, or be past it.
+    /// Whether the journal holds it, or has gone past it.
     fn is_on(&self, disk: &SimDisk) -> bool {
         let holds = |vote_state: &VoteState| match self.kind {
             Kind::Prepare => vote_state.prepare.is_some(),
             Kind::Commit => vote_state.commit.is_some() && vote_state.prepared.is_some(),
             _ => vote_state.view_change.is_some(),
         };
-        let journal = disk
-            .journal
-            .as_ref()
-            .filter(|vote_state| vote_state.height == self.height);
-        disk.height() >= self.height
-            || journal.is_some_and(|p| p.view > self.view || (p.view == self.view && holds(p)))
+        let slot = (self.height, self.view);
+        disk.journal.as_ref().is_some_and(|state| {
+            (state.height, state.view) > slot
+                || ((state.height, state.view) == slot && holds(state))
+        })
     }
 }
 

@@ -3,7 +3,7 @@
 use super::*;
 use crate::{
     chain::Phase,
-    consensus::{self, Answer},
+    consensus::{self, Answer, Outline},
 };
 
 #[test]
@@ -50,16 +50,79 @@ fn a_block_that_was_executed_does_not_vouch_for_other_transactions_under_its_hea
     scene.is_refused(B, C, lie, Mark::InvalidBlock);
 }
 
+#[test]
+fn a_block_that_has_just_committed_is_refused_at_the_next_height() {
+    let (mut scene, forger) = Scene::with_puppet(A);
+    scene.lose(FOR_EVER, |l| l.kind == Kind::Commit && l.to == B);
+    scene.pay(A);
+    scene.wait(AT_ONCE, |world| world.height(C) == 1);
+    let (block, _) = scene.block(C, 1);
+    // B has executed it, keeps this until its height begins, and gets the block again in a page.
+    scene.inject(
+        A,
+        B,
+        forger.proposal(scene.head(), (Height(2), View(0)), None, block),
+    );
+    scene.wait(2 * T, |world| world.height(B) == 1);
+    scene.pass(10);
+    scene.reached(Mark::WrongBlock);
+    assert_eq!(scene.journal(B).height, Height(1));
+}
+
+#[test]
+fn copies_of_a_missing_block_are_executed_once() {
+    let (mut scene, forger) = Scene::with_puppet(A);
+    scene.lose(FOR_EVER, |l| {
+        l.to == D
+            && matches!(
+                l.kind,
+                Kind::Proposal | Kind::Block | Kind::Page | Kind::Commit
+            )
+    });
+    scene.crash(A);
+    scene.pay(D);
+    scene.wait(T, |world| world.journal(D).view == View(1));
+    scene.lose(FOR_EVER, |_| true);
+    scene.pass(10);
+    let (block, first) = (scene.new_block(A), (Height(1), View(0)));
+    let Message::Consensus(consensus::Message::PrePrepare(proposal, _)) =
+        forger.proposal(scene.head(), first, None, block.clone())
+    else {
+        panic!()
+    };
+    // The test knows every key, and so can show D a decision that the others never reached.
+    for id in [A, B, C] {
+        let vote = Forger::new(fixtures::node_key(id).clone(), Vec::new(), 0).vote(
+            scene.head(),
+            Phase::Commit,
+            first,
+            block.hash(),
+        );
+        scene.inject(id, D, Message::Consensus(consensus::Message::Vote(vote)));
+    }
+    scene.net.speeds[D].execute_ns_per_byte = 1_000_000;
+    let outline = Outline::new(proposal, &block, |_, _| false);
+    for _ in 0..20 {
+        scene.inject(A, D, Message::Outline(outline.clone()));
+    }
+    let execution_ms = block.size() as u64;
+    scene.wait(execution_ms, |world| world.height(D) == 1);
+    assert_eq!(
+        scene.nodes[D].process.as_ref().unwrap().workers.next_ms(),
+        u64::MAX
+    );
+}
+
 impl Scene {
-    /// Restarts a validator with an empty disk, and returns the challenge that it will send.
-    fn lose_journal(&mut self, id: Id) -> Hash {
+    /// Restarts a validator with an empty disk, and returns its challenge in this epoch.
+    fn lose_journal(&mut self, id: Id, epoch: u64) -> Hash {
         self.wipe(id, Height(0));
         self.start(id);
         let seed = Hash::tagged(
             "quorate/start",
             &(self.setting.seed, id as u64, self.now_ms),
         );
-        Hash::tagged("quorate/challenge/1", &(seed, 0u64))
+        Hash::tagged("quorate/challenge/1", &(seed, epoch))
     }
 
     fn answer(&mut self, from: Id, to: Id, challenge: Hash, height: u64) {
@@ -78,7 +141,7 @@ impl Scene {
 fn an_answer_to_another_challenge_neither_counts_nor_displaces_the_true_one() {
     let mut scene = Scene::new(4);
     scene.lose(FOR_EVER, |l| l.kind == Kind::Answer);
-    let challenge = scene.lose_journal(B);
+    let challenge = scene.lose_journal(B, 0);
     let (mut forged, before) = (
         Answer::sign(
             fixtures::node_key(A),
@@ -105,7 +168,7 @@ fn an_answer_to_another_challenge_neither_counts_nor_displaces_the_true_one() {
 fn answers_from_one_epoch_do_not_count_in_the_next() {
     let mut scene = Scene::new(5);
     scene.lose(FOR_EVER, |l| l.kind == Kind::Answer);
-    let challenge = scene.lose_journal(B);
+    let challenge = scene.lose_journal(B, 0);
     for id in [A, C, D] {
         scene.answer(id, B, challenge, 0);
     }
@@ -121,12 +184,38 @@ fn answers_from_one_epoch_do_not_count_in_the_next() {
     assert_eq!(scene.nodes[B].disk.journal, None);
 }
 
+/// Validators that have since left may have certified the parent, while those who answer lagged.
+#[test]
+fn low_answers_do_not_let_a_validator_vote_at_the_first_height_of_an_epoch() {
+    let mut scene = Scene::new(5);
+    scene.make_blocks(4, A);
+    scene.enact(
+        &Change::RemoveValidator {
+            name: fixtures::name(E),
+        },
+        A,
+    );
+    scene.agree(T);
+    scene.lose(FOR_EVER, |l| {
+        l.kind == Kind::Answer || (l.from == B && l.kind == Kind::Transactions)
+    });
+    let challenge = scene.lose_journal(B, 1);
+    scene.wait(T, |world| world.height(B) == 5);
+    for id in [A, C, D] {
+        scene.answer(id, B, challenge, 3);
+    }
+    assert_eq!(
+        (scene.journal(B).height, scene.is_voting(B)),
+        (Height(7), false)
+    );
+}
+
 #[test]
 fn a_validator_that_is_itself_recovering_answers_no_challenge() {
     let mut scene = Scene::new(4);
     scene.make_blocks(1, A);
     scene.lose(FOR_EVER, |l| l.kind == Kind::Challenge);
-    scene.lose_journal(B);
+    scene.lose_journal(B, 0);
     scene.pass(T);
     scene.inject(C, B, Message::Challenge(Hash::default()));
     assert_eq!(scene.net.sent[Kind::Answer as usize], 0);

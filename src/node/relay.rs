@@ -1,0 +1,133 @@
+//! Two threads that take turns to step the replica and to make its synced writes.
+//!
+//! Handing a write to another thread and its answer back costs two wake-ups, which is a quarter of
+//! a lone payment's time. So the thread that was stepping lets go of the engine and writes. The
+//! other takes the engine up: at once if the write may be slow, and otherwise only if it proves so.
+
+use std::{
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use crossbeam_channel::{Receiver, Sender, bounded};
+
+use super::engine::{Ending, Engine, Event, Pause};
+use crate::{
+    ledger::PROTOCOL_VERSION,
+    replica::{Disk, Input, Write},
+    storage::Store,
+};
+
+/// The longest that a write which was expected to be quick holds up the replica.
+const TAKEOVER: Duration = Duration::from_millis(20);
+/// A write is expected to be quick if it is this small, and syncs have lately taken no longer.
+const QUICK_BYTES: usize = 16 << 10;
+const QUICK_SYNC_MS: u64 = 2;
+
+struct Relay {
+    /// `None` once it has ended, so that a replica that has failed takes no more steps.
+    engine: Mutex<Option<Engine>>,
+    store: Mutex<Store>,
+    events: Sender<Event>,
+    wake: Sender<()>,
+    woken: Receiver<()>,
+    has_ended: AtomicBool,
+}
+
+/// Runs the engine until it is asked to stop or fails, and closes the store.
+pub(super) fn run(engine: Engine, store: Store, events: Sender<Event>) -> Result<()> {
+    let (wake, woken) = bounded(1);
+    let relay = Relay {
+        engine: Mutex::new(Some(engine)),
+        store: Mutex::new(store),
+        events,
+        wake,
+        woken,
+        has_ended: AtomicBool::new(false),
+    };
+    let ending = thread::scope(|scope| {
+        let second = thread::Builder::new().name("replica".into());
+        let second = second
+            .spawn_scoped(scope, || relay.serve())
+            .context("cannot start a thread")?;
+        let first = relay.serve();
+        let second = second
+            .join()
+            .map_err(|_| anyhow!("the replica thread panicked"))?;
+        anyhow::Ok(first?.max(second?))
+    })?;
+    let store = relay.store.into_inner();
+    store
+        .map_err(|_| anyhow!("a write panicked"))?
+        .write_back()?;
+    match ending {
+        Ending::Asked => Ok(()),
+        Ending::NeedsUpgrade(needed) => bail!(
+            "the members have raised the protocol version to {needed}, and this binary knows only \
+             {PROTOCOL_VERSION}: upgrade quorate and start it again"
+        ),
+    }
+}
+
+/// However one thread ends, the other does too.
+struct EndsBoth<'a>(&'a Relay);
+
+impl Drop for EndsBoth<'_> {
+    fn drop(&mut self) {
+        self.0.has_ended.store(true, Relaxed);
+        let _ = self.0.events.send(Event::Stop);
+        let _ = self.0.wake.try_send(());
+    }
+}
+
+impl Relay {
+    fn serve(&self) -> Result<Ending> {
+        let _ends_both = EndsBoth(self);
+        while !self.has_ended.load(Relaxed) {
+            let Ok(mut engine) = self.engine.try_lock() else {
+                let _ = self.woken.recv_timeout(TAKEOVER);
+                if let Ok(mut store) = self.store.try_lock() {
+                    store.check_run()?;
+                }
+                continue;
+            };
+            match engine
+                .as_mut()
+                .map_or(Ok(Pause::End(Ending::Asked)), Engine::run)
+            {
+                Ok(Pause::Write(write)) => {
+                    drop(engine);
+                    self.write(write)?;
+                }
+                Ok(Pause::End(ending)) => {
+                    *engine = None;
+                    return Ok(ending);
+                }
+                Err(error) => {
+                    *engine = None;
+                    return Err(error);
+                }
+            }
+        }
+        Ok(Ending::Asked)
+    }
+
+    fn write(&self, write: Write) -> Result<()> {
+        let mut store = self.store.lock().map_err(|_| anyhow!("a write panicked"))?;
+        if write.bytes() > QUICK_BYTES || store.sync_ms() > QUICK_SYNC_MS {
+            let _ = self.wake.try_send(());
+        }
+        // A write is started only after the last one's blocks have been published.
+        store.poll()?;
+        let written = write.perform(&mut *store)?;
+        let _ = self
+            .events
+            .send(Event::Input(Input::Written(written), None));
+        Ok(())
+    }
+}
