@@ -105,8 +105,9 @@ pub(crate) struct Adversary {
     cut: BTreeMap<u64, Vec<usize>>,
     /// `slow`: its latest proposal, and when that may leave.
     held: Option<(Vote, u64, Option<Letter>)>,
-    /// `flood`: made once.
+    /// `flood`: its block, which is made once, and how often it has sent it.
     junk: Option<Arc<Block>>,
+    floods: usize,
 }
 
 impl Adversary {
@@ -129,6 +130,7 @@ impl Adversary {
             cut: BTreeMap::new(),
             held: None,
             junk: None,
+            floods: 0,
         }
     }
 

@@ -48,7 +48,11 @@ impl Adversary {
                     })
                 });
                 let junk = junk.clone();
-                for (heights, views) in [(0, 7), (1, 0), (3, 1), (1_000, 0)] {
+                // A link's queue keeps only the last of several proposals, so each is last in turn.
+                let mut ahead = [(0, 7), (1, 0), (3, 1), (1_000, 0)];
+                ahead.rotate_left(self.floods % 4);
+                self.floods += 1;
+                for (heights, views) in ahead {
                     let slot = (Height(height.0 + heights), View(view.saturating_add(views)));
                     self.whisper(
                         to.clone(),
