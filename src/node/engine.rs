@@ -185,7 +185,6 @@ impl Engine {
 
     /// Steps until no task is left that is done sooner than another thread would wake.
     fn step_and_answer(&mut self, mut gathered: Gathered, now: Now) -> Result<Option<Write>> {
-        let mut write = None;
         loop {
             let mut inputs = Vec::new();
             for task in self.step(gathered, now)? {
@@ -199,11 +198,10 @@ impl Engine {
                     }
                     // A thread that has ended is the supervisor's concern.
                     Task::Execute(job) => drop(self.jobs.send(job)),
-                    Task::Write(next) => write = Some(next),
                 }
             }
             if inputs.is_empty() {
-                return Ok(write);
+                return Ok(self.replica.take_write());
             }
             gathered = Gathered {
                 inputs,

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{BatchNumber, Dialect, Done, Job, Message, Write, Written};
+use super::{BatchNumber, Dialect, Done, Job, Message, Written};
 use crate::{
     chain::{
         BlockHash, Certificate, CertifiedBlock, Evidence, Height, View,
@@ -57,7 +57,7 @@ pub(crate) enum Input {
     },
     /// Answers [`Task::Execute`].
     Executed(Box<Done>),
-    /// Answers [`Task::Write`].
+    /// Answers [`Replica::take_write`](super::Replica::take_write).
     Written(Written),
 }
 
@@ -154,7 +154,6 @@ pub(crate) enum Task {
     /// With the node's key.
     Sign(Hash),
     Execute(Job),
-    Write(Write),
 }
 
 /// The result of a step.

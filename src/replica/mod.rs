@@ -2,7 +2,7 @@
 //!
 //! A replica is a function of its inputs and the time. The node and the simulator are two shells
 //! around it. Each part owns its state, reads the shared [`Context`], and writes to the [`Outbox`].
-//! Signing, executing and syncing are [`Task`]s for the shell, so a slow one holds up nothing else.
+//! Signing, executing and syncing are left to the shell, so a slow one holds up nothing else.
 
 mod block_size;
 mod catch_up;
@@ -137,8 +137,13 @@ impl Replica {
             outbox,
         );
         self.server.serve(context, stored, outbox)?;
-        self.writer.flush(now.steady_ms, outbox);
         Ok(mem::take(&mut outbox.effects))
+    }
+
+    /// What must be synced next, unless the last write is still unanswered. A shell that has
+    /// answers at hand steps with them first, so that one sync covers all that they lead to.
+    pub fn take_write(&mut self) -> Option<Write> {
+        self.writer.take(self.context.now.steady_ms)
     }
 
     /// When the next step is due if nothing arrives, on the steady clock.

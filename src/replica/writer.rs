@@ -5,7 +5,7 @@
 
 use std::mem;
 
-use super::{Committed, Fatal, Outbox, Task};
+use super::{Committed, Fatal};
 use crate::{
     chain::{Evidence, Height},
     consensus::VoteState,
@@ -106,12 +106,13 @@ impl Writer {
         !self.next.commits.is_empty()
     }
 
-    /// Starts the next write, if there is one and the disk is free.
-    pub fn flush(&mut self, now_ms: u64, outbox: &mut Outbox) {
-        if self.under_way.is_none() && self.next.syncs() > 0 {
-            self.under_way = Some((now_ms, self.next.syncs() as u64));
-            outbox.start(Task::Write(mem::take(&mut self.next)));
+    /// The next write, if there is one and the disk is free.
+    pub fn take(&mut self, now_ms: u64) -> Option<Write> {
+        if self.under_way.is_some() || self.next.syncs() == 0 {
+            return None;
         }
+        self.under_way = Some((now_ms, self.next.syncs() as u64));
+        Some(mem::take(&mut self.next))
     }
 
     pub fn on_written(&mut self, written: &Written) {

@@ -46,12 +46,16 @@ impl Workers {
                     Finished::Answer(Input::Executed(Box::new(job.run()))),
                 )
             }
-            Task::Write(write) => (
-                now_ms + write.syncs() as u64 * speed.sync_ms,
-                Finished::Write(write),
-            ),
         };
         self.under_way.entry(end_ms).or_default().push(finished);
+    }
+
+    pub fn start_write(&mut self, write: Write, now_ms: u64, speed: &Speed) {
+        let end_ms = now_ms + write.syncs() as u64 * speed.sync_ms;
+        self.under_way
+            .entry(end_ms)
+            .or_default()
+            .push(Finished::Write(write));
     }
 
     pub fn next_ms(&self) -> u64 {

@@ -487,6 +487,9 @@ impl World {
         for task in effects.tasks.drain(..) {
             workers.start(task, self.now_ms, &self.net.speeds[id], key);
         }
+        if let Some(write) = replica.take_write() {
+            workers.start_write(write, self.now_ms, &self.net.speeds[id]);
+        }
 
         if replica.head().height() > height {
             self.admit_peers(id);
