@@ -1,7 +1,8 @@
 """Runs a command beside a new devnet whose nodes talk over emulated wide-area links. Needs root.
 
 The command gets QUORATE, QUORATE_RPC, QUORATE_GENESIS and DEVNET, the devnet's folder, which is deleted
-afterwards. It reaches the nodes' RPC over plain loopback, and nothing outside. Its exit status is passed on.
+afterwards. QUORATE_RPC lists every node. The command reaches them over plain loopback, and nothing outside.
+Its exit status is passed on. The first run builds Quorate and the link emulator, and installs what they need.
 """
 
 import argparse
