@@ -20,7 +20,9 @@ use crate::{
     crypto::SecretKey,
     ledger::Reason,
     network::{Network, Permit},
-    replica::{Effects, Input, Job, Now, Replica, Report, Source, Task, Write, intake::Screening},
+    replica::{
+        Effects, Input, Job, Now, Replica, Report, Source, Task, Write, Written, intake::Screening,
+    },
     rpc::{Question, Submission},
     storage::Chain,
 };
@@ -126,7 +128,7 @@ pub(super) enum Ending {
 }
 
 pub(super) enum Pause {
-    /// The engine can go on meanwhile, and wants the answer as an event.
+    /// The engine can go on meanwhile.
     Write(Write),
     End(Ending),
 }
@@ -140,24 +142,18 @@ pub(super) fn execute(jobs: Receiver<Job>, events: Sender<Event>) {
 }
 
 impl Engine {
-    pub fn run(&mut self) -> Result<Pause> {
+    /// `written` is taken before all that has queued meanwhile, since a vote or a client waits for
+    /// it.
+    pub fn run(&mut self, mut written: Option<Written>) -> Result<Pause> {
         loop {
             self.contacts.update(self.replica.head(), &self.network);
-            let noise_ms = self
-                .adversary
-                .as_ref()
-                .map_or(u64::MAX, Adversary::deadline_ms);
-            let deadline =
-                self.clock.0 + Duration::from_millis(self.replica.deadline_ms().min(noise_ms));
-            let mut gathered = Gathered::default();
-            match self.events.recv_deadline(deadline) {
-                Ok(first) => [first]
-                    .into_iter()
-                    .chain(self.events.try_iter().take(STEP_EVENTS))
-                    .for_each(|e| gathered.add(e)),
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => gathered.stop = true,
-            }
+            let gathered = match written.take() {
+                Some(written) => Gathered {
+                    inputs: vec![Input::Written(written)],
+                    ..Gathered::default()
+                },
+                None => self.gather(),
+            };
             if gathered.stop {
                 return Ok(Pause::End(Ending::Asked));
             }
@@ -181,6 +177,30 @@ impl Engine {
                 return Ok(Pause::Write(write));
             }
         }
+    }
+
+    /// Waits for events, or for the replica's deadline.
+    fn gather(&self) -> Gathered {
+        let noise_ms = self
+            .adversary
+            .as_ref()
+            .map_or(u64::MAX, Adversary::deadline_ms);
+        let deadline_ms = self.replica.deadline_ms().min(noise_ms);
+        let mut gathered = Gathered::default();
+        match self
+            .events
+            .recv_deadline(self.clock.0 + Duration::from_millis(deadline_ms))
+        {
+            Ok(first) => {
+                gathered.add(first);
+                for event in self.events.try_iter().take(STEP_EVENTS) {
+                    gathered.add(event);
+                }
+            }
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => gathered.stop = true,
+        }
+        gathered
     }
 
     /// Steps until no task is left that is done sooner than another thread would wake.

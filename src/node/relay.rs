@@ -19,7 +19,7 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use super::engine::{Ending, Engine, Event, Pause};
 use crate::{
     ledger::PROTOCOL_VERSION,
-    replica::{Disk, Input, Write},
+    replica::{Disk, Input, Write, Written},
     storage::Store,
 };
 
@@ -88,8 +88,14 @@ impl Drop for EndsBoth<'_> {
 impl Relay {
     fn serve(&self) -> Result<Ending> {
         let _ends_both = EndsBoth(self);
+        let mut written = None;
         while !self.has_ended.load(Relaxed) {
             let Ok(mut engine) = self.engine.try_lock() else {
+                if let Some(written) = written.take() {
+                    let _ = self
+                        .events
+                        .send(Event::Input(Input::Written(written), None));
+                }
                 let _ = self.woken.recv_timeout(TAKEOVER);
                 if let Ok(mut store) = self.store.try_lock() {
                     store.check_run()?;
@@ -98,11 +104,12 @@ impl Relay {
             };
             match engine
                 .as_mut()
-                .map_or(Ok(Pause::End(Ending::Asked)), Engine::run)
-            {
+                .map_or(Ok(Pause::End(Ending::Asked)), |engine| {
+                    engine.run(written.take())
+                }) {
                 Ok(Pause::Write(write)) => {
                     drop(engine);
-                    self.write(write)?;
+                    written = Some(self.write(write)?);
                 }
                 Ok(Pause::End(ending)) => {
                     *engine = None;
@@ -117,17 +124,13 @@ impl Relay {
         Ok(Ending::Asked)
     }
 
-    fn write(&self, write: Write) -> Result<()> {
+    fn write(&self, write: Write) -> Result<Written> {
         let mut store = self.store.lock().map_err(|_| anyhow!("a write panicked"))?;
         if write.bytes() > QUICK_BYTES || store.sync_ms() > QUICK_SYNC_MS {
             let _ = self.wake.try_send(());
         }
         // A write is started only after the last one's blocks have been published.
         store.poll()?;
-        let written = write.perform(&mut *store)?;
-        let _ = self
-            .events
-            .send(Event::Input(Input::Written(written), None));
-        Ok(())
+        Ok(write.perform(&mut *store)?)
     }
 }
