@@ -43,7 +43,7 @@ impl Wait {
     fn length_ms(&self, now_ms: u64) -> u64 {
         now_ms
             .saturating_sub(self.since_ms)
-            .min(2 * self.timeout_ms)
+            .min(self.timeout_ms.saturating_mul(2))
     }
 }
 
