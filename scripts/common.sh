@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # Helpers that the scripts share.
 
+# The commit of release 0.1.0.
+RELEASE=4118a5a
+
 fail() {
   echo "error: $*" >&2
   exit 1
@@ -25,6 +28,21 @@ need_packages() {
   echo "Installing ${missing[*]}" >&2
   "${sudo[@]}" apt-get update -qq >&2
   "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# need_cargo_tool NAME VERSION: puts it on the PATH, building it once. A debug build is quick enough.
+need_cargo_tool() {
+  local root=${XDG_CACHE_HOME:-$HOME/.cache}/quorate/$1-$2
+  [ -x "$root/bin/$1" ] || cargo install --locked --debug --root "$root" "$1@$2" >&2
+  export PATH="$root/bin:$PATH"
+}
+
+# Installs into the project's virtual environment, and puts that on the PATH. Arguments go to pip.
+need_python_packages() {
+  python3 -c 'import ensurepip' 2>/dev/null || need_packages python3 python3-venv
+  [ -x target/venv/bin/pip ] || python3 -m venv target/venv
+  export PATH="$PWD/target/venv/bin:$PATH"
+  pip install --quiet --disable-pip-version-check "$@"
 }
 
 # Prints a program's path in a form that holds in any folder.
@@ -55,7 +73,7 @@ build_quorate() {
 
 # Sets QUORATE_RELEASED to a build of release 0.1.0, unless it already names a binary. It is built once.
 build_released() {
-  local commit=4118a5a root
+  local commit=$RELEASE root
   export QUORATE_RELEASED
   if [ -n "${QUORATE_RELEASED:-}" ]; then
     QUORATE_RELEASED=$(full_path "$QUORATE_RELEASED") || exit
