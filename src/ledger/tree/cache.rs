@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Kind, Leaf, NODE_BYTES, Node, ReadError, Subtree, Tree, bit, build, bytes_of,
-    page::sorted_entries,
+    page::{MAX_ENTRIES, sorted_entries},
 };
 use crate::crypto::Hash;
 
@@ -18,7 +18,7 @@ pub(crate) trait StoredEntries: Send + Sync {
 #[derive(Clone)]
 pub(crate) struct BackingStore {
     pub entries: Arc<dyn StoredEntries>,
-    /// What is evicted is a page, or a whole subtree at this depth, which is from 1 to 63.
+    /// What is evicted is a page, or a small subtree at this depth or below. It is from 1 to 63.
     pub bucket_depth: usize,
     /// The memory that the tree should keep within.
     pub budget_bytes: usize,
@@ -26,12 +26,14 @@ pub(crate) struct BackingStore {
 
 /// The first and last paths in the subtree at `depth` that holds `path`.
 fn bounds(path: &Hash, depth: usize) -> (Hash, Hash) {
-    let prefix = u64::from_be_bytes(path.0.as_chunks().0[0]);
-    let free_bits = u64::MAX >> depth;
-    let (mut first, mut last) = ([0; 32], [0xff; 32]);
-    first[..8].copy_from_slice(&(prefix & !free_bits).to_be_bytes());
-    last[..8].copy_from_slice(&(prefix | free_bits).to_be_bytes());
-    (Hash(first), Hash(last))
+    let (mut first, mut last) = (*path, *path);
+    for index in 0..32 {
+        let fixed_bits = depth.saturating_sub(8 * index).min(8);
+        let free = (0xff_u16 >> fixed_bits) as u8;
+        first.0[index] &= !free;
+        last.0[index] |= free;
+    }
+    (first, last)
 }
 
 impl Tree {
@@ -73,8 +75,10 @@ impl Tree {
         if let Some(store) = &self.store
             && self.resident_bytes() > store.budget_bytes
         {
+            let entries = self.root.as_ref().map_or(0, |root| root.entries());
             let mut eviction = Eviction {
                 bucket_depth: store.bucket_depth,
+                most_entries: MAX_ENTRIES.max((2 * entries) >> store.bucket_depth),
                 written,
                 // An eighth more than needed, so that it is not needed again at once.
                 excess_bytes: self.resident_bytes() - store.budget_bytes / 8 * 7,
@@ -88,6 +92,9 @@ impl Tree {
 /// One pass over the tree, which evicts from the left until no excess remains.
 struct Eviction {
     bucket_depth: usize,
+    /// Twice what a bucket holds on average. Senders can choose paths that crowd one bucket, and
+    /// each read of an evicted subtree rebuilds all of it, so a larger one is evicted in parts.
+    most_entries: usize,
     written: u64,
     excess_bytes: usize,
 }
@@ -101,7 +108,11 @@ impl Eviction {
         }
         match &node.kind {
             Kind::Evicted { .. } => subtree.clone(),
-            Kind::Inner { children, bytes } if depth < self.bucket_depth => {
+            Kind::Inner {
+                children,
+                bytes,
+                entries,
+            } if depth < self.bucket_depth || *entries > self.most_entries => {
                 let children = [0, 1].map(|side| {
                     let pinned = pinned.filter(|path| bit(path, depth) == side);
                     self.visit(&children[side], depth + 1, pinned)
@@ -116,6 +127,7 @@ impl Eviction {
                     kind: Kind::Inner {
                         children,
                         bytes: remaining,
+                        entries: *entries,
                     },
                 }))
             }
@@ -129,7 +141,7 @@ impl Eviction {
                     hash: node.hash,
                     version: 0,
                     kind: Kind::Evicted {
-                        is_leaf: node.is_leaf(),
+                        entries: node.entries(),
                     },
                 }))
             }

@@ -50,21 +50,25 @@ enum Kind {
         children: [Subtree; 2],
         /// The memory that it takes, with all that is below it.
         bytes: usize,
+        entries: usize,
     },
     /// Only on disk.
     Evicted {
-        /// Whether it has just one entry, which moves up if its sibling is deleted.
-        is_leaf: bool,
+        entries: usize,
     },
 }
 
 impl Node {
-    fn is_leaf(&self) -> bool {
+    fn entries(&self) -> usize {
         match &self.kind {
-            Kind::Page(page) => page.slots.len() == 1,
-            Kind::Inner { .. } => false,
-            Kind::Evicted { is_leaf } => *is_leaf,
+            Kind::Page(page) => page.slots.len(),
+            Kind::Inner { entries, .. } | Kind::Evicted { entries } => *entries,
         }
+    }
+
+    /// Whether it has just one entry, which moves up if its sibling is deleted.
+    fn is_leaf(&self) -> bool {
+        self.entries() == 1
     }
 }
 
@@ -139,10 +143,15 @@ fn page_node(page: Page, depth: usize, version: u64) -> Subtree {
 fn inner_node(children: [Subtree; 2], version: u64) -> Subtree {
     let hash = merkle::inner(&hash_of(&children[0]), &hash_of(&children[1]));
     let bytes = NODE_BYTES + bytes_of(&children[0]) + bytes_of(&children[1]);
+    let entries = children.iter().flatten().map(|node| node.entries()).sum();
     Some(Arc::new(Node {
         hash,
         version,
-        kind: Kind::Inner { children, bytes },
+        kind: Kind::Inner {
+            children,
+            bytes,
+            entries,
+        },
     }))
 }
 

@@ -5,7 +5,7 @@ use super::{Leaf, bit, leaf_hash};
 use crate::crypto::{Hash, merkle};
 
 /// A page holds at most this many entries and, unless it has only one, this many bytes of values.
-const MAX_ENTRIES: usize = 16;
+pub(super) const MAX_ENTRIES: usize = 16;
 const MAX_VALUE_BYTES: usize = 4_096;
 
 #[derive(Clone, Copy)]

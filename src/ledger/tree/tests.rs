@@ -1,6 +1,13 @@
 //! The state tree against one that is recomputed from a sorted map each time.
 
-use std::{collections::BTreeMap, convert::Infallible, sync::Mutex};
+use std::{
+    collections::BTreeMap,
+    convert::Infallible,
+    sync::{
+        Mutex,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
 
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
@@ -339,4 +346,49 @@ fn no_forged_proof_denies_an_entry() {
         }
         .proves(&root, &path, None)
     );
+}
+
+/// Remembers the most entries that one scan has returned.
+struct Counted(Arc<Disk>, AtomicUsize);
+
+impl StoredEntries for Counted {
+    fn scan(&self, first: &Hash, last: &Hash) -> Result<Vec<Leaf>, ReadError> {
+        let leaves = self.0.scan(first, last)?;
+        self.1.fetch_max(leaves.len(), Relaxed);
+        Ok(leaves)
+    }
+}
+
+#[test]
+fn paths_that_crowd_one_bucket_cost_no_more_to_read_than_random_ones() {
+    let crowded = |number: u32, shared_bytes: usize| {
+        let mut path = Hash::of(&[b"crowded", &number.to_le_bytes()]);
+        path.0[..shared_bytes].fill(0x5a);
+        path
+    };
+    for shared_bytes in [2, 3, 9] {
+        let disk = Disk::filled(1_000);
+        let paths = (0..16_000).map(|number| (crowded(number, shared_bytes), vec![1]));
+        disk.0.lock().unwrap().extend(paths);
+        let counted = Arc::new(Counted(disk.clone(), AtomicUsize::new(0)));
+        let mut loader = Loader::new(BackingStore {
+            entries: counted.clone(),
+            bucket_depth: 20,
+            budget_bytes: 0,
+        });
+        let all = leaves(&*disk.0.lock().unwrap());
+        all.into_iter().for_each(|leaf| loader.push(leaf).unwrap());
+        let tree = loader.finish().unwrap();
+
+        let wanted: Vec<_> = (15_000..17_000).map(|n| crowded(n, shared_bytes)).collect();
+        let mut found = 0;
+        let count = |value: Option<&[u8]>| {
+            found += usize::from(value.is_some());
+            Ok(())
+        };
+        tree.get_each(&wanted, count).unwrap();
+        let written = wanted.iter().map(|path| Leaf::new(*path, [2])).collect();
+        tree.update(written, 1).unwrap();
+        assert_eq!((found, counted.1.load(Relaxed)), (1_000, 16));
+    }
 }
