@@ -12,7 +12,7 @@ use crate::{
     ledger::{Address, AssetCode, Body, Delta, MAX_DECIMALS, Name, Nonce, Transaction, Units},
     network, node,
     payments::{FileReader, TransactionFile},
-    sim, storage,
+    rpc, sim, storage,
 };
 
 /// The chain of the fixtures, which are the proofs' first corpus.
@@ -46,6 +46,7 @@ pub fn peer_message(bytes: &[u8]) {
 }
 
 pub fn rpc_request(bytes: &[u8]) {
+    rpc::fuzz(bytes);
     macro_rules! parse_as {
         ($($request:ident)*) => { $(let _ = serde_json::from_slice::<requests::$request>(bytes);)* };
     }

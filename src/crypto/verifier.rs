@@ -8,7 +8,10 @@ use std::sync::{
 use curve25519_dalek::EdwardsPoint;
 
 use super::{
-    Hash, PublicKey, SignatureCheck, keys::key_point, recent::Recent, zip215::check_batch,
+    Hash, PublicKey, SignatureCheck,
+    keys::key_point,
+    recent::Recent,
+    zip215::{Claim, check_batch, check_whole_batch},
 };
 
 /// Per generation. It outlasts a full pool, so that a block finds its transactions already checked.
@@ -20,15 +23,14 @@ const CACHED_KEYS: usize = 24_000;
 pub(crate) type BatchRunner =
     fn(&[SignatureCheck], &(dyn Fn(&[SignatureCheck]) -> Vec<bool> + Sync)) -> Vec<bool>;
 
-/// The signature cache that RPC, gossip, blocks and votes share.
+type Check = fn(&[Claim]) -> Vec<bool>;
+
+/// The signature cache that RPC, gossip, blocks and votes share. No lock is held during curve work,
+/// so a block never waits for a client's batch.
 pub(crate) struct Verifier {
     /// Digests of the whole claim: key, message and signature.
     valid: Mutex<Recent<Hash, ()>>,
     keys: Mutex<Recent<PublicKey, EdwardsPoint>>,
-    /// Batches take turns, or one signature could be in two at once. Whoever is next holds `queue`,
-    /// so a block waits for one batch of the pool's and not for a stream of them.
-    turn: Mutex<()>,
-    queue: Mutex<()>,
     run_batch: BatchRunner,
     batch_checks: AtomicU64,
 }
@@ -53,20 +55,18 @@ impl Verifier {
         Self {
             valid: Mutex::new(Recent::new(CACHED_SIGNATURES)),
             keys: Mutex::new(Recent::new(CACHED_KEYS)),
-            turn: Mutex::default(),
-            queue: Mutex::default(),
             run_batch,
             batch_checks: AtomicU64::default(),
         }
     }
 
-    /// Checks one claim without waiting for a turn: votes must not queue behind the pool.
+    /// Checks one claim, on the caller's thread.
     pub fn check(&self, claim: SignatureCheck) -> bool {
         let id = cache_key(&claim);
         if lock(&self.valid).get(&id).is_some() {
             return true;
         }
-        let valid = self.compute(&[claim]) == [true];
+        let valid = self.compute(&[claim], check_batch) == [true];
         if valid {
             lock(&self.valid).insert(id, ());
         }
@@ -75,26 +75,31 @@ impl Verifier {
 
     /// The verdict on each claim.
     pub fn check_all(&self, claims: &[SignatureCheck]) -> Vec<bool> {
+        self.check_unknown(claims, check_batch)
+    }
+
+    /// Whether every claim holds. A bad one makes this no slower.
+    pub fn all_hold(&self, claims: &[SignatureCheck]) -> bool {
+        !self
+            .check_unknown(claims, check_whole_batch)
+            .contains(&false)
+    }
+
+    fn check_unknown(&self, claims: &[SignatureCheck], check: Check) -> Vec<bool> {
         let ids: Vec<Hash> = claims.iter().map(cache_key).collect();
         let mut verdicts = vec![true; claims.len()];
         let mut unknown: Vec<usize> = (0..claims.len()).collect();
-        let drop_known = |unknown: &mut Vec<usize>| {
+        {
             let valid = lock(&self.valid);
             unknown.retain(|&index| valid.get(&ids[index]).is_none());
-        };
-        drop_known(&mut unknown);
+        }
         if unknown.is_empty() {
             return verdicts;
         }
-        let queue = lock(&self.queue);
-        let _turn = lock(&self.turn);
-        drop(queue);
-        drop_known(&mut unknown);
-
         let batch: Vec<SignatureCheck> = unknown.iter().map(|&index| claims[index]).collect();
         self.batch_checks
             .fetch_add(batch.len() as u64, Ordering::Relaxed);
-        let results = (self.run_batch)(&batch, &|part| self.compute(part));
+        let results = (self.run_batch)(&batch, &|part| self.compute(part, check));
         let mut valid = lock(&self.valid);
         for (position, index) in unknown.into_iter().enumerate() {
             verdicts[index] = results.get(position) == Some(&true);
@@ -105,17 +110,17 @@ impl Verifier {
         verdicts
     }
 
-    /// How many signatures [`Self::check_all`] has done curve work for.
+    /// How many signatures it has done curve work for, in batches.
     pub fn batch_checks(&self) -> u64 {
         self.batch_checks.load(Ordering::Relaxed)
     }
 
-    fn compute(&self, claims: &[SignatureCheck]) -> Vec<bool> {
+    fn compute(&self, claims: &[SignatureCheck], check: Check) -> Vec<bool> {
         let point = |key: &PublicKey| {
             let cached = lock(&self.keys).get(key).copied();
             cached.or_else(|| key_point(key).inspect(|&new| lock(&self.keys).insert(*key, new)))
         };
         let with_points: Vec<_> = claims.iter().map(|&c| (c, point(c.key))).collect();
-        check_batch(&with_points)
+        check(&with_points)
     }
 }

@@ -118,13 +118,31 @@ fn find_valid(equations: &[(usize, Equation)], verdicts: &mut [bool]) {
     }
 }
 
-/// The verdict on each claim, given with its key's [`key_point`].
-pub(crate) fn check_batch(claims: &[(SignatureCheck, Option<EdwardsPoint>)]) -> Vec<bool> {
+/// A claim with its key's [`key_point`].
+pub(super) type Claim<'a> = (SignatureCheck<'a>, Option<EdwardsPoint>);
+
+/// Of those claims that are well formed, each with its place.
+fn equations(claims: &[Claim]) -> Vec<(usize, Equation)> {
     let mut equations = Vec::with_capacity(claims.len());
     for (index, (claim, point)) in claims.iter().enumerate() {
         equations.extend(Equation::new(claim, *point).map(|equation| (index, equation)));
     }
+    equations
+}
+
+/// The verdict on each claim.
+pub(super) fn check_batch(claims: &[Claim]) -> Vec<bool> {
     let mut verdicts = vec![false; claims.len()];
-    find_valid(&equations, &mut verdicts);
+    find_valid(&equations(claims), &mut verdicts);
     verdicts
+}
+
+/// One verdict for them all: false for each if any is bad.
+pub(super) fn check_whole_batch(claims: &[Claim]) -> Vec<bool> {
+    let is_valid = match &equations(claims)[..] {
+        some if some.len() < claims.len() => false,
+        [(_, only)] => only.holds(),
+        all => all_hold(all),
+    };
+    vec![is_valid; claims.len()]
 }

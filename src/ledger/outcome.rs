@@ -77,7 +77,7 @@ reasons! {
     UnknownSender "unknown_sender" "the sender has no account; a registrar must open it first",
     Unauthorized "unauthorized" "the keys do not satisfy every sender, or one belongs to none",
     Frozen "frozen" "the account is frozen",
-    PoolFull "pool_full" "this node's pool is full; send it again shortly",
+    PoolFull "pool_full" "this node has no room for it now; send it again shortly",
     InsufficientFunds "insufficient_funds" "the balance is too low",
     UnknownRecipient "unknown_recipient" "the recipient has no account; a registrar must open it first",
     UnknownAsset "unknown_asset" "no such asset is registered",

@@ -216,7 +216,7 @@ impl Transaction {
     }
 }
 
-/// A transaction whose signatures have been checked. Only [`Verified::all`] makes one.
+/// A transaction whose signatures have been checked. Only checking them makes one.
 #[derive(Clone, Debug)]
 pub(crate) struct Verified(Arc<Transaction>);
 
@@ -231,6 +231,16 @@ impl Verified {
             (valid == count).then_some(Self(transaction))
         };
         transactions.into_iter().map(judge).collect()
+    }
+
+    /// As [`Self::all`], with no search for those that are badly signed.
+    pub fn all_or_none(
+        verifier: &Verifier,
+        transactions: Vec<Arc<Transaction>>,
+    ) -> Option<Vec<Self>> {
+        let claims: Vec<SignatureCheck> = transactions.iter().flat_map(|t| t.claims()).collect();
+        let all_hold = verifier.all_hold(&claims);
+        all_hold.then(|| transactions.into_iter().map(Self).collect())
     }
 
     pub fn shared(&self) -> &Arc<Transaction> {

@@ -10,6 +10,7 @@ mod flow;
 pub(crate) mod fuzz;
 mod greeting;
 mod link;
+mod multiplexer;
 mod outbox;
 mod peer;
 mod streams;

@@ -16,7 +16,7 @@ use libp2p::{
         upgrade::Version,
     },
     identity::Keypair,
-    noise, tcp, yamux,
+    noise, tcp,
 };
 use tokio::time::{Instant, Sleep, sleep};
 
@@ -34,7 +34,7 @@ pub(super) fn transport(
         .upgrade(Version::V1Lazy)
         .authenticate(noise::Config::new(keypair)?);
     Ok(secured
-        .multiplex(yamux::Config::default())
+        .multiplex(super::multiplexer::Yamux)
         .timeout(HANDSHAKE_TIMEOUT)
         .boxed())
 }

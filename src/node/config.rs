@@ -203,6 +203,7 @@ pub(crate) fn template(name: &Name, listen: &Multiaddr, rpc_listen: SocketAddr) 
     let rpc::Settings {
         max_connections,
         max_connections_per_client,
+        memory_mb,
         calls_per_second,
         loopback_calls_per_second,
         request_timeout_seconds,
@@ -251,6 +252,8 @@ listen = "{rpc_listen}"
 # Open connections: in all, and from one address other than loopback.
 #max_connections = {max_connections}
 #max_connections_per_client = {max_connections_per_client}
+# Megabytes for the requests and replies of all connections together. Past it, large ones are refused.
+#memory_mb = {memory_mb}
 # Calls a second: from one address other than loopback, and from loopback.
 #calls_per_second = {calls_per_second}
 #loopback_calls_per_second = {loopback_calls_per_second}

@@ -2,10 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
+    sync::Arc,
     time::{Duration, Instant, SystemTime},
 };
 
@@ -21,7 +18,8 @@ use crate::{
     ledger::Reason,
     network::{Network, Permit},
     replica::{
-        Effects, Input, Job, Now, Replica, Report, Source, Task, Write, Written, intake::Screening,
+        Effects, Input, Job, Now, Replica, Report, Source, Task, Write, Written,
+        intake::{Room, Screening},
     },
     rpc::{Question, Submission},
     storage::Chain,
@@ -73,7 +71,7 @@ pub(super) struct Engine {
     pub network: Network,
     pub contacts: Contacts,
     pub head: watch::Sender<Head>,
-    pub room: Arc<AtomicUsize>,
+    pub room: watch::Sender<Arc<Room>>,
     pub metrics: Arc<Metrics>,
     pub log: Log,
     pub key: Arc<SecretKey>,
@@ -244,7 +242,8 @@ impl Engine {
             reports,
         } = effects;
         self.network.send(outgoing);
-        self.room.store(self.replica.room_for_clients(), Relaxed);
+        self.room
+            .send_replace(self.replica.room_for_clients().into());
         if self.head.borrow().height() != self.replica.head().height() {
             self.head.send_replace(self.replica.head().clone());
         }

@@ -1,9 +1,6 @@
 //! Starts a node's parts, joins them, and stops them.
 
-use std::{
-    sync::{Arc, atomic::AtomicUsize},
-    time::Instant,
-};
+use std::{sync::Arc, time::Instant};
 
 use anyhow::{Context, Result, anyhow};
 use tokio::{
@@ -138,11 +135,11 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         },
     };
     let replica = Replica::new(setup, clock.now());
-    let room = Arc::new(AtomicUsize::new(replica.room_for_clients()));
+    let room = watch::Sender::new(Arc::new(replica.room_for_clients()));
     let intake = Intake {
         verifier,
         head: published.clone(),
-        room: room.clone(),
+        room: room.subscribe(),
         events: events.clone(),
     };
     let (executions, execution_queue) = crossbeam_channel::unbounded();
@@ -178,7 +175,7 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         ask: Box::new(move |question| drop(questions.send(Event::Question(question)))),
         last_status: Box::new(move || diagnosed.last_status()),
         lies: options.misbehave == Some(Misbehaviour::LieRpc),
-    })?;
+    });
 
     let supervisor = Supervisor::new();
     supervisor.spawn("network", move || Ok(service.run()?))?;

@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-pub(crate) use super::pool::charge;
+use super::pool::Flow;
+pub(crate) use super::pool::{Room, charge};
 use crate::{
     chain::Head,
     crypto::Verifier,
     ledger::{Malformed, ReadError, Reason, Transaction, Verified, execution::Execution},
 };
+
+pub(crate) type Decoded = Result<Arc<Transaction>, Malformed>;
 
 /// What became of one transaction's bytes.
 #[derive(Clone, Debug)]
@@ -34,67 +37,82 @@ pub(super) fn ledger_time_ms(head: &Head, clock_ms: u64) -> u64 {
     clock_ms.max(head.header.time_ms)
 }
 
-/// Screens a batch. Past `room` bytes of the pool, no signature is checked for nothing.
+/// Every check, on a batch that needs no room in this node's share of the pool.
 pub(crate) fn screen(
     head: &Head,
     verifier: &Verifier,
     clock_ms: u64,
     batch: impl IntoIterator<Item = Bytes>,
-    room: usize,
 ) -> Result<Vec<Screening>, ReadError> {
-    screen_mixed(
-        head,
-        verifier,
-        clock_ms,
-        batch.into_iter().map(|bytes| (bytes, true)),
-        room,
-    )
+    let decode = |bytes| Transaction::from_bytes(&head.chain_id, bytes).map(Arc::new);
+    let batch = batch.into_iter().map(|bytes| (decode(bytes), false));
+    let mut screened = admit(head, clock_ms, batch.collect(), Room::default())?;
+    pass_each(verifier, &mut screened);
+    Ok(screened)
 }
 
-/// As [`screen`], where only the transactions marked `true` count against `room`.
-pub(crate) fn screen_mixed(
+/// Every check but the signatures, which count as bad until one of the `pass` functions has shown
+/// otherwise. The transactions marked `true` need `room`.
+pub(crate) fn admit(
     head: &Head,
-    verifier: &Verifier,
     clock_ms: u64,
-    batch: impl IntoIterator<Item = (Bytes, bool)>,
-    mut room: usize,
+    batch: Vec<(Decoded, bool)>,
+    mut room: Room,
 ) -> Result<Vec<Screening>, ReadError> {
     let mut ledger = Execution::new(&head.state, ledger_time_ms(head, clock_ms));
-    let (mut results, mut unchecked, mut places) = (Vec::new(), Vec::new(), Vec::new());
-    let decode = |(bytes, counts): (Bytes, bool)| {
-        let needed = if counts { charge(bytes.len()) } else { 0 };
-        (
-            Transaction::from_bytes(&head.chain_id, bytes).map(Arc::new),
-            needed,
-        )
+    let decoded = batch.iter().filter_map(|(one, _)| one.as_deref().ok());
+    ledger.read_ahead(decoded, [].into_iter())?;
+    let mut has_room = |transaction: &Transaction| {
+        let flow = Flow::of(transaction, &head.state.governance);
+        room.take(flow, charge(transaction.as_bytes().len()))
     };
-    let batch: Vec<_> = batch.into_iter().map(decode).collect();
-    ledger.read_ahead(
-        batch
-            .iter()
-            .filter_map(|(decoded, _)| decoded.as_deref().ok()),
-        [].into_iter(),
-    )?;
-    for (decoded, needed) in batch {
-        results.push(match decoded {
+    let mut screened = Vec::with_capacity(batch.len());
+    for (decoded, needs_room) in batch {
+        screened.push(match decoded {
             Err(malformed) => Screening::Malformed(malformed),
-            Ok(transaction) => match ledger.admit(&transaction)? {
-                Err(reason) => Screening::Rejected(transaction, reason),
-                Ok(()) if needed > room => Screening::Rejected(transaction, Reason::PoolFull),
-                Ok(()) => {
-                    room -= needed;
-                    places.push(results.len());
-                    unchecked.push(transaction.clone());
-                    // Until shown otherwise.
-                    Screening::Rejected(transaction, Reason::BadSignature)
-                }
-            },
+            Ok(transaction) => {
+                let reason = match ledger.admit(&transaction)? {
+                    Err(reason) => reason,
+                    Ok(()) if needs_room && !has_room(&transaction) => Reason::PoolFull,
+                    Ok(()) => Reason::BadSignature,
+                };
+                Screening::Rejected(transaction, reason)
+            }
         });
     }
-    for (place, verified) in places.into_iter().zip(Verified::all(verifier, unchecked)) {
+    Ok(screened)
+}
+
+/// The places and transactions of those that lack only the check of their signatures.
+fn unchecked(screened: &[Screening]) -> (Vec<usize>, Vec<Arc<Transaction>>) {
+    let unchecked = |(place, screening): (usize, &Screening)| match screening {
+        Screening::Rejected(one, Reason::BadSignature) => Some((place, one.clone())),
+        _ => None,
+    };
+    screened.iter().enumerate().filter_map(unchecked).unzip()
+}
+
+/// Passes each one that is well signed. Finding the others costs several times a good batch.
+pub(crate) fn pass_each(verifier: &Verifier, screened: &mut [Screening]) {
+    let (places, transactions) = unchecked(screened);
+    for (place, verified) in places
+        .into_iter()
+        .zip(Verified::all(verifier, transactions))
+    {
         if let Some(verified) = verified {
-            results[place] = Screening::Passed(verified);
+            screened[place] = Screening::Passed(verified);
         }
     }
-    Ok(results)
+}
+
+/// Passes them if all are well signed, and says whether it did. Either costs the same.
+pub(crate) fn pass_all_or_none(verifier: &Verifier, screened: &mut [Screening]) -> bool {
+    let (places, transactions) = unchecked(screened);
+    let Some(verified) = Verified::all_or_none(verifier, transactions) else {
+        return false;
+    };
+    for (place, verified) in places.into_iter().zip(verified) {
+        screened[place] = Screening::Passed(verified);
+    }
+    true
 }

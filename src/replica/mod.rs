@@ -161,6 +161,7 @@ impl Replica {
 
     fn on_input(&mut self, input: Input) -> Result<(), Fatal> {
         match input {
+            Input::Message { from, .. } if self.outbox.is_ignoring(&from) => {}
             Input::Message { from, message } => {
                 let result = self.on_message(from, message);
                 self.outbox.report_refusal(from, result)?;
@@ -193,6 +194,7 @@ impl Replica {
     fn on_heartbeat(&mut self) -> Result<(), Fatal> {
         self.next_heartbeat_ms =
             self.context.now.steady_ms + self.context.duration_ms(Timer::Heartbeat);
+        self.outbox.forgive_peers();
         statuses::send_to_all(&self.context, &self.pool, &mut self.outbox);
         self.consult(consensus::Input::Heartbeat);
         self.proposer.on_heartbeat(&self.context, &mut self.outbox);
@@ -286,7 +288,7 @@ impl Replica {
     }
 
     /// What this node's own clients may still add.
-    pub fn room_for_clients(&self) -> usize {
+    pub fn room_for_clients(&self) -> intake::Room {
         self.pool.room_for_clients(&self.context)
     }
 

@@ -1,11 +1,16 @@
 //! Gathers what the parts of a replica start, send and report in one step.
 
+use std::collections::BTreeMap;
+
 use super::{Context, Effects, Fatal, Message, Outgoing, Report, Task};
 use crate::{
     consensus::{Refusal, Stale},
     crypto::PublicKey,
     ledger::ReadError,
 };
+
+/// Each may have cost signature checks, so after this many a peer is ignored until the heartbeat.
+const MAX_OFFENCES: usize = 32;
 
 /// A peer's message was dropped, or the node must stop.
 pub(super) enum Failure {
@@ -42,6 +47,8 @@ pub(super) struct Outbox {
     pub effects: Effects,
     /// The earliest time for which the last step left something to do.
     pub wake_ms: Option<u64>,
+    /// How many of each peer's messages were such as no honest node sends, since the heartbeat.
+    offences: BTreeMap<PublicKey, usize>,
 }
 
 impl Outbox {
@@ -91,9 +98,22 @@ impl Outbox {
 
     /// Reports a refusal if it is a sign of a fault.
     pub fn refuse(&mut self, from: PublicKey, refusal: Refusal) {
-        if !matches!(refusal, Refusal::Stale(_)) {
-            self.report(Report::Refused { from, refusal });
+        match refusal {
+            Refusal::Stale(_) => return,
+            // A slow link or a wrong clock causes these too.
+            Refusal::OverBudget | Refusal::Untimely(_) => {}
+            _ => *self.offences.entry(from).or_default() += 1,
         }
+        self.report(Report::Refused { from, refusal });
+    }
+
+    pub fn is_ignoring(&self, peer: &PublicKey) -> bool {
+        let offences = self.offences.get(peer);
+        offences.is_some_and(|count| *count >= MAX_OFFENCES)
+    }
+
+    pub fn forgive_peers(&mut self) {
+        self.offences.clear();
     }
 
     /// As [`Self::refuse`], and passes on what is fatal.

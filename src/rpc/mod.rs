@@ -5,7 +5,8 @@ mod front;
 mod methods;
 mod settings;
 
-use front::Outbox;
+#[cfg(fuzzing)]
+pub(crate) use front::fuzz;
 pub(crate) use front::{Probes, Server};
 pub(crate) use methods::{Node, Question, Submission, methods};
 pub(crate) use settings::Settings;

@@ -26,6 +26,8 @@ pub(crate) struct Settings {
     pub max_connections: NonZeroU16,
     /// Does not apply to loopback.
     pub max_connections_per_client: NonZeroU16,
+    /// For the requests and replies of all connections together.
+    pub memory_mb: NonZeroU16,
     /// For each client address but loopback. Every call of a batch counts.
     pub calls_per_second: NonZeroU32,
     pub loopback_calls_per_second: NonZeroU32,
@@ -44,6 +46,7 @@ impl Default for Settings {
             tls_key_file: None,
             max_connections: const { NonZeroU16::new(512).unwrap() },
             max_connections_per_client: const { NonZeroU16::new(128).unwrap() },
+            memory_mb: const { NonZeroU16::new(256).unwrap() },
             calls_per_second: const { NonZeroU32::new(5_000).unwrap() },
             loopback_calls_per_second: const { NonZeroU32::new(200_000).unwrap() },
             request_timeout_seconds: const { NonZeroU16::new(10).unwrap() },

@@ -363,7 +363,6 @@ impl World {
             &self.verifier,
             clock_ms,
             batch.iter().cloned(),
-            usize::MAX,
         ) {
             Ok(screened) => {
                 let transactions = screened

@@ -1,20 +1,26 @@
 //! The transactions that wait for a block: how they enter, reach the other validators, and leave.
 
 mod acknowledging;
+mod failures;
 mod overdue;
 mod pending;
 mod readiness;
+mod room;
+mod share;
 mod spreading;
 mod watch;
 
 use acknowledging::Acknowledger;
 use bytes::Bytes;
+use failures::Failures;
 use overdue::Overdue;
 use pending::{Batch, Origin, Pending, Pooled};
 pub(crate) use pending::{DEFAULT_POOL_BYTES, charge};
 use readiness::Holdings;
 pub(super) use readiness::{Findings, WHOLE_BYTES, spreading_rate};
-use spreading::Spreader;
+pub(crate) use room::Room;
+pub(super) use share::Flow;
+use spreading::{Spreader, may_overtake};
 use watch::Watch;
 
 use super::{BatchNumber, Context, Dialect, Failure, Fatal, Outbox, Report, Source};
@@ -24,6 +30,10 @@ use crate::{
     crypto::{Hash, PublicKey},
     ledger::{Load, Reason, Transaction, Verified},
 };
+
+/// How many of governance's transactions a block takes ahead of all others. After the first, they
+/// must fit a quarter of it.
+const GOVERNANCE_FIRST: usize = 16;
 
 /// What a primary would put in a block now.
 pub(super) struct Selection {
@@ -40,6 +50,7 @@ pub(super) struct Pool {
     holdings: Holdings,
     watch: Watch,
     overdue: Overdue,
+    failures: Failures,
 }
 
 /// Entering and leaving.
@@ -52,6 +63,7 @@ impl Pool {
             holdings: Holdings::default(),
             watch: Watch::new(now.steady_ms),
             overdue: Overdue::default(),
+            failures: Failures::default(),
         }
     }
 
@@ -60,20 +72,14 @@ impl Pool {
     }
 
     /// What this node's own clients may still add.
-    pub fn room_for_clients(&self, context: &Context) -> usize {
-        let origin = Some(context.me);
-        self.pending.room(&origin, self.share(context, origin))
+    pub fn room_for_clients(&self, context: &Context) -> Room {
+        let own = self.pending.share(&Some(context.me));
+        Room::new(own, self.share(context), self.failures.allowances())
     }
 
-    /// One share for each validator, and one for everybody else. A node fills only three quarters
-    /// of its own, so that peers that are a block behind still have room for all that it accepts.
-    fn share(&self, context: &Context, origin: Origin) -> usize {
-        let share = self.pending.capacity / (context.head.validators.len() + 1);
-        if origin == Some(context.me) {
-            share / 4 * 3
-        } else {
-            share
-        }
+    /// One share for each validator, and one for everybody else.
+    fn share(&self, context: &Context) -> usize {
+        self.pending.capacity / (context.head.validators.len() + 1)
     }
 
     pub fn on_transactions(
@@ -110,51 +116,73 @@ impl Pool {
         context: &Context,
         transactions: Vec<Verified>,
     ) -> Result<Vec<Result<(), Reason>>, Fatal> {
-        self.admit(context, Some(context.me), None, transactions)
+        let (origin, share) = (Some(context.me), self.share(context));
+        let (mut room, mut batch_bytes) = (self.room_for_clients(context), 0);
+        self.admit_each(context, origin, transactions, |pool, mut pooled| {
+            let (flow, charge) = (pooled.flow, pooled.charge());
+            if !room.take(flow, charge) {
+                return Err(Reason::PoolFull);
+            }
+            let bytes = pooled.transaction.bytes().clone();
+            if may_overtake(context, pool.pending.share(&origin), &pooled) {
+                pool.pending.insert(pooled, share)?;
+                pool.spreader.send_ahead(bytes);
+            } else {
+                let place = pool.pending.next_place;
+                pooled.batch = Some(pool.spreader.batch_for(place, &mut batch_bytes));
+                pool.pending.insert(pooled, share)?;
+                batch_bytes += bytes.len();
+            }
+            pool.failures.on_accepted(&flow.sender, charge);
+            Ok(())
+        })
     }
 
-    /// Pools what is valid on the present head, and puts this node's own in batches.
+    /// Takes transactions that another node has accepted.
     fn admit(
         &mut self,
         context: &Context,
         origin: Origin,
-        mut batch: Option<Batch>,
+        batch: Option<Batch>,
         transactions: Vec<Verified>,
+    ) -> Result<(), Fatal> {
+        let share = self.share(context);
+        self.admit_each(context, origin, transactions, |pool, pooled| {
+            pool.pending.insert(Pooled { batch, ..pooled }, share)
+        })?;
+        Ok(())
+    }
+
+    /// Calls `insert` with each that is new, and valid on the present head.
+    fn admit_each(
+        &mut self,
+        context: &Context,
+        origin: Origin,
+        transactions: Vec<Verified>,
+        mut insert: impl FnMut(&mut Self, Pooled) -> Result<(), Reason>,
     ) -> Result<Vec<Result<(), Reason>>, Fatal> {
-        let (share, arrived_ms) = (self.share(context, origin), context.now.steady_ms);
         let mut ledger = context.ledger();
         ledger.read_ahead(
             transactions.iter().map(|transaction| &**transaction),
             [].into_iter(),
         )?;
-        let (mut verdicts, mut batch_bytes) = (Vec::with_capacity(transactions.len()), 0);
+        let mut verdicts = Vec::with_capacity(transactions.len());
         for transaction in transactions {
             if self.pending.contains(&transaction.hash()) {
                 verdicts.push(Ok(()));
                 continue;
             }
-            if origin == Some(context.me) {
-                batch = Some(
-                    self.spreader
-                        .batch_for(self.pending.next_place, &mut batch_bytes),
-                );
-            }
-            let bytes = transaction.as_bytes().len();
-            let verdict = ledger.admit(&transaction)?.and_then(|()| {
-                self.pending.insert(
-                    Pooled {
-                        transaction,
-                        origin,
-                        batch,
-                        arrived_ms,
-                    },
-                    share,
-                )
-            });
-            if verdict.is_ok() {
-                batch_bytes += bytes;
-            }
-            verdicts.push(verdict);
+            verdicts.push(ledger.admit(&transaction)?.and_then(|()| {
+                let pooled = Pooled {
+                    flow: Flow::of(&transaction, &context.head.state.governance),
+                    transaction,
+                    origin,
+                    batch: None,
+                    arrived_ms: context.now.steady_ms,
+                    round: 0,
+                };
+                insert(self, pooled)
+            }));
         }
         self.watch.on_arrival();
         Ok(verdicts)
@@ -169,6 +197,7 @@ impl Pool {
         }
         self.watch.on_removal();
         self.overdue.on_commit(&executed.transactions);
+        self.failures.on_commit(executed);
         if self.pending.is_empty() {
             self.acknowledger.on_pool_empty();
         }
@@ -191,6 +220,7 @@ impl Pool {
             self.acknowledger.tell_primary_again();
         }
         self.watch.on_removal();
+        self.failures.on_heartbeat(context.now.steady_ms);
         let time_ms = context.ledger_time_ms();
         if self.pending.earliest_expiry_ms <= time_ms {
             self.retain(|transaction| Ok(transaction.body().expires_at_ms > time_ms))?;
@@ -342,15 +372,14 @@ impl Pool {
         from: PublicKey,
         passed: Vec<Verified>,
     ) -> Result<(), Failure> {
-        self.admit(context, Some(from), None, passed)?;
-        Ok(())
+        Ok(self.admit(context, Some(from), None, passed)?)
     }
 }
 
 /// Filling blocks.
 impl Pool {
-    /// The overdue transactions, and then the ready ones of each origin in turn. `None` if there
-    /// is nothing to choose from.
+    /// The overdue transactions, then governance's, and then the ready ones in their turns. `None`
+    /// if there is nothing to choose from.
     pub fn select(&self, context: &Context, limit: Load) -> Option<Selection> {
         // Backups hold the primary to these, so they go in however small the block should be.
         let mut chosen: Vec<_> = self
@@ -360,7 +389,7 @@ impl Pool {
         if chosen.is_empty() && self.pending.is_empty() {
             return None;
         }
-        let overdue: foldhash::HashSet<_> = chosen
+        let mut ahead: foldhash::HashSet<_> = chosen
             .iter()
             .map(|transaction| transaction.hash())
             .collect();
@@ -370,16 +399,33 @@ impl Pool {
         let mut readiness =
             self.holdings
                 .readiness(context, &self.spreader, self.watch.primary_since_ms);
-        for pooled in self.pending.in_turn(|pooled| readiness.is_ready(pooled)) {
-            if overdue.contains(&pooled.transaction.hash()) {
+        let mut pooled = Vec::new();
+        for (place, vote) in self.pending.governance().take(GOVERNANCE_FIRST) {
+            let with_it = load + vote.transaction.load();
+            if with_it.fits(if pooled.is_empty() {
+                limit
+            } else {
+                limit.share(4)
+            }) && readiness.is_ready(vote)
+                && ahead.insert(vote.transaction.hash())
+            {
+                load = with_it;
+                pooled.push((place, &vote.transaction));
+            }
+        }
+        for (place, next) in self.pending.in_turn(|next| readiness.is_ready(next)) {
+            if ahead.contains(&next.transaction.hash()) {
                 continue;
             }
-            load = load + pooled.transaction.load();
-            if !load.fits(limit) && !chosen.is_empty() {
+            load = load + next.transaction.load();
+            if !load.fits(limit) && chosen.len() + pooled.len() > 0 {
                 break;
             }
-            chosen.push(&pooled.transaction);
+            pooled.push((place, &next.transaction));
         }
+        // Turns decide who is in a block. Within it, a payment still follows the one that funds it.
+        pooled.sort_unstable_by_key(|(place, _)| *place);
+        chosen.extend(pooled.into_iter().map(|(_, transaction)| transaction));
         Some(Selection {
             transactions: chosen.into_iter().cloned().collect(),
             is_full: !load.fits(limit),
@@ -398,7 +444,7 @@ impl Pool {
         let pooled = self
             .pending
             .in_turn(|_| true)
-            .map(|pooled| pooled.transaction.bytes());
+            .map(|(_, pooled)| pooled.transaction.bytes());
         let pooled = pooled.take_while(move |bytes| {
             room_bytes = room_bytes.saturating_sub(bytes.len() as u64);
             room_bytes > 0

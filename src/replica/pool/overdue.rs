@@ -10,9 +10,9 @@ use std::{
 
 use bytes::Bytes;
 
-use super::Pending;
+use super::{Pending, Room};
 use crate::{
-    consensus::{Backoff, Stale, Timer},
+    consensus::{Backoff, Refusal, Stale, Timer},
     crypto::{Hash, PublicKey},
     ledger::{Load, Transaction, Verified},
     replica::{Context, Failure, Fatal, Message, Outbox, intake},
@@ -208,17 +208,12 @@ impl Overdue {
             transactions.into_iter().map_while(decode),
             Transaction::load,
         );
-        let wanted = decoded
-            .iter()
-            .filter(|t| is_wanted(&t.hash()))
-            .map(|t| t.bytes().clone());
-        let screened = intake::screen(
-            head,
-            &context.verifier,
-            context.now.clock_ms,
-            wanted,
-            usize::MAX,
-        )?;
+        let wanted = decoded.into_iter().filter(|t| is_wanted(&t.hash()));
+        let wanted = wanted.map(|t| (Ok(Arc::new(t)), false)).collect();
+        let mut screened = intake::admit(head, context.now.clock_ms, wanted, Room::default())?;
+        if !intake::pass_all_or_none(&context.verifier, &mut screened) {
+            return Err(Refusal::BadSignature.into());
+        }
         let passed: Vec<Verified> = screened.into_iter().filter_map(|s| s.passed()).collect();
 
         let batch = self.batches.entry(from).or_default();

@@ -1,12 +1,14 @@
 //! The transactions that wait for a block: a queue and a share for each origin.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, BinaryHeap},
     iter,
 };
 
 use foldhash::HashMap;
 
+use super::share::{Flow, Share, work};
 use crate::{
     crypto::{Hash, PublicKey},
     ledger::{Reason, Sender, Transaction, Verified},
@@ -18,6 +20,10 @@ pub(crate) const DEFAULT_POOL_BYTES: usize = 32 << 20;
 const OVERHEAD_BYTES: usize = 256;
 /// How many transactions may compete for one nonce.
 const MAX_RIVALS: usize = 8;
+/// How many of one member's votes, from one origin, wait ahead of everything else.
+const MAX_PRIVILEGED: usize = 4;
+/// Where origins tie, a transaction of more work than this comes after the smaller ones.
+const LARGE_WORK: u64 = 16 << 10;
 
 /// The node that first took a transaction. All peers that are not validators are `None`, together.
 pub(super) type Origin = Option<PublicKey>;
@@ -32,18 +38,20 @@ pub(in crate::replica) struct Batch {
     pub number: BatchNumber,
 }
 
-/// What one origin has in the pool.
-#[derive(Default)]
-struct Share {
-    places: BTreeSet<Place>,
-    bytes: usize,
-}
-
 pub(in crate::replica) struct Pooled {
     pub transaction: Verified,
     pub origin: Origin,
     pub batch: Option<Batch>,
     pub arrived_ms: u64,
+    pub flow: Flow,
+    /// Its origin's [`Share`] sets it.
+    pub round: u64,
+}
+
+impl Pooled {
+    pub(super) fn charge(&self) -> usize {
+        charge(self.transaction.as_bytes().len())
+    }
 }
 
 pub(in crate::replica) struct Pending {
@@ -53,6 +61,7 @@ pub(in crate::replica) struct Pending {
     by_hash: HashMap<Hash, Place>,
     by_nonce: HashMap<Sender, Vec<Place>>,
     by_origin: BTreeMap<Origin, Share>,
+    governance: BTreeSet<Place>,
     pub bytes: usize,
     /// No transaction here expires earlier.
     pub earliest_expiry_ms: u64,
@@ -71,6 +80,7 @@ impl Pending {
             by_hash: HashMap::default(),
             by_nonce: HashMap::default(),
             by_origin: BTreeMap::new(),
+            governance: BTreeSet::new(),
             bytes: 0,
             earliest_expiry_ms: u64::MAX,
         }
@@ -120,45 +130,63 @@ impl Pending {
         places.filter_map(|place| self.at(*place))
     }
 
-    /// The oldest of each origin in turn, so that none waits for another's backlog. An origin drops
-    /// out at its first transaction that is not ready.
+    pub(super) fn share(&self, origin: &Origin) -> Option<&Share> {
+        self.by_origin.get(origin)
+    }
+
+    /// Members' votes and nodes' notices, oldest first.
+    pub fn governance(&self) -> impl Iterator<Item = (Place, &Pooled)> {
+        let places = self.governance.iter();
+        places.filter_map(|place| Some((*place, self.at(*place)?)))
+    }
+
+    /// Each origin's transactions in its senders' turns, and always from the origin that has had
+    /// least work so far, so that none waits for another's backlog. An origin's batches arrive in
+    /// order, so once one is not ready, its later ones are passed over.
     pub fn in_turn(
         &self,
         mut is_ready: impl FnMut(&Pooled) -> bool,
-    ) -> impl Iterator<Item = &Pooled> {
-        let mut shares: Vec<&Share> = self.by_origin.values().collect();
-        shares.sort_by_key(|used| used.places.first());
-        let mut queues: VecDeque<_> = shares.into_iter().map(|used| used.places.iter()).collect();
+    ) -> impl Iterator<Item = (Place, &Pooled)> {
+        let (mut cursors, mut next) = (Vec::new(), BinaryHeap::new());
+        for share in self.by_origin.values() {
+            let first = share.turns.first().map_or(0, |turn| turn.place);
+            let is_large = self
+                .at(first)
+                .is_some_and(|pooled| work(pooled.transaction.load()) > LARGE_WORK);
+            next.push(Reverse((0, (is_large, first), cursors.len())));
+            cursors.push((share.turns.iter(), Place::MAX));
+        }
         iter::from_fn(move || {
             loop {
-                let mut queue = queues.pop_front()?;
-                if let Some(pooled) = queue
-                    .next()
-                    .and_then(|place| self.at(*place))
-                    .filter(|p| is_ready(p))
-                {
-                    queues.push_back(queue);
-                    return Some(pooled);
+                let Reverse((done, rank, index)) = next.pop()?;
+                let (turns, first_unready) = &mut cursors[index];
+                for turn in turns {
+                    if turn.is_batched && turn.place > *first_unready {
+                        continue;
+                    }
+                    let pooled = self.at(turn.place)?;
+                    if is_ready(pooled) {
+                        let done = done + work(pooled.transaction.load());
+                        next.push(Reverse((done, rank, index)));
+                        return Some((turn.place, pooled));
+                    }
+                    *first_unready = turn.place;
                 }
             }
         })
     }
 
     /// What an origin with this share may still add. With nothing here, it has room for any one.
-    pub fn room(&self, origin: &Origin, share: usize) -> usize {
+    fn room(&self, origin: &Origin, share: usize) -> usize {
         let own = self
-            .by_origin
-            .get(origin)
+            .share(origin)
             .map_or(usize::MAX, |used| share.saturating_sub(used.bytes));
         own.min(self.capacity.saturating_sub(self.bytes))
     }
 
     /// Takes a new transaction, or refuses it. It never drops one to make room.
-    pub fn insert(&mut self, pooled: Pooled, share: usize) -> Result<(), Reason> {
-        let (body, bytes) = (
-            pooled.transaction.body(),
-            charge(pooled.transaction.as_bytes().len()),
-        );
+    pub fn insert(&mut self, mut pooled: Pooled, share: usize) -> Result<(), Reason> {
+        let (body, bytes) = (pooled.transaction.body(), pooled.charge());
         let is_crowded = |sender| {
             self.by_nonce
                 .get(sender)
@@ -171,8 +199,11 @@ impl Pending {
         self.next_place += 1;
         self.bytes += bytes;
         let used = self.by_origin.entry(pooled.origin).or_default();
-        used.places.insert(place);
-        used.bytes += bytes;
+        used.insert(place, &mut pooled);
+        if pooled.flow.is_governance && used.held(&pooled.flow).transactions <= MAX_PRIVILEGED {
+            self.governance.insert(place);
+        }
+        let body = pooled.transaction.body();
         self.earliest_expiry_ms = self.earliest_expiry_ms.min(body.expires_at_ms);
         self.by_hash.insert(pooled.transaction.hash(), place);
         body.senders
@@ -183,23 +214,18 @@ impl Pending {
     }
 
     pub fn remove(&mut self, place: Place) {
-        let Some(Pooled {
-            transaction,
-            origin,
-            ..
-        }) = self.queue.remove(&place)
-        else {
+        let Some(pooled) = self.queue.remove(&place) else {
             return;
         };
-        let bytes = charge(transaction.as_bytes().len());
-        self.bytes -= bytes;
-        if let Some(used) = self.by_origin.get_mut(&origin) {
-            used.places.remove(&place);
-            used.bytes -= bytes;
+        self.bytes -= pooled.charge();
+        if let Some(used) = self.by_origin.get_mut(&pooled.origin) {
+            used.remove(place, &pooled);
             if used.places.is_empty() {
-                self.by_origin.remove(&origin);
+                self.by_origin.remove(&pooled.origin);
             }
         }
+        self.governance.remove(&place);
+        let transaction = pooled.transaction;
         self.by_hash.remove(&transaction.hash());
         for sender in &transaction.body().senders {
             if let Some(rivals) = self.by_nonce.get_mut(sender) {

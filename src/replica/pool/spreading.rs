@@ -2,12 +2,19 @@
 //! faster than that validator takes them.
 //!
 //! They wait in the pool and not in a link's queue, so one that commits meanwhile is never sent.
+//! A light sender's few are sent ahead of a flood, outside the batches.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    mem,
+};
 
 use bytes::Bytes;
 
-use super::pending::{Batch, Pending, Place};
+use super::{
+    pending::{Batch, Pending, Place, Pooled},
+    share::{BACKLOG_BYTES, Share},
+};
 use crate::{
     consensus::{EARLY_HEIGHTS, Timer},
     crypto::PublicKey,
@@ -23,6 +30,26 @@ const ACKNOWLEDGING_MS: u64 = 400;
 /// What may be gossiped and not yet committed. Gossip makes several copies, and nothing else paces
 /// it.
 const GOSSIP_WINDOW_BYTES: usize = 64 << 10;
+
+/// What may have been sent ahead and not yet committed: of one sender, and in all. Nothing else
+/// paces it.
+const SENDERS_BYTES_AHEAD: usize = 8 << 10;
+const ALL_BYTES_AHEAD: usize = 32 << 10;
+
+/// Whether one of this node's own transactions is sent ahead of the batches that wait in `own`. If
+/// a link loses it, the watch forwards it again.
+pub(super) fn may_overtake(context: &Context, own: Option<&Share>, pooled: &Pooled) -> bool {
+    let Some(own) = own.filter(|own| own.bytes >= BACKLOG_BYTES) else {
+        return false;
+    };
+    let (held, primary) = (own.held(&pooled.flow), context.primary());
+    // It must not overtake its own sender's.
+    held.batched == 0
+        && held.bytes + pooled.charge() <= SENDERS_BYTES_AHEAD
+        && own.unbatched_bytes + pooled.charge() <= ALL_BYTES_AHEAD
+        && (pooled.flow.is_governance || own.heavy().next().is_some())
+        && (primary == context.me || context.peers.is_linked(&primary))
+}
 
 /// How far one peer has been sent this node's batches.
 #[derive(Default)]
@@ -53,6 +80,7 @@ pub(super) struct Spreader {
     /// Only of linked peers, and in the second dialect only once they have said what they hold.
     cursors: BTreeMap<PublicKey, Cursor>,
     gossiped: BatchNumber,
+    ahead: Vec<Bytes>,
 }
 
 impl Spreader {
@@ -64,6 +92,7 @@ impl Spreader {
             last: BatchNumber(0),
             cursors: BTreeMap::new(),
             gossiped: BatchNumber(0),
+            ahead: Vec::new(),
         }
     }
 
@@ -77,6 +106,10 @@ impl Spreader {
             spreader: self.me,
             number: self.last,
         }
+    }
+
+    pub fn send_ahead(&mut self, transaction: Bytes) {
+        self.ahead.push(transaction);
     }
 
     pub fn on_link(&mut self, peer: PublicKey, dialect: Option<Dialect>) {
@@ -139,6 +172,15 @@ impl Spreader {
     }
 
     pub fn spread(&mut self, context: &Context, pending: &Pending, outbox: &mut Outbox) {
+        if !self.ahead.is_empty() {
+            let mut to = context.other_validators();
+            to.retain(|key| context.peers.is_linked(key));
+            outbox.push(Outgoing::Transactions {
+                to,
+                batch: None,
+                transactions: mem::take(&mut self.ahead),
+            });
+        }
         // Peers that are due the same batch share one message.
         let mut due: BTreeMap<BatchNumber, (Vec<PublicKey>, Vec<Bytes>)> = BTreeMap::new();
         for peer in context.other_validators() {

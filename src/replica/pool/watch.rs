@@ -1,4 +1,4 @@
-//! Holds the primary to the oldest transactions in the pool.
+//! Holds the primary to the oldest transaction in the pool, and to those whose turn is next.
 //!
 //! Other blocks reset nothing, so if the primary leaves a transaction out, or commits too slowly,
 //! the others replace it. A third of the way to that, every validator is told of the watched
@@ -100,18 +100,33 @@ impl Watch {
         let limit = BlockSize::LEAST
             .limit(context.head.params())
             .share(context.head.validators.len());
-        let before = mem::take(&mut self.watched);
+        // What is watched stays so, or a stream of newcomers would hide a censor.
+        self.watched
+            .retain(|(place, _)| pending.at(*place).is_some_and(is_due));
         let mut load = Load::default();
+        for pooled in self.watched(pending) {
+            load = load + pooled.transaction.load();
+        }
+        // The oldest comes first, so that a large one is not kept out by small ones for ever.
+        let oldest = pending.iter().find(|(_, pooled)| is_due(pooled));
+        let in_turn = pending.governance().chain(pending.in_turn(|_| true));
         self.is_full = false;
-        for (place, pooled) in pending.iter().filter(|(_, pooled)| is_due(pooled)) {
+        for (place, pooled) in oldest.into_iter().chain(in_turn) {
+            let Err(index) = self
+                .watched
+                .binary_search_by_key(&place, |(place, _)| *place)
+            else {
+                continue;
+            };
+            if !is_due(pooled) {
+                continue;
+            }
             load = load + pooled.transaction.load();
             if !load.fits(limit) && !self.watched.is_empty() {
                 self.is_full = true;
                 break;
             }
-            let known = before.binary_search_by_key(&place, |(place, _)| *place);
-            let since_ms = known.map_or(context.now.steady_ms, |index| before[index].1);
-            self.watched.push((place, since_ms));
+            self.watched.insert(index, (place, context.now.steady_ms));
         }
         self.earliest_ms = self.watched.iter().map(|(_, since_ms)| *since_ms).min();
     }

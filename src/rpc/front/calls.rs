@@ -1,147 +1,228 @@
-//! Meters JSON-RPC calls, which batches and WebSockets carry many to a request.
+//! Admits a message, runs its calls in order, and keeps their memory within the budget.
 
-use std::sync::Arc;
+use std::{fmt::Display, sync::Arc};
 
-use jsonrpsee::{
-    BatchResponseBuilder, MethodResponse,
-    core::middleware::{Batch, BatchEntry, BatchEntryErr, Notification, Request, RpcServiceT},
-    server::middleware::rpc::RpcService,
-    types::{
-        ErrorObject, ErrorObjectOwned, Id,
-        error::{INVALID_REQUEST_CODE, METHOD_NOT_FOUND_CODE},
-    },
+use futures::future::BoxFuture;
+use jsonrpsee::types::{
+    ErrorCode, ErrorObject, ErrorObjectOwned,
+    error::{INVALID_REQUEST_CODE, OVERSIZED_RESPONSE_CODE, reject_too_big_batch_response},
 };
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use serde_json::value::RawValue;
+use tokio::sync::OwnedMutexGuard;
 
-use super::link::{Link, Phase};
+use super::{
+    budget::{Charge, Exhausted, Upload},
+    link::Link,
+    message::{self, Call, Entry, Id, Message, Params, Unreadable},
+    outbox::MAX_UNSENT_BYTES,
+    subscriptions::{self, Sink, Subscription, Subscriptions},
+};
 use crate::api::{MAX_REPLY_BYTES, code};
 
-pub(super) const MAX_MESSAGES_IN_FLIGHT: usize = 256;
-const MAX_UNSENT_BYTES: usize = 16 << 20;
+/// A request is held as text, as bytes and decoded.
+const COPIES_OF_A_REQUEST: usize = 4;
+/// What a call takes whatever its size, and more than any refusal of it.
+const CALL_BYTES: usize = 2 << 10;
 
-#[derive(Clone)]
-pub(super) struct Metered {
-    inner: RpcService,
-    link: Arc<Link>,
-    in_flight: Arc<Semaphore>,
+pub(crate) type CallResult = Result<Box<RawValue>, ErrorObjectOwned>;
+
+/// What the front serves.
+pub(crate) trait Methods: Send + Sync {
+    fn call<'a>(
+        self: Arc<Self>,
+        method: &'a str,
+        params: Params,
+        caller: &'a mut Caller,
+    ) -> BoxFuture<'a, CallResult>;
+
+    /// The future feeds the sink until it fails or is dropped.
+    fn subscribe(
+        self: Arc<Self>,
+        params: Params,
+        sink: Sink,
+    ) -> Result<BoxFuture<'static, ErrorObjectOwned>, ErrorObjectOwned>;
 }
 
-impl Metered {
-    pub fn new(inner: RpcService, link: Arc<Link>) -> Self {
+pub(super) fn busy(cause: impl Display) -> ErrorObjectOwned {
+    ErrorObject::owned(code::BUSY, cause.to_string(), None::<()>)
+}
+
+/// A method's view of who has called it.
+pub(crate) struct Caller {
+    link: Arc<Link>,
+    pub(super) charge: Charge,
+}
+
+/// While a caller has one, no other call of its connection or its address reads stored blocks.
+pub(crate) struct ReadingTurn {
+    _guards: [OwnedMutexGuard<()>; 2],
+}
+
+impl Caller {
+    pub(super) fn new(link: &Arc<Link>) -> Self {
         Self {
-            inner,
-            link,
-            in_flight: Semaphore::new(MAX_MESSAGES_IN_FLIGHT).into(),
+            link: link.clone(),
+            charge: Charge::new(&link.admission),
         }
     }
 
-    fn admit(&self, calls: usize) -> Result<OwnedSemaphorePermit, ErrorObjectOwned> {
-        let busy = |message: String| ErrorObject::owned(code::BUSY, message, None::<()>);
-        self.link.advance(Phase::Body, Phase::Calling);
-        // An HTTP request has paid for one call at the door.
-        let paid = usize::from(self.link.phase() != Phase::WebSocket);
-        self.link
-            .admission
-            .spend(calls.saturating_sub(paid))
-            .map_err(busy)?;
-        if self.link.outbox.unsent_bytes() > MAX_UNSENT_BYTES {
-            let most = MAX_UNSENT_BYTES >> 20;
-            return Err(busy(format!(
-                "over {most} MiB of replies wait on this connection: read them first"
-            )));
+    /// The same for all connections of one address. On loopback, each connection has its own.
+    pub fn id(&self) -> u64 {
+        self.link.admission.client.id
+    }
+
+    /// Sets memory aside for the reply, so that no work is done for one that must be refused.
+    pub fn reserve(&mut self, bytes: usize) -> Result<(), Exhausted> {
+        self.charge.grow(bytes)
+    }
+
+    /// Counts memory that may outlive the call.
+    pub fn charge_apart(&self, bytes: usize) -> Result<Charge, Exhausted> {
+        let mut charge = Charge::new(&self.link.admission);
+        charge.grow(bytes)?;
+        Ok(charge)
+    }
+
+    /// However many calls one caller makes, others wait for one of them at most. A connection
+    /// that is slow to read its replies holds up only itself.
+    pub async fn reading_turn(&self) -> ReadingTurn {
+        let connection = self.link.reading.clone().lock_owned().await;
+        self.link.unsent.fall_to(MAX_UNSENT_BYTES).await;
+        let client = &self.link.admission.client;
+        ReadingTurn {
+            _guards: [connection, client.reading.clone().lock_owned().await],
         }
-        self.in_flight.clone().try_acquire_owned().map_err(|_| {
-            busy(format!(
-                "this connection has {MAX_MESSAGES_IN_FLIGHT} messages in flight: wait for a reply"
-            ))
+    }
+}
+
+/// Text for a client, counted until it has been written.
+pub(super) struct Reply {
+    text: String,
+    _charge: Charge,
+}
+
+impl Reply {
+    pub fn new(text: String, mut charge: Charge) -> Self {
+        charge.shrink_to(text.len() + CALL_BYTES);
+        Self {
+            text,
+            _charge: charge,
+        }
+    }
+}
+
+impl AsRef<[u8]> for Reply {
+    fn as_ref(&self) -> &[u8] {
+        self.text.as_bytes()
+    }
+}
+
+/// A message that has been read, and has yet to be admitted.
+pub(super) struct Request {
+    message: Message,
+    bytes: usize,
+    charge: Charge,
+}
+
+impl Request {
+    pub fn parse(Upload { bytes, charge }: Upload) -> Result<Self, Unreadable> {
+        Ok(Self {
+            message: Message::parse(&bytes)?,
+            bytes: bytes.len(),
+            charge,
         })
     }
 
-    /// jsonrpsee would call this mistake an internal error, and log it.
-    fn check_transport(&self, request: &Request) -> Result<(), ErrorObjectOwned> {
-        let is_subscription = request
-            .method
-            .trim_start_matches("un")
-            .starts_with("subscribe_");
-        if is_subscription && self.link.phase() != Phase::WebSocket {
-            let advice =
-                "subscriptions need a WebSocket: connect to this same address with ws:// or wss://";
-            return Err(ErrorObject::borrowed(INVALID_REQUEST_CODE, advice, None));
-        }
-        Ok(())
+    /// `paid` of its calls have been counted towards the rate already.
+    pub fn admit(&mut self, link: &Link, paid: usize) -> Result<(), ErrorObjectOwned> {
+        // A message with no call in it costs as much to read as one with.
+        let calls = self.message.entries.len().max(1);
+        link.admission.spend(calls - paid).map_err(busy)?;
+        self.charge
+            .resize(COPIES_OF_A_REQUEST * self.bytes + calls * CALL_BYTES)
+            .map_err(busy)
     }
 
-    fn queue(&self, response: MethodResponse) -> MethodResponse {
-        if response.is_method_call() || response.is_batch() {
-            self.link.outbox.add(response.as_json().get().len());
-        }
-        response
-    }
-}
-
-impl RpcServiceT for Metered {
-    type MethodResponse = MethodResponse;
-    type BatchResponse = MethodResponse;
-    type NotificationResponse = MethodResponse;
-
-    fn call<'a>(&self, request: Request<'a>) -> impl Future<Output = MethodResponse> + Send + 'a {
-        let this = self.clone();
-        async move {
-            let id = request.id.clone();
-            let response = match this.check_transport(&request).and_then(|()| this.admit(1)) {
-                Ok(_in_flight) => this.inner.call(request).await,
-                Err(refusal) => return MethodResponse::error(id, refusal),
-            };
-            if response.as_error_code() == Some(METHOD_NOT_FOUND_CODE) {
-                let advice = "there is no such method: rpc.discover lists them";
-                return MethodResponse::error(
-                    id,
-                    ErrorObject::borrowed(METHOD_NOT_FOUND_CODE, advice, None),
-                );
-            }
-            this.queue(response)
-        }
+    pub fn refuse(self, error: &ErrorObjectOwned) -> Option<Reply> {
+        Some(Reply::new(self.message.refuse_each(error)?, self.charge))
     }
 
-    fn batch<'a>(&self, mut batch: Batch<'a>) -> impl Future<Output = MethodResponse> + Send + 'a {
-        let this = self.clone();
-        async move {
-            let _in_flight = match this.admit(batch.len()) {
-                Ok(permit) => permit,
-                Err(refusal) => return refuse_each(&batch, &refusal),
-            };
-            for entry in batch.iter_mut() {
-                if let Ok(BatchEntry::Call(request)) = entry
-                    && let Err(refusal) = this.check_transport(request)
-                {
-                    *entry = Err(BatchEntryErr::new(request.id.clone(), refusal));
+    /// `subscriptions` is `None` over HTTP. The new ones must start only after the reply is sent.
+    pub async fn run(
+        self,
+        methods: &Arc<dyn Methods>,
+        link: &Arc<Link>,
+        subscriptions: Option<&Arc<Subscriptions>>,
+    ) -> (Option<Reply>, Vec<Subscription>) {
+        let Self {
+            message: Message { is_batch, entries },
+            mut charge,
+            ..
+        } = self;
+        let (mut replies, mut bytes, mut started) = (Vec::new(), 0, Vec::new());
+        for Entry { id, call } in entries {
+            let mut caller = Caller::new(link);
+            let result = match call {
+                None => Err(ErrorCode::InvalidRequest.into()),
+                Some(call) if subscriptions::is_about_subscribing(&call.method) => {
+                    subscribe(methods, subscriptions, call, &mut started)
                 }
+                Some(Call { method, params }) => {
+                    methods.clone().call(&method, params, &mut caller).await
+                }
+            };
+            let reply = match result.and_then(|json| counted(json, &mut caller.charge)) {
+                Ok(json) => {
+                    charge.absorb(caller.charge);
+                    id.success(&json)
+                }
+                Err(error) => id.failure(&error),
+            };
+            bytes += reply.len();
+            if is_batch && bytes > MAX_REPLY_BYTES {
+                let text = Id::null().failure(&reject_too_big_batch_response(MAX_REPLY_BYTES));
+                return (Some(Reply::new(text, charge)), Vec::new());
             }
-            this.queue(this.inner.batch(batch).await)
+            replies.push(reply);
+            if is_batch {
+                // Other connections share this thread.
+                tokio::task::yield_now().await;
+            }
         }
-    }
-
-    /// A call without an `id` is not run.
-    fn notification<'a>(
-        &self,
-        call: Notification<'a>,
-    ) -> impl Future<Output = MethodResponse> + Send + 'a {
-        self.inner.notification(call)
+        let reply = message::join(is_batch, replies).map(|text| Reply::new(text, charge));
+        (reply, started)
     }
 }
 
-/// Clients match a batch's replies by id, and would not understand one refusal for the whole.
-fn refuse_each(batch: &Batch, refusal: &ErrorObjectOwned) -> MethodResponse {
-    let mut replies = BatchResponseBuilder::new_with_limit(MAX_REPLY_BYTES);
-    for entry in batch.iter() {
-        let id = match entry {
-            Ok(BatchEntry::Call(request)) => request.id.clone(),
-            Ok(BatchEntry::Notification(_)) => continue,
-            Err(_) => Id::Null,
-        };
-        if let Err(too_large) = replies.append(MethodResponse::error(id, refusal.clone())) {
-            return too_large;
-        }
+fn counted(json: Box<RawValue>, charge: &mut Charge) -> CallResult {
+    let bytes = json.get().len();
+    if bytes > MAX_REPLY_BYTES {
+        let cause = format!("the reply is over the limit of {MAX_REPLY_BYTES} bytes");
+        return Err(ErrorObject::owned(
+            OVERSIZED_RESPONSE_CODE,
+            cause,
+            None::<()>,
+        ));
     }
-    MethodResponse::from_batch(replies.finish())
+    // A small one is covered by what its call was charged, so it is never refused after the fact.
+    charge
+        .resize(bytes.saturating_sub(CALL_BYTES / 2))
+        .map_err(busy)?;
+    Ok(json)
+}
+
+fn subscribe(
+    methods: &Arc<dyn Methods>,
+    subscriptions: Option<&Arc<Subscriptions>>,
+    call: Call,
+    started: &mut Vec<Subscription>,
+) -> CallResult {
+    let Some(subscriptions) = subscriptions else {
+        let advice =
+            "subscriptions need a WebSocket: connect to this same address with ws:// or wss://";
+        return Err(ErrorObject::borrowed(INVALID_REQUEST_CODE, advice, None));
+    };
+    let (result, subscription) = subscriptions.on_call(methods, call)?;
+    started.extend(subscription);
+    serde_json::value::to_raw_value(&result).map_err(|_| ErrorCode::InternalError.into())
 }

@@ -1,30 +1,42 @@
-//! Each client address's share of connections and calls.
+//! Each client address's share of connections, calls and memory.
 
 use std::{
     collections::HashMap,
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
     num::NonZeroU32,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::is_loopback;
+use super::{
+    budget::{Account, Budget},
+    is_loopback,
+};
 use crate::{api::MAX_BATCH, rpc::Settings};
-
-/// Connections past a limit that are kept just long enough to be told so; any more are closed
-/// unread.
-const MAX_TURNED_AWAY: usize = 64;
 
 pub(super) struct Clients {
     max_connections: usize,
     max_connections_per_client: usize,
+    memory_bytes: usize,
     places: Arc<Semaphore>,
-    places_by_client: Mutex<HashMap<IpAddr, Arc<Semaphore>>>,
-    refusals: Arc<Semaphore>,
+    memory: Arc<Budget>,
+    remote: Mutex<HashMap<IpAddr, Arc<Client>>>,
+    last_id: AtomicU64,
     remote_rate: Arc<Rate>,
     loopback_rate: Arc<Rate>,
+}
+
+/// An address, or one connection from loopback, where every caller has the same address.
+pub(super) struct Client {
+    pub id: u64,
+    pub reading: Arc<tokio::sync::Mutex<()>>,
+    places: Arc<Semaphore>,
+    memory: Arc<Budget>,
 }
 
 struct Rate {
@@ -37,7 +49,9 @@ struct Rate {
 pub(super) struct Admission {
     /// Why the connection may not stay, if it may not.
     pub turned_away: Option<String>,
-    client: IpAddr,
+    pub client: Arc<Client>,
+    pub memory: Account,
+    address: IpAddr,
     rate: Arc<Rate>,
     _permits: Vec<OwnedSemaphorePermit>,
 }
@@ -45,12 +59,15 @@ pub(super) struct Admission {
 impl Clients {
     pub fn new(settings: &Settings) -> Self {
         let max_connections = settings.max_connections.get().into();
+        let memory_bytes = usize::from(settings.memory_mb.get()) << 20;
         Self {
             max_connections,
             max_connections_per_client: settings.max_connections_per_client.get().into(),
             places: Semaphore::new(max_connections).into(),
-            places_by_client: Mutex::default(),
-            refusals: Semaphore::new(MAX_TURNED_AWAY).into(),
+            memory_bytes,
+            memory: Budget::new(memory_bytes).into(),
+            remote: Mutex::default(),
+            last_id: AtomicU64::default(),
             remote_rate: Rate::new(settings.calls_per_second, "calls_per_second"),
             loopback_rate: Rate::new(
                 settings.loopback_calls_per_second,
@@ -59,47 +76,48 @@ impl Clients {
         }
     }
 
-    pub fn accept(&self, address: IpAddr) -> Option<Admission> {
-        let client = client_of(address);
-        let rate = if client.is_loopback() {
-            &self.loopback_rate
+    pub fn accept(&self, address: IpAddr) -> Admission {
+        let address = client_of(address);
+        let (client, rate) = if address.is_loopback() {
+            (self.new_client(usize::MAX / 2), &self.loopback_rate)
         } else {
-            &self.remote_rate
-        }
-        .clone();
-        let (_permits, turned_away) = match self.admit(client) {
-            Ok(permits) => (permits, None),
-            Err(cause) => (
-                vec![self.refusals.clone().try_acquire_owned().ok()?],
-                Some(cause),
-            ),
+            let mut remote = self.remote.lock().unwrap_or_else(PoisonError::into_inner);
+            let new = || self.new_client(self.memory_bytes / 2);
+            (
+                remote.entry(address).or_insert_with(new).clone(),
+                &self.remote_rate,
+            )
         };
-        Some(Admission {
+        let (_permits, turned_away) = match self.admit(&client) {
+            Ok(permits) => (permits, None),
+            Err(cause) => (Vec::new(), Some(cause)),
+        };
+        Admission {
             turned_away,
+            memory: Account::new(self.memory.clone(), client.memory.clone()),
             client,
-            rate,
+            address,
+            rate: rate.clone(),
             _permits,
+        }
+    }
+
+    fn new_client(&self, memory_bytes: usize) -> Arc<Client> {
+        Arc::new(Client {
+            id: self.last_id.fetch_add(1, Relaxed),
+            reading: Arc::default(),
+            places: Semaphore::new(self.max_connections_per_client).into(),
+            memory: Budget::new(memory_bytes).into(),
         })
     }
 
-    fn admit(&self, client: IpAddr) -> Result<Vec<OwnedSemaphorePermit>, String> {
+    fn admit(&self, client: &Client) -> Result<Vec<OwnedSemaphorePermit>, String> {
         let place = self.places.clone().try_acquire_owned().map_err(|_| {
             let most = self.max_connections;
             format!("this node has its limit of {most} connections (rpc.max_connections): try again shortly")
         })?;
-        if client.is_loopback() {
-            return Ok(vec![place]);
-        }
         let most = self.max_connections_per_client;
-        let mut places = self
-            .places_by_client
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        let own = places
-            .entry(client)
-            .or_insert_with(|| Semaphore::new(most).into())
-            .clone();
-        let own = own.try_acquire_owned().map_err(|_| {
+        let own = client.places.clone().try_acquire_owned().map_err(|_| {
             format!("your address has its limit of {most} connections (rpc.max_connections_per_client): reuse them")
         })?;
         Ok(vec![place, own])
@@ -107,11 +125,8 @@ impl Clients {
 
     /// Keeps the tables to the size of the recent crowd.
     pub fn forget_idle_clients(&self) {
-        let mut places = self
-            .places_by_client
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        places.retain(|_, places| Arc::strong_count(places) > 1);
+        let mut remote = self.remote.lock().unwrap_or_else(PoisonError::into_inner);
+        remote.retain(|_, client| Arc::strong_count(client) > 1);
         self.remote_rate.limiter.retain_recent();
     }
 }
@@ -139,7 +154,7 @@ impl Admission {
             per_second,
             setting,
         } = &*self.rate;
-        match limiter.check_key_n(&self.client, calls) {
+        match limiter.check_key_n(&self.address, calls) {
             Ok(Ok(())) => Ok(()),
             _ => Err(format!(
                 "your address is past {per_second} calls a second (rpc.{setting}): slow down"

@@ -1,20 +1,20 @@
-//! One connection's state and deadlines, so that a slow client cannot hold a place or pile up
-//! replies.
+//! One connection's state and deadlines, so that a slow client cannot hold a place.
 
 use std::{
     io::{self, IoSlice},
     pin::Pin,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    task::{Context, Poll, Waker, ready},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
+use hyper::upgrade::OnUpgrade;
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     time::{Instant, Sleep, sleep},
 };
 
-use super::{Outbox, clients::Admission};
+use super::{clients::Admission, outbox::Unsent};
 
 /// How long a client may read nothing that waits for it, or leave pings unanswered.
 pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -25,32 +25,31 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 pub(super) enum Phase {
     Idle,
     Headers,
-    Body,
-    Calling,
-    WebSocket,
+    Answering,
 }
 
 pub(super) struct Link {
-    pub admission: Admission,
-    pub outbox: Outbox,
+    pub admission: Arc<Admission>,
+    pub unsent: Unsent,
+    pub reading: Arc<tokio::sync::Mutex<()>>,
+    /// Set once a request has been told that the connection is now a WebSocket.
+    pub upgrade: OnceLock<OnUpgrade>,
     phase: Mutex<(Phase, Instant)>,
 }
 
 impl Link {
     pub fn new(admission: Admission) -> Self {
         Self {
-            admission,
-            outbox: Outbox::default(),
+            admission: admission.into(),
+            unsent: Unsent::default(),
+            reading: Arc::default(),
+            upgrade: OnceLock::new(),
             phase: Mutex::new((Phase::Headers, Instant::now())),
         }
     }
 
     fn lock(&self) -> MutexGuard<'_, (Phase, Instant)> {
         self.phase.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn phase(&self) -> Phase {
-        self.lock().0
     }
 
     pub fn enter(&self, phase: Phase) {
@@ -85,7 +84,6 @@ pub(super) struct Socket<Io> {
     /// Runs while the client leaves no room to write.
     stall: Option<Pin<Box<Sleep>>>,
     has_given_up: bool,
-    paused_reader: Option<Waker>,
 }
 
 impl<Io: Unpin> Socket<Io> {
@@ -96,7 +94,6 @@ impl<Io: Unpin> Socket<Io> {
             stall_timeout,
             stall: None,
             has_given_up: false,
-            paused_reader: None,
         }
     }
 
@@ -122,11 +119,7 @@ impl<Io: Unpin> Socket<Io> {
                 Err(io::ErrorKind::TimedOut.into())
             }
         };
-        if let Some(reader) = self.paused_reader.take() {
-            reader.wake();
-        }
-        if let Ok(written @ 1..) = result {
-            self.link.outbox.remove(written);
+        if let Ok(1..) = result {
             // A long reply on its way is not idleness.
             self.link.advance(Phase::Idle, Phase::Idle);
         }
@@ -142,11 +135,6 @@ impl<Io: AsyncRead + Unpin> AsyncRead for Socket<Io> {
     ) -> Poll<io::Result<()>> {
         if self.has_given_up {
             return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
-        }
-        // jsonrpsee starts a task for every WebSocket message, however many replies already wait.
-        if self.stall.is_some() && self.link.phase() == Phase::WebSocket {
-            self.paused_reader = Some(context.waker().clone());
-            return Poll::Pending;
         }
         ready!(Pin::new(&mut self.io).poll_read(context, buffer))?;
         self.link.advance(Phase::Idle, Phase::Headers);

@@ -1,18 +1,25 @@
-//! The RPC's HTTP front: it accepts connections, guards them, and hands calls to jsonrpsee.
+//! The RPC's front: it accepts connections, guards them, and speaks JSON-RPC over HTTP and
+//! WebSocket. jsonrpsee's server cannot bound the memory of all connections together, and takes
+//! some valid ids for none.
 
 mod access;
+mod budget;
 mod calls;
 mod clients;
+mod frames;
 mod link;
+mod message;
 mod outbox;
 mod response;
 mod routes;
+mod subscriptions;
 #[cfg(test)]
 mod tests;
+mod websocket;
 
 use std::{
+    collections::VecDeque,
     convert::Infallible,
-    future::pending,
     io,
     net::{IpAddr, SocketAddr},
     path::Path,
@@ -20,18 +27,12 @@ use std::{
     time::Duration,
 };
 
-use jsonrpsee::{
-    Methods,
-    core::middleware::RpcServiceBuilder,
-    server::{
-        BatchRequestConfig, PingConfig, ServerBuilder, ServerConfig, StopHandle,
-        TowerServiceBuilder, serve_with_graceful_shutdown, stop_channel,
-    },
-};
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
-    task::JoinSet,
+    task::{AbortHandle, JoinSet, yield_now},
     time::{interval, sleep, timeout},
 };
 use tokio_rustls::{
@@ -41,25 +42,32 @@ use tokio_rustls::{
         pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     },
 };
-use tower::layer::util::Identity;
 
-pub(super) use self::outbox::Outbox;
+#[cfg(fuzzing)]
+pub(crate) use self::message::fuzz;
 use self::{
     access::Access,
-    calls::Metered,
     clients::{Admission, Clients},
     link::{Link, Socket},
 };
-use super::Settings;
-use crate::{
-    api::{MAX_BATCH, MAX_REPLY_BYTES, MAX_REQUEST_BYTES},
-    files::{self, FileError},
+pub(crate) use self::{
+    budget::{Charge, Exhausted},
+    calls::{CallResult, Caller, Methods},
+    message::Params,
+    subscriptions::Sink,
 };
+use super::Settings;
+use crate::files::{self, FileError};
 
-const MAX_SUBSCRIPTIONS_PER_SOCKET: u32 = 16;
-/// Their bytes are bounded by the connection's [`Outbox`].
-const BUFFERED_MESSAGES_PER_SOCKET: u32 = 64;
-const PING_INTERVAL: Duration = Duration::from_secs(20);
+/// Connections past a limit are kept just long enough to be told so, or to ask `/health`. Past so
+/// many the oldest is closed, so that idle ones cannot keep a probe out.
+const MAX_TURNED_AWAY: usize = 64;
+/// The most that is read ahead from a connection, and so the most for a request's headers.
+const READ_BUFFER_BYTES: usize = 64 << 10;
+/// What the kernel may hold that it has not yet sent. It would otherwise take megabytes for each
+/// client that does not read, outside the budget.
+#[cfg(target_os = "linux")]
+const KERNEL_UNSENT_BYTES: u32 = 128 << 10;
 
 /// What `/ready` and `/metrics` report.
 pub(crate) struct Probes {
@@ -104,11 +112,9 @@ pub(crate) struct Server {
 struct Front {
     access: Access,
     probes: Probes,
-    methods: Methods,
+    methods: Arc<dyn Methods>,
     tls: Option<TlsAcceptor>,
     request_timeout: Duration,
-    builder: TowerServiceBuilder<Identity, Identity>,
-    stop: StopHandle,
 }
 
 impl Server {
@@ -140,7 +146,7 @@ impl Server {
     }
 
     /// Ends only on failure. Dropping the future closes the port and its connections.
-    pub async fn serve(self, methods: Methods, probes: Probes) -> io::Error {
+    pub async fn serve(self, methods: Arc<dyn Methods>, probes: Probes) -> io::Error {
         let Self {
             listener,
             access,
@@ -154,27 +160,33 @@ impl Server {
             Ok(listener) => listener,
             Err(error) => return error,
         };
-        let (stop, _stops_when_dropped) = stop_channel();
         let request_timeout = Duration::from_secs(settings.request_timeout_seconds.get().into());
-        let builder = ServerBuilder::with_config(config()).to_service_builder();
         let front = Arc::new(Front {
             access,
             probes,
             methods,
             tls,
             request_timeout,
-            builder,
-            stop,
         });
         let clients = Clients::new(&settings);
         let mut connections = JoinSet::new();
+        let mut turned_away = VecDeque::<AbortHandle>::new();
         let mut tidy = interval(Duration::from_secs(10));
         loop {
             tokio::select! {
                 accepted = listener.accept() => match accepted {
                     Ok((stream, peer)) => {
-                        if let Some(admission) = clients.accept(peer.ip()) {
-                            connections.spawn(front.clone().greet(stream, admission));
+                        let admission = clients.accept(peer.ip());
+                        let is_turned_away = admission.turned_away.is_some();
+                        let task = connections.spawn(front.clone().greet(stream, admission));
+                        if is_turned_away {
+                            turned_away.retain(|task| !task.is_finished());
+                            turned_away.push_back(task);
+                        }
+                        if turned_away.len() > MAX_TURNED_AWAY {
+                            turned_away.pop_front().inspect(AbortHandle::abort);
+                            // Its descriptor is closed only when its task next runs.
+                            yield_now().await;
                         }
                     }
                     // Such as too many open files, which passes.
@@ -192,8 +204,10 @@ impl Server {
 
 impl Front {
     async fn greet(self: Arc<Self>, stream: TcpStream, admission: Admission) {
-        // It fails only on a connection that is already gone.
+        // These fail only on a connection that is already gone.
         let _ = stream.set_nodelay(true);
+        #[cfg(target_os = "linux")]
+        let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(KERNEL_UNSENT_BYTES);
         let Some(tls) = &self.tls else {
             return self.converse(stream, admission).await;
         };
@@ -204,49 +218,33 @@ impl Front {
         }
     }
 
-    /// Returns when the connection closes or becomes a WebSocket, which jsonrpsee then owns.
+    /// Returns when the connection closes.
     async fn converse(
         self: Arc<Self>,
         io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
         admission: Admission,
     ) {
-        let (link, request_timeout) = (Arc::new(Link::new(admission)), self.request_timeout);
-        let metered = link.clone();
-        let middleware =
-            RpcServiceBuilder::new().layer_fn(move |inner| Metered::new(inner, metered.clone()));
-        let rpc = self
-            .builder
-            .clone()
-            .set_rpc_middleware(middleware)
-            .build(self.methods.clone(), self.stop.clone());
-        let routed = link.clone();
-        let service = tower::service_fn(move |request| {
-            let (front, link, rpc) = (self.clone(), routed.clone(), rpc.clone());
-            async move { Ok::<_, Infallible>(front.respond(request, &link, rpc).await) }
+        let link = Arc::new(Link::new(admission));
+        let service = service_fn(|request| {
+            let (front, link) = (self.clone(), link.clone());
+            async move { Ok::<_, Infallible>(front.respond(request, &link).await) }
         });
         let socket = Socket::new(io, link.clone(), link::STALL_TIMEOUT);
+        let http = http1::Builder::new()
+            .max_buf_size(READ_BUFFER_BYTES)
+            .header_read_timeout(None)
+            .serve_connection(TokioIo::new(socket), service)
+            .with_upgrades();
         tokio::select! {
-            _ = serve_with_graceful_shutdown(socket, service, pending()) => {}
-            () = link.overdue(request_timeout) => {}
+            _ = http => {}
+            () = link.overdue(self.request_timeout) => return,
+        }
+        if let Some(upgrade) = link.upgrade.get().cloned()
+            && let Ok(socket) = upgrade.await
+        {
+            websocket::serve(TokioIo::new(socket), self.methods.clone(), link).await;
         }
     }
-}
-
-fn config() -> ServerConfig {
-    ServerConfig::builder()
-        // Connections are counted as they are accepted; jsonrpsee would miss the idle ones.
-        .max_connections(u16::MAX.into())
-        .max_request_body_size(MAX_REQUEST_BYTES as u32)
-        .max_response_body_size(MAX_REPLY_BYTES as u32)
-        .set_batch_request_config(BatchRequestConfig::Limit(MAX_BATCH as u32))
-        .max_subscriptions_per_connection(MAX_SUBSCRIPTIONS_PER_SOCKET)
-        .set_message_buffer_capacity(BUFFERED_MESSAGES_PER_SOCKET)
-        .enable_ws_ping(
-            PingConfig::new()
-                .ping_interval(PING_INTERVAL)
-                .inactive_limit(link::STALL_TIMEOUT),
-        )
-        .build()
 }
 
 fn acceptor(certificate_file: &Path, key_file: &Path) -> Result<TlsAcceptor, BindError> {

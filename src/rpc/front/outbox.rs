@@ -1,68 +1,70 @@
-//! Counts what waits to be written to one connection, so that subscriptions keep its reader's pace.
+//! What waits to be written to one WebSocket.
 
-use std::sync::Arc;
+use soketto::base::OpCode;
+use tokio::sync::{mpsc, watch};
 
-use jsonrpsee::{DisconnectError, SubscriptionSink};
-use serde_json::value::RawValue;
-use tokio::sync::{Mutex, OwnedMutexGuard, watch};
+use super::calls::Reply;
 
-/// jsonrpsee bounds its queue in messages, and one message can be a block of several megabytes.
-const LOW_WATER_BYTES: usize = 64 << 10;
+/// Past this, a connection's new calls are refused, and those under way wait.
+pub(super) const MAX_UNSENT_BYTES: usize = 16 << 20;
+/// What the node says unasked waits until no more than this is unsent.
+pub(super) const LOW_WATER_BYTES: usize = 64 << 10;
+/// Counted for each frame, so that empty ones are bounded too.
+const FRAME_BYTES: usize = 128;
 
-/// Subscriptions find it among their call's extensions.
 #[derive(Clone, Default)]
-pub(crate) struct Outbox {
-    unsent_bytes: watch::Sender<usize>,
-    turns: Arc<Mutex<()>>,
-}
+pub(super) struct Unsent(watch::Sender<usize>);
 
-/// The right to make and send one notification.
-pub(crate) struct Turn<'a> {
-    outbox: &'a Outbox,
-    _guard: OwnedMutexGuard<()>,
-}
+impl Unsent {
+    pub fn bytes(&self) -> usize {
+        *self.0.borrow()
+    }
 
-impl Outbox {
-    /// Waits until nearly all that was sent before has been written.
-    pub async fn turn(&self) -> Turn<'_> {
-        let _guard = self.turns.clone().lock_owned().await;
+    pub async fn fall_to(&self, most: usize) {
         // It fails only without a sender, and this is one.
-        let _ = self
-            .unsent_bytes
-            .subscribe()
-            .wait_for(|&bytes| bytes <= LOW_WATER_BYTES)
-            .await;
-        Turn {
-            outbox: self,
-            _guard,
+        let _ = self.0.subscribe().wait_for(|&bytes| bytes <= most).await;
+    }
+
+    pub fn remove(&self, frame: &Frame) {
+        self.0.send_modify(|bytes| *bytes -= frame.size());
+    }
+}
+
+pub(super) enum Frame {
+    Text(Reply),
+    Control(OpCode, Vec<u8>),
+}
+
+impl Frame {
+    pub fn parts(&self) -> (OpCode, &[u8]) {
+        match self {
+            Self::Text(reply) => (OpCode::Text, reply.as_ref()),
+            Self::Control(opcode, payload) => (*opcode, payload),
         }
     }
 
-    pub(super) fn unsent_bytes(&self) -> usize {
-        *self.unsent_bytes.borrow()
-    }
-
-    pub(super) fn add(&self, bytes: usize) {
-        self.unsent_bytes.send_modify(|unsent| *unsent += bytes);
-    }
-
-    /// Framing is written without having been added, so the count errs low.
-    pub(super) fn remove(&self, bytes: usize) {
-        self.unsent_bytes
-            .send_modify(|unsent| *unsent = unsent.saturating_sub(bytes));
+    fn size(&self) -> usize {
+        FRAME_BYTES + self.parts().1.len()
     }
 }
 
-impl Turn<'_> {
-    pub async fn send(
-        self,
-        sink: &SubscriptionSink,
-        json: Box<RawValue>,
-    ) -> Result<(), DisconnectError> {
-        let bytes = json.get().len();
-        self.outbox.add(bytes);
-        sink.send(json)
-            .await
-            .inspect_err(|_| self.outbox.remove(bytes))
+/// The queue has no limit of its own: a reply is within the budget, and whoever adds anything else
+/// first waits for the low water mark.
+#[derive(Clone)]
+pub(super) struct Outbox {
+    queue: mpsc::UnboundedSender<Frame>,
+    unsent: Unsent,
+}
+
+impl Outbox {
+    pub fn new(unsent: Unsent) -> (Self, mpsc::UnboundedReceiver<Frame>) {
+        let (queue, frames) = mpsc::unbounded_channel();
+        (Self { queue, unsent }, frames)
+    }
+
+    pub fn push(&self, frame: Frame) {
+        self.unsent.0.send_modify(|bytes| *bytes += frame.size());
+        // It fails only once the connection is closing.
+        let _ = self.queue.send(frame);
     }
 }

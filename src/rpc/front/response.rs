@@ -1,20 +1,21 @@
 //! Makes HTTP responses: a page with its security headers, or a refusal that says why.
 
+use bytes::Bytes;
 use http::{HeaderValue, StatusCode, header};
-use jsonrpsee::{
-    server::{HttpBody, HttpResponse},
-    types::error::{INTERNAL_ERROR_CODE, INVALID_REQUEST_CODE, OVERSIZED_REQUEST_CODE},
-};
+use http_body_util::Full;
+use jsonrpsee::types::error::{INVALID_REQUEST_CODE, OVERSIZED_REQUEST_CODE};
 use serde_json::json;
 
 use crate::{api::code, rpc::explorer};
 
+pub(super) type Response = http::Response<Full<Bytes>>;
+
 pub(super) fn page(
     status: StatusCode,
     content_type: &'static str,
-    body: impl Into<HttpBody>,
-) -> HttpResponse {
-    let mut response = HttpResponse::new(body.into());
+    body: impl Into<Bytes>,
+) -> Response {
+    let mut response = Response::new(Full::new(body.into()));
     *response.status_mut() = status;
     let headers = [
         (header::CONTENT_TYPE, content_type),
@@ -46,7 +47,7 @@ impl Refusal {
     }
 
     /// The body is a JSON-RPC error, so that a client needs one way to read failures.
-    pub fn into_response(self) -> HttpResponse {
+    pub fn into_response(self) -> Response {
         let (code, hint) = match self.status {
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
                 (code::BUSY, Some((header::RETRY_AFTER, "1")))
@@ -60,7 +61,6 @@ impl Refusal {
                 Some((header::ALLOW, "GET, HEAD, POST")),
             ),
             StatusCode::PAYLOAD_TOO_LARGE => (OVERSIZED_REQUEST_CODE, None),
-            StatusCode::INTERNAL_SERVER_ERROR => (INTERNAL_ERROR_CODE, None),
             _ => (INVALID_REQUEST_CODE, None),
         };
         let body = json!({ "jsonrpc": "2.0", "id": null, "error": { "code": code, "message": self.message } });

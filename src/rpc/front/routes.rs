@@ -1,54 +1,49 @@
 //! Answers one HTTP request: a probe, a file of the explorer, JSON-RPC, or a refusal that says why.
 
-use std::{future::poll_fn, pin::Pin, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use http::{HeaderValue, Method, StatusCode, Version, header};
+use bytes::Bytes;
+use http::{HeaderValue, Method, StatusCode, header};
+use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use jsonrpsee::{
-    core::BoxError,
-    server::{HttpRequest, HttpResponse, http::content_type_is_json, ws::is_upgrade_request},
-};
+use soketto::handshake::http::{Server as Handshake, is_upgrade_request};
 use tokio::time::timeout;
-use tower::Service;
 
 use super::{
     Front, access,
+    budget::{Upload, UploadError},
+    calls,
     link::{Link, Phase},
-    response::{Refusal, page},
+    message::Unreadable,
+    response::{Refusal, Response, page},
 };
 use crate::{api::MAX_REQUEST_BYTES, rpc::explorer};
 
+const JSON: &str = "application/json; charset=utf-8";
 const TEXT: &str = "text/plain; charset=utf-8";
 const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
 /// A browser that offers subprotocols insists that one is chosen.
 const PROTOCOL: &str = "quorate";
 const MAX_DISCARDED_BYTES: usize = 16 * MAX_REQUEST_BYTES;
 
-type Request = HttpRequest<Incoming>;
+type Request = http::Request<Incoming>;
 
 impl Front {
-    pub(super) async fn respond<Rpc>(&self, request: Request, link: &Link, rpc: Rpc) -> HttpResponse
-    where
-        Rpc: Service<Request, Response = HttpResponse, Error = BoxError>,
-    {
-        link.enter(Phase::Body);
-        let mut response = match self.route(&request, link) {
-            Ok(None) => self.call(request, link, rpc).await,
+    pub(super) async fn respond(&self, mut request: Request, link: &Arc<Link>) -> Response {
+        link.enter(Phase::Answering);
+        let answer = match self.route(&request, link) {
+            Ok(None) if is_upgrade_request(&request) => upgrade(&mut request, link),
+            Ok(None) => self.call(request.body_mut(), link).await,
             Ok(Some(page)) => Ok(page),
-            Err(refusal) => {
-                if !request.body().is_end_stream() {
-                    tokio::spawn(discard(request.into_body(), self.request_timeout));
-                }
-                Err(refusal)
+            Err(refusal) => Err(refusal),
+        };
+        let mut response = answer.unwrap_or_else(|refusal| {
+            if !request.body().is_end_stream() {
+                tokio::spawn(discard(request.into_body(), self.request_timeout));
             }
-        }
-        .unwrap_or_else(Refusal::into_response);
-        let is_upgraded = response.status() == StatusCode::SWITCHING_PROTOCOLS;
-        link.enter(if is_upgraded {
-            Phase::WebSocket
-        } else {
-            Phase::Idle
+            refusal.into_response()
         });
+        link.enter(Phase::Idle);
         if link.admission.turned_away.is_some() {
             response
                 .headers_mut()
@@ -58,15 +53,8 @@ impl Front {
     }
 
     /// `None` is for JSON-RPC.
-    fn route(&self, request: &Request, link: &Link) -> Result<Option<HttpResponse>, Refusal> {
+    fn route(&self, request: &Request, link: &Link) -> Result<Option<Response>, Refusal> {
         let (path, headers) = (request.uri().path(), request.headers());
-        // The limits on a connection assume that it carries one request at a time.
-        if request.version() > Version::HTTP_11 {
-            return Err(Refusal::new(
-                StatusCode::HTTP_VERSION_NOT_SUPPORTED,
-                "use HTTP/1.1",
-            ));
-        }
         self.access.check_origin(headers)?;
         let is_read =
             matches!(*request.method(), Method::GET | Method::HEAD) && !is_upgrade_request(request);
@@ -103,48 +91,76 @@ impl Front {
         }
     }
 
-    async fn call<Rpc>(
-        &self,
-        mut request: Request,
-        link: &Link,
-        mut rpc: Rpc,
-    ) -> Result<HttpResponse, Refusal>
-    where
-        Rpc: Service<Request, Response = HttpResponse, Error = BoxError>,
-    {
-        let is_upgrade = is_upgrade_request(&request);
-        let wants_protocol = access::protocols(request.headers()).any(|name| name == PROTOCOL);
-        if is_upgrade {
-            request.extensions_mut().insert(link.outbox.clone());
-        }
-        let mut call = std::pin::pin!(rpc.call(request));
-        let response = match timeout(self.request_timeout, &mut call).await {
-            Ok(response) => response,
-            Err(_) if link.phase() == Phase::Calling => call.await,
-            Err(_) => {
-                let seconds = self.request_timeout.as_secs();
-                let cause = format!(
-                    "the request's body took over {seconds} s (rpc.request_timeout_seconds)"
-                );
-                return Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, cause));
+    async fn call(&self, body: &mut Incoming, link: &Arc<Link>) -> Result<Response, Refusal> {
+        let Ok(upload) = timeout(self.request_timeout, receive(body, link)).await else {
+            let seconds = self.request_timeout.as_secs();
+            let cause =
+                format!("the request's body took over {seconds} s (rpc.request_timeout_seconds)");
+            return Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, cause));
+        };
+        let mut request = match calls::Request::parse(upload?) {
+            Ok(request) => request,
+            Err(unreadable) => {
+                let status = match unreadable {
+                    Unreadable::NotJson => StatusCode::BAD_REQUEST,
+                    Unreadable::Refused(_) => StatusCode::OK,
+                };
+                return Ok(page(status, JSON, unreadable.reply()));
             }
         };
-        let mut response =
-            response.map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
-        if is_upgrade && response.status() != StatusCode::SWITCHING_PROTOCOLS {
-            return Err(Refusal::new(
-                StatusCode::BAD_REQUEST,
-                "that is no WebSocket handshake of version 13",
-            ));
-        }
-        if wants_protocol {
-            response.headers_mut().insert(
-                header::SEC_WEBSOCKET_PROTOCOL,
-                HeaderValue::from_static(PROTOCOL),
-            );
-        }
-        Ok(response)
+        // It has paid for one call at the door.
+        let reply = match request.admit(link, 1) {
+            Ok(()) => request.run(&self.methods, link, None).await.0,
+            Err(refusal) => request.refuse(&refusal),
+        };
+        Ok(match reply {
+            // hyper drops the bytes, and so their charge, once it has written them.
+            Some(reply) => page(StatusCode::OK, JSON, Bytes::from_owner(reply)),
+            None => page(StatusCode::NO_CONTENT, JSON, ""),
+        })
     }
+}
+
+async fn receive(body: &mut Incoming, link: &Link) -> Result<Upload, Refusal> {
+    let mut upload = Upload::new(&link.admission);
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|error| {
+            Refusal::new(
+                StatusCode::BAD_REQUEST,
+                format!("the body is broken: {error}"),
+            )
+        })?;
+        let part = frame.into_data().unwrap_or_default();
+        upload.push(&part).map_err(|error| match error {
+            UploadError::TooLarge => Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, error),
+            UploadError::Exhausted(_) => Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error),
+        })?;
+    }
+    Ok(upload)
+}
+
+fn upgrade(request: &mut Request, link: &Link) -> Result<Response, Refusal> {
+    let mut response = Handshake::new().receive_request(request).map_err(|_| {
+        let cause = "that is no WebSocket handshake of version 13";
+        Refusal::new(StatusCode::BAD_REQUEST, cause)
+    })?;
+    if access::protocols(request.headers()).any(|name| name == PROTOCOL) {
+        let protocol = HeaderValue::from_static(PROTOCOL);
+        response
+            .headers_mut()
+            .insert(header::SEC_WEBSOCKET_PROTOCOL, protocol);
+    }
+    link.upgrade.get_or_init(|| hyper::upgrade::on(request));
+    Ok(response.map(|()| Default::default()))
+}
+
+/// JSON is always UTF-8, so parameters such as `charset` change nothing.
+fn is_json(request: &Request) -> bool {
+    let content_type = request.headers().get(header::CONTENT_TYPE);
+    let content_type = content_type.and_then(|value| value.to_str().ok());
+    let name = content_type.and_then(|text| text.split(';').next());
+    let name = name.unwrap_or_default().trim().to_ascii_lowercase();
+    name == "application/json" || name == "application/json-rpc"
 }
 
 fn check_call(request: &Request) -> Result<(), Refusal> {
@@ -156,7 +172,7 @@ fn check_call(request: &Request) -> Result<(), Refusal> {
             StatusCode::METHOD_NOT_ALLOWED,
             "send JSON-RPC by POST or over a WebSocket",
         ))
-    } else if !content_type_is_json(request) {
+    } else if !is_json(request) {
         Err(Refusal::new(
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
             "send the header 'Content-Type: application/json'",
@@ -175,8 +191,7 @@ async fn discard(mut body: Incoming, limit: Duration) {
     let mut bytes = 0;
     let read = async {
         while bytes < MAX_DISCARDED_BYTES
-            && let Some(Ok(frame)) =
-                poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await
+            && let Some(Ok(frame)) = body.frame().await
         {
             bytes += frame.data_ref().map_or(0, |data| data.len());
         }

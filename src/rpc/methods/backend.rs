@@ -3,21 +3,20 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
+use tokio::sync::{Semaphore, oneshot, watch};
 
 use super::{Answer, Fault, opened::Cache};
 use crate::{
-    api::{MAX_REQUEST_BYTES, Status, code},
+    api::{Status, code},
     chain::{Genesis, Head, Height},
     crypto::PublicKey,
     replica::{Replica, intake::Screening},
+    rpc::front::Charge,
     storage::Chain,
 };
 
 /// Reads of stored blocks that run at once; the others wait.
 const READERS: usize = 2;
-/// Clients' transactions that may wait to be checked.
-const UNCHECKED_BYTES: usize = 4 * MAX_REQUEST_BYTES;
 /// Questions that may wait for the replica.
 const QUESTIONS: usize = 1_024;
 /// How long a call waits for the node to reach its `min_height`.
@@ -30,10 +29,9 @@ pub(crate) type Question = Box<dyn FnOnce(&Replica) + Send>;
 
 /// A client's transactions, on their way through the intake to the pool.
 pub(crate) struct Submission {
-    /// The client's connection.
-    pub source: usize,
+    pub caller: u64,
     pub transactions: Vec<Bytes>,
-    pub _permit: OwnedSemaphorePermit,
+    pub _charge: Charge,
     /// What has `Passed` is in the pool.
     pub reply: oneshot::Sender<Vec<Screening>>,
 }
@@ -55,7 +53,6 @@ pub(crate) struct Node {
 
 pub(super) struct Backend {
     pub(super) node: Node,
-    pub(super) unchecked: Arc<Semaphore>,
     pub(super) blocks: Cache,
     readers: Arc<Semaphore>,
     questions: Arc<Semaphore>,
@@ -63,11 +60,9 @@ pub(super) struct Backend {
 
 impl Backend {
     pub(super) fn new(node: Node) -> Self {
-        let [unchecked, readers, questions] =
-            [UNCHECKED_BYTES, READERS, QUESTIONS].map(|n| Semaphore::new(n).into());
+        let [readers, questions] = [READERS, QUESTIONS].map(|n| Semaphore::new(n).into());
         Self {
             node,
-            unchecked,
             blocks: Cache::default(),
             readers,
             questions,

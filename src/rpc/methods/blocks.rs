@@ -1,30 +1,27 @@
 //! Stored blocks as clients see them: one by its height, or all in order.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use jsonrpsee::{
-    PendingSubscriptionSink,
-    core::SubscriptionResult,
-    types::{ErrorObjectOwned, Params},
-};
 use serde::Serialize;
 use serde_json::value::RawValue;
-use tokio::sync::watch::error::RecvError;
 
 use super::{
-    Answer, Backend, Fault,
+    Answer, Backend, Caller, Fault, Json, Sink,
     opened::{Form, Opened, lock},
-    parse,
 };
 use crate::{
     api::{
-        BlockReply, CertificateReply, Entry, RawBlockReply,
+        BlockReply, CertificateReply, Entry, RawBlockReply, code,
         requests::{GetBlock, SubscribeBlocks},
     },
     chain::{Certified, Head, Header, Height, ValidatorSet, View},
-    rpc::Outbox,
     storage::Position,
 };
+
+/// A subscriber that is at most this far behind gets what is made once for all of them.
+const LATEST_BLOCKS: u64 = 2;
+/// How long a subscription waits when there is no memory for its next block.
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -119,15 +116,49 @@ impl Backend {
     }
 }
 
-pub(super) async fn block(backend: Arc<Backend>, request: GetBlock) -> Answer<AnyBlockReply> {
+pub(super) async fn block(
+    backend: &Arc<Backend>,
+    request: GetBlock,
+    caller: &mut Caller,
+) -> Answer<Json> {
     let form = Form::requested(request.transactions, request.raw);
-    let read = move |backend: &Backend, head: &Head| {
-        backend.block(head, request.height.unwrap_or(head.height()), form)
-    };
-    backend.read_blocks(read).await
+    let height = request.height.unwrap_or_else(|| backend.head().height());
+    read_block(backend, height, form, caller).await
 }
 
-async fn notification(backend: &Arc<Backend>, height: Height, form: Form) -> Answer<Arc<RawValue>> {
+async fn read_block(
+    backend: &Arc<Backend>,
+    height: Height,
+    form: Form,
+    caller: &mut Caller,
+) -> Answer<Json> {
+    let read = move |backend: &Backend, head: &Head| backend.block(head, height, form);
+    if form == Form::Omitted {
+        return backend.read_reply(caller, read).await;
+    }
+    let _turn = caller.reading_turn().await;
+    let _only_one = backend.blocks.whole.lock().await;
+    let measure = move |backend: &Backend, head: &Head| {
+        if backend.certified(head, height)?.header.transaction_count == 0 {
+            return Ok(0);
+        }
+        Ok(backend.open(height)?.json_bytes())
+    };
+    caller.reserve(backend.read_blocks(measure).await?)?;
+    backend
+        .read_blocks(move |backend, head| backend.json(&read(backend, head)?))
+        .await
+}
+
+async fn notification(
+    backend: &Arc<Backend>,
+    height: Height,
+    form: Form,
+    caller: &mut Caller,
+) -> Answer<Arc<RawValue>> {
+    if height.0 + LATEST_BLOCKS < backend.head().height().0 {
+        return Ok(read_block(backend, height, form, caller).await?.into());
+    }
     let key = (height, form);
     let cached = move |backend: &Backend| lock(&backend.blocks.notifications).get(&key).cloned();
     if let Some(json) = cached(backend) {
@@ -147,39 +178,33 @@ async fn notification(backend: &Arc<Backend>, height: Height, form: Form) -> Ans
 
 /// Each subscriber reads the stored chain at its own pace, so a slow one holds nothing up and
 /// misses nothing.
-pub(super) async fn subscribe(
+pub(super) fn subscribe(
     backend: Arc<Backend>,
-    params: Params<'static>,
-    pending: PendingSubscriptionSink,
-    outbox: Outbox,
-) -> SubscriptionResult {
-    let request: SubscribeBlocks = match parse(&params) {
-        Ok(request) => request,
-        Err(fault) => {
-            pending.reject(fault).await;
-            return Ok(());
-        }
-    };
+    request: SubscribeBlocks,
+    sink: Sink,
+) -> impl Future<Output = Fault> {
     let mut height = request
         .from_height
         .unwrap_or(backend.head().height().next());
     let form = Form::requested(request.transactions, request.raw);
-    let (sink, mut head) = (pending.accept().await?, backend.node.head.clone());
-    loop {
-        let due = async {
-            head.wait_for(|head| head.height() >= height)
-                .await
-                .map(drop)?;
-            Ok::<_, RecvError>(outbox.turn().await)
-        };
-        let turn = tokio::select! {
-            () = sink.closed() => return Ok(()),
-            turn = due => turn?,
-        };
-        let json = notification(&backend, height, form)
-            .await
-            .map_err(ErrorObjectOwned::from)?;
-        turn.send(&sink, RawValue::to_owned(&json)).await?;
-        height = height.next();
+    async move {
+        loop {
+            match notify(&backend, height, form, &sink).await {
+                Ok(()) => height = height.next(),
+                Err(Fault::Refused(code::BUSY, _)) => tokio::time::sleep(RETRY_PAUSE).await,
+                Err(fault) => return fault,
+            }
+        }
     }
+}
+
+async fn notify(backend: &Arc<Backend>, height: Height, form: Form, sink: &Sink) -> Answer<()> {
+    let mut head = backend.node.head.clone();
+    let is_due = head.wait_for(|head| head.height() >= height).await.is_ok();
+    if !is_due {
+        return Err(Fault::stopping());
+    }
+    let mut turn = sink.turn().await;
+    let json = notification(backend, height, form, &mut turn.caller).await?;
+    Ok(turn.send(&json)?)
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Answer, Backend, Fault,
+    Answer, Backend, Caller, Fault, Json,
     opened::{READ_BYTES, with_content},
 };
 use crate::{
@@ -45,7 +45,7 @@ impl Backend {
         })
     }
 
-    async fn find(self: &Arc<Self>, wanted: Wanted) -> Answer<Option<Entry>> {
+    async fn find(self: &Arc<Self>, wanted: Wanted, caller: &Caller) -> Answer<Option<Json>> {
         let position = self.read(|head| match wanted {
             Wanted::Hash(hash) => Ok(self.locate(head, &hash)?.map(|located| located.position)),
             Wanted::Nonce(sender) => self.spender(head, &sender),
@@ -53,7 +53,7 @@ impl Backend {
         let Some(position) = position else {
             return Ok(None);
         };
-        self.read_blocks(move |backend, _| backend.entry_at(position))
+        self.read_reply(caller, move |backend, _| backend.entry_at(position))
             .await
             .map(Some)
     }
@@ -129,36 +129,39 @@ impl Backend {
     }
 }
 
-pub(super) async fn transaction(backend: Arc<Backend>, request: GetTransaction) -> Answer<Entry> {
+pub(super) async fn transaction(
+    backend: &Arc<Backend>,
+    request: GetTransaction,
+    caller: &Caller,
+) -> Answer<Json> {
     let wanted = match (request.hash, request.sender, request.nonce) {
         (Some(hash), None, None) => Wanted::Hash(hash),
         (None, Some(address), Some(nonce)) => Wanted::Nonce(Sender { address, nonce }),
         _ => return Err(Fault::invalid("give either hash, or sender and nonce")),
     };
-    if let Some(entry) = backend.find(wanted).await? {
+    if let Some(entry) = backend.find(wanted, caller).await? {
         return Ok(entry);
     }
     let pending = backend.ask(move |replica| match wanted {
         Wanted::Hash(hash) => replica.pending(&hash).cloned(),
         Wanted::Nonce(sender) => replica.pending_with(&sender).cloned(),
     });
-    Ok(match pending.await? {
-        Some(pending) => with_content(
-            Entry::new(Some(pending.hash()), Standing::Pending),
-            &pending,
-        ),
-        // It may have left the pool for a block between the two looks.
-        None => backend
-            .find(wanted)
-            .await?
-            .unwrap_or(Entry::new(request.hash, Standing::Unknown)),
-    })
+    if let Some(pending) = pending.await? {
+        let entry = Entry::new(Some(pending.hash()), Standing::Pending);
+        return backend.json(&with_content(entry, &pending));
+    }
+    // It may have left the pool for a block between the two looks.
+    match backend.find(wanted, caller).await? {
+        Some(entry) => Ok(entry),
+        None => backend.json(&Entry::new(request.hash, Standing::Unknown)),
+    }
 }
 
 pub(super) async fn movements(
-    backend: Arc<Backend>,
+    backend: &Arc<Backend>,
     request: GetMovements,
-) -> Answer<MovementsReply> {
+    caller: &Caller,
+) -> Answer<Json> {
     let GetMovements {
         address,
         after_seq,
@@ -220,12 +223,16 @@ pub(super) async fn movements(
             movements,
         })
     };
-    backend.read_blocks(read).await
+    backend.read_reply(caller, read).await
 }
 
 /// The latest header vouches for the transaction, whatever has become of the keys that signed its
 /// block.
-pub(super) async fn receipt(backend: Arc<Backend>, request: GetReceipt) -> Answer<ReceiptReply> {
+pub(super) async fn receipt(
+    backend: &Arc<Backend>,
+    request: GetReceipt,
+    caller: &Caller,
+) -> Answer<Json> {
     let read = move |backend: &Backend, head: &Head| {
         let (inclusion, ..) = backend.inclusion(head, request.hash, head.height())?;
         let anchor = backend.anchor(head, head.height(), request.checkpoint_height)?;
@@ -233,13 +240,14 @@ pub(super) async fn receipt(backend: Arc<Backend>, request: GetReceipt) -> Answe
             receipt: Receipt::new(head.chain_id, inclusion, anchor),
         })
     };
-    backend.read_blocks(read).await
+    backend.read_reply(caller, read).await
 }
 
 pub(super) async fn inclusions(
-    backend: Arc<Backend>,
+    backend: &Arc<Backend>,
     request: GetInclusions,
-) -> Answer<InclusionsReply> {
+    caller: &Caller,
+) -> Answer<Json> {
     if request.hashes.len() > MAX_INCLUSIONS {
         return Err(Fault::invalid(format!(
             "at most {MAX_INCLUSIONS} hashes are allowed"
@@ -265,23 +273,30 @@ pub(super) async fn inclusions(
         }
         Ok(InclusionsReply { inclusions })
     };
-    backend.read_blocks(read).await
+    backend.read_reply(caller, read).await
 }
 
-pub(super) async fn anchor(backend: Arc<Backend>, request: GetAnchor) -> Answer<AnchorReply> {
+pub(super) async fn anchor(
+    backend: &Arc<Backend>,
+    request: GetAnchor,
+    caller: &Caller,
+) -> Answer<Json> {
     let read = move |backend: &Backend, head: &Head| {
-        backend.anchor(head, request.height, request.checkpoint_height)
+        let anchor = backend.anchor(head, request.height, request.checkpoint_height)?;
+        Ok(AnchorReply { anchor })
     };
-    Ok(AnchorReply {
-        anchor: backend.read_blocks(read).await?,
-    })
+    backend.read_reply(caller, read).await
 }
 
-pub(super) async fn epochs(backend: Arc<Backend>, request: GetEpochs) -> Answer<EpochsReply> {
+pub(super) async fn epochs(
+    backend: &Arc<Backend>,
+    request: GetEpochs,
+    caller: &Caller,
+) -> Answer<Json> {
     let read = move |backend: &Backend, head: &Head| {
-        backend.epoch_ends((request.from_epoch..head.validators.epoch).take(MAX_PAGE))
+        let epochs = (request.from_epoch..head.validators.epoch).take(MAX_PAGE);
+        let links = backend.epoch_ends(epochs)?;
+        Ok(EpochsReply { links })
     };
-    Ok(EpochsReply {
-        links: backend.read_blocks(read).await?,
-    })
+    backend.read_reply(caller, read).await
 }

@@ -6,22 +6,21 @@ mod blocks;
 mod history;
 mod lies;
 mod opened;
+mod readers;
 mod state;
 mod submit;
 
 use std::{fmt::Display, sync::Arc};
 
-use jsonrpsee::{
-    ConnectionId, Methods, RpcModule,
-    core::RegisterMethodError,
-    types::{ErrorCode, ErrorObjectOwned, Params},
-};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use futures::future::BoxFuture;
+use jsonrpsee::types::{ErrorCode, ErrorObjectOwned};
+use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use backend::Backend;
 pub(crate) use backend::{Node, Question, Submission};
 
+use super::front::{CallResult, Caller, Exhausted, Methods, Params, Sink};
 use crate::{
     api::{EvidenceReply, code, requests::Nothing},
     ledger::ReadError,
@@ -35,6 +34,8 @@ enum Fault {
 }
 
 type Answer<T> = Result<T, Fault>;
+/// A reply that is ready to send.
+type Json = Box<RawValue>;
 
 impl Fault {
     fn invalid(cause: impl Display) -> Self {
@@ -54,6 +55,12 @@ impl Fault {
 
     fn stopping() -> Self {
         Self::busy("the node is stopping")
+    }
+}
+
+impl From<Exhausted> for Fault {
+    fn from(cause: Exhausted) -> Self {
+        Self::Refused(code::BUSY, cause.to_string())
     }
 }
 
@@ -87,9 +94,9 @@ impl From<Fault> for ErrorObjectOwned {
 
 /// Parameters are named. Clients spell "none" in several ways.
 fn parse<'a, T: Deserialize<'a>>(params: &'a Params) -> Answer<T> {
-    let text = match params.as_str() {
-        Some(text) if params.is_object() => text,
-        None | Some("null") => "{}",
+    let text = match params.as_deref().map(RawValue::get) {
+        Some(text) if text.starts_with('{') => text,
+        None => "{}",
         Some(text) if serde_json::from_str::<[(); 0]>(text).is_ok() => "{}",
         Some(_) => return Err(Fault::invalid("give them by name, in an object")),
     };
@@ -110,7 +117,7 @@ fn parse<'a, T: Deserialize<'a>>(params: &'a Params) -> Answer<T> {
 }
 
 impl Backend {
-    fn json(&self, reply: &impl Serialize) -> Answer<Box<RawValue>> {
+    fn json(&self, reply: &impl Serialize) -> Answer<Json> {
         let json = match self.node.lies {
             true => {
                 serde_json::to_value(reply).and_then(|value| to_raw_value(&lies::distort(value)))
@@ -121,74 +128,69 @@ impl Backend {
     }
 }
 
-fn add<P, F, R>(
-    module: &mut RpcModule<Backend>,
-    name: &'static str,
-    method: fn(Arc<Backend>, P) -> F,
-) -> Result<(), RegisterMethodError>
-where
-    P: DeserializeOwned + Send + 'static,
-    F: Future<Output = Answer<R>> + Send + 'static,
-    R: Serialize,
-{
-    let call = move |params: Params<'static>, backend: Arc<Backend>, _| async move {
-        let request = parse(&params)?;
-        let reply = method(backend.clone(), request).await?;
-        Ok::<_, ErrorObjectOwned>(backend.json(&reply)?)
-    };
-    module.register_async_method(name, call).map(drop)
+pub(crate) fn methods(node: Node) -> Arc<dyn Methods> {
+    Arc::new(Backend::new(node))
 }
 
-pub(crate) fn methods(node: Node) -> Result<Methods, RegisterMethodError> {
-    let mut module = RpcModule::new(Backend::new(node));
-    add(&mut module, "rpc.discover", |_, Nothing {}| async {
-        serde_json::from_str::<serde_json::Value>(include_str!("../openrpc.json"))
-            .map_err(|error| Fault::Read(error.to_string()))
-    })?;
-    add(&mut module, "status", |backend, Nothing {}| async move {
-        backend.status().await
-    })?;
-    add(
-        &mut module,
-        "get_evidence",
-        |backend, Nothing {}| async move {
-            backend
-                .ask(|replica| EvidenceReply {
-                    evidence: replica.evidence().to_vec(),
-                })
-                .await
-        },
-    )?;
-    add(&mut module, "get_account", state::account)?;
-    add(&mut module, "get_nonce", state::nonce)?;
-    add(&mut module, "get_assets", state::assets)?;
-    add(&mut module, "get_governance", state::governance)?;
-    add(&mut module, "get_block", blocks::block)?;
-    add(&mut module, "get_transaction", history::transaction)?;
-    add(&mut module, "get_movements", history::movements)?;
-    add(&mut module, "get_receipt", history::receipt)?;
-    add(&mut module, "get_inclusions", history::inclusions)?;
-    add(&mut module, "get_anchor", history::anchor)?;
-    add(&mut module, "get_epochs", history::epochs)?;
-    module.register_async_method("submit", |params, backend, extensions| async move {
-        let source = extensions
-            .get::<ConnectionId>()
-            .map_or(0, |connection| connection.0);
-        let reply = submit::submit(&backend, params, source).await?;
-        Ok::<_, ErrorObjectOwned>(backend.json(&reply)?)
-    })?;
-    module.register_subscription(
-        "subscribe_blocks",
-        "block",
-        "unsubscribe_blocks",
-        |params, sink, backend, mut extensions| {
-            blocks::subscribe(
-                backend,
-                params,
-                sink,
-                extensions.remove().unwrap_or_default(),
-            )
-        },
-    )?;
-    Ok(module.into())
+impl Methods for Backend {
+    fn call<'a>(
+        self: Arc<Self>,
+        method: &'a str,
+        params: Params,
+        caller: &'a mut Caller,
+    ) -> BoxFuture<'a, CallResult> {
+        Box::pin(async move { Ok(dispatch(&self, method, params, caller).await?) })
+    }
+
+    fn subscribe(
+        self: Arc<Self>,
+        params: Params,
+        sink: Sink,
+    ) -> Result<BoxFuture<'static, ErrorObjectOwned>, ErrorObjectOwned> {
+        let feed = blocks::subscribe(self, parse(&params)?, sink);
+        Ok(Box::pin(async { feed.await.into() }))
+    }
+}
+
+async fn dispatch(
+    backend: &Arc<Backend>,
+    method: &str,
+    params: Params,
+    caller: &mut Caller,
+) -> Answer<Json> {
+    match method {
+        "rpc.discover" => {
+            let Nothing {} = parse(&params)?;
+            let document: serde_json::Value = serde_json::from_str(include_str!("../openrpc.json"))
+                .map_err(|error| Fault::Read(error.to_string()))?;
+            backend.json(&document)
+        }
+        "status" => {
+            let Nothing {} = parse(&params)?;
+            backend.json(&backend.status().await?)
+        }
+        "get_evidence" => {
+            let Nothing {} = parse(&params)?;
+            let evidence = backend.ask(|replica| replica.evidence().to_vec()).await?;
+            backend.json(&EvidenceReply { evidence })
+        }
+        "submit" => backend.json(&submit::submit(backend, params, caller).await?),
+
+        "get_account" => backend.json(&state::account(backend, parse(&params)?).await?),
+        "get_nonce" => backend.json(&state::nonce(backend, parse(&params)?).await?),
+        "get_assets" => backend.json(&state::assets(backend, parse(&params)?).await?),
+        "get_governance" => backend.json(&state::governance(backend, parse(&params)?).await?),
+
+        "get_block" => blocks::block(backend, parse(&params)?, caller).await,
+        "get_transaction" => history::transaction(backend, parse(&params)?, caller).await,
+        "get_movements" => history::movements(backend, parse(&params)?, caller).await,
+        "get_receipt" => history::receipt(backend, parse(&params)?, caller).await,
+        "get_inclusions" => history::inclusions(backend, parse(&params)?, caller).await,
+        "get_anchor" => history::anchor(backend, parse(&params)?, caller).await,
+        "get_epochs" => history::epochs(backend, parse(&params)?, caller).await,
+        _ => Err(Fault::Refused(
+            ErrorCode::MethodNotFound.code(),
+            "there is no such method: rpc.discover lists them".into(),
+        )),
+    }
 }

@@ -74,6 +74,13 @@ impl Opened {
         })
     }
 
+    /// About what the whole block takes as JSON.
+    pub fn json_bytes(&self) -> usize {
+        let outcomes = self.stored.outcomes.iter();
+        let items: usize = outcomes.map(|outcome| 2 + outcome.movements.len()).sum();
+        2 * self.stored.block.size() + 256 * items
+    }
+
     /// Its Merkle list of results.
     pub fn results(&self) -> Answer<&Levels> {
         if let Some(results) = self.results.get() {
@@ -125,6 +132,8 @@ impl Form {
 pub(super) struct Cache {
     pub opened: Mutex<Recent<Height, Arc<Opened>>>,
     pub notifications: Mutex<Recent<(Height, Form), Arc<RawValue>>>,
+    /// Whole blocks are made into replies one at a time, which leaves a reader for payers' proofs.
+    pub whole: tokio::sync::Mutex<()>,
 }
 
 impl Default for Cache {
@@ -132,6 +141,7 @@ impl Default for Cache {
         Self {
             opened: Recent::new(8).into(),
             notifications: Recent::new(4).into(),
+            whole: Default::default(),
         }
     }
 }

@@ -1,7 +1,5 @@
 //! The methods that read one state entry, each with its proof on request.
 
-use std::sync::Arc;
-
 use super::{Answer, Backend};
 use crate::{
     api::{
@@ -24,7 +22,7 @@ fn prove(backend: &Backend, head: &Head, key: Key, is_wanted: bool) -> Answer<Op
     is_wanted.then(proof).transpose()
 }
 
-pub(super) async fn account(backend: Arc<Backend>, request: GetAccount) -> Answer<AccountReply> {
+pub(super) async fn account(backend: &Backend, request: GetAccount) -> Answer<AccountReply> {
     backend.wait_for_height(request.min_height).await?;
     backend.read(|head| {
         let account = head.state.account(&request.address)?;
@@ -37,12 +35,12 @@ pub(super) async fn account(backend: Arc<Backend>, request: GetAccount) -> Answe
                 .map(|balance| (balance.asset, balance.units))
                 .collect(),
             account,
-            proof: prove(&backend, head, Key::Account(request.address), request.proof)?,
+            proof: prove(backend, head, Key::Account(request.address), request.proof)?,
         })
     })
 }
 
-pub(super) async fn nonce(backend: Arc<Backend>, request: GetNonce) -> Answer<NonceReply> {
+pub(super) async fn nonce(backend: &Backend, request: GetNonce) -> Answer<NonceReply> {
     backend.wait_for_height(request.min_height).await?;
     let sender = Sender {
         address: request.sender,
@@ -57,15 +55,15 @@ pub(super) async fn nonce(backend: Arc<Backend>, request: GetNonce) -> Answer<No
             time_ms: head.header.time_ms,
             spent: head.state.is_spent(&sender)?,
             page: page.flatten(),
-            proof: prove(&backend, head, Key::nonces(&sender), request.proof)?,
+            proof: prove(backend, head, Key::nonces(&sender), request.proof)?,
         })
     })
 }
 
-pub(super) async fn assets(backend: Arc<Backend>, request: GetState) -> Answer<AssetsReply> {
+pub(super) async fn assets(backend: &Backend, request: GetState) -> Answer<AssetsReply> {
     backend.wait_for_height(request.min_height).await?;
     backend.read(|head| {
-        let proof = prove(&backend, head, Key::Assets, request.proof)?;
+        let proof = prove(backend, head, Key::Assets, request.proof)?;
         Ok(AssetsReply {
             height: head.height(),
             assets: head.state.assets.to_vec(),
@@ -74,17 +72,14 @@ pub(super) async fn assets(backend: Arc<Backend>, request: GetState) -> Answer<A
     })
 }
 
-pub(super) async fn governance(
-    backend: Arc<Backend>,
-    request: GetState,
-) -> Answer<GovernanceReply> {
+pub(super) async fn governance(backend: &Backend, request: GetState) -> Answer<GovernanceReply> {
     backend.wait_for_height(request.min_height).await?;
     backend.read(|head| {
         Ok(GovernanceReply {
             height: head.height(),
             time_ms: head.header.time_ms,
             governance: (*head.state.governance).clone(),
-            proof: prove(&backend, head, Key::Governance, request.proof)?,
+            proof: prove(backend, head, Key::Governance, request.proof)?,
         })
     })
 }

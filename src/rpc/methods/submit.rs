@@ -5,13 +5,12 @@ use std::{sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use jsonrpsee::types::Params;
 use tokio::{
     sync::oneshot,
-    time::{Instant, timeout, timeout_at},
+    time::{Instant, timeout_at},
 };
 
-use super::{Answer, Backend, Fault, Submission, opened::READ_BYTES, parse};
+use super::{Answer, Backend, Caller, Fault, Params, Submission, opened::READ_BYTES, parse};
 use crate::{
     api::{Entry, MAX_SUBMIT, Standing, Submitted, code, requests::Submit},
     chain::Head,
@@ -25,8 +24,8 @@ const MAX_WAIT: Duration = Duration::from_secs(30);
 /// How often a waiting call looks for transactions that have left the pool without committing.
 /// A commit is noticed at once.
 const RECHECK_INTERVAL: Duration = Duration::from_millis(500);
-/// How long transactions wait for a place in the intake's queue.
-const QUEUE_TIMEOUT: Duration = Duration::from_secs(2);
+/// What is kept for each transaction until the reply, and more than its entry takes in that.
+const ENTRY_BYTES: usize = 1 << 10;
 
 /// Transactions, each with its place in the results.
 type Unresolved = Vec<(usize, Arc<Transaction>)>;
@@ -44,8 +43,8 @@ fn in_block(hash: Hash, located: Located) -> Entry {
 
 pub(super) async fn submit(
     backend: &Arc<Backend>,
-    params: Params<'static>,
-    source: usize,
+    params: Params,
+    caller: &mut Caller,
 ) -> Answer<Submitted> {
     let request: Submit = parse(&params)?;
     if request.transactions.len() > MAX_SUBMIT {
@@ -66,6 +65,7 @@ pub(super) async fn submit(
             "this node is not admitted to the network, as far as it has synced; use another";
         return Err(Fault::Refused(code::BEHIND, cause.into()));
     }
+    caller.reserve(request.transactions.len() * ENTRY_BYTES)?;
     let (mut results, mut places, mut transactions) = (Vec::new(), Vec::new(), Vec::new());
     for (place, text) in request.transactions.iter().enumerate() {
         results.push(match BASE64_STANDARD.decode(text.0.as_bytes()) {
@@ -79,23 +79,15 @@ pub(super) async fn submit(
             )),
         });
     }
-    let (wait, size) = (request.wait, params.len_bytes() as u32);
+    let wait = request.wait;
     drop(params);
 
-    let permit = timeout(
-        QUEUE_TIMEOUT,
-        backend.unchecked.clone().acquire_many_owned(size),
-    )
-    .await;
-    let permit = permit
-        .ok()
-        .and_then(Result::ok)
-        .ok_or_else(|| Fault::busy("the node is overloaded"))?;
+    let _charge = caller.charge_apart(transactions.iter().map(Bytes::len).sum())?;
     let (reply, screened) = oneshot::channel();
     (backend.node.submit)(Submission {
-        source,
+        caller: caller.id(),
         transactions,
-        _permit: permit,
+        _charge,
         reply,
     });
     let (mut pending, mut spent) = (Unresolved::new(), Unresolved::new());
@@ -117,15 +109,16 @@ pub(super) async fn submit(
             }
         };
     }
-    resolve(backend, spent, &mut results).await?;
+    resolve(backend, caller, spent, &mut results).await?;
     if wait {
-        watch(backend, pending, &mut results).await?;
+        watch(backend, caller, pending, &mut results).await?;
     }
     Ok(Submitted { results })
 }
 
 async fn watch(
     backend: &Arc<Backend>,
+    caller: &Caller,
     mut pending: Unresolved,
     results: &mut [Entry],
 ) -> Answer<()> {
@@ -155,7 +148,7 @@ async fn watch(
             };
             let gone;
             (pending, gone) = backend.ask(part).await?;
-            resolve(backend, gone, results).await?;
+            resolve(backend, caller, gone, results).await?;
             recheck_at = Instant::now() + RECHECK_INTERVAL;
         }
         if pending.is_empty() || started.elapsed() >= MAX_WAIT {
@@ -168,7 +161,12 @@ async fn watch(
 }
 
 /// Finds out what has become of transactions that are not in the pool.
-async fn resolve(backend: &Arc<Backend>, open: Unresolved, results: &mut [Entry]) -> Answer<()> {
+async fn resolve(
+    backend: &Arc<Backend>,
+    caller: &Caller,
+    open: Unresolved,
+    results: &mut [Entry],
+) -> Answer<()> {
     if open.is_empty() {
         return Ok(());
     }
@@ -201,6 +199,7 @@ async fn resolve(backend: &Arc<Backend>, open: Unresolved, results: &mut [Entry]
         }
         Ok(entries)
     };
+    let _turn = caller.reading_turn().await;
     backend
         .read_blocks(read)
         .await?

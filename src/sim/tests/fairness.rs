@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// A block holds 32 payments and takes 150 ms.
-fn narrow(faulty: Vec<(Id, Conduct)>) -> Scene {
+pub(super) fn narrow(faulty: Vec<(Id, Conduct)>) -> Scene {
     let params = Params {
         max_block_signatures: 32,
         ..Params::default()

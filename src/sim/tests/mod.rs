@@ -5,6 +5,7 @@
 mod catching_up;
 mod crashes;
 mod fairness;
+mod floods;
 mod forgeries;
 mod guards;
 mod loss;

@@ -6,7 +6,7 @@ use crate::{api::Status, ledger::Params, sim::speed::Speed};
 const MBIT: u64 = 125_000;
 
 /// Every node has this uplink, and round trips take 100 ms.
-fn wide_area(bytes_per_s: u64) -> Scene {
+pub(super) fn wide_area(bytes_per_s: u64) -> Scene {
     let mut scene = Scene::of(Setting {
         keeps_timeline: false,
         ..Setting::honest(4)

@@ -2,6 +2,7 @@
 
 mod access;
 mod discovery;
+mod floods;
 mod mistakes;
 mod pool;
 mod subscribers;

@@ -1,26 +1,29 @@
 //! The front's guards, tried over loopback against stand-in methods.
 
+mod conventions;
+mod memory;
+
 use std::{
     fs,
+    future::pending,
     sync::atomic::{AtomicUsize, Ordering::SeqCst},
 };
 
-use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use jsonrpsee::{
-    RpcModule,
     core::{
         ClientError,
         client::{ClientT, SubscriptionClientT},
     },
     rpc_params,
-    types::error::TOO_MANY_SUBSCRIPTIONS_CODE,
+    types::{ErrorCode, ErrorObjectOwned, error::TOO_MANY_SUBSCRIPTIONS_CODE},
     ws_client::{WsClient, WsClientBuilder},
 };
 use serde_json::{Value, json, value::to_raw_value};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::*;
-use crate::api::code;
+use crate::api::{MAX_BATCH, MAX_REQUEST_BYTES, code};
 
 const DEADLINE: Duration = Duration::from_secs(60);
 const TOKEN: &str = "0123456789abcdef/+=";
@@ -49,66 +52,75 @@ fn refusal(table: &str, token: &str) -> String {
         .to_string()
 }
 
+/// Counts the large replies that it has made.
+#[derive(Default)]
+struct Stubs(AtomicUsize);
+
+impl Stubs {
+    fn large(&self) -> Box<serde_json::value::RawValue> {
+        self.0.fetch_add(1, SeqCst);
+        to_raw_value(&"x".repeat(1 << 20)).unwrap()
+    }
+}
+
+impl Methods for Stubs {
+    fn call<'a>(
+        self: Arc<Self>,
+        method: &'a str,
+        _: Params,
+        caller: &'a mut Caller,
+    ) -> BoxFuture<'a, CallResult> {
+        Box::pin(async move {
+            match method {
+                "ping" => {}
+                "large" => {
+                    let _turn = caller.reading_turn().await;
+                    return Ok(self.large());
+                }
+                "never" => pending().await,
+                "slow" => sleep(Duration::from_millis(2_500)).await,
+                _ => return Err(ErrorCode::MethodNotFound.into()),
+            }
+            Ok(to_raw_value("pong").unwrap())
+        })
+    }
+
+    /// With parameters it sends large notifications, and without them none.
+    fn subscribe(
+        self: Arc<Self>,
+        params: Params,
+        sink: Sink,
+    ) -> Result<BoxFuture<'static, ErrorObjectOwned>, ErrorObjectOwned> {
+        Ok(Box::pin(async move {
+            if params.is_none() {
+                return pending().await;
+            }
+            loop {
+                let turn = sink.turn().await;
+                if let Err(cause) = turn.send(&self.large()) {
+                    return calls::busy(cause);
+                }
+            }
+        }))
+    }
+}
+
 struct StandIn {
     address: SocketAddr,
-    large_replies: Arc<AtomicUsize>,
+    stubs: Arc<Stubs>,
 }
 
 impl StandIn {
     fn start(table: &str) -> Self {
-        let large_replies = Arc::new(AtomicUsize::new(0));
-        let mut methods = RpcModule::from_arc(large_replies.clone());
-        methods.register_method("ping", |_, _, _| "pong").unwrap();
-        let large = |_: jsonrpsee::types::Params, made: &AtomicUsize, _: &_| {
-            made.fetch_add(1, SeqCst);
-            "x".repeat(1 << 20)
-        };
-        methods.register_method("large", large).unwrap();
-        methods
-            .register_async_method("never", |_, _, _| pending::<u8>())
-            .unwrap();
-        let slow = |_, _, _| sleep(Duration::from_millis(2_500));
-        methods.register_async_method("slow", slow).unwrap();
-        methods
-            .register_subscription("subscribe_x", "x", "unsubscribe_x", |_, sink, _, _| async {
-                sink.accept().await.unwrap().closed().await
-            })
-            .unwrap();
-        methods
-            .register_subscription(
-                "subscribe_large",
-                "large",
-                "unsubscribe_large",
-                |_, sink, made, mut extensions| async move {
-                    let (sink, outbox) = (
-                        sink.accept().await.unwrap(),
-                        extensions.remove::<Outbox>().unwrap(),
-                    );
-                    loop {
-                        let turn = outbox.turn().await;
-                        made.fetch_add(1, SeqCst);
-                        if turn
-                            .send(&sink, to_raw_value(&"x".repeat(1 << 20)).unwrap())
-                            .await
-                            .is_err()
-                        {
-                            break;
-                        }
-                    }
-                },
-            )
-            .unwrap();
+        let stubs = Arc::new(Stubs::default());
         let probes = Probes {
             ready: Box::new(|| Err("syncing".into())),
             metrics: Box::new(|| "up 1\n".into()),
         };
         let server = bind(table, &format!("\u{feff}{TOKEN}\r\n")).unwrap();
         let address = server.listener.local_addr().unwrap();
-        tokio::spawn(server.serve(methods.into(), probes));
-        Self {
-            address,
-            large_replies,
-        }
+        tokio::spawn(server.serve(stubs.clone(), probes));
+        Self { address, stubs }
     }
 
     async fn open(&self, bytes: &str) -> TcpStream {
@@ -151,6 +163,14 @@ impl StandIn {
         (stream, head)
     }
 
+    /// The server shares this thread, so it has run out of work by the time that it has answered
+    /// these.
+    async fn settle(&self) {
+        for _ in 0..40 {
+            self.get("/health", "").await;
+        }
+    }
+
     async fn socket(&self) -> WsClient {
         let builder = WsClientBuilder::new().max_concurrent_requests(1_024);
         builder
@@ -191,14 +211,18 @@ fn batch(calls: usize) -> String {
         .to_string()
 }
 
-/// A call as one WebSocket text frame, with a mask of zeros.
+/// One WebSocket frame, with a mask of zeros. `first` has its opcode, and whether it is final.
+fn frame_of(first: u8, payload: &str) -> Vec<u8> {
+    let length = (payload.len() as u64).to_be_bytes();
+    let length = match payload.len() {
+        0..126 => vec![0x80 | length[7]],
+        _ => [&[0xff], &length[..]].concat(),
+    };
+    [&[first], &length[..], &[0; 4], payload.as_bytes()].concat()
+}
+
 fn frame(method: &str) -> Vec<u8> {
-    let call = PING.replace("ping", method);
-    [
-        &[0x81, 0x80 | call.len() as u8, 0, 0, 0, 0],
-        call.as_bytes(),
-    ]
-    .concat()
+    frame_of(0x81, &PING.replace("ping", method))
 }
 
 fn error_code<T>(result: Result<T, ClientError>) -> Option<i32> {
@@ -275,12 +299,8 @@ async fn the_port_serves_calls_probes_and_the_explorer_and_explains_mistakes() {
         "POST JSON-RPC to /",
     );
     expect(node.post("", "ping").await, 400, "-32700");
-    expect(
-        node.post("", &PING.replace("ping", "pang")).await,
-        200,
-        "rpc.discover",
-    );
-    let subscribe = PING.replace("ping", "subscribe_x");
+    expect(node.post("", "{ping").await, 200, "-32700");
+    let subscribe = PING.replace("ping", "subscribe_blocks");
     expect(node.post("", &subscribe).await, 200, "need a WebSocket");
     expect(
         node.post("", &format!("[{subscribe}]")).await,
@@ -418,7 +438,7 @@ fn one_client_cannot_take_the_share_of_another() {
     let clients = Clients::new(
         &toml::from_str("max_connections_per_client = 1\ncalls_per_second = 1").unwrap(),
     );
-    let admission = |address: &str| clients.accept(address.parse().unwrap()).unwrap();
+    let admission = |address: &str| clients.accept(address.parse().unwrap());
     let held = [
         admission("192.0.2.1"),
         admission("2001:db8::1"),
@@ -513,18 +533,24 @@ async fn slow_headers_and_bodies_are_cut_off_but_a_slow_call_is_not() {
 #[tokio::test]
 async fn a_socket_has_a_limit_on_subscriptions_and_on_messages_in_flight() {
     let socket = StandIn::start("").socket().await;
-    let subscribe = || socket.subscribe::<u8, _>("subscribe_x", rpc_params![], "unsubscribe_x");
+    let subscribe =
+        || socket.subscribe::<u8, _>("subscribe_blocks", rpc_params![], "unsubscribe_blocks");
     let mut held = Vec::new();
-    for _ in 0..MAX_SUBSCRIPTIONS_PER_SOCKET {
+    for _ in 0..subscriptions::MAX_SUBSCRIPTIONS {
         held.push(subscribe().await.unwrap());
     }
     assert_eq!(
         error_code(subscribe().await),
         Some(TOO_MANY_SUBSCRIPTIONS_CODE)
     );
+    held.pop().unwrap().unsubscribe().await.unwrap();
+    timeout(DEADLINE, async { while subscribe().await.is_err() {} })
+        .await
+        .unwrap();
 
     let never = |_| socket.request::<u8, _>("never", rpc_params![]);
-    let mut calls: FuturesUnordered<_> = (0..=calls::MAX_MESSAGES_IN_FLIGHT).map(never).collect();
+    let mut calls: FuturesUnordered<_> =
+        (0..=websocket::MAX_MESSAGES_IN_FLIGHT).map(never).collect();
     assert_eq!(error_code(calls.next().await.unwrap()), Some(code::BUSY));
 }
 
@@ -533,42 +559,45 @@ async fn replies_do_not_pile_up_for_a_socket_that_asks_faster_than_it_reads() {
     let node = StandIn::start("");
     let (mut socket, _) = node.upgrade("").await;
     socket.write_all(&frame("large").repeat(200)).await.unwrap();
-    read_until(&mut tokio::io::BufReader::new(socket), "read them first").await;
-    assert!(node.large_replies.load(SeqCst) < 100);
+    node.settle().await;
+    assert!((16..32).contains(&node.stubs.0.load(SeqCst)));
+
+    // Those that were under way have only waited, and a new one is refused.
+    socket.write_all(&frame("ping")).await.unwrap();
+    node.settle().await;
+    let mut socket = tokio::io::BufReader::new(socket);
+    read_until(&mut socket, "read them first").await;
+    tokio::spawn(async move { tokio::io::copy(&mut socket, &mut tokio::io::sink()).await });
+    let all_made = async {
+        while node.stubs.0.load(SeqCst) < 200 {
+            node.settle().await;
+        }
+    };
+    timeout(DEADLINE, all_made).await.unwrap();
 }
 
 #[tokio::test]
-async fn a_socket_that_is_not_read_is_not_listened_to_and_in_the_end_is_dropped() {
-    let admission = Clients::new(&Settings::default())
-        .accept([127, 0, 0, 1].into())
-        .unwrap();
+async fn a_connection_that_is_not_read_is_dropped_in_the_end() {
+    let admission = Clients::new(&Settings::default()).accept([127, 0, 0, 1].into());
     let (link, (ours, mut theirs)) = (Arc::new(Link::new(admission)), tokio::io::duplex(1));
-    link.enter(link::Phase::WebSocket);
     let mut socket = Socket::new(ours, link, Duration::from_millis(50));
-    theirs.write_u8(7).await.unwrap();
 
     assert!(socket.write_all(b"ab").now_or_never().is_none());
-    assert!(socket.read_u8().now_or_never().is_none());
     theirs.read_u8().await.unwrap();
     socket.write_u8(b'b').await.unwrap();
-    assert_eq!(socket.read_u8().await.unwrap(), 7);
 
-    assert_eq!(
-        socket.write_u8(b'c').await.unwrap_err().kind(),
-        io::ErrorKind::TimedOut
-    );
-    assert_eq!(
-        socket.read_u8().await.unwrap_err().kind(),
-        io::ErrorKind::TimedOut
-    );
+    let timed_out = io::ErrorKind::TimedOut;
+    assert_eq!(socket.write_u8(b'c').await.unwrap_err().kind(), timed_out);
+    assert_eq!(socket.read_u8().await.unwrap_err().kind(), timed_out);
 }
 
 #[tokio::test]
 async fn subscriptions_make_notifications_no_faster_than_their_socket_is_read() {
     let node = StandIn::start("");
     let (mut socket, _) = node.upgrade("").await;
+    let subscribe = PING.replace(r#""ping""#, r#""subscribe_blocks","params":{}"#);
     socket
-        .write_all(&frame("subscribe_large").repeat(16))
+        .write_all(&frame_of(0x81, &subscribe).repeat(16))
         .await
         .unwrap();
     let mut megabyte = vec![0; 1 << 20];
@@ -576,13 +605,9 @@ async fn subscriptions_make_notifications_no_faster_than_their_socket_is_read() 
         .await
         .unwrap()
         .unwrap();
-    // The server shares this thread, so it has run out of work by the time that it has answered
-    // these.
-    for _ in 0..20 {
-        node.get("/health", "").await;
-    }
-    // The system's buffers take a few; without turns, 64 would be queued besides.
-    assert!(node.large_replies.load(SeqCst) < 32);
+    node.settle().await;
+    // The system's buffers take a few; without turns, they would fill the budget.
+    assert!(node.stubs.0.load(SeqCst) < 32);
     for _ in 0..40 {
         timeout(DEADLINE, socket.read_exact(&mut megabyte))
             .await

@@ -1,0 +1,159 @@
+//! The thread that checks transactions ahead of the replica.
+//!
+//! It works in rounds. Each takes a slice from every source in turn, and checks all their
+//! signatures as one batch. So nobody waits for another's backlog, and a bad signature costs others
+//! one more pass over a round.
+
+mod queues;
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use crossbeam_channel::{Receiver, Sender};
+use queues::{Queues, Work};
+use rayon::prelude::*;
+use tokio::sync::watch;
+
+use super::engine::{Event, clock_ms};
+use crate::{
+    chain::Head,
+    crypto::{SignatureCheck, Verifier},
+    network::Batch,
+    replica::{
+        Input, Source,
+        intake::{self, Room, Screening},
+    },
+    rpc::Submission,
+};
+
+/// A smaller part of a batch loses more than a second thread gains.
+const LEAST_PART: usize = 1_536;
+
+pub(super) enum Job {
+    Client(Submission),
+    Peer(Batch),
+}
+
+/// Spreads a large batch over the cores.
+pub(super) fn spread(
+    claims: &[SignatureCheck],
+    check: &(dyn Fn(&[SignatureCheck]) -> Vec<bool> + Sync),
+) -> Vec<bool> {
+    match claims.len() / LEAST_PART {
+        0 | 1 => check(claims),
+        most => {
+            let parts = most.min(rayon::current_num_threads());
+            claims
+                .par_chunks(claims.len().div_ceil(parts))
+                .flat_map_iter(check)
+                .collect()
+        }
+    }
+}
+
+pub(super) struct Intake {
+    pub verifier: Arc<Verifier>,
+    pub head: watch::Receiver<Head>,
+    /// What clients may still add to the pool, as of the replica's last step.
+    pub room: watch::Receiver<Arc<Room>>,
+    pub events: Sender<Event>,
+}
+
+impl Intake {
+    pub fn run(self, jobs: Receiver<Job>) -> Result<()> {
+        let mut queues = Queues::default();
+        loop {
+            if queues.is_empty() {
+                let Ok(job) = jobs.recv() else {
+                    return Ok(());
+                };
+                queues.push(job);
+            }
+            jobs.try_iter().for_each(|job| queues.push(job));
+            self.check_round(&mut queues)?;
+            for work in queues.take_finished() {
+                if self.events.send(event(work)).is_err() {
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    fn check_round(&self, queues: &mut Queues) -> Result<()> {
+        let chain_id = self.head.borrow().chain_id;
+        let mut round = queues.take_round(&chain_id);
+        // The suspects' slices come last, and are left out of the common batch.
+        round.sort_by_key(|(_, work)| work.is_suspect);
+        let mut screened = self.admit(&round)?;
+        let trusted = round.iter().filter(|(_, work)| !work.is_suspect);
+        let trusted: usize = trusted.map(|(_, work)| work.slice.len()).sum();
+        let all_hold = intake::pass_all_or_none(&self.verifier, &mut screened[..trusted]);
+
+        let (mut screened, mut suspects) = (screened.into_iter(), Vec::new());
+        for (source, work) in round {
+            let count = work.slice.len();
+            let slice = &mut screened.as_mut_slice()[..count];
+            let mut is_judged = true;
+            if work.is_suspect {
+                intake::pass_each(&self.verifier, slice);
+            } else if !all_hold {
+                is_judged = count < trusted && intake::pass_all_or_none(&self.verifier, slice);
+            }
+            let is_malformed = slice.iter().any(|s| matches!(s, Screening::Malformed(_)));
+            let verdicts = screened.by_ref().take(count);
+            if is_judged {
+                work.advance(verdicts, &chain_id);
+            } else {
+                // It comes again in a later round, as a suspect's.
+                verdicts.for_each(drop);
+                work.slice.clear();
+            }
+            if !is_judged || work.has_bad_signature() || (is_malformed && !work.is_clients()) {
+                suspects.push(source);
+            }
+        }
+        suspects.dedup();
+        for source in suspects {
+            if let queues::Source::Peer(peer) | queues::Source::PeerAhead(peer) = source {
+                tracing::warn!(
+                    "peer {peer} passed on a transaction that is malformed or badly signed"
+                );
+            }
+            queues.suspect(source);
+        }
+        Ok(())
+    }
+
+    /// All that is checked before the signatures.
+    fn admit(&self, round: &[(queues::Source, &mut Work)]) -> Result<Vec<Screening>> {
+        loop {
+            let (head, room) = (self.head.borrow().clone(), self.room.borrow().clone());
+            let all = round.iter().flat_map(|(_, work)| {
+                let is_clients = work.is_clients();
+                work.slice.iter().map(move |one| (one.clone(), is_clients))
+            });
+            match intake::admit(&head, clock_ms(), all.collect(), Room::clone(&room)) {
+                Ok(screened) => return Ok(screened),
+                // State that an old head left on disk may have been written over.
+                Err(_) if self.head.borrow().height() > head.height() => {}
+                Err(error) => return Err(anyhow!("storage failed: {error}")),
+            }
+        }
+    }
+}
+
+fn event(Work { job, screened, .. }: Work) -> Event {
+    match job {
+        Job::Client(submission) => Event::Submit(screened, submission),
+        Job::Peer(batch) => {
+            if let Some(verdict) = batch.is_sound {
+                let _ = verdict.send(true);
+            }
+            let input = Input::Transactions {
+                source: Source::Peer(batch.from, batch.number),
+                transactions: screened.into_iter().filter_map(Screening::passed).collect(),
+            };
+            Event::Input(input, Some(batch.permit))
+        }
+    }
+}
