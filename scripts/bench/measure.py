@@ -3,12 +3,14 @@
 import argparse
 import os
 import subprocess
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from statistics import mean, median
 
+import floods
 import wan_report
 from clusters import (
     QUORATE,
@@ -143,6 +145,12 @@ def faults(args: argparse.Namespace) -> None:
         print(f"{kind}: {rate:.0f}/s, {rate / healthy:.0%}; longest wait {run['max_ms']:.0f} ms")
 
 
+def flood(args: argparse.Namespace) -> None:
+    """What an honest payer sees while one account, or one caller, floods; fails past a target"""
+    if not floods.run(args.flood or floods.NAMES, args.seconds):
+        sys.exit(1)
+
+
 def overload(args: argparse.Namespace) -> None:
     """Twice the peak rate, offered"""
     peak = bench(f"--seconds {args.seconds}")["tx_per_s"]
@@ -233,7 +241,7 @@ def curve(args: argparse.Namespace) -> None:
 
 def main() -> None:
     every: list[Callable[[argparse.Namespace], None]]
-    every = [compare, failover, faults, overload, million, soak, catch_up, sizes, curve, wan, release]
+    every = [compare, failover, faults, flood, overload, million, soak, catch_up, sizes, curve, wan, release]
     named = {measure.__name__.replace("_", "-"): measure for measure in every}
     parser = argparse.ArgumentParser(
         prog="scripts/benchmark",
@@ -253,6 +261,7 @@ def main() -> None:
     parser.add_argument(
         "--case", action="append", choices=wan_report.CASES, metavar="NAME", help="of wan, repeatable: all"
     )
+    parser.add_argument("--flood", action="append", choices=floods.NAMES, help="of flood, repeatable: all")
     parser.add_argument(
         "--patience", type=int, default=180, metavar="SECONDS", help="for each wait in a case of wan: 180"
     )

@@ -1,6 +1,7 @@
 //! `quorate bench`: measures a running network through its public RPC.
 
 mod drive;
+mod flood;
 mod workload;
 
 use std::{
@@ -57,12 +58,18 @@ pub(crate) struct Args {
     /// Transfers under each signature
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1_024))]
     transfers_per_tx: u32,
+    /// Measure nothing, but flood the nodes from the key's one account, as an abuser would
+    #[arg(long, value_name = "KIND", conflicts_with_all = ["rate", "in_flight", "accounts", "transfers_per_tx"])]
+    flood: Option<flood::Flood>,
     #[command(flatten)]
     connection: Connection,
 }
 
 pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     let (key, each) = (files::read_key(&args.key)?, args.transfers_per_tx as usize);
+    if let Some(kind) = args.flood {
+        return flood::run(kind, &key, &args.connection, args.seconds, out).await;
+    }
     let fits = |count: u64| match count * each as u64 {
         transfers @ 0..=MAX_TRANSFERS => Ok(transfers as usize / each),
         _ => Err(Exit::usage(format!(
