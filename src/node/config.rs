@@ -176,6 +176,12 @@ impl Config {
             );
         }
         within("pool_mb", config.pool_mb, 1..=4_096)?;
+        // One client gets half, which must hold the largest request or block.
+        within(
+            "rpc.memory_mb",
+            config.rpc.memory_mb.get().into(),
+            64..=65_535,
+        )?;
         within("state_cache_mb", config.state_cache_mb, 1..=1_048_576)?;
         within(
             "the number of peers",
@@ -252,7 +258,7 @@ listen = "{rpc_listen}"
 # Open connections: in all, and from one address other than loopback.
 #max_connections = {max_connections}
 #max_connections_per_client = {max_connections_per_client}
-# Megabytes for the requests and replies of all connections together. Past it, large ones are refused.
+# Megabytes for the requests and replies of all connections, at least 64. Past it, large ones are refused.
 #memory_mb = {memory_mb}
 # Calls a second: from one address other than loopback, and from loopback.
 #calls_per_second = {calls_per_second}

@@ -121,7 +121,9 @@ impl Queue {
         let work = &mut self.works[self.current];
         let bytes = work.next()?;
         let (size, decoded) = (bytes.len(), decode(chain_id, bytes));
-        let signatures = decoded.as_ref().map_or(1, |t| t.signatures().len());
+        // Each sender is an account and a nonce to read, perhaps from the disk.
+        let checks = |t: &Arc<Transaction>| t.signatures().len().max(t.body().senders.len());
+        let signatures = decoded.as_ref().map_or(1, checks);
         work.is_suspect = is_suspect;
         work.slice.push(decoded);
         Some(signatures.max(size / BYTES_PER_SIGNATURE))
@@ -240,12 +242,27 @@ impl Queues {
     /// The works that are done, each source's in the order in which they came.
     pub fn take_finished(&mut self) -> Vec<Work> {
         let mut finished = Vec::new();
-        self.queues.retain(|_, queue| {
-            while let Some(work) = queue.works.pop_front_if(|work| work.next().is_none()) {
+        // What a peer sent ahead must stay ahead, since a sender's later ones are in its batches.
+        let (ahead, others): (Vec<Source>, Vec<Source>) = self
+            .order
+            .iter()
+            .partition(|source| matches!(source, Source::PeerAhead(_)));
+        for source in ahead.into_iter().chain(others) {
+            if let Source::Peer(key) = source
+                && self.queues.contains_key(&Source::PeerAhead(key))
+            {
+                continue;
+            }
+            let Some(Queue { works, .. }) = self.queues.get_mut(&source) else {
+                continue;
+            };
+            while let Some(work) = works.pop_front_if(|work| work.next().is_none()) {
                 finished.push(work);
             }
-            !queue.works.is_empty()
-        });
+            if works.is_empty() {
+                self.queues.remove(&source);
+            }
+        }
         self.order.retain(|source| self.queues.contains_key(source));
         finished
     }

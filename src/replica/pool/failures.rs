@@ -36,7 +36,10 @@ impl Failures {
             let bytes = charge(transaction.as_bytes().len());
             if outcome.failure.is_some() {
                 self.add_debt(sender, bytes);
-            } else if let Some(debt) = self.debts.get_mut(&sender) {
+            } else if let Some(debt) = self.debts.get_mut(&sender)
+                // An empty one needs no funds either.
+                && !transaction.body().operations.is_empty()
+            {
                 *debt = debt.saturating_sub(bytes);
             }
         }

@@ -14,7 +14,7 @@ use acknowledging::Acknowledger;
 use bytes::Bytes;
 use failures::Failures;
 use overdue::Overdue;
-use pending::{Batch, Origin, Pending, Pooled};
+use pending::{Batch, Choice, Origin, Pending, Pooled};
 pub(crate) use pending::{DEFAULT_POOL_BYTES, charge};
 use readiness::Holdings;
 pub(super) use readiness::{Findings, WHOLE_BYTES, spreading_rate};
@@ -179,7 +179,6 @@ impl Pool {
                     origin,
                     batch: None,
                     arrived_ms: context.now.steady_ms,
-                    round: 0,
                 };
                 insert(self, pooled)
             }));
@@ -413,22 +412,31 @@ impl Pool {
                 pooled.push((place, &vote.transaction));
             }
         }
-        for (place, next) in self.pending.in_turn(|next| readiness.is_ready(next)) {
+        let mut is_full = !load.fits(limit);
+        let choose = |next: &Pooled| {
             if ahead.contains(&next.transaction.hash()) {
-                continue;
+                return Choice::Take;
             }
-            load = load + next.transaction.load();
-            if !load.fits(limit) && chosen.len() + pooled.len() > 0 {
-                break;
+            if !readiness.is_ready(next) {
+                return Choice::NotReady;
             }
-            pooled.push((place, &next.transaction));
-        }
+            let (is_first, with_it) = (load.bytes == 0, load + next.transaction.load());
+            is_full |= !with_it.fits(limit);
+            if !with_it.fits(limit) && !is_first {
+                return Choice::NoRoom;
+            }
+            load = with_it;
+            Choice::Take
+        };
+        let in_turn = self.pending.in_turn(choose);
+        let in_turn = in_turn.map(|(place, next)| (place, &next.transaction));
+        pooled.extend(in_turn.filter(|(_, next)| !ahead.contains(&next.hash())));
         // Turns decide who is in a block. Within it, a payment still follows the one that funds it.
         pooled.sort_unstable_by_key(|(place, _)| *place);
         chosen.extend(pooled.into_iter().map(|(_, transaction)| transaction));
         Some(Selection {
             transactions: chosen.into_iter().cloned().collect(),
-            is_full: !load.fits(limit),
+            is_full,
             findings: readiness.findings,
         })
     }
@@ -443,7 +451,7 @@ impl Pool {
     pub fn search(&self, mut room_bytes: u64) -> impl Iterator<Item = &Bytes> {
         let pooled = self
             .pending
-            .in_turn(|_| true)
+            .in_turn(|_| Choice::Take)
             .map(|(_, pooled)| pooled.transaction.bytes());
         let pooled = pooled.take_while(move |bytes| {
             room_bytes = room_bytes.saturating_sub(bytes.len() as u64);

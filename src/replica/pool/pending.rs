@@ -44,14 +44,21 @@ pub(in crate::replica) struct Pooled {
     pub batch: Option<Batch>,
     pub arrived_ms: u64,
     pub flow: Flow,
-    /// Its origin's [`Share`] sets it.
-    pub round: u64,
 }
 
 impl Pooled {
     pub(super) fn charge(&self) -> usize {
         charge(self.transaction.as_bytes().len())
     }
+}
+
+/// What becomes of a transaction whose turn has come.
+pub(in crate::replica) enum Choice {
+    Take,
+    /// An origin's batches arrive in order, so its later ones are passed over too.
+    NotReady,
+    /// Its origin gets nothing more, and the others go on.
+    NoRoom,
 }
 
 pub(in crate::replica) struct Pending {
@@ -127,7 +134,7 @@ impl Pending {
             .get(&origin)
             .into_iter()
             .flat_map(move |used| used.places.range(first..));
-        places.filter_map(|place| self.at(*place))
+        places.filter_map(|(place, _)| self.at(*place))
     }
 
     pub(super) fn share(&self, origin: &Origin) -> Option<&Share> {
@@ -141,11 +148,10 @@ impl Pending {
     }
 
     /// Each origin's transactions in its senders' turns, and always from the origin that has had
-    /// least work so far, so that none waits for another's backlog. An origin's batches arrive in
-    /// order, so once one is not ready, its later ones are passed over.
+    /// least work so far, so that none waits for another's backlog.
     pub fn in_turn(
         &self,
-        mut is_ready: impl FnMut(&Pooled) -> bool,
+        mut choose: impl FnMut(&Pooled) -> Choice,
     ) -> impl Iterator<Item = (Place, &Pooled)> {
         let (mut cursors, mut next) = (Vec::new(), BinaryHeap::new());
         for share in self.by_origin.values() {
@@ -165,12 +171,15 @@ impl Pending {
                         continue;
                     }
                     let pooled = self.at(turn.place)?;
-                    if is_ready(pooled) {
-                        let done = done + work(pooled.transaction.load());
-                        next.push(Reverse((done, rank, index)));
-                        return Some((turn.place, pooled));
+                    match choose(pooled) {
+                        Choice::Take => {
+                            let done = done + work(pooled.transaction.load());
+                            next.push(Reverse((done, rank, index)));
+                            return Some((turn.place, pooled));
+                        }
+                        Choice::NotReady => *first_unready = turn.place,
+                        Choice::NoRoom => break,
                     }
-                    *first_unready = turn.place;
                 }
             }
         })
@@ -185,7 +194,7 @@ impl Pending {
     }
 
     /// Takes a new transaction, or refuses it. It never drops one to make room.
-    pub fn insert(&mut self, mut pooled: Pooled, share: usize) -> Result<(), Reason> {
+    pub fn insert(&mut self, pooled: Pooled, share: usize) -> Result<(), Reason> {
         let (body, bytes) = (pooled.transaction.body(), pooled.charge());
         let is_crowded = |sender| {
             self.by_nonce
@@ -199,11 +208,10 @@ impl Pending {
         self.next_place += 1;
         self.bytes += bytes;
         let used = self.by_origin.entry(pooled.origin).or_default();
-        used.insert(place, &mut pooled);
+        used.insert(place, &pooled);
         if pooled.flow.is_governance && used.held(&pooled.flow).transactions <= MAX_PRIVILEGED {
             self.governance.insert(place);
         }
-        let body = pooled.transaction.body();
         self.earliest_expiry_ms = self.earliest_expiry_ms.min(body.expires_at_ms);
         self.by_hash.insert(pooled.transaction.hash(), place);
         body.senders

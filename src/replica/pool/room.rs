@@ -16,6 +16,8 @@ pub(crate) struct Room {
     common: usize,
     /// The common part and the reserve together.
     all: usize,
+    /// The last part of the reserve.
+    for_governance: usize,
     /// However small the pool is, it takes any one transaction.
     is_empty: bool,
     held: BTreeMap<Flow, usize>,
@@ -33,6 +35,7 @@ impl Room {
         Self {
             common: (share / 4 * 3).saturating_sub(used),
             all: (share / 8 * 7).saturating_sub(used),
+            for_governance: share / 128,
             is_empty: own.is_none(),
             heaviest: held.values().copied().max().unwrap_or(0),
             held,
@@ -60,10 +63,13 @@ impl Room {
 
     fn take_from_reserve(&mut self, flow: Flow, bytes: usize) -> bool {
         let held = self.held.get(&flow).copied().unwrap_or(0) + bytes;
-        let is_light = held <= self.heaviest / 2;
-        let is_vote = flow.is_governance && held <= self.all / 8;
         // The more a sender holds, the more it must leave for lighter ones.
-        let may_take = (is_light || is_vote) && bytes + held / 8 <= self.all;
+        let needed = bytes + held / 8;
+        let may_take = if flow.is_governance {
+            held <= self.for_governance && needed <= self.all
+        } else {
+            held <= self.heaviest / 2 && needed + self.for_governance <= self.all
+        };
         if may_take {
             self.held.insert(flow, held);
         }

@@ -1,11 +1,11 @@
 //! What one origin has in the pool, and the order in which its senders take turns.
 //!
 //! Transactions are taken by numbered round, and within a round as they arrived. Without a backlog
-//! each joins the last round, so a light load keeps its order. With one, each sender fills rounds of
-//! a fixed amount of work, starting from the one that is being served. So a newcomer waits for one
-//! round of a flood, and not for all of it.
+//! each joins the last round, so a light load keeps its order. With one, each sender fills rounds
+//! of a fixed amount of work, starting from that of the oldest transaction. So a newcomer waits for
+//! one round of a flood and not for all of it, and nothing that comes later passes the oldest.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
@@ -69,16 +69,6 @@ pub(super) struct Turn {
     pub is_batched: bool,
 }
 
-impl Turn {
-    fn of(place: Place, pooled: &Pooled) -> Self {
-        Self {
-            round: pooled.round,
-            place,
-            is_batched: pooled.batch.is_some(),
-        }
-    }
-}
-
 /// What one sender has here.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Held {
@@ -91,14 +81,13 @@ pub(super) struct Held {
 
 #[derive(Default)]
 pub(super) struct Share {
-    pub places: BTreeSet<Place>,
+    /// Each with its round.
+    pub places: BTreeMap<Place, u64>,
     pub turns: BTreeSet<Turn>,
     pub bytes: usize,
     pub unbatched_bytes: usize,
     held: HashMap<Flow, Held>,
     heavy: BTreeSet<Flow>,
-    /// The round that is being served.
-    round: u64,
 }
 
 impl Share {
@@ -111,17 +100,18 @@ impl Share {
         self.heavy.iter().map(|flow| (*flow, self.held(flow).bytes))
     }
 
-    /// Gives the transaction its round.
-    pub fn insert(&mut self, place: Place, pooled: &mut Pooled) {
+    pub fn insert(&mut self, place: Place, pooled: &Pooled) {
         let (bytes, is_batched) = (pooled.charge(), pooled.batch.is_some());
         let held = self.held.entry(pooled.flow).or_default();
-        if self.bytes + bytes <= BACKLOG_BYTES {
-            pooled.round = self.turns.last().map_or(self.round, |last| last.round);
-            held.end = held.end.max(pooled.round * ROUND_WORK);
+        let round = if self.bytes + bytes <= BACKLOG_BYTES {
+            let last = self.turns.last().map_or(0, |last| last.round);
+            held.end = held.end.max(last * ROUND_WORK + 1);
+            last
         } else {
-            held.end = held.end.max(self.round * ROUND_WORK) + work(pooled.transaction.load());
-            pooled.round = (held.end - 1) / ROUND_WORK;
-        }
+            let served = self.places.first_key_value().map_or(0, |(_, round)| *round);
+            held.end = held.end.max(served * ROUND_WORK) + work(pooled.transaction.load());
+            (held.end - 1) / ROUND_WORK
+        };
         if held.bytes < HEAVY_BYTES && held.bytes + bytes >= HEAVY_BYTES {
             self.heavy.insert(pooled.flow);
         }
@@ -130,21 +120,25 @@ impl Share {
         held.batched += usize::from(is_batched);
         self.bytes += bytes;
         self.unbatched_bytes += if is_batched { 0 } else { bytes };
-        self.places.insert(place);
-        self.turns.insert(Turn::of(place, pooled));
+        self.places.insert(place, round);
+        self.turns.insert(Turn {
+            round,
+            place,
+            is_batched,
+        });
     }
 
     pub fn remove(&mut self, place: Place, pooled: &Pooled) {
-        let (bytes, turn) = (pooled.charge(), Turn::of(place, pooled));
-        // One that leaves out of turn moves nothing on. Otherwise a flooder could cancel its last
-        // transaction, and so send every newcomer to the back.
-        if self.turns.first() == Some(&turn) {
-            self.round = self.round.max(turn.round);
-        }
-        self.turns.remove(&turn);
-        self.places.remove(&place);
+        let (bytes, is_batched) = (pooled.charge(), pooled.batch.is_some());
+        let round = self.places.remove(&place);
+        let round = round.expect("each pooled transaction is in its origin's share");
+        self.turns.remove(&Turn {
+            round,
+            place,
+            is_batched,
+        });
         self.bytes -= bytes;
-        self.unbatched_bytes -= if turn.is_batched { 0 } else { bytes };
+        self.unbatched_bytes -= if is_batched { 0 } else { bytes };
         let held = self.held.get_mut(&pooled.flow);
         let held = held.expect("each pooled transaction is counted for its sender");
         if held.bytes >= HEAVY_BYTES && held.bytes - bytes < HEAVY_BYTES {
@@ -152,7 +146,7 @@ impl Share {
         }
         held.bytes -= bytes;
         held.transactions -= 1;
-        held.batched -= usize::from(turn.is_batched);
+        held.batched -= usize::from(is_batched);
         if held.transactions == 0 {
             self.held.remove(&pooled.flow);
         }

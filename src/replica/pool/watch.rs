@@ -12,7 +12,7 @@ use std::{
 
 use super::{
     Spreader,
-    pending::{Pending, Place, Pooled},
+    pending::{Choice, Pending, Place, Pooled},
 };
 use crate::{
     consensus::{Backoff, Stale, Timer},
@@ -109,7 +109,9 @@ impl Watch {
         }
         // The oldest comes first, so that a large one is not kept out by small ones for ever.
         let oldest = pending.iter().find(|(_, pooled)| is_due(pooled));
-        let in_turn = pending.governance().chain(pending.in_turn(|_| true));
+        let in_turn = pending
+            .governance()
+            .chain(pending.in_turn(|_| Choice::Take));
         self.is_full = false;
         for (place, pooled) in oldest.into_iter().chain(in_turn) {
             let Err(index) = self

@@ -15,70 +15,47 @@ const FREE_BYTES: usize = 64 << 10;
 /// connection with no room left can learn which call it is refusing.
 const UNCOUNTED_UPLOAD_BYTES: usize = 4 << 10;
 
-/// There is no room for something just now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Exhausted {
-    #[error(
-        "this node has no memory left for requests and replies (rpc.memory_mb): try again shortly"
-    )]
-    Server,
-    #[error(
-        "your address holds half of this node's memory for requests and replies (rpc.memory_mb): \
-         read the replies that wait, and try again"
-    )]
-    Client,
-}
+#[error(
+    "this node has no memory left for your requests and replies (rpc.memory_mb): read the replies \
+     that wait, ask for less, or try again shortly"
+)]
+pub(crate) struct Exhausted;
 
-pub(super) struct Budget {
-    left: AtomicUsize,
-}
-
-impl Budget {
-    pub fn new(bytes: usize) -> Self {
-        Self { left: bytes.into() }
-    }
-
-    fn take(&self, bytes: usize) -> bool {
-        let less = |left: usize| left.checked_sub(bytes);
-        self.left.fetch_update(Relaxed, Relaxed, less).is_ok()
-    }
-
-    fn give_back(&self, bytes: usize) {
-        self.left.fetch_add(bytes, Relaxed);
-    }
-}
-
-/// What one connection holds, and the budgets that it draws on.
+/// What one connection holds, and the counts that it shares with others.
 pub(super) struct Account {
     held: Mutex<usize>,
-    server: Arc<Budget>,
-    client: Arc<Budget>,
+    /// What is left of the server's budget.
+    left: Arc<AtomicUsize>,
+    /// What all of the client's connections have taken from it.
+    taken: Arc<AtomicUsize>,
 }
 
 impl Account {
-    pub fn new(server: Arc<Budget>, client: Arc<Budget>) -> Self {
+    pub fn new(left: Arc<AtomicUsize>, taken: Arc<AtomicUsize>) -> Self {
         Self {
             held: Mutex::new(0),
-            server,
-            client,
+            left,
+            taken,
         }
     }
 
+    /// A client must leave as much as it holds. So one gets half of the budget at most, and a few
+    /// that hoard cannot keep out one that asks for less.
     fn exchange(&self, old: usize, new: usize) -> Result<(), Exhausted> {
         let mut held = self.held.lock().unwrap_or_else(PoisonError::into_inner);
         let total = *held - old + new;
         let [before, after] = [*held, total].map(|bytes| bytes.saturating_sub(FREE_BYTES));
         if after > before {
-            if !self.client.take(after - before) {
-                return Err(Exhausted::Client);
-            }
-            if !self.server.take(after - before) {
-                self.client.give_back(after - before);
-                return Err(Exhausted::Server);
-            }
-        } else {
-            self.client.give_back(before - after);
-            self.server.give_back(before - after);
+            let more = after - before;
+            let taken = self.taken.load(Relaxed) + more;
+            let take = |left: usize| left.checked_sub(more).filter(|left| *left >= taken);
+            let result = self.left.fetch_update(Relaxed, Relaxed, take);
+            result.map_err(|_| Exhausted)?;
+            self.taken.fetch_add(more, Relaxed);
+        } else if after < before {
+            self.taken.fetch_sub(before - after, Relaxed);
+            self.left.fetch_add(before - after, Relaxed);
         }
         *held = total;
         Ok(())

@@ -6,25 +6,21 @@ use std::{
     num::NonZeroU32,
     sync::{
         Arc, Mutex, PoisonError,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
 };
 
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{
-    budget::{Account, Budget},
-    is_loopback,
-};
+use super::{budget::Account, is_loopback};
 use crate::{api::MAX_BATCH, rpc::Settings};
 
 pub(super) struct Clients {
     max_connections: usize,
     max_connections_per_client: usize,
-    memory_bytes: usize,
     places: Arc<Semaphore>,
-    memory: Arc<Budget>,
+    memory_left: Arc<AtomicUsize>,
     remote: Mutex<HashMap<IpAddr, Arc<Client>>>,
     last_id: AtomicU64,
     remote_rate: Arc<Rate>,
@@ -36,7 +32,7 @@ pub(super) struct Client {
     pub id: u64,
     pub reading: Arc<tokio::sync::Mutex<()>>,
     places: Arc<Semaphore>,
-    memory: Arc<Budget>,
+    memory_taken: Arc<AtomicUsize>,
 }
 
 struct Rate {
@@ -64,8 +60,7 @@ impl Clients {
             max_connections,
             max_connections_per_client: settings.max_connections_per_client.get().into(),
             places: Semaphore::new(max_connections).into(),
-            memory_bytes,
-            memory: Budget::new(memory_bytes).into(),
+            memory_left: AtomicUsize::new(memory_bytes).into(),
             remote: Mutex::default(),
             last_id: AtomicU64::default(),
             remote_rate: Rate::new(settings.calls_per_second, "calls_per_second"),
@@ -79,10 +74,10 @@ impl Clients {
     pub fn accept(&self, address: IpAddr) -> Admission {
         let address = client_of(address);
         let (client, rate) = if address.is_loopback() {
-            (self.new_client(usize::MAX / 2), &self.loopback_rate)
+            (self.new_client(), &self.loopback_rate)
         } else {
             let mut remote = self.remote.lock().unwrap_or_else(PoisonError::into_inner);
-            let new = || self.new_client(self.memory_bytes / 2);
+            let new = || self.new_client();
             (
                 remote.entry(address).or_insert_with(new).clone(),
                 &self.remote_rate,
@@ -94,7 +89,7 @@ impl Clients {
         };
         Admission {
             turned_away,
-            memory: Account::new(self.memory.clone(), client.memory.clone()),
+            memory: Account::new(self.memory_left.clone(), client.memory_taken.clone()),
             client,
             address,
             rate: rate.clone(),
@@ -102,12 +97,12 @@ impl Clients {
         }
     }
 
-    fn new_client(&self, memory_bytes: usize) -> Arc<Client> {
+    fn new_client(&self) -> Arc<Client> {
         Arc::new(Client {
             id: self.last_id.fetch_add(1, Relaxed),
             reading: Arc::default(),
             places: Semaphore::new(self.max_connections_per_client).into(),
-            memory: Budget::new(memory_bytes).into(),
+            memory_taken: Arc::default(),
         })
     }
 

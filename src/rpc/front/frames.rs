@@ -27,6 +27,8 @@ pub(super) enum Received {
     /// One that was refused has been read to its end and dropped, so the next can follow.
     Message(Result<Upload, UploadError>),
     Control(OpCode, Vec<u8>),
+    /// More of its message is to come.
+    Fragment,
 }
 
 pub(super) struct Reader<R> {
@@ -52,31 +54,30 @@ impl<R: AsyncRead + Unpin> Reader<R> {
     }
 
     pub async fn receive(&mut self) -> io::Result<Received> {
-        loop {
-            let header = self.read_header().await?;
-            if header.opcode().is_control() {
-                // The codec allows these 125 bytes.
-                self.read_part(&header, header.payload_len()).await?;
-                return Ok(Received::Control(
-                    header.opcode(),
-                    mem::take(&mut self.part),
-                ));
-            }
-            let mut message = match (header.opcode(), self.unfinished.take()) {
-                (OpCode::Continue, Some(message)) => message,
-                (OpCode::Text | OpCode::Binary, None) => Ok(Upload::new(&self.admission)),
-                _ => return Err(io::Error::other("fragments out of order")),
-            };
-            for done in (0..header.payload_len()).step_by(PART_BYTES) {
-                let bytes = PART_BYTES.min(header.payload_len() - done);
-                self.read_part(&header, bytes).await?;
-                message = message.and_then(|mut upload| upload.push(&self.part).map(|()| upload));
-            }
-            if header.is_fin() {
-                return Ok(Received::Message(message));
-            }
-            self.unfinished = Some(message);
+        let header = self.read_header().await?;
+        if header.opcode().is_control() {
+            // The codec allows these 125 bytes.
+            self.read_part(&header, header.payload_len()).await?;
+            return Ok(Received::Control(
+                header.opcode(),
+                mem::take(&mut self.part),
+            ));
         }
+        let mut message = match (header.opcode(), self.unfinished.take()) {
+            (OpCode::Continue, Some(message)) => message,
+            (OpCode::Text | OpCode::Binary, None) => Ok(Upload::new(&self.admission)),
+            _ => return Err(io::Error::other("fragments out of order")),
+        };
+        for done in (0..header.payload_len()).step_by(PART_BYTES) {
+            let bytes = PART_BYTES.min(header.payload_len() - done);
+            self.read_part(&header, bytes).await?;
+            message = message.and_then(|mut upload| upload.push(&self.part).map(|()| upload));
+        }
+        if header.is_fin() {
+            return Ok(Received::Message(message));
+        }
+        self.unfinished = Some(message);
+        Ok(Received::Fragment)
     }
 
     async fn read_header(&mut self) -> io::Result<Header> {

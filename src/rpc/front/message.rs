@@ -3,7 +3,7 @@
 use jsonrpsee::types::{
     ErrorCode, ErrorObjectOwned, TwoPointZero, error::reject_too_big_batch_request,
 };
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use serde_json::{json, value::RawValue};
 
 use crate::api::MAX_BATCH;
@@ -118,13 +118,15 @@ impl Message {
                 })
             }
             Some(b'[') => {
-                let batch: Vec<&RawValue> = serde_json::from_slice(bytes).map_err(not_json)?;
-                if batch.is_empty() {
+                // Counting takes no memory, however many there are.
+                let all: Vec<IgnoredAny> = serde_json::from_slice(bytes).map_err(not_json)?;
+                if all.is_empty() {
                     return Err(refuse(ErrorCode::InvalidRequest));
                 }
-                if batch.len() > MAX_BATCH {
+                if all.len() > MAX_BATCH {
                     return Err(Unreadable::Refused(reject_too_big_batch_request(MAX_BATCH)));
                 }
+                let batch: Vec<&RawValue> = serde_json::from_slice(bytes).map_err(not_json)?;
                 Ok(Self {
                     is_batch: true,
                     entries: batch.into_iter().filter_map(Entry::parse).collect(),

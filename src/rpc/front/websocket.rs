@@ -26,6 +26,7 @@ use crate::api::MAX_REQUEST_BYTES;
 pub(super) const MAX_MESSAGES_IN_FLIGHT: usize = 256;
 /// How long the answer to a close frame may take to write.
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(1);
+const PAUSE_PAST_THE_RATE: Duration = Duration::from_millis(1);
 
 struct Session {
     methods: Arc<dyn Methods>,
@@ -63,6 +64,7 @@ impl Session {
         let mut deadline = Instant::now() + STALL_TIMEOUT;
         while let Ok(Ok(received)) = timeout_at(deadline, reader.receive()).await {
             while self.tasks.try_join_next().is_some() {}
+            let is_message = matches!(received, Received::Message(_));
             let at_once = match received {
                 Received::Message(upload) => self.on_message(upload).map(Frame::Text),
                 Received::Control(OpCode::Ping, payload) => {
@@ -72,8 +74,13 @@ impl Session {
                     self.outbox.push(Frame::Control(OpCode::Close, payload));
                     return sleep(CLOSING_TIMEOUT).await;
                 }
-                Received::Control(..) => None,
+                Received::Control(..) | Received::Fragment => None,
             };
+            // What has started no call counts towards the rate too, and is slowed by not reading.
+            let is_call = is_message && at_once.is_none();
+            if !is_call && self.link.admission.spend(1).is_err() {
+                sleep(PAUSE_PAST_THE_RATE).await;
+            }
             // These may be outside the budget, so nothing more is read until they have left.
             if let Some(frame) = at_once {
                 self.outbox.push(frame);

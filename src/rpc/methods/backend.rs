@@ -17,7 +17,7 @@ use crate::{
 
 /// Reads of stored blocks that run at once; the others wait.
 const READERS: usize = 2;
-/// Questions that may wait for the replica.
+/// Questions that the replica may be asked at once; the others wait.
 const QUESTIONS: usize = 1_024;
 /// How long a call waits for the node to reach its `min_height`.
 const MIN_HEIGHT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -80,8 +80,9 @@ impl Backend {
         let permit = self
             .questions
             .clone()
-            .try_acquire_owned()
-            .map_err(|_| Fault::busy("the node is overloaded"))?;
+            .acquire_owned()
+            .await
+            .map_err(|_| Fault::stopping())?;
         let (reply, answer) = oneshot::channel();
         (self.node.ask)(Box::new(move |replica| {
             let _ = reply.send(question(replica));

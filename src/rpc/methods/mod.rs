@@ -10,7 +10,10 @@ mod readers;
 mod state;
 mod submit;
 
-use std::{fmt::Display, sync::Arc};
+use std::{
+    fmt::Display,
+    sync::{Arc, LazyLock},
+};
 
 use futures::future::BoxFuture;
 use jsonrpsee::types::{ErrorCode, ErrorObjectOwned};
@@ -26,6 +29,10 @@ use crate::{
     ledger::ReadError,
     storage::StorageError,
 };
+
+static OPENRPC: LazyLock<&RawValue> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("../openrpc.json")).expect("a test reads the document")
+});
 
 /// Why a call has no result.
 enum Fault {
@@ -161,9 +168,7 @@ async fn dispatch(
     match method {
         "rpc.discover" => {
             let Nothing {} = parse(&params)?;
-            let document: serde_json::Value = serde_json::from_str(include_str!("../openrpc.json"))
-                .map_err(|error| Fault::Read(error.to_string()))?;
-            backend.json(&document)
+            backend.json(&*OPENRPC)
         }
         "status" => {
             let Nothing {} = parse(&params)?;

@@ -16,7 +16,7 @@ use crate::{
     chain::Head,
     crypto::Hash,
     ledger::{Reason, Transaction, execution::Execution},
-    replica::intake::Screening,
+    replica::intake::{Screening, charge},
     storage::{Located, Position},
 };
 
@@ -82,7 +82,9 @@ pub(super) async fn submit(
     let wait = request.wait;
     drop(params);
 
-    let _charge = caller.charge_apart(transactions.iter().map(Bytes::len).sum())?;
+    // The intake keeps them even if the caller goes away.
+    let sizes = transactions.iter().map(|bytes| charge(bytes.len()));
+    let _charge = caller.charge_apart(sizes.sum())?;
     let (reply, screened) = oneshot::channel();
     (backend.node.submit)(Submission {
         caller: caller.id(),

@@ -137,10 +137,16 @@ fn the_sender_that_holds_most_of_a_full_pool_is_the_one_that_is_refused() {
     // A second flooder leaves room too.
     assert!((10..flood / 2).contains(&scene.accepted(C, fixtures::CAROL, 1_000)));
     assert_eq!(scene.accepted(C, fixtures::VAULT, 1), 1);
+    // However many there are, they leave room for a vote.
+    for payer in [fixtures::VAULT, fixtures::TREASURY, fixtures::ALICE] {
+        scene.accepted(C, payer, 100);
+    }
+    let vote = motion(&mut scene.load, scene.world.head(), &freeze());
+    assert_eq!(scene.verdicts_on(C, &[vote]), [Ok(())]);
 }
 
 #[test]
-fn a_vote_finds_room_and_comes_first_though_its_own_account_floods() {
+fn a_vote_comes_first_though_its_own_account_floods() {
     let mut scene = narrow(Vec::new());
     let admin: Address = fixtures::address(fixtures::admin(0));
     let open = |index| Operation::Open {
@@ -158,11 +164,6 @@ fn a_vote_finds_room_and_comes_first_though_its_own_account_floods() {
     let vote = motion(&mut scene.load, scene.world.head(), &freeze());
     scene.submit(C, std::slice::from_ref(&vote));
     scene.commits(vote.hash(), PROMPTLY);
-
-    let mut scene = halted_with_a_small_pool();
-    scene.accepted(C, fixtures::BOB, 1_000);
-    let vote = motion(&mut scene.load, scene.world.head(), &freeze());
-    assert_eq!(scene.verdicts_on(C, &[vote]), [Ok(())]);
 }
 
 #[test]
@@ -204,4 +205,46 @@ fn a_censor_loses_its_seat_though_a_flood_is_older_than_its_victim() {
     let victims = scene.pay_from(fixtures::ALICE, C);
     scene.commits(victims, 4 * T);
     assert!(scene.chain.committed.len() < 1_000);
+}
+
+#[test]
+fn large_transactions_at_most_origins_leave_another_origin_its_share_of_each_block() {
+    let mut scene = Scene::new(7);
+    scene.net.weather.delay_ms = (50, 50);
+    for via in 0..4 {
+        let batch: Vec<_> = (0..6)
+            .map(|_| scene.load.bulky(scene.world.head(), 1_024))
+            .collect();
+        scene.submit(via, &batch);
+    }
+    let batch: Vec<_> = (0..200)
+        .map(|_| scene.payment(fixtures::ALICE, E))
+        .collect();
+    scene.submit(E, &batch);
+    scene.commits(batch[199].hash(), 3 * T);
+    assert!(scene.chain.committed.len() < 200 + 12);
+}
+
+#[test]
+fn a_sender_that_has_long_been_served_beside_a_trickle_shares_equally_with_a_newcomer() {
+    let mut scene = narrow(Vec::new());
+    let old: Vec<_> = (0..2_000)
+        .map(|_| scene.payment(fixtures::BOB, C))
+        .collect();
+    scene.submit(C, &old);
+    let served = |world: &World| {
+        let committed = &world.chain.committed;
+        old.iter().filter(|t| committed.contains(&t.hash())).count()
+    };
+    while served(&scene) < 1_000 {
+        scene.pay_from(fixtures::ALICE, C);
+        scene.pass(T / 10);
+    }
+    let before = served(&scene);
+    let new: Vec<_> = (0..500)
+        .map(|_| scene.payment(fixtures::CAROL, C))
+        .collect();
+    scene.submit(C, &new);
+    scene.commits(new[499].hash(), 10 * T);
+    assert!((400..600).contains(&(served(&scene) - before)));
 }

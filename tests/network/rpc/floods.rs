@@ -80,7 +80,7 @@ fn checking_stops_at_a_call_of_bad_signatures_and_not_at_a_few_among_good_ones()
 #[test]
 fn once_unfinished_uploads_hold_the_memory_large_replies_are_refused_and_payments_go_on() {
     let mut network = Network::create(1);
-    configure(&network, 0, "memory_mb = 8\nrequest_timeout_seconds = 600");
+    configure(&network, 0, "memory_mb = 64\nrequest_timeout_seconds = 600");
     network.start_all();
     submit(&network, 0..1_000, |_| false);
     let block = || network.try_rpc(0, "get_block", json!({ "height": 1 }));
@@ -98,15 +98,11 @@ fn once_unfinished_uploads_hold_the_memory_large_replies_are_refused_and_payment
         stream
     };
     let mut uploads = Vec::new();
-    wait_until("a block to be refused", || {
-        uploads.push(upload(400_000));
-        block().is_err()
-    });
-    assert!(uploads.len() >= 8, "{}", uploads.len());
-    uploads.extend([200_000; 8].map(upload));
     wait_until("a refusal that names the setting", || {
+        uploads.extend([400_000; 20].map(upload));
         block().is_err_and(|e| e["code"] == -32003 && e.to_string().contains("rpc.memory_mb"))
     });
+    assert!(uploads.len() >= 80, "{}", uploads.len());
     network.pay(0);
 
     drop(uploads);

@@ -25,8 +25,8 @@ impl StandIn {
 
         drop(hoarders);
         self.wait_until_large_is("xxx").await;
-        // All of it has come back.
-        let all_fit = async { while self.post("", &large_batch(7)).await.contains("error") {} };
+        // All of it has come back, since this takes nearly half.
+        let all_fit = async { while self.post("", &large_batch(4)).await.contains("error") {} };
         timeout(DEADLINE, all_fit).await.unwrap();
     }
 }
@@ -70,7 +70,7 @@ async fn unfinished_uploads_and_messages_count_by_what_has_come() {
         hoarders.push(socket);
     }
     node.settle().await;
-    let announced_only = node.post("", &large_batch(7)).await;
+    let announced_only = node.post("", &large_batch(4)).await;
     assert!(!announced_only.contains("error"));
 
     for stream in &mut hoarders {
@@ -83,21 +83,22 @@ async fn unfinished_uploads_and_messages_count_by_what_has_come() {
 }
 
 #[test]
-fn one_address_gets_half_of_the_budget_and_a_charge_keeps_its_connections_place() {
+fn a_client_leaves_as_much_as_it_holds_and_a_charge_keeps_its_connections_place() {
     let settings = "memory_mb = 8\nmax_connections = 4";
     let clients = Clients::new(&toml::from_str(settings).unwrap());
     let hold = |address: &str, bytes| {
         let mut charge = Charge::new(&clients.accept(address.parse().unwrap()).into());
         charge.resize(bytes).map(|()| charge)
     };
-    let first = hold("192.0.2.1", 3 << 20).unwrap();
-    assert_eq!(hold("192.0.2.1", 2 << 20).err(), Some(Exhausted::Client));
-    let _others = [hold("192.0.2.2", 4 << 20), hold("192.0.2.3", 1 << 20)].map(Result::unwrap);
-    assert_eq!(hold("192.0.2.4", 1 << 20).err(), Some(Exhausted::Server));
-    let _small = hold("192.0.2.4", 64 << 10).unwrap();
+    let first = hold("192.0.2.1", 4 << 20).unwrap();
+    assert!(hold("192.0.2.1", 1 << 20).is_err());
+    assert!(hold("192.0.2.2", 3 << 20).is_err());
+    let _others = [hold("192.0.2.2", 2 << 20), hold("192.0.2.3", 1 << 20)].map(Result::unwrap);
+    assert!(hold("192.0.2.4", 1 << 20).is_err());
+    let _small = hold("192.0.2.1", 64 << 10).unwrap();
     assert!(clients.accept([127, 0, 0, 1].into()).turned_away.is_some());
     drop(first);
-    assert!(hold("192.0.2.1", 3 << 20).is_ok());
+    assert!(hold("192.0.2.1", 2 << 20).is_ok());
 }
 
 #[tokio::test]
