@@ -1,6 +1,7 @@
 """Runs the tests on each mutant of consensus and of the checking of certificates.
 
-Each mutant meets the tests that reach it, quickest first, until one fails or hangs.
+Each mutant meets the tests that reach it, quickest first, until one fails or hangs. The random runs
+are left out, so that what is caught is caught by a test that says why.
 """
 
 import argparse
@@ -22,7 +23,6 @@ ROOT = Path(__file__).resolve().parents[2]
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
 COPY = TARGET / "mutants"
 FILES = ["src/consensus/**", "src/chain/{evidence,light,proof,validators,vote}.rs"]
-CARGO_OPTIONS = ["--locked", "--no-default-features", "--features=simulator", f"--target-dir={TARGET}"]
 
 
 class Test(NamedTuple):
@@ -40,7 +40,7 @@ def list_mutants() -> tuple[int, list[Mutant]]:
 
 def copy_source(mutants: list[Mutant]) -> None:
     shutil.rmtree(COPY, ignore_errors=True)
-    for folder in [".cargo", "docs", "examples", "src", "tests"]:
+    for folder in ["docs", "examples", "src", "tests"]:
         shutil.copytree(ROOT / folder, COPY / folder, copy_function=shutil.copy)
     for file in ["Cargo.toml", "Cargo.lock", "build.rs"]:
         shutil.copy(ROOT / file, COPY)
@@ -61,8 +61,10 @@ def build(mutants: list[Mutant]) -> tuple[str, list[Mutant]]:
     """Returns the test binary, and the mutants in it: those that compile."""
     while True:
         copy_source(mutants)
-        command = ["cargo", "test", "--lib", "--no-run", "--message-format=json", *CARGO_OPTIONS]
-        built = subprocess.run(command, cwd=COPY, capture_output=True, text=True, check=False)
+        command = ["cargo", "test", "--lib", "--no-run", "--locked", "--message-format=json"]
+        # From the checkout, whose cargo settings the dependencies were built with.
+        command += [f"--manifest-path={COPY}/Cargo.toml", f"--target-dir={TARGET}"]
+        built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
         messages = [json.loads(line) for line in built.stdout.splitlines()]
         if built.returncode == 0:
             return next(m["executable"] for m in messages if m.get("executable")), mutants
@@ -72,6 +74,7 @@ def build(mutants: list[Mutant]) -> tuple[str, list[Mutant]]:
         if len(viable) == len(mutants):
             sys.exit("".join(error["rendered"] for error in errors) + built.stderr)
         mutants = viable
+        print(f"{len(mutants)} may compile", flush=True)
 
 
 def run_test(binary: str, name: str, setting: dict[str, str], seconds: float) -> str | None:
@@ -115,7 +118,7 @@ def main() -> None:
     binary, mutants = build(mutants)
     print(f"{len(mutants)} compile. Finding the tests that reach each", flush=True)
     names = re.findall(r"^(\S+): test$", subprocess.check_output([binary, "--list"], text=True), re.MULTILINE)
-    names = [name for name in names if name.startswith(("sim::", "chain::", "consensus::"))]
+    names = [name for name in names if re.match(r"(sim|chain|consensus)::(?!tests::seeds)", name)]
     mutants = [mutant for mutant in mutants if re.search(args.only, f"{mutant.file}: {mutant.name}")]
     mutants = [mutant for mutant in mutants if not (args.skip_explained and mutant.name in reasons)]
     survivors = unexplained = 0

@@ -143,6 +143,39 @@ impl Backoff {
 mod tests {
     use super::*;
 
+    /// The manual gives these, and a peer's patience rests on another's.
+    #[test]
+    fn each_wait_follows_the_setting_the_slack_or_all_of_the_timeout() {
+        let timers = Timers {
+            setting_ms: 1_200,
+            knee_ms: 60_000,
+            learned_ms: 4_400,
+            slack_ms: 400,
+        };
+        let (setting, unlearned, timeout) = (1_200, 1_600, 4_800);
+        for (row, (timer, ms)) in [
+            (Timer::Heartbeat, setting / 4),
+            (Timer::OverdueGap, setting / 8),
+            (Timer::Filling, setting / 10),
+            (Timer::LongestRoundTrip, unlearned),
+            (Timer::Answer, unlearned / 4),
+            (Timer::SlowAnswer, 2 * unlearned),
+            (Timer::SlowestAnswer, 8 * unlearned),
+            (Timer::FirstRepeat, timeout / 4),
+            (Timer::BlindRepeat { bytes: 28 << 10 }, 2 * timeout),
+            (Timer::Listening, 2 * timeout),
+            (Timer::Overdue, timeout / 3),
+            (Timer::Straggler, timeout / 2),
+            (Timer::StragglerIgnored, 4 * timeout),
+            (Timer::LyingPeerRests, 5 * timeout),
+        ]
+        .into_iter()
+        .enumerate()
+        {
+            assert_eq!(timers.duration_ms(timer), ms, "row {row}");
+        }
+    }
+
     #[test]
     fn the_view_timeout_grows_by_half_up_to_its_cap_then_slowly_for_ever_and_never_overflows() {
         let views_ms = |timers: Timers, views: [u64; 5]| {

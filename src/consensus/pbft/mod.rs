@@ -48,6 +48,8 @@ mod round;
 mod schedule;
 mod statement;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod view_change;
 mod view_timer;
 mod vote_state;
