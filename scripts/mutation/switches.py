@@ -64,6 +64,11 @@ def parse(number: int, listed: dict[str, Any], source: bytes) -> Mutant | None:
         return mutant(start, end, f"(if {on} {{ {wrong} }} else {{ ", " })")
 
     match listed["genre"], node.type:
+        # An iterator's type must not depend on the switch.
+        case "FnValue", _ if new == "::std::iter::empty()":
+            return mutant(start, end, "({ ", f" }}).take_while(|_| !{on})")
+        case "FnValue", _ if new.startswith("::std::iter::"):
+            return None
         case "FnValue", _:
             return mutant(start, start, f"if {on} {{ return {new}; }} ")
         case "MatchArmGuard", _:
