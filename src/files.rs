@@ -4,10 +4,11 @@ use std::{
     fmt::Display,
     fs::{File, Permissions},
     io::{self, Read, Write},
-    os::unix::fs::PermissionsExt,
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{chain::Genesis, crypto::SecretKey, encoding::from_json, text};
@@ -36,6 +37,10 @@ impl FileError {
 
 /// Reads UTF-8, or what a byte order mark announces, up to `limit_bytes`.
 pub(crate) fn read_text(path: &Path, limit_bytes: u64) -> Result<String, FileError> {
+    decode(path, &read_bytes(path, limit_bytes)?)
+}
+
+fn read_bytes(path: &Path, limit_bytes: u64) -> Result<Vec<u8>, FileError> {
     let mut bytes = Vec::new();
     (File::open(path).and_then(|file| file.take(limit_bytes + 1).read_to_end(&mut bytes)))
         .map_err(|error| FileError::new(path, format_args!("cannot read it: {error}")))?;
@@ -45,7 +50,11 @@ pub(crate) fn read_text(path: &Path, limit_bytes: u64) -> Result<String, FileErr
             format_args!("it is over the limit of {} MiB", limit_bytes >> 20),
         ));
     }
-    let text = text::decode(&bytes).map_err(|cause| FileError::new(path, cause))?;
+    Ok(bytes)
+}
+
+fn decode(path: &Path, bytes: &[u8]) -> Result<String, FileError> {
+    let text = text::decode(bytes).map_err(|cause| FileError::new(path, cause))?;
     Ok(text.into_owned())
 }
 
@@ -63,7 +72,13 @@ pub(crate) fn read_genesis(path: &Path) -> Result<Genesis, FileError> {
 }
 
 pub(crate) fn read_key(path: &Path) -> Result<SecretKey, FileError> {
-    SecretKey::from_pem(&read_text(path, SMALL)?)
+    let bytes = read_bytes(path, SMALL)?;
+    if is_der(&bytes) {
+        let cause =
+            "it is in DER, and a key must be in PEM; convert it with 'openssl pkey -inform DER'";
+        return Err(FileError::new(path, cause));
+    }
+    SecretKey::from_pem(&decode(path, &bytes)?)
         .map_err(|error| FileError::new(path, format_args!("{error}; 'quorate key new' makes one")))
 }
 
@@ -82,8 +97,40 @@ pub(crate) fn write_atomic(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), F
 
 /// As [`write_atomic`], for indented JSON.
 pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<(), FileError> {
+    write_atomic(path, json_text(path, value)?)
+}
+
+/// As [`write_json`], but it never overwrites anything.
+pub(crate) fn create_json(path: &Path, value: &impl Serialize) -> Result<(), FileError> {
+    write(path, json_text(path, value)?.as_bytes(), 0o666, false)
+}
+
+fn json_text(path: &Path, value: &impl Serialize) -> Result<String, FileError> {
     let text = serde_json::to_string_pretty(value).map_err(|error| FileError::new(path, error))?;
-    write_atomic(path, text + "\n")
+    Ok(text + "\n")
+}
+
+/// Makes others who would read, change and replace this file wait until the result is dropped.
+/// Where the file cannot be opened or locked it does nothing, and reading will name any cause.
+pub(crate) fn lock_for_update(path: &Path) -> Option<File> {
+    while path.is_file() {
+        let file = File::open(path).ok()?;
+        file.lock().ok()?;
+        // The last holder may have put another file in its place.
+        if file.metadata().ok()?.ino() == path.metadata().ok()?.ino() {
+            return Some(file);
+        }
+    }
+    None
+}
+
+/// Whether two paths lead to one file, which need not exist yet.
+pub(crate) fn is_same(a: &Path, b: &Path) -> bool {
+    let resolve = |path: &Path| {
+        let planned = || Some(folder_of(path).canonicalize().ok()?.join(path.file_name()?));
+        path.canonicalize().ok().or_else(planned)
+    };
+    a == b || resolve(a).is_some_and(|a| Some(a) == resolve(b))
 }
 
 /// Finds out early, before anything is paid, whether [`write_atomic`] is bound to fail.
@@ -94,7 +141,7 @@ pub(crate) fn check_writable(path: &Path) -> Result<(), FileError> {
             "it is not a regular file; choose another name",
         ));
     }
-    if read_key(path).is_ok() {
+    if path.exists() && holds_key(path)? {
         return Err(FileError::new(
             path,
             "it holds a private key, which is never overwritten",
@@ -103,6 +150,48 @@ pub(crate) fn check_writable(path: &Path) -> Result<(), FileError> {
     tempfile::tempfile_in(folder_of(path))
         .map(drop)
         .map_err(|error| cannot_write(path, &error))
+}
+
+/// Goes by the form alone, since a key may be encrypted, or of a kind that this program cannot use.
+fn holds_key(path: &Path) -> Result<bool, FileError> {
+    let mut bytes = Vec::new();
+    (File::open(path).and_then(|file| file.take(SMALL).read_to_end(&mut bytes))).map_err(
+        |error| {
+            let cause =
+                format!("it may hold a private key, and cannot be read to find out: {error}");
+            FileError::new(path, cause)
+        },
+    )?;
+    let opens_key = |line: &str| {
+        let line = line.trim_start();
+        (line.starts_with("----") && line.contains("PRIVATE KEY"))
+            || line.starts_with("PuTTY-User-Key-File")
+            || line.starts_with("AGE-SECRET-KEY-")
+    };
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    let is_jwk = || {
+        let json = serde_json::from_str::<serde_json::Value>(&text).unwrap_or_default();
+        json["kty"].is_string() && json["d"].is_string()
+    };
+    // PEM without its first and last lines.
+    let unarmoured = BASE64_STANDARD.decode(text.replace(char::is_whitespace, ""));
+    Ok(is_der(&bytes)
+        || text.split(['\n', '\r']).any(opens_key)
+        || unarmoured.is_ok_and(|bytes| is_der(&bytes))
+        || is_jwk())
+}
+
+/// PKCS#1, #8 and #12 and SEC 1 are each one ASN.1 sequence, which opens with a version or with the
+/// sequence that names a cipher.
+fn is_der(bytes: &[u8]) -> bool {
+    matches!(
+        bytes,
+        [0x30, ..0x80, 0x02, ..]
+            | [0x30, ..0x80, 0x30, _, 0x06, ..]
+            | [0x30, 0x80, 0x02 | 0x30, ..]
+            | [0x30, 0x81, _, 0x02 | 0x30, ..]
+            | [0x30, 0x82, _, _, 0x02 | 0x30, ..]
+    )
 }
 
 fn folder_of(path: &Path) -> &Path {
@@ -152,6 +241,53 @@ mod tests {
         assert!(write_key(&path, &SecretKey::from_seed([2; 32])).is_err());
         assert!(write_atomic(&path, "a receipt").is_err());
         assert_eq!(read_key(&path).unwrap().public(), key.public());
+    }
+
+    #[test]
+    fn a_key_in_any_form_is_kept_and_a_mention_of_one_is_not() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("file");
+        let pem = SecretKey::from_seed([1; 32]).to_pem().unwrap().to_string();
+        let base64: String = pem.lines().filter(|line| !line.starts_with('-')).collect();
+        let labelled = |label| pem.replace("PRIVATE KEY", label).into_bytes();
+        let utf16 = format!("\u{feff}{pem}");
+        for key in [
+            BASE64_STANDARD.decode(&base64).unwrap(),
+            // How OpenSSL opens an encrypted PKCS#8 key, and a PKCS#12 file.
+            b"\x30\x81\x9b\x30\x57\x06\x09\x2a\x86\x48".to_vec(),
+            b"\x30\x82\x03\x4e\x02\x01\x03\x30\x82".to_vec(),
+            labelled("ENCRYPTED PRIVATE KEY"),
+            labelled("OPENSSH PRIVATE KEY"),
+            [labelled("CERTIFICATE"), labelled("RSA PRIVATE KEY")].concat(),
+            utf16.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            br#"{"kty": "OKP", "crv": "Ed25519", "d": "AQ"}"#.to_vec(),
+            base64.into_bytes(),
+        ] {
+            std::fs::write(&path, &key).unwrap();
+            let refusal = write_atomic(&path, "a receipt").unwrap_err();
+            assert!(refusal.cause.contains("holds a private key"), "{key:?}");
+            assert_eq!(std::fs::read(&path).unwrap(), key);
+        }
+        for text in ["", "000,1\n", "1,-----BEGIN PRIVATE KEY-----\n", "[1]"] {
+            std::fs::write(&path, text).unwrap();
+            write_atomic(&path, "a receipt").unwrap();
+        }
+    }
+
+    #[test]
+    fn updates_at_the_same_moment_lose_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("tally");
+        write_atomic(&path, "").unwrap();
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| {
+                    let _lock = lock_for_update(&path);
+                    write_atomic(&path, read_text(&path, SMALL).unwrap() + "|").unwrap();
+                });
+            }
+        });
+        assert_eq!(read_text(&path, SMALL).unwrap().len(), 8);
     }
 
     #[test]

@@ -211,3 +211,75 @@ fn the_alert_rules_and_the_manual_name_the_metrics_that_a_node_serves() {
     );
     assert_eq!(names(include_str!("../../docs/operations.md")), served);
 }
+
+#[test]
+fn a_founder_signs_only_a_file_that_leaves_it_its_own_admin() {
+    let network = Network::empty();
+    let new_key = |name: &str| {
+        network
+            .cli(&format!("key new {name}.key"))
+            .ok()
+            .trim()
+            .to_owned()
+    };
+    let [north, south, mallory] = ["north", "south", "mallory"].map(new_key);
+    for (name, admin) in [("north", &north), ("south", &south)] {
+        let address = "--address /ip4/127.0.0.1/tcp/7500";
+        network
+            .cli(&format!(
+                "init --home {name} --name {name} --admin {admin} {address}"
+            ))
+            .ok();
+    }
+    network
+        .cli(&format!(
+            "genesis new genesis.json --name banks --member north/member.json south/member.json \
+             --asset USD:2:{south} --fund {mallory}:USD:73.5"
+        ))
+        .ok();
+    let shown = network.cli("genesis check genesis.json").ok();
+    for (subject, fact) in [("north", north.as_str()), (&mallory, "73.50 USD")] {
+        let says = |line: &str| line.starts_with(subject) && line.ends_with(fact);
+        assert!(shown.lines().any(says), "{shown}");
+    }
+
+    let draft = fs::read_to_string(network.path("genesis.json")).unwrap();
+    let sign = |text: &str, options: &str| {
+        fs::write(network.path("edited.json"), text).unwrap();
+        network.cli(&format!("genesis sign edited.json --home north {options}"))
+    };
+    let replaced = draft.replace(&north, &mallory);
+    sign(&replaced, "").fails(
+        1,
+        &format!("the admin {mallory}, and north/member.json says {north}"),
+    );
+    sign(&draft.replace("\"north\"", "\"west\""), "").fails(1, "the name west");
+    let mut rekeyed: Value = serde_json::from_str(&draft).unwrap();
+    let account = json!({ "address": north, "keys": [north, mallory], "threshold": 1 });
+    rekeyed["accounts"].as_array_mut().unwrap().push(account);
+    sign(&rekeyed.to_string(), "").fails(1, "others could vote for you");
+    assert!(!network.path("north/genesis.json").exists());
+    assert!(
+        sign(&rekeyed.to_string(), "--allow-admin-keys")
+            .ok()
+            .contains("answers to any 1 of")
+    );
+
+    let check = || network.cli("genesis check genesis.json --all-signed");
+    check().fails(1, "not signed by north and south");
+    std::thread::scope(|scope| {
+        for home in ["north", "south"] {
+            let network = &network;
+            scope.spawn(move || {
+                network
+                    .cli(&format!("genesis sign genesis.json --home {home}"))
+                    .ok()
+            });
+        }
+    });
+    check().ok();
+
+    // Without its card, the home's earlier draft says who the admin is.
+    fs::remove_file(network.path("north/member.json")).unwrap();
+    sign(&replaced, "").fails(1, "north/genesis.json says");
+}
