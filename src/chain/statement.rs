@@ -57,6 +57,14 @@ pub struct Period {
     pub movements: Vec<Line>,
 }
 
+impl Period {
+    /// Whether it is proved to hold every movement before this time, from its start on. If not, the
+    /// period is still open: a block that the node lacked, or one yet to come, may add to it.
+    pub fn reaches(&self, time_ms: u64) -> bool {
+        time_ms <= self.before_ms.unwrap_or(self.time_ms)
+    }
+}
+
 /// What an account could spend of one asset at each end of a [`Period`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]

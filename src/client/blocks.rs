@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use super::{
-    Answer, Client, Error, Node, Problem, ensure_honest,
+    Answer, Client, Error, Node, Problem, Url, ensure_honest,
     error::lie,
     lock,
     node::{REQUEST_TIMEOUT, unreadable},
@@ -106,6 +106,9 @@ impl Client {
         check_height(&block, height)?;
         check_transactions(&block)?;
         self.check_header(node, &block).await?;
+        if let Some(first) = block.transactions.first() {
+            self.confirm_if_old(node, &block.header, first.hash).await?;
+        }
         Ok(block)
     }
 
@@ -126,10 +129,10 @@ impl Client {
         )?;
         let certified = block.certified();
         self.verify_certified(node, &certified).await?;
-        let Some(trust) = &self.0.trust else {
+        let progress = lock(&self.0.progress);
+        let Some(trust) = progress.trust() else {
             return Ok(());
         };
-        let trust = lock(trust);
         let signatures = certified
             .certificate
             .iter()
@@ -203,7 +206,7 @@ pub struct Blocks {
 }
 
 struct Feed {
-    url: String,
+    url: Url,
     blocks: Subscription<Box<RawValue>>,
     /// False with a node of release 0.1.0.
     is_raw: bool,

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::url::Url;
 use crate::{
     chain::ProofError,
     ledger::{Malformed, PROTOCOL_VERSION, Reason},
@@ -48,15 +49,15 @@ impl Error {
 /// Why a node's answer was not used.
 #[derive(Clone, Debug)]
 pub struct Fault {
-    pub(super) url: String,
+    pub(super) url: Url,
     pub(super) name: Option<String>,
     pub(super) problem: Problem,
 }
 
 impl Fault {
-    /// The node's URL.
+    /// The node's URL as it was given, with any password. Displaying the fault leaves that out.
     pub fn url(&self) -> &str {
-        &self.url
+        self.url.with_secrets()
     }
 
     /// Whether it said something false, rather than nothing.
@@ -111,6 +112,14 @@ impl From<ProofError> for Problem {
     fn from(error: ProofError) -> Self {
         Self::Lie(error.0)
     }
+}
+
+/// A node's words, cut to a length and kept on one line.
+pub(super) fn quoted(text: &str) -> String {
+    text.chars()
+        .take(300)
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .collect()
 }
 
 pub(super) fn lie(cause: &str) -> Problem {

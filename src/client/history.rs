@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::{
     Answer, Client, Error, Node, ensure_honest,
     error::lie,
+    lock,
     pages::{History, Place, Proof},
 };
 use crate::{
@@ -145,7 +146,8 @@ impl Client {
     }
 
     /// Offline proof of all that moved in an account at block times within `times_ms`, with what it
-    /// proves. Use `0..u64::MAX` for all time.
+    /// proves. Use `0..u64::MAX` for all time. **The chain may not have reached the end of the
+    /// period**: see [`Period::reaches`].
     pub async fn statement(
         &self,
         address: Address,
@@ -154,6 +156,10 @@ impl Client {
     ) -> Result<(Statement, Period), Error> {
         if times_ms.is_empty() {
             return Err(Error::Invalid("the period ends before it starts".into()));
+        }
+        // Another node may have more of the period than the client has seen.
+        if self.0.nodes.len() > 1 && lock(&self.0.progress).newest().time_ms < times_ms.end {
+            self.learn_newest_header().await;
         }
         let (statement, period) = self
             .ask(|node| self.statement_at(node, address, &times_ms, checkpoint))
@@ -179,7 +185,8 @@ impl Client {
         let reply = self.account_at(node, address).await?;
         let Some((account, proof)) = reply.account.zip(reply.proof) else {
             return Ok(Err(Error::Invalid(format!(
-                "{address} has no account, so it has no statement"
+                "{address} has no account at block {}, so it has no statement",
+                reply.height
             ))));
         };
         let (header, total) = (&proof.block.header, account.movements);

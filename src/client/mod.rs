@@ -1,8 +1,8 @@
 //! An asynchronous client that believes no node: given the genesis file, it checks every answer.
 //!
 //! It asks one node at a time. A node that does not answer is passed over, and one that lies is
-//! reported and never asked again. No state is older than one that the client has already seen, but
-//! **a proof cannot show that it is the newest**.
+//! reported and never asked again. No state is older than one that the client has already seen, or
+//! than any node had when it connected, but **a proof cannot show that it is the newest**.
 //!
 //! Somebody else's use of a later release does not stop it. Blocks are checked as bytes, and what
 //! does not decode is marked by [`Entry::is_too_new`](crate::api::Entry::is_too_new). Where the
@@ -22,13 +22,19 @@ mod authority;
 mod blocks;
 mod decode;
 mod error;
+mod freshness;
 mod history;
 mod node;
 mod outcomes;
 mod pages;
+mod progress;
+mod proposals;
 mod report;
+mod search;
 mod send;
 mod state;
+mod transport;
+mod url;
 
 use std::{
     fmt,
@@ -39,33 +45,33 @@ use std::{
     time::Duration,
 };
 
-use futures::future::select_ok;
 use serde::Deserialize;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 pub(crate) use authority::Authority;
 pub use authority::Consent;
 pub use blocks::Blocks;
 pub use error::{Error, Fault};
 pub use history::Movements;
+pub(crate) use proposals::{Fate, Motion};
+pub(crate) use search::Found;
 pub(crate) use send::now_ms;
+pub(crate) use url::Url;
 
 use crate::{
-    api::{EpochsReply, requests},
-    chain::{Certified, Genesis, Height, Trust},
+    api::{Activity, Role, requests},
+    chain::{Genesis, Height},
     crypto::Hash,
     ledger::PROTOCOL_VERSION,
 };
 use error::{Answer, Problem, ensure_honest};
 pub(crate) use node::Node;
+use progress::Progress;
 
 /// How long a client keeps trying, unless told otherwise.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The wait before a node that was busy or away is asked again.
 const RETRY_DELAY: Duration = Duration::from_millis(200);
-
-/// How long a new client waits to learn the chain's time. It also works with no node in reach.
-const FIRST_HEADER_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Listener = Box<dyn Fn(&Fault) + Send + Sync>;
 
@@ -119,11 +125,19 @@ impl Builder {
         }
     }
 
-    /// Makes the client. It asks for the chain's time and, without a genesis, must be told the
-    /// chain id.
+    /// Makes the client. It asks each node for its last header and, without a genesis, must be
+    /// told the chain id.
     pub async fn connect(self) -> Result<Client, Error> {
         if self.urls.is_empty() {
             return Err(Error::Invalid("give the URL of at least one node".into()));
+        }
+        // The other half would be shown as a URL that does not parse.
+        if (self.urls.iter()).any(|url| url.contains('@') && !url.contains("://")) {
+            return Err(Error::Invalid(
+                "a URL with a password must start with http:// or https://, and a comma in the \
+                 password must be written as %2C"
+                    .into(),
+            ));
         }
         let nodes = self
             .urls
@@ -139,13 +153,9 @@ impl Builder {
                 .genesis
                 .as_ref()
                 .map_or_else(OnceLock::new, |genesis| genesis.chain_id().into()),
-            trust: self
-                .genesis
-                .as_ref()
-                .map(|genesis| Mutex::new(Trust::new(genesis))),
+            progress: Mutex::new(Progress::new(self.genesis.as_ref())),
             genesis: self.genesis,
-            seen_height: AtomicU64::new(self.min_height.0),
-            seen_time_ms: AtomicU64::new(0),
+            min_height: self.min_height,
             next_nonce: AtomicU64::new(u64::from_le_bytes(start)),
             blocks: outcomes::BlockCache::default(),
             timeout: self.timeout,
@@ -153,15 +163,8 @@ impl Builder {
         }));
         if client.0.genesis.is_none() {
             client.ask(|_| async { Ok(()) }).await?;
-        } else {
-            // Whatever is wrong with a node comes out at the first question.
-            let heads = client
-                .0
-                .nodes
-                .iter()
-                .map(|node| Box::pin(client.header_at(node, None)));
-            let _ = timeout(FIRST_HEADER_TIMEOUT, select_ok(heads)).await;
         }
+        client.learn_newest_header().await;
         Ok(client)
     }
 }
@@ -177,10 +180,9 @@ struct Inner {
     current: AtomicUsize,
     chain_id: OnceLock<Hash>,
     genesis: Option<Genesis>,
-    trust: Option<Mutex<Trust>>,
-    /// Of the highest header accepted so far.
-    seen_height: AtomicU64,
-    seen_time_ms: AtomicU64,
+    progress: Mutex<Progress>,
+    /// As the caller gave it.
+    min_height: Height,
     next_nonce: AtomicU64,
     blocks: outcomes::BlockCache,
     timeout: Duration,
@@ -192,7 +194,20 @@ struct Inner {
 struct Identity {
     name: String,
     chain_id: Hash,
-    time_ms: u64,
+    activity: Option<Activity>,
+    role: Option<Role>,
+}
+
+impl Identity {
+    /// What the node admits, to follow its name.
+    fn staleness(&self) -> Option<&'static str> {
+        match (self.activity?, self.role?) {
+            (Activity::Syncing, _) => Some("is still catching up with the others"),
+            (Activity::Stalled, _) => Some("is cut off from the others, or the chain has stalled"),
+            (_, Role::Outsider) => Some("is not admitted to the network"),
+            _ => None,
+        }
+    }
 }
 
 /// Nothing behind these locks is ever half changed.
@@ -229,7 +244,7 @@ impl Client {
     /// time if that is later. The ledger's time never goes back, so after a block that was dated
     /// ahead it waits there.
     pub fn time_ms(&self) -> u64 {
-        now_ms().max(self.0.seen_time_ms.load(Relaxed))
+        now_ms().max(lock(&self.0.progress).newest().time_ms)
     }
 
     /// The nodes that have been caught lying.
@@ -242,7 +257,7 @@ impl Client {
     }
 
     fn min_height(&self) -> Option<Height> {
-        Some(Height(self.0.seen_height.load(Relaxed)))
+        Some(self.height().max(self.0.min_height))
     }
 
     /// The nodes not known to lie, starting with the one that answered last.
@@ -328,8 +343,8 @@ impl Client {
                  files with 'quorate genesis check'"
             )));
         }
-        if self.0.trust.is_none() {
-            self.0.seen_time_ms.fetch_max(identity.time_ms, Relaxed);
+        if let Some(cause) = identity.staleness() {
+            let _ = node.staleness.set(cause);
         }
         let name = identity.name.chars().take(32);
         let _ = node.name.set(name.flat_map(char::escape_default).collect());
@@ -383,36 +398,6 @@ impl Client {
             Err(Error::Unanswered(faults)) if faults.iter().any(lacks) => Ok(None),
             result => result.map(Some),
         }
-    }
-
-    /// Checks a header's certificate, first following any epochs that have passed. Every other
-    /// check ties an answer to such a header, so this is the only step that a client without a
-    /// genesis skips.
-    async fn verify_certified(&self, node: &Node, block: &Certified) -> Answer<()> {
-        if let Some(trust) = &self.0.trust {
-            let known_epoch = || lock(trust).latest().epoch;
-            while known_epoch() < block.header.epoch {
-                let from_epoch = known_epoch();
-                let reply: EpochsReply = node
-                    .call("get_epochs", requests::GetEpochs { from_epoch })
-                    .await?;
-                let mut trust = lock(trust);
-                for link in &reply.links {
-                    // Another task may have followed some meanwhile.
-                    if link.block.header.epoch >= trust.latest().epoch {
-                        trust.follow(link)?;
-                    }
-                }
-                ensure_honest(
-                    trust.latest().epoch > from_epoch,
-                    "it cannot prove the epoch of a header",
-                )?;
-            }
-            lock(trust).check(block)?;
-        }
-        self.0.seen_height.fetch_max(block.header.height.0, Relaxed);
-        self.0.seen_time_ms.fetch_max(block.header.time_ms, Relaxed);
-        Ok(())
     }
 }
 

@@ -13,7 +13,7 @@ use jsonrpsee::{
         params::BatchRequestBuilder,
         traits::ToRpcParams,
     },
-    http_client::{HeaderMap, HeaderValue, HttpClient, transport},
+    http_client::{HeaderMap, HeaderValue, HttpClient, RpcLogger, RpcService},
     types::{
         ErrorObject,
         error::{INVALID_PARAMS_CODE, SERVER_IS_BUSY_CODE, TOO_MANY_SUBSCRIPTIONS_CODE},
@@ -26,8 +26,13 @@ use serde::{
 };
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::time::timeout;
+use tower::ServiceBuilder;
 
-use super::{Answer, Error, Fault, Problem, ensure_honest};
+use super::{
+    Answer, Error, Fault, Problem, Url, ensure_honest,
+    error::quoted,
+    transport::{self, KeepRefusals},
+};
 use crate::{
     api::{
         MAX_REPLY_BYTES, MAX_REQUEST_BYTES, code,
@@ -42,12 +47,14 @@ pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const BUFFERED_BLOCKS: usize = 64;
 
 pub(crate) struct Node {
-    pub url: String,
+    pub url: Url,
     /// What it calls itself; set once it is known to be on the right chain.
     pub name: OnceLock<String>,
+    /// Why its answers may be old, by its own word at that time.
+    pub staleness: OnceLock<&'static str>,
     pub lie: OnceLock<Fault>,
     pub is_unavailable: AtomicBool,
-    http: HttpClient,
+    http: HttpClient<RpcLogger<RpcService<KeepRefusals>>>,
     headers: HeaderMap,
 }
 
@@ -61,7 +68,7 @@ impl<T: Serialize> ToRpcParams for Named<T> {
 
 impl Node {
     pub fn new(url: &str, token: Option<&str>) -> Result<Self, Error> {
-        let mut headers = HeaderMap::new();
+        let (url, mut headers) = (Url::new(url), HeaderMap::new());
         if let Some(token) = token {
             let mut value =
                 HeaderValue::from_str(&format!("Bearer {}", token.trim())).map_err(|_| {
@@ -75,16 +82,18 @@ impl Node {
             .max_response_size(MAX_REPLY_BYTES as u32)
             .connect_timeout(REQUEST_TIMEOUT / 2)
             .set_headers(headers.clone())
-            .build(url.trim())
+            .set_http_middleware(ServiceBuilder::new().layer_fn(KeepRefusals))
+            .build(url.with_secrets())
             .map_err(|_| {
                 Error::Invalid(format!(
                     "{url:?} is not a URL such as http://127.0.0.1:7400"
                 ))
             })?;
-        let (name, lie, is_unavailable) = Default::default();
+        let (name, staleness, lie, is_unavailable) = Default::default();
         Ok(Self {
-            url: url.trim().into(),
+            url,
             name,
+            staleness,
             lie,
             is_unavailable,
             http,
@@ -169,7 +178,10 @@ impl Node {
             .set_headers(self.headers.clone())
             .build(format!(
                 "ws{}",
-                self.url.get("http".len()..).unwrap_or_default()
+                self.url
+                    .with_secrets()
+                    .get("http".len()..)
+                    .unwrap_or_default()
             ));
         let socket = timeout(REQUEST_TIMEOUT, socket)
             .await
@@ -180,14 +192,6 @@ impl Node {
             .await;
         Ok((socket, blocks.map_err(problem)?))
     }
-}
-
-/// A node's words, cut to a length and kept on one line.
-pub(super) fn quoted(text: &str) -> String {
-    text.chars()
-        .take(300)
-        .map(|c| if c.is_control() { ' ' } else { c })
-        .collect()
 }
 
 pub(super) fn unreadable(error: &serde_json::Error) -> Problem {
@@ -210,26 +214,7 @@ fn problem(error: ClientError) -> Problem {
         ClientError::Call(error) => return refusal(&error),
         ClientError::RequestTimeout => format!("did not answer in {} s", REQUEST_TIMEOUT.as_secs()),
         ClientError::ParseError(error) => return unreadable(&error),
-        ClientError::Transport(error) => match error.downcast_ref() {
-            Some(&transport::Error::Rejected { status_code }) => match status_code {
-                429 | 503 => return Problem::Busy(format!("HTTP status {status_code}")),
-                401 => "wants a bearer token, or another one (--token or QUORATE_TOKEN)".into(),
-                _ => format!(
-                    "answered with HTTP status {status_code}; is that a node's RPC address?"
-                ),
-            },
-            _ => {
-                let first: &dyn std::error::Error = &*error;
-                let cause = std::iter::successors(Some(first), |error| error.source()).last();
-                let cause = quoted(&cause.unwrap_or(first).to_string());
-                let advice = if cause.contains("UnknownIssuer") {
-                    "for a private authority, set SSL_CERT_FILE to its certificate"
-                } else {
-                    "check the URL, and that the node is running"
-                };
-                format!("cannot be reached ({cause}): {advice}")
-            }
-        },
+        ClientError::Transport(error) => return transport::explain(&*error),
         other => format!("failed: {}", quoted(&other.to_string())),
     })
 }

@@ -83,14 +83,25 @@ impl Client {
 
     /// The transaction that spent a nonce, or `None` with proof that none had.
     pub async fn spent_by(&self, sender: Sender) -> Result<Option<Entry>, Error> {
+        Ok(self.spent_by_as_of(sender).await?.0)
+    }
+
+    /// As [`Self::spent_by`], with the height of the state that says so.
+    pub(crate) async fn spent_by_as_of(
+        &self,
+        sender: Sender,
+    ) -> Result<(Option<Entry>, Height), Error> {
         self.ask(|node| async move {
-            if !self.nonce_at(node, sender).await?.spent {
-                return Ok(None);
+            let nonce = self.nonce_at(node, sender).await?;
+            if !nonce.spent {
+                return Ok((None, nonce.height));
             }
             let spender = self.spenders_at(node, &[sender]).await?.pop().flatten();
-            spender
-                .ok_or_else(|| lie("it hides the transaction that spent a nonce"))
-                .map(Some)
+            ensure_honest(
+                spender.is_some(),
+                "it hides the transaction that spent a nonce",
+            )?;
+            Ok((spender, nonce.height))
         })
         .await
     }
@@ -98,7 +109,11 @@ impl Client {
     /// As [`Self::spent_by`] for many, except that `None` is not proved. It need not be, where the
     /// next step is to spend the nonce.
     pub(crate) async fn spenders(&self, senders: &[Sender]) -> Result<Vec<Option<Entry>>, Error> {
-        self.ask(|node| self.spenders_at(node, senders)).await
+        self.ask(|node| async move {
+            node.wait_for_height(self.min_height()).await?;
+            self.spenders_at(node, senders).await
+        })
+        .await
     }
 
     async fn spenders_at(&self, node: &Node, senders: &[Sender]) -> Answer<Vec<Option<Entry>>> {
@@ -227,6 +242,7 @@ impl Client {
         hash: Hash,
         checkpoint_height: Option<Height>,
     ) -> Answer<Receipt> {
+        let floor = self.min_height();
         let ReceiptReply { receipt } = node
             .call(
                 "get_receipt",
@@ -243,7 +259,8 @@ impl Client {
         receipt
             .inclusion
             .verify(&self.chain_id(), &receipt.anchor.block.header)?;
-        self.verify_certified(node, &receipt.anchor.block).await?;
+        self.verify_anchor(node, &receipt.anchor.block, floor)
+            .await?;
         Ok(receipt)
     }
 }

@@ -4,7 +4,7 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::node::quoted;
+use super::error::quoted;
 use crate::{
     api::{Entry, Standing},
     chain::Height,
