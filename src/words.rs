@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use crate::{
     amounts::Assets,
     api::{Entry, Standing},
-    ledger::{Body, Change, Hold, Operation, Sender, Units},
+    ledger::{AssetCode, Body, Change, Hold, Operation, Reason, Sender, Units},
     text::Escaped,
 };
 
@@ -40,13 +40,19 @@ pub(crate) fn quote(text: &str) -> String {
 
 /// RFC 3339 in UTC, with milliseconds only if there are any.
 pub(crate) fn time(time_ms: u64) -> String {
+    format_time(time_ms, |time| time.to_string())
+}
+
+/// As [`time`], always with milliseconds, so that times line up and sort as text.
+pub(crate) fn exact_time(time_ms: u64) -> String {
+    format_time(time_ms, |time| format!("{time:.3}"))
+}
+
+fn format_time(time_ms: u64, format: fn(Timestamp) -> String) -> String {
     let time = i64::try_from(time_ms)
         .ok()
         .and_then(|ms| Timestamp::from_millisecond(ms).ok());
-    time.map_or_else(
-        || "a time after the year 9999".into(),
-        |time| time.to_string(),
-    )
+    time.map_or_else(|| "a time after the year 9999".into(), format)
 }
 
 /// What a proposal would do, to follow "proposes to": `freeze the account qr1…`.
@@ -108,6 +114,15 @@ pub fn change(change: &Change) -> String {
 
 /// One operation as a sentence: `qr1… pays 12.50 USD to qr1…, reference "INV-1"`.
 pub fn operation(operation: &Operation, assets: &Assets) -> String {
+    sentence(operation, None, assets)
+}
+
+/// As [`operation()`]. A capture does not name its asset, so that is `captured` if it is known.
+pub(crate) fn sentence(
+    operation: &Operation,
+    captured: Option<AssetCode>,
+    assets: &Assets,
+) -> String {
     let action = match operation {
         Operation::Transfer {
             to, asset, units, ..
@@ -152,9 +167,11 @@ pub fn operation(operation: &Operation, assets: &Assets) -> String {
         Operation::Capture {
             payer, hold, units, ..
         } => {
-            format!(
-                "captures {units} smallest units from hold {hold} of {payer}, and returns any rest"
-            )
+            let money = match captured {
+                Some(asset) => assets.money(asset, *units),
+                None => format!("{units} smallest units"),
+            };
+            format!("captures {money} from hold {hold} of {payer}, and returns any rest")
         }
         Operation::Release { payer, hold, .. } => format!("releases hold {hold} back to {payer}"),
         Operation::Propose {
@@ -181,6 +198,12 @@ pub(crate) fn capture(units: Units, hold: &Hold, assets: &Assets) -> String {
 
 /// All that a transaction does, with one indented line for each thing.
 pub fn body(body: &Body, assets: &Assets) -> String {
+    sentences(body, &[], assets)
+}
+
+/// As [`body()`], given the asset that each operation captures.
+pub(crate) fn sentences(body: &Body, captured: &[Option<AssetCode>], assets: &Assets) -> String {
+    let say = |index: usize, each| sentence(each, captured.get(index).copied().flatten(), assets);
     let mut lines = Vec::new();
     match &body.operations[..] {
         [] => {
@@ -188,10 +211,10 @@ pub fn body(body: &Body, assets: &Assets) -> String {
                 lines.push(format!("{address} spends nonce {nonce} on nothing"));
             }
         }
-        [only] => lines.push(operation(only, assets)),
+        [only] => lines.push(say(0, only)),
         several => {
-            for (number, each) in (1..).zip(several) {
-                lines.push(format!("{number}. {}", operation(each, assets)));
+            for (index, each) in several.iter().enumerate() {
+                lines.push(format!("{}. {}", index + 1, say(index, each)));
             }
             lines.push("All of these happen, or none does.".into());
         }
@@ -205,7 +228,15 @@ pub fn body(body: &Body, assets: &Assets) -> String {
 /// What an entry's transaction does, as [`body()`] says it. `None` if the entry leaves that out.
 pub fn content(entry: &Entry, assets: &Assets) -> Option<String> {
     match &entry.transaction {
-        Some(known) => Some(body(known, assets)),
+        Some(known) => {
+            let mut moved = vec![None; known.operations.len()];
+            for movement in entry.outcome.iter().flat_map(|outcome| &outcome.movements) {
+                if let Some(asset) = moved.get_mut(usize::from(movement.operation)) {
+                    *asset = Some(movement.asset);
+                }
+            }
+            Some(sentences(known, &moved, assets))
+        }
         None if entry.is_too_new() => Some(format!("  It holds {UNKNOWN_OPERATIONS}.")),
         None => None,
     }
@@ -241,6 +272,15 @@ pub fn status(entry: &Entry) -> String {
             )
         }
         Standing::Rejected => match entry.spent_by.as_ref().and_then(|other| other.hash) {
+            // Whoever knows more of why the nonce was spent has put that in the message.
+            Some(_)
+                if entry
+                    .message
+                    .as_deref()
+                    .is_some_and(|m| m != Reason::NonceUsed.message()) =>
+            {
+                format!("can never commit{aside}")
+            }
             Some(other) => {
                 format!("can never commit: transaction {other} has spent its nonce (nonce_used)")
             }

@@ -1,6 +1,7 @@
 //! The rule by which a reference is paid once within a batch, with no record but the chain.
 //!
 //! Each attempt has its own nonce, and the next is tried only with proof that the last was void.
+//! A cancellation frees the next attempt only for a call that begins after it.
 
 use std::str::FromStr;
 
@@ -8,12 +9,15 @@ use super::Error;
 use crate::{
     amounts::Assets,
     api::{Entry, Standing},
+    chain::Height,
     client::Client,
-    ledger::{Address, AssetCode, Nonce, Operation, Sender, Units},
+    ledger::{Address, AssetCode, Body, Nonce, Operation, Sender, Units},
     words,
 };
 
 const MAX_REFERENCE_BYTES: usize = 64;
+/// A nonce does not show its batch, so that is found by trying this many attempts.
+const MAX_RECOGNISED_ATTEMPTS: u32 = 256;
 
 /// The name of a set of payments, within which each reference is paid once. **Under another name,
 /// the same reference is a new payment.**
@@ -45,25 +49,55 @@ impl Batch {
         Sender { address, nonce }
     }
 
-    /// The first attempt at a reference that is not void, and the transaction that used it, if one
-    /// has.
+    /// Goes through a reference's attempts from number `first` on, up to one that is not void.
     pub(super) async fn current_attempt(
         &self,
         client: &Client,
         address: Address,
         reference: &str,
-    ) -> Result<(Sender, Option<Entry>), Error> {
-        for attempt in 0..=u32::MAX {
-            let sender = self.sender(address, reference, attempt);
-            let spender = client.spent_by(sender).await?;
-            if !spender.as_ref().is_some_and(is_void) {
-                return Ok((sender, spender));
+        first: u32,
+    ) -> Result<Current, Error> {
+        let (mut first_height, mut cancellation) = (None, None);
+        for number in first..u32::MAX {
+            let sender = self.sender(address, reference, number);
+            let (spender, height) = client.spent_by_as_of(sender).await?;
+            let first_height = *first_height.get_or_insert(height);
+            match spender {
+                Some(void) if is_cancellation(&void) => cancellation = Some(void),
+                Some(void) if is_void(&void) => {}
+                spender => {
+                    return Ok(Current {
+                        number,
+                        nonce: sender.nonce,
+                        spender,
+                        cancellation,
+                        first_height,
+                    });
+                }
             }
         }
         Err(Error::Invalid(
             "every attempt at this reference is spent".into(),
         ))
     }
+
+    /// Whether a transaction of this account is an attempt at a reference.
+    pub(super) fn has_attempt(&self, address: Address, reference: &str, body: &Body) -> bool {
+        (0..MAX_RECOGNISED_ATTEMPTS)
+            .any(|number| body.senders == [self.sender(address, reference, number)])
+    }
+}
+
+/// The first attempt at a reference that is not void.
+pub(super) struct Current {
+    pub number: u32,
+    pub nonce: Nonce,
+    /// The transaction that used it, if one has.
+    pub spender: Option<Entry>,
+    /// The last cancellation among the attempts that were passed over.
+    pub cancellation: Option<Entry>,
+    /// How far the chain had come when the search began.
+    pub first_height: Height,
 }
 
 /// A sum for a recipient, under a reference that tells it from the other payments of its batch.
@@ -112,6 +146,29 @@ impl Payment {
         &self.reference
     }
 
+    /// The payer and the payment, if a transaction is one transfer and nothing else.
+    pub(super) fn of(body: &Body) -> Option<(Address, Self)> {
+        let [
+            Operation::Transfer {
+                from,
+                to,
+                asset,
+                units,
+                reference,
+            },
+        ] = &body.operations[..]
+        else {
+            return None;
+        };
+        let payment = Self {
+            to: *to,
+            asset: *asset,
+            units: *units,
+            reference: reference.clone(),
+        };
+        Some((*from, payment))
+    }
+
     pub(super) fn operation(&self, from: Address) -> Operation {
         Operation::Transfer {
             from,
@@ -129,26 +186,12 @@ impl Payment {
             return Attempt::Void;
         }
         // Whatever else committed may have moved money, so it never frees the next attempt.
-        let operations = spender
-            .transaction
-            .as_ref()
-            .map(|body| &body.operations[..]);
-        let Some(
-            [
-                Operation::Transfer {
-                    from: payer,
-                    to,
-                    asset,
-                    units,
-                    reference,
-                },
-            ],
-        ) = operations
-        else {
+        let Some((payer, paid)) = spender.transaction.as_ref().and_then(Self::of) else {
             return Attempt::Conflict;
         };
-        let is_same = (*payer, *to, *asset, *units) == (from, self.to, self.asset, self.units)
-            && Nonce::normal_reference(reference) == Nonce::normal_reference(&self.reference);
+        let is_same = payer == from
+            && (paid.to, paid.asset, paid.units) == (self.to, self.asset, self.units)
+            && Nonce::normal_reference(&paid.reference) == Nonce::normal_reference(&self.reference);
         if is_same {
             Attempt::Paid
         } else {
@@ -188,7 +231,25 @@ pub(super) enum Attempt {
 
 /// Whether a transaction in a block did nothing but spend its nonces.
 pub(super) fn is_void(entry: &Entry) -> bool {
-    entry.status == Standing::Failed || entry.has_committed(&[])
+    entry.status == Standing::Failed || is_cancellation(entry)
+}
+
+fn is_cancellation(entry: &Entry) -> bool {
+    entry.has_committed(&[])
+}
+
+/// Whether this cancels a payment that was begun when the chain stood at `began`.
+pub(super) fn cancels_since(entry: &Entry, began: Height) -> bool {
+    is_cancellation(entry) && entry.height > Some(began)
+}
+
+/// Explains why a payment that was under way has stopped.
+pub(super) fn cancelled(cancellation: &Entry) -> String {
+    format!(
+        "it was cancelled in block {}, by transaction {}; to run this again would pay it afresh",
+        cancellation.height.unwrap_or_default(),
+        cancellation.hash.unwrap_or_default()
+    )
 }
 
 /// The reference as it is paid.

@@ -32,7 +32,7 @@ pub enum Error {
         cause: client::Error,
     },
     /// The reference has been paid in this batch, with another recipient, amount or asset.
-    #[error("{message}; nothing was sent")]
+    #[error("{message}; nothing more was paid")]
     #[non_exhaustive]
     Conflict {
         message: String,

@@ -29,9 +29,13 @@
 
 mod batch;
 mod cancel;
+mod dates;
 mod error;
 mod file;
+mod funds;
 mod payer;
+mod repeats;
+mod rewriting;
 mod run;
 mod send;
 mod transaction_file;
@@ -39,11 +43,12 @@ mod transaction_file;
 pub use batch::{Batch, Payment};
 pub use cancel::Cancellation;
 pub use error::{Error, Problem};
-pub use file::{DecimalMark, FileReader, Row};
+pub use file::{DecimalMark, FileReader, Row, Table};
 pub use payer::{Committed, Deadline, Payer};
 pub use run::{RowResult, RowStatus, Run, Total};
 pub use send::Event;
 pub use transaction_file::{Review, TransactionFile};
 
 pub(crate) use file::MAX_FILE_BYTES;
-pub(crate) use transaction_file::Label;
+pub(crate) use funds::explain_shortfall;
+pub(crate) use transaction_file::{Label, key_warnings};

@@ -4,15 +4,15 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use super::{
     Batch, Error, Event, Payment,
-    batch::Attempt,
+    batch::{self, Attempt, cancels_since},
     send::{self, Listener, require_committed},
 };
 use crate::{
     amounts::Assets,
     api::Entry,
-    client::Client,
+    client::{self, Client},
     crypto::{Hash, PublicKey, SecretKey},
-    ledger::{Address, Body, Malformed, Nonce, Operation, Sender, Transaction},
+    ledger::{Address, Body, Malformed, Nonce, Operation, Reason, Sender, Transaction},
 };
 
 /// An instant to come.
@@ -64,6 +64,7 @@ pub struct Payer {
     pub(super) client: Client,
     pub(super) address: Address,
     pub(super) listener: Arc<Listener<'static>>,
+    pub(super) allows_repeats: bool,
     keys: Arc<[SecretKey]>,
     memo: String,
     expiry: Option<Deadline>,
@@ -80,6 +81,7 @@ impl Payer {
             client: client.clone(),
             address,
             listener: Arc::new(|_| ()),
+            allows_repeats: false,
             keys: keys.into_iter().collect(),
             memo: String::new(),
             expiry: None,
@@ -102,6 +104,15 @@ impl Payer {
         }
     }
 
+    /// Lets [`Self::plan`] accept a row that looks like a payment of the same batch under a
+    /// rewritten reference. It then gets a warning, and is paid.
+    pub fn allow_repeats(self) -> Self {
+        Self {
+            allows_repeats: true,
+            ..self
+        }
+    }
+
     /// Calls `listener` before each transaction is sent.
     pub fn on_event(self, listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
         Self {
@@ -112,14 +123,33 @@ impl Payer {
 
     /// Makes a payment, unless its reference has been paid in this batch. It is always safe to call
     /// again: after [`Error::Unknown`] that finds out, and after [`Error::Failed`] it tries afresh.
+    ///
+    /// If the reference is cancelled meanwhile, it stops with [`Error::Failed`].
     pub async fn pay(&self, batch: &Batch, payment: &Payment) -> Result<Committed, Error> {
+        self.pay_with_warning(batch, payment, None).await
+    }
+
+    /// As [`Self::pay`], but first tells `warn` if the payment looks like a recent one.
+    pub(crate) async fn pay_with_warning(
+        &self,
+        batch: &Batch,
+        payment: &Payment,
+        warn: Option<&(dyn Fn(&str) + Sync)>,
+    ) -> Result<Committed, Error> {
         let (client, from) = (&self.client, self.address);
         let is_paid_by = |spender: &Entry| payment.attempt(from, spender) == Attempt::Paid;
+        let attempt_from =
+            |number| batch.current_attempt(client, from, payment.reference(), number);
+        let mut current = attempt_from(0).await?;
+        let (began, mut sent) = (current.first_height, None);
+        // A warning that cannot be had is no reason not to pay, and paying names what is wrong.
+        if let (Some(warn), None) = (warn, &current.spender)
+            && let Ok(Some(warning)) = self.repeat_warning(batch, payment).await
+        {
+            warn(&warning);
+        }
         loop {
-            let (sender, earlier) = batch
-                .current_attempt(client, from, payment.reference())
-                .await?;
-            if let Some(earlier) = earlier {
+            if let Some(earlier) = current.spender {
                 if is_paid_by(&earlier) {
                     return Ok(Committed::new(earlier, true));
                 }
@@ -130,14 +160,25 @@ impl Payer {
                     earlier: earlier.into(),
                 });
             }
-            let transaction = self.sign(sender.nonce, vec![payment.operation(from)])?;
+            if let Some(cancellation) = current.cancellation
+                && cancels_since(&cancellation, began)
+            {
+                return Err(stopped_by(cancellation, sent));
+            }
+            let transaction = self.sign(current.nonce, vec![payment.operation(from)])?;
             let entry = self.check_and_send(&transaction).await?;
             match entry.spent_by {
-                None => return Ok(Committed::new(require_committed(entry)?, false)),
+                None => {
+                    return Ok(Committed::new(
+                        require_committed(client, entry).await?,
+                        false,
+                    ));
+                }
                 Some(other) if is_paid_by(&other) => return Ok(Committed::new(*other, true)),
                 // Another call took this attempt, so these bytes can never pay.
-                Some(_) => {}
+                Some(_) => sent = Some(transaction),
             }
+            current = attempt_from(current.number).await?;
         }
     }
 
@@ -165,7 +206,10 @@ impl Payer {
             Some(other) if other.has_committed(&transaction.body().operations) => {
                 Ok(Committed::new(*other, true))
             }
-            _ => Ok(Committed::new(require_committed(entry)?, false)),
+            _ => Ok(Committed::new(
+                require_committed(&self.client, entry).await?,
+                false,
+            )),
         }
     }
 
@@ -203,6 +247,25 @@ impl Payer {
         send::check(&self.client, transaction).await?;
         Ok(send::send(&self.client, transaction, &*self.listener).await)
     }
+}
+
+/// The error of a payment that was cancelled while under way, with the last that it had sent.
+fn stopped_by(cancellation: Entry, sent: Option<Transaction>) -> Error {
+    let message = batch::cancelled(&cancellation);
+    let Some(sent) = sent else {
+        return Error::NotSent {
+            hash: None,
+            cause: client::Error::Refused {
+                reason: Reason::NonceUsed,
+                message,
+            },
+        };
+    };
+    Error::Failed(Box::new(Entry {
+        message: Some(message),
+        transaction: Some(sent.body().clone()),
+        ..Entry::superseded(sent.hash(), cancellation)
+    }))
 }
 
 impl fmt::Debug for Payer {

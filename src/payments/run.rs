@@ -9,11 +9,16 @@ use std::{
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
-use super::{Batch, Error, Event, Payer, Problem, Row, batch::Attempt, file::repeated_references};
+use super::{
+    Batch, Error, Event, Payer, Problem, Row,
+    batch::{self, Attempt, cancels_since},
+    file::repeated_references,
+};
 use crate::{
     amounts::Assets,
     api::{Entry, MAX_BATCH, Standing},
     chain::Height,
+    client::now_ms,
     crypto::Hash,
     ledger::{Account, AssetCode, Reason, Sender, Transaction, Units},
     words,
@@ -35,7 +40,8 @@ pub enum RowStatus {
     AlreadyPaid,
     /// This run has not sent it.
     Unpaid,
-    /// This run's transaction is proved never to pay. The next run tries again.
+    /// This run's transaction is proved never to pay, or the row was cancelled during the run. The
+    /// next run tries again.
     Failed,
     /// Its reference was paid with other content.
     Conflict,
@@ -78,6 +84,8 @@ pub struct RowResult {
     pub reason: Option<Reason>,
     /// What went wrong, for people.
     pub message: Option<String>,
+    /// Whether it is `Failed` because somebody cancelled it during this run.
+    pub is_cancelled: bool,
     attempt: u32,
 }
 
@@ -90,6 +98,7 @@ impl RowResult {
             height: None,
             reason: None,
             message: None,
+            is_cancelled: false,
             attempt,
         }
     }
@@ -100,7 +109,7 @@ impl RowResult {
 
     fn set(&mut self, status: RowStatus, entry: &Entry, message: Option<String>) {
         (self.status, self.hash, self.height) = (status, entry.hash, entry.height);
-        (self.reason, self.message) = (entry.reason, message);
+        (self.reason, self.message, self.is_cancelled) = (entry.reason, message, false);
     }
 }
 
@@ -122,12 +131,15 @@ pub struct Run {
     context: Context,
     results: Vec<RowResult>,
     totals: BTreeMap<AssetCode, Total>,
+    warnings: Vec<Problem>,
     is_checked: bool,
 }
 
 impl Payer {
     /// Finds out which rows earlier runs have paid, and sends nothing. A repeated reference, a
-    /// conflict or a recipient with no account refuses all rows, with [`Error::Rows`].
+    /// conflict or a recipient with no account refuses all rows, with [`Error::Rows`]. So does a
+    /// row that its file gives to another payer or a later date, and one that the batch seems to
+    /// have paid before its reference was rewritten: see [`Self::allow_repeats`].
     ///
     /// `on_progress` is given the number of rows that have been looked up since its last call.
     pub async fn plan(
@@ -137,14 +149,15 @@ impl Payer {
         on_progress: impl Fn(usize) + Sync,
     ) -> Result<Run, Error> {
         refuse_if_any(repeated_references(&rows))?;
+        // The balance is read first, so that rows which an earlier run is still paying cannot count
+        // both as owed and as gone from it.
+        let reply = self.client.account(self.address).await?;
         let context = Context {
             payer: self.clone(),
             batch: batch.clone(),
             assets: Assets::fetch(&self.client).await?,
+            began: reply.height,
         };
-        // The balance is read first, so that rows which an earlier run is still paying cannot count
-        // both as owed and as gone from it.
-        let account = self.client.account(self.address).await?.account;
         let mut results: Vec<_> = rows
             .into_iter()
             .map(|row| RowResult::unpaid(row, 0))
@@ -159,7 +172,8 @@ impl Payer {
             .await?;
         refuse_if_any(context.problems(&results).await?)?;
         Ok(Run {
-            totals: totals(&results, account.as_ref())?,
+            warnings: context.check_repeats(&results).await?,
+            totals: totals(&results, reply.account.as_ref())?,
             context,
             results,
             is_checked: false,
@@ -178,6 +192,12 @@ impl Run {
         &self.totals
     }
 
+    /// The rows that will be paid, and look like payments of the last week. Show them to a person
+    /// before [`Self::pay`].
+    pub fn warnings(&self) -> &[Problem] {
+        &self.warnings
+    }
+
     /// Checks that the keys and the balance suffice for the unpaid rows. It is the end of a dry
     /// run, and [`Self::pay`] does it if the caller has not.
     pub async fn check(&mut self) -> Result<(), Error> {
@@ -192,14 +212,20 @@ impl Run {
         authority
             .and_then(|authority| authority.check())
             .map_err(|cause| Error::NotSent { hash: None, cause })?;
+        let mut shortfalls = Vec::new();
         for (&asset, total) in &self.totals {
             if total.owed > total.balance {
-                return Err(Error::InsufficientFunds(format!(
-                    "{} is still to pay, and the account has {}",
+                shortfalls.push(format!(
+                    "{} is still to pay, and the account has {}, so {} is {} short",
                     assets.money(asset, total.owed),
-                    assets.money(asset, total.balance)
-                )));
+                    assets.money(asset, total.balance),
+                    payer.address,
+                    assets.money(asset, Units(total.owed.0 - total.balance.0))
+                ));
             }
+        }
+        if !shortfalls.is_empty() {
+            return Err(Error::InsufficientFunds(shortfalls.join("; ")));
         }
         self.is_checked = true;
         Ok(())
@@ -267,6 +293,8 @@ struct Context {
     payer: Payer,
     batch: Batch,
     assets: Assets,
+    /// How far the chain had come when the run was planned.
+    began: Height,
 }
 
 impl Context {
@@ -282,19 +310,24 @@ impl Context {
         page: &mut [RowResult],
         on_progress: &impl Fn(usize),
     ) -> Result<(), Error> {
-        let (count, mut open) = (page.len(), unpaid(page));
+        self.follow_attempts(unpaid(page)).await?;
+        on_progress(page.len());
+        Ok(())
+    }
+
+    /// Moves each row on past its spent attempts. A cancelled one may have been paid since.
+    async fn follow_attempts(&self, mut open: Vec<&mut RowResult>) -> Result<(), Error> {
         while !open.is_empty() {
             let senders: Vec<_> = open.iter().map(|result| self.sender(result)).collect();
             let spenders = self.payer.client.spenders(&senders).await?;
             for (result, spender) in std::mem::take(&mut open).into_iter().zip(spenders) {
                 let Some(spender) = spender else { continue };
                 self.record_spender(result, &spender);
-                if result.is_unpaid() {
+                if result.is_unpaid() || result.is_cancelled {
                     open.push(result);
                 }
             }
         }
-        on_progress(count);
         Ok(())
     }
 
@@ -308,16 +341,39 @@ impl Context {
             .missing_accounts(&Vec::from_iter(recipients))
             .await?;
         let (missing, mut problems) = (BTreeSet::from_iter(missing), Vec::new());
+        let now = now_ms();
         for result in results {
             let (number, to) = (result.row.number, result.row.payment.to());
+            let conditions = &result.row.conditions;
             if let (RowStatus::Conflict, Some(message)) = (result.status, &result.message) {
                 problems.push(Problem::in_row(number, message.clone()));
             } else if missing.contains(&to) {
                 let cause = format!("{to} has no account; a registrar must open it first");
                 problems.push(Problem::in_row(number, cause));
+            } else if let Err(cause) = conditions.check_payer(self.payer.address) {
+                problems.push(Problem::in_row(number, cause));
+            } else if let (true, Err(cause)) = (result.is_unpaid(), conditions.check_date(now)) {
+                problems.push(Problem::in_row(number, cause));
             }
         }
         Ok(problems)
+    }
+
+    /// Refuses rows that the batch seems to have paid already, and gives the warnings about others.
+    async fn check_repeats(&self, results: &[RowResult]) -> Result<Vec<Problem>, Error> {
+        let owed = results.iter().filter(|result| result.is_unpaid());
+        let owed = owed.map(|result| &result.row).collect();
+        let all: Vec<_> = results.iter().map(|result| &result.row).collect();
+        let mut repeats = self.payer.repeats(&self.batch, &all, owed).await?;
+        if !self.payer.allows_repeats {
+            for problem in &mut repeats.rewritten {
+                problem.cause +=
+                    "; restore the reference, or for a new payment give --allow-repeats";
+            }
+            refuse_if_any(std::mem::take(&mut repeats.rewritten))?;
+        }
+        repeats.rewritten.extend(repeats.warnings);
+        Ok(repeats.rewritten)
     }
 
     async fn pay_chunk(
@@ -326,7 +382,8 @@ impl Context {
         must_stop: &AtomicBool,
         on_progress: &impl Fn(usize),
     ) {
-        // A row comes round again only if another run's transaction took its attempt, and was void.
+        // A row comes round again only if its attempt went to another run's failure, or to a
+        // cancellation from before this run.
         while !must_stop.load(Relaxed) && chunk.iter().any(|result| result.is_unpaid()) {
             let (mut sent, mut transactions) = (Vec::new(), Vec::new());
             for result in chunk.iter_mut().filter(|result| result.is_unpaid()) {
@@ -337,14 +394,19 @@ impl Context {
                 }
             }
             let entries = self.payer.client.send_all(&transactions).await;
-            let mut finished = 0;
+            let (mut finished, mut cancelled) = (0, Vec::new());
             for (result, entry) in sent.into_iter().zip(entries) {
                 self.record_outcome(result, &entry);
                 if matches!(result.status, RowStatus::Conflict | RowStatus::Unknown) {
                     must_stop.store(true, Relaxed);
                 }
                 finished += usize::from(!result.is_unpaid());
+                if result.is_cancelled {
+                    cancelled.push(&mut **result);
+                }
             }
+            // If this fails, it stays true that this run has not paid them.
+            let _ = self.follow_attempts(cancelled).await;
             on_progress(finished);
         }
     }
@@ -384,7 +446,14 @@ impl Context {
         match payment.attempt(self.payer.address, spender) {
             Attempt::Paid => result.set(RowStatus::AlreadyPaid, spender, None),
             Attempt::Void => {
-                *result = RowResult::unpaid(result.row.clone(), result.attempt.saturating_add(1));
+                let next = result.attempt.saturating_add(1);
+                if cancels_since(spender, self.began) {
+                    result.set(RowStatus::Failed, spender, Some(batch::cancelled(spender)));
+                    (result.reason, result.is_cancelled) = (Some(Reason::NonceUsed), true);
+                } else if !result.is_cancelled {
+                    *result = RowResult::unpaid(result.row.clone(), next);
+                }
+                result.attempt = next;
             }
             Attempt::Conflict => {
                 let message = payment.conflict(spender, &self.assets);

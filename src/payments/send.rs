@@ -1,6 +1,6 @@
 //! The way from a signed transaction to its outcome: check it, tell the caller, and send it.
 
-use super::Error;
+use super::{Error, funds::explain_shortfall};
 use crate::{
     api::{Entry, Standing},
     client::Client,
@@ -42,10 +42,11 @@ pub(super) async fn send(
 }
 
 /// Passes a committed entry on, and makes any other the error that it stands for.
-pub(super) fn require_committed(entry: Entry) -> Result<Entry, Error> {
+pub(super) async fn require_committed(client: &Client, mut entry: Entry) -> Result<Entry, Error> {
     if entry.status == Standing::Committed {
         Ok(entry)
     } else if entry.is_final {
+        explain_shortfall(client, &mut entry).await;
         Err(Error::Failed(entry.into()))
     } else {
         Err(Error::Unknown(entry.into()))

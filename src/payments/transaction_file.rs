@@ -9,10 +9,10 @@ use crate::{
     amounts::Assets,
     api::{Entry, Standing},
     chain::{FILE_FORMAT, Signed},
-    client::{Authority, Client, Consent, now_ms},
+    client::{self, Authority, Client, Consent, now_ms},
     crypto::{Hash, PublicKey, SecretKey, SignatureCheck},
     encoding::from_json,
-    ledger::{Body, MAX_LIFETIME_MS, Operation, Sender, Transaction},
+    ledger::{Address, AssetCode, Body, MAX_LIFETIME_MS, Operation, Reason, Sender, Transaction},
     words,
 };
 
@@ -143,7 +143,8 @@ impl TransactionFile {
         if expires_at_ms <= now_ms() {
             let time = words::time(expires_at_ms);
             return Err(Error::Invalid(format!(
-                "it expired at {time}; build it again"
+                "it expired at {time}; 'quorate tx show' says whether it committed before that, and \
+                 if it did not, build it again"
             )));
         }
         let (key, signature) = (key.public(), key.sign(&self.hash()));
@@ -182,13 +183,18 @@ impl TransactionFile {
     pub async fn review(&self, client: &Client, assets: &Assets) -> Result<Review, Error> {
         self.check_chain(client)?;
         let (authority, mut notes) = (self.authority(client).await?, Vec::new());
+        let mut captured = Vec::new();
         for operation in &self.body().operations {
-            notes.extend(explain(operation, client, assets).await?);
+            captured.push(explain(operation, client, assets, &mut notes).await?);
         }
         if let Some(entry) = self.final_entry(client).await? {
             notes.push(format!("It is settled: it {}.", words::status(&entry)));
         }
-        Ok(Review { authority, notes })
+        Ok(Review {
+            authority,
+            notes,
+            captured,
+        })
     }
 
     async fn authority(&self, client: &Client) -> Result<Authority, Error> {
@@ -232,7 +238,7 @@ impl TransactionFile {
         // Another party may have sent it, and by now it may have expired or its keys have changed.
         let known = client.transaction(self.hash()).await?;
         if known.is_final {
-            return send::require_committed(known);
+            return send::require_committed(client, known).await;
         }
         if self.signatures().is_empty() {
             return Err(Error::Unsigned);
@@ -255,10 +261,44 @@ impl TransactionFile {
         let transaction = Transaction::new(&self.chain_id(), self.body().clone(), signatures)?;
 
         // What a node already holds may commit, so no refusal of it could be called final.
-        if known.status != Standing::Pending {
-            send::check(client, &transaction).await?;
+        if known.status != Standing::Pending
+            && let Err(refusal) = send::check(client, &transaction).await
+        {
+            return self.explain_refusal(client, refusal).await;
         }
-        send::require_committed(send::send(client, &transaction, &listener).await)
+        send::require_committed(client, send::send(client, &transaction, &listener).await).await
+    }
+
+    /// That it cannot be sent now does not show that nobody sent it before.
+    async fn explain_refusal(&self, client: &Client, mut refusal: Error) -> Result<Entry, Error> {
+        let Error::NotSent {
+            cause: client::Error::Refused { reason, message },
+            ..
+        } = &mut refusal
+        else {
+            return Err(refusal);
+        };
+        if let Some(entry) = self.final_entry(client).await? {
+            return send::require_committed(client, entry).await;
+        }
+        if *reason != Reason::Expired {
+            return Err(refusal);
+        }
+        let state = client.nonce(self.body().senders[0]).await?;
+        if state.time_ms >= self.body().expires_at_ms {
+            return Err(refusal);
+        }
+        *message += &format!(", and is in no block up to {}", state.height);
+        let Some(staleness) = client.staleness() else {
+            *message += "; before you build it again, 'quorate tx cancel' makes certain that no \
+                         later block holds it";
+            return Err(refusal);
+        };
+        Err(Error::Unknown(Box::new(Entry {
+            message: Some(format!("{message}, but {staleness}")),
+            transaction: Some(self.body().clone()),
+            ..Entry::new(Some(self.hash()), Standing::Unknown)
+        })))
     }
 }
 
@@ -267,6 +307,8 @@ impl TransactionFile {
 pub struct Review {
     authority: Authority,
     notes: Vec<String>,
+    /// For each operation, the asset of the open hold that it captures.
+    pub(crate) captured: Vec<Option<AssetCode>>,
 }
 
 impl Review {
@@ -292,27 +334,28 @@ impl Review {
     }
 }
 
-/// Spells out the proposal or the hold that an operation names by its number.
+/// Adds notes on what an operation names by its number or its key. For a capture, it gives the
+/// hold's asset.
 async fn explain(
     operation: &Operation,
     client: &Client,
     assets: &Assets,
-) -> Result<Option<String>, Error> {
+    notes: &mut Vec<String>,
+) -> Result<Option<AssetCode>, Error> {
     match *operation {
         Operation::Approve { proposal: id, .. } => {
             let proposals = client.governance().await?.governance.proposals;
-            Ok(Some(
-                match proposals.iter().find(|proposal| proposal.id == id) {
-                    Some(proposal) => {
-                        format!("Proposal {id} is to {}.", words::change(&proposal.change))
-                    }
-                    None => {
-                        format!(
-                            "Proposal {id} is NOT OPEN, so nobody can say what this would approve."
-                        )
-                    }
-                },
-            ))
+            let mut open = proposals
+                .iter()
+                .filter(|p| p.expires_at_ms > client.time_ms());
+            notes.push(match open.find(|proposal| proposal.id == id) {
+                Some(proposal) => {
+                    format!("Proposal {id} is to {}.", words::change(&proposal.change))
+                }
+                None => {
+                    format!("Proposal {id} is NOT OPEN, so nobody can say what this would approve.")
+                }
+            });
         }
         Operation::Capture {
             payer,
@@ -323,16 +366,49 @@ async fn explain(
             let account = client.account(payer).await?.account;
             let mut holds = account.iter().flat_map(|account| &account.holds);
             let hold = holds.find(|hold| hold.id == id);
-            Ok(hold.map(|hold| words::capture(units, hold, assets)))
+            notes.extend(hold.map(|hold| words::capture(units, hold, assets)));
+            return Ok(hold.map(|hold| hold.asset));
+        }
+        Operation::SetKeys { ref keys, .. } => {
+            let warnings = key_warnings(client, keys).await?;
+            notes.extend(warnings.iter().map(|text| format!("Warning: {text}.")));
         }
         Operation::Transfer { .. }
         | Operation::Open { .. }
         | Operation::Mint { .. }
         | Operation::Burn { .. }
-        | Operation::SetKeys { .. }
         | Operation::Hold { .. }
         | Operation::Release { .. }
         | Operation::Propose { .. }
-        | Operation::Ready { .. } => Ok(None),
+        | Operation::Ready { .. } => {}
     }
+    Ok(None)
+}
+
+/// An address is its account's first key for ever, so whoever lists an address as a key may mean
+/// the account's present holders. This names each key for which those are not the same.
+pub(crate) async fn key_warnings(
+    client: &Client,
+    keys: &[PublicKey],
+) -> Result<Vec<String>, Error> {
+    let mut warnings = Vec::new();
+    for &key in keys {
+        let Some(account) = client.account(Address(key)).await?.account else {
+            continue;
+        };
+        if !account.keys.contains(&key) {
+            warnings.push(format!(
+                "the key {key} is retired: the account with that address now answers to {}. \
+                 Whoever holds the retired key gains control, and those keys do not",
+                words::list(&account.keys)
+            ));
+        } else if account.threshold > 1 {
+            warnings.push(format!(
+                "the account {key} needs {} of its keys, but its address stands here for its first \
+                 key alone",
+                account.threshold
+            ));
+        }
+    }
+    Ok(warnings)
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::{
     amounts::Assets,
     chain::{Checkpoint, Height},
-    cli::common::{Connection, Output, output::merge},
+    cli::common::{Connection, Output, freshness, output::merge},
     words,
 };
 
@@ -28,6 +28,9 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
         let height = args.height.unwrap_or_default();
         format!("no node that answered has block {height}; 'quorate block' shows the latest")
     })?;
+    if args.height.is_none() {
+        freshness::warn_if_stale(&client, out);
+    }
     let assets = Assets::fetch(&client).await?;
     let (header, certificate, verified) = (
         &block.header,
@@ -54,7 +57,11 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
             "Block        {checkpoint}{}",
             if verified { " (verified)" } else { "" }
         ),
-        format!("Time         {}", words::time(header.time_ms)),
+        format!(
+            "Time         {}, {}",
+            words::time(header.time_ms),
+            freshness::age(header.time_ms)
+        ),
         origin,
         format!("State root   {}", header.state_root),
         format!(

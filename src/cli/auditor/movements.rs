@@ -6,7 +6,7 @@ use crate::{
     amounts::Assets,
     api::MAX_PAGE,
     chain::Line,
-    cli::common::{Connection, Output, output::table},
+    cli::common::{Connection, Output, freshness::warn_if_stale, output::table},
     ledger::Address,
     words,
 };
@@ -40,10 +40,13 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
         connection,
     } = args;
     let client = connection.connect(out).await?;
-    let account = client.account(address).await?.account;
+    let reply = client.account(address).await?;
+    let account = reply.account;
+    warn_if_stale(&client, out);
     ensure!(
         account.is_some(),
-        "{address} has no account, so it has no movements"
+        "{address} has no account at block {}, so it has no movements",
+        reply.height
     );
     let after = after.unwrap_or(
         account

@@ -38,7 +38,7 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
         checkpoint,
         connection,
     } = args;
-    files::check_writable(&path)?;
+    connection.check_output(&path)?;
     let receipt = connection
         .connect(out)
         .await?

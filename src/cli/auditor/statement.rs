@@ -10,8 +10,10 @@ use crate::{
     chain::{Checkpoint, Line, Period, PeriodBalance},
     cli::common::{
         Connection, Exit, Output,
+        freshness::AsOf,
         output::{merge, table},
-        spreadsheet, times,
+        spreadsheet::Spreadsheet,
+        times,
     },
     files,
     ledger::Address,
@@ -42,6 +44,8 @@ pub(crate) struct Args {
     /// A file for the movements as CSV, which is for reading and proves nothing
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
+    #[command(flatten)]
+    spreadsheet: Spreadsheet,
     /// Make the proof pass through this block, for a verifier who trusts it
     #[arg(long, value_name = "HEIGHT:HASH")]
     checkpoint: Option<Checkpoint>,
@@ -58,29 +62,46 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
         path.extension()
             .is_some_and(|end| end.eq_ignore_ascii_case("csv"))
     };
-    if args.out.as_ref().is_some_and(is_csv) || args.out == args.csv {
+    let both = args.out.as_ref().zip(args.csv.as_ref());
+    if args.out.as_ref().is_some_and(is_csv) || both.is_some_and(|(a, b)| files::is_same(a, b)) {
         return Err(Exit::usage(
             "--out is for the proof, which is JSON; give the CSV its own file with --csv",
         ));
     }
     let paths = || args.out.iter().chain(&args.csv);
-    paths().try_for_each(|path| files::check_writable(path))?;
+    paths().try_for_each(|path| args.connection.check_output(path))?;
     let client = args.connection.connect(out).await?;
     let (statement, period) = client
-        .statement(args.address, times_ms, args.checkpoint)
+        .statement(args.address, times_ms.clone(), args.checkpoint)
         .await?;
     let assets = Assets::fetch(&client).await?;
     if let Some(path) = &args.out {
         files::write_json(path, &statement)?;
     }
     if let Some(path) = &args.csv {
-        write_csv(path, &period, &assets)?;
+        write_csv(path, args.spreadsheet, &period, &assets)?;
     }
     let (value, text) = summary(&period, &assets);
-    out.print(
-        value,
+    let as_of = AsOf::new(&client, period.height, period.time_ms, out);
+    let is_open = !period.reaches(times_ms.end);
+    let end = if is_open {
         format!(
-            "{text}\n\nWrote {}",
+            "The period is still open: this ends at {}, and later blocks may add to it.",
+            as_of.words()
+        )
+    } else {
+        format!("The period is closed, as of {}.", as_of.words())
+    };
+    if is_open && args.to.is_some() {
+        out.note(format_args!(
+            "warning: the period is still open: no node that answered has a block dated {} or later",
+            words::time(times_ms.end)
+        ));
+    }
+    out.print(
+        merge(merge(value, as_of.json()), json!({ "open": is_open })),
+        format!(
+            "{text}\n\n{end}\nWrote {}",
             words::list(paths().map(|path| path.display()))
         ),
     )
@@ -123,7 +144,12 @@ pub(crate) fn summary(period: &Period, assets: &Assets) -> (Value, String) {
 }
 
 /// Money in and out have a column each, so that no cell starts with a minus sign.
-pub(crate) fn write_csv(path: &Path, period: &Period, assets: &Assets) -> Result<()> {
+pub(crate) fn write_csv(
+    path: &Path,
+    spreadsheet: Spreadsheet,
+    period: &Period,
+    assets: &Assets,
+) -> Result<()> {
     let row = |line: &Line| {
         let size = assets.amount(line.asset, line.delta.units());
         let (debit, credit) = if line.delta.is_debit() {
@@ -133,7 +159,7 @@ pub(crate) fn write_csv(path: &Path, period: &Period, assets: &Assets) -> Result
         };
         [
             line.seq.to_string(),
-            words::time(line.time_ms),
+            words::exact_time(line.time_ms),
             line.asset.to_string(),
             debit,
             credit,
@@ -158,5 +184,5 @@ pub(crate) fn write_csv(path: &Path, period: &Period, assets: &Assets) -> Result
         "height",
         "hash",
     ];
-    spreadsheet::write(path, headings, period.movements.iter().map(row))
+    spreadsheet.write(path, headings, period.movements.iter().map(row))
 }

@@ -11,7 +11,9 @@ use crate::{
     amounts::Assets,
     api::Entry,
     chain::{Anchor, Checkpoint, EvidenceFile, Genesis, Inclusion, Receipt, Statement},
-    cli::common::{Exit, Output, output::merge},
+    cli::common::{
+        Exit, Output, connection::check_output, output::merge, spreadsheet::Spreadsheet,
+    },
     encoding::from_json,
     files,
     ledger::PROTOCOL_VERSION,
@@ -41,6 +43,8 @@ pub(crate) struct Args {
     /// Write a statement's proved movements to this file as CSV
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
+    #[command(flatten)]
+    spreadsheet: Spreadsheet,
 }
 
 /// Reads a proof. One that does not parse may be genuine and from a later release, which its anchor
@@ -71,10 +75,13 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
         .map_err(|cause| anyhow!(cause))
         .with_context(invalid)?
         .kind;
-    if args.csv.is_some() && (kind != "statement" || args.csv.as_ref() == Some(&args.file)) {
-        return Err(Exit::usage(
-            "--csv is for a statement, and needs a file of its own",
-        ));
+    if let Some(csv) = &args.csv {
+        if kind != "statement" || files::is_same(csv, &args.file) {
+            return Err(Exit::usage(
+                "--csv is for a statement, and needs a file of its own",
+            ));
+        }
+        check_output(csv, Some(&args.genesis))?;
     }
     if args.checkpoint.is_some() && kind == "evidence" {
         return Err(Exit::usage(
@@ -113,9 +120,13 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
                 .verify(&genesis, args.checkpoint)
                 .with_context(invalid)?;
             if let Some(path) = &args.csv {
-                statement::write_csv(path, &period, &assets)?;
+                statement::write_csv(path, args.spreadsheet, &period, &assets)?;
             }
-            print(statement::summary(&period, &assets))
+            let (value, mut text) = statement::summary(&period, &assets);
+            if period.before_ms.is_none() {
+                text += "\n\nThe period is open at its end: nothing is proved of later blocks.";
+            }
+            print((value, text))
         }
         "evidence" => {
             let file: EvidenceFile = parse(&text, &genesis).with_context(invalid)?;
@@ -151,8 +162,8 @@ fn describe(
     }: Inclusion,
     assets: &Assets,
 ) -> (Value, String) {
-    let mut lines = vec![words::body(&transaction, assets)];
-    // A capture names neither its asset nor the rest, so the movements say what was paid.
+    let mut lines = Vec::new();
+    // A capture does not name the rest of its hold, so the movements say what went back.
     lines.extend(outcome.movements.iter().map(|movement| {
         format!(
             "  {} {} {}",
@@ -162,6 +173,7 @@ fn describe(
         )
     }));
     let entry = Entry::proved(hash, header.height, transaction, outcome);
+    lines.splice(..0, words::content(&entry, assets));
     let title = format!(
         "Transaction {hash}, at {}, {}",
         words::time(header.time_ms),

@@ -1,13 +1,16 @@
 //! The options with which every client command reaches a network.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::Result;
 
 use super::{Exit, Output};
 use crate::{
     chain::Height,
-    client::{self, Builder, Client},
+    client::{self, Builder, Client, Url},
     files,
 };
 
@@ -18,6 +21,7 @@ const DEFAULT_URL: &str = "http://127.0.0.1:7400";
 pub(crate) struct Connection {
     /// A node's URL; repeat it, or separate several with commas, to fail over
     #[arg(long, global = true, env = "QUORATE_RPC", value_name = "URL")]
+    #[arg(hide_env_values = true)]
     #[arg(value_delimiter = ',', default_value = DEFAULT_URL)]
     pub rpc: Vec<String>,
     /// Verify every answer against this genesis file; without it the node is trusted
@@ -69,13 +73,34 @@ impl Connection {
         Ok(client)
     }
 
+    /// Finds out, before anything is sent, whether a result may be written to this file.
+    pub fn check_output(&self, path: &Path) -> Result<()> {
+        check_output(path, self.genesis.as_deref())
+    }
+
     /// What a suggested command needs in order to ask the same nodes.
     pub fn flags(&self) -> String {
-        let rpc = (self.rpc != [DEFAULT_URL]).then(|| format!(" --rpc {}", self.rpc.join(",")));
+        let urls: Vec<_> = self
+            .rpc
+            .iter()
+            .map(|url| Url::new(url).to_string())
+            .collect();
+        let rpc = (self.rpc != [DEFAULT_URL]).then(|| format!(" --rpc {}", urls.join(",")));
         let genesis = self
             .genesis
             .as_ref()
             .map(|path| format!(" --genesis {path:?}"));
         rpc.into_iter().chain(genesis).collect()
     }
+}
+
+/// A slip in an `--out` must not destroy the file that every proof is checked against.
+pub(crate) fn check_output(path: &Path, genesis: Option<&Path>) -> Result<()> {
+    if genesis.is_some_and(|genesis| files::is_same(path, genesis)) {
+        return Err(Exit::usage(format_args!(
+            "{} is the genesis file, which is never overwritten; choose another name",
+            path.display()
+        )));
+    }
+    Ok(files::check_writable(path)?)
 }

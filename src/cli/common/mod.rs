@@ -2,6 +2,7 @@
 
 pub(super) mod connection;
 pub(super) mod errors;
+pub(super) mod freshness;
 pub(super) mod money;
 pub(super) mod output;
 pub(super) mod signing;

@@ -7,11 +7,11 @@ use serde_json::json;
 
 use super::{Connection, Exit, Output, submission::Submission, times, transaction_file};
 use crate::{
-    api::Entry,
+    api::{Entry, Standing},
     client,
     crypto::SecretKey,
     files,
-    ledger::{Address, Nonce, Operation, Reason},
+    ledger::{Address, Nonce, Operation, Reason, Sender},
     payments::{Deadline, Error, Payer, TransactionFile},
 };
 
@@ -35,6 +35,26 @@ impl Signers {
             .first()
             .ok_or_else(|| Exit::usage("give the key to sign with: --key FILE"))?;
         Ok((self.from.unwrap_or(first.public().into()), keys))
+    }
+
+    /// Turns an error into the command's own with `convert`, with a hint for the commonest slip.
+    pub fn advise(
+        &self,
+        error: Error,
+        convert: impl FnOnce(Error) -> anyhow::Error,
+    ) -> anyhow::Error {
+        if self.from.is_some() || !is_wrong_account(&error) {
+            return convert(error);
+        }
+        let subject = if self.key.len() > 1 {
+            "keys sign"
+        } else {
+            "key signs"
+        };
+        anyhow!(
+            "{}\nIf the {subject} for another account, add --from ADDRESS.",
+            convert(error)
+        )
     }
 }
 
@@ -80,6 +100,9 @@ impl Signing {
                 return Err(Exit::usage("--unsigned needs --from ADDRESS, and no --key"));
             }
         };
+        if let Some(path) = &self.unsigned {
+            self.connection.check_output(path)?;
+        }
         let submission = Submission::connect(&self.connection, self.receipt.as_ref(), out).await?;
         let mut payer = submission
             .payer(from, keys)
@@ -107,12 +130,37 @@ pub(crate) struct Session<'a> {
 }
 
 impl Session<'_> {
+    /// The transaction that has already committed with the command's `--nonce`, if any. A command
+    /// that makes its operation from the present state needs this to be safe to repeat.
+    pub async fn earlier(&self) -> Result<Option<Entry>> {
+        let Some(nonce) = self.options.nonce else {
+            return Ok(None);
+        };
+        let address = self.from;
+        let spender = self
+            .submission
+            .client
+            .spent_by(Sender { address, nonce })
+            .await?;
+        Ok(spender.filter(|entry| entry.status == Standing::Committed))
+    }
+
+    /// The first operation of [`Self::earlier`].
+    pub async fn earlier_operation(&self) -> Result<Option<Operation>> {
+        let body = self.earlier().await?.and_then(|entry| entry.transaction);
+        Ok(body.and_then(|body| body.operations.into_iter().next()))
+    }
+
     /// Does the whole of a command that has nothing to add to the outcome.
     pub async fn run(&self, operations: Vec<Operation>) -> Result<()> {
         let Some(entry) = self.commit(operations).await? else {
             return Ok(());
         };
         self.submission.announce(&entry, json!({}), "").await
+    }
+
+    pub fn is_unsigned(&self) -> bool {
+        self.options.unsigned.is_some()
     }
 
     /// The committed entry, which the caller announces; `None` if a file was written instead.
@@ -142,14 +190,9 @@ impl Session<'_> {
 
     /// Runs a call of the payer's, with a hint for the commonest slip.
     pub async fn wait<T>(&self, call: impl Future<Output = Result<T, Error>>) -> Result<T> {
-        self.submission.wait(call).await.map_err(|error| {
-            let wants_hint = is_wrong_account(&error) && self.options.signers.from.is_none();
-            let error = self.submission.fail(error);
-            if !wants_hint {
-                return error;
-            }
-            anyhow!("{error}\nIf the key signs for another account, name that with --from ADDRESS.")
-        })
+        let result = self.submission.wait(call).await;
+        let fail = |error| self.submission.fail(error);
+        result.map_err(|error| self.options.signers.advise(error, fail))
     }
 }
 

@@ -31,17 +31,30 @@ fn guard_formulas(text: &str) -> String {
         .join(";")
 }
 
-pub(crate) fn write<const N: usize>(
-    path: &Path,
-    headings: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> Result<()> {
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(headings)?;
-    for row in rows {
-        writer.write_record(row.map(|cell| guard_formulas(&cell)))?;
+/// The option of every command that writes CSV.
+#[derive(Clone, Copy, clap::Args)]
+#[command(about = None, long_about = None)]
+pub(crate) struct Spreadsheet {
+    /// Start the CSV with a byte order mark, without which Excel garbles accents
+    #[arg(long)]
+    bom: bool,
+}
+
+impl Spreadsheet {
+    pub fn write<const N: usize>(
+        self,
+        path: &Path,
+        headings: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) -> Result<()> {
+        let start = if self.bom { "\u{feff}" } else { "" };
+        let mut writer = csv::Writer::from_writer(Vec::from(start));
+        writer.write_record(headings)?;
+        for row in rows {
+            writer.write_record(row.map(|cell| guard_formulas(&cell)))?;
+        }
+        Ok(files::write_atomic(path, writer.into_inner()?)?)
     }
-    Ok(files::write_atomic(path, writer.into_inner()?)?)
 }
 
 #[cfg(test)]

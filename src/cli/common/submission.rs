@@ -12,7 +12,9 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
 
-use super::{Connection, Exit, Output, errors::with_advice, output::merge};
+use super::{
+    Connection, Exit, Output, errors::with_advice, freshness::warn_if_stale, output::merge,
+};
 use crate::{
     amounts::Assets,
     api::{Entry, Standing},
@@ -32,6 +34,8 @@ pub(crate) struct Submission<'a> {
     pub out: &'a Output,
     pub client: Client,
     pub assets: Assets,
+    /// How `tx cancel` names the payment, if not by its nonce. A batch has one for each attempt.
+    pub cancel_options: Option<String>,
     connection: &'a Connection,
     receipt: Option<&'a PathBuf>,
     last_sent: watch::Sender<Option<Transaction>>,
@@ -44,13 +48,14 @@ impl<'a> Submission<'a> {
         out: &'a Output,
     ) -> Result<Self> {
         if let Some(path) = receipt {
-            files::check_writable(path)?;
+            connection.check_output(path)?;
         }
         let client = connection.connect(out).await?;
         Ok(Self {
             assets: Assets::fetch(&client).await?,
             out,
             client,
+            cancel_options: None,
             connection,
             receipt,
             last_sent: watch::Sender::default(),
@@ -119,6 +124,7 @@ impl<'a> Submission<'a> {
                     ..Entry::rejected(*hash, *reason)
                 };
                 self.report_failure(&entry, message, 1);
+                warn_if_stale(&self.client, self.out);
                 error.into()
             }
             Error::Failed(entry) => {
@@ -152,8 +158,12 @@ impl<'a> Submission<'a> {
             .as_ref()
             .and_then(|body| body.senders.first());
         if let Some(Sender { address, nonce }) = sender {
+            let which = self
+                .cancel_options
+                .clone()
+                .unwrap_or(format!("--nonce {nonce}"));
             advice += &format!(
-                "\nTo stop it:   quorate tx cancel --from {address} --nonce {nonce} --key FILE{flags}"
+                "\nTo stop it:   quorate tx cancel --from {address} {which} --key FILE{flags}"
             );
         }
         advice

@@ -23,6 +23,16 @@ pub(crate) fn read(path: &Path) -> Result<TransactionFile, FileError> {
         .map_err(|cause| FileError::new(path, cause))
 }
 
+/// Refuses to replace a transaction that somebody has signed.
+pub(crate) fn check_unsigned(path: &Path) -> Result<()> {
+    ensure!(
+        !read(path).is_ok_and(|old| !old.signatures().is_empty()),
+        "{} holds a signed transaction, and you would need it to cancel that; choose another name",
+        path.display()
+    );
+    Ok(())
+}
+
 /// Writes a file with no signatures, and tells the user what comes next.
 pub(crate) async fn create(
     client: &Client,
@@ -32,11 +42,7 @@ pub(crate) async fn create(
     out: &Output,
 ) -> Result<()> {
     let file = TransactionFile::new(client, body).map_err(with_advice)?;
-    ensure!(
-        !read(path).is_ok_and(|old| !old.signatures().is_empty()),
-        "{} holds a signed transaction, and you would need it to cancel that; choose another name",
-        path.display()
-    );
+    check_unsigned(path)?;
     let review = file.review(client, assets).await?;
     files::write_atomic(path, file.to_json())?;
     let next = format!(
@@ -57,6 +63,7 @@ pub(crate) fn print(
     let (hash, body) = (file.hash(), file.body());
     let consents = review.map(Review::consents);
     let notes = review.map(Review::notes).unwrap_or_default();
+    let captured = review.map_or(&[][..], |review| &review.captured);
     let tense = if body.expires_at_ms > now_ms() {
         "expires"
     } else {
@@ -64,7 +71,7 @@ pub(crate) fn print(
     };
     let mut lines = vec![
         format!("Transaction {hash} on chain {:.12}", file.chain_id()),
-        words::body(body, assets),
+        words::sentences(body, captured, assets),
         format!("It {tense} at {}.", words::time(body.expires_at_ms)),
     ];
     for (index, sender) in body.senders.iter().enumerate() {
@@ -82,10 +89,10 @@ pub(crate) fn print(
     lines.extend_from_slice(notes);
     lines.push(remark.into());
 
-    let sentences = body
-        .operations
-        .iter()
-        .map(|each| words::operation(each, assets));
+    let sentences =
+        body.operations.iter().enumerate().map(|(index, each)| {
+            words::sentence(each, captured.get(index).copied().flatten(), assets)
+        });
     let value = json!({
         "hash": hash,
         "chain_id": file.chain_id(),

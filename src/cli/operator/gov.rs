@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use serde_json::json;
 
 use crate::{
@@ -10,11 +10,12 @@ use crate::{
     chain::MemberCard,
     cli::common::{
         Connection, Exit, Output,
+        freshness::{AsOf, warn_if_stale},
         output::{merge, table},
-        signing::Signing,
+        signing::{Session, Signing},
         submission::Submission,
     },
-    client::{Client, now_ms},
+    client::{Client, Fate, Motion},
     crypto::PublicKey,
     files,
     ledger::{Address, AssetCode, Change, Governance, Name, Operation, Proposal, quorum},
@@ -144,8 +145,9 @@ fn setting(text: &str) -> Result<(String, u64), &'static str> {
 }
 
 impl Proposed {
-    /// The ledger gives a bad setting only a code, so its range is explained here.
-    async fn change(self, client: &Client) -> Result<Change> {
+    /// The ledger gives a bad setting only a code, so its range is explained here. A repeat of a
+    /// command that has committed is not held against the state that it has changed.
+    async fn change(self, client: &Client, is_repeat: bool) -> Result<Change> {
         let card = |path: PathBuf| {
             let card = files::read_json::<MemberCard>(&path, files::SMALL);
             card.context("give the member.json that 'quorate init' wrote")
@@ -178,7 +180,9 @@ impl Proposed {
                     .iter()
                     .try_for_each(|(name, value)| params.set(name, *value))
                     .map_err(Exit::usage)?;
-                params.check().map_err(|cause| anyhow!(cause))?;
+                if !is_repeat {
+                    params.check().map_err(|cause| anyhow!(cause))?;
+                }
                 Change::SetParams { values }
             }
             Self::RemoveValidator { name } => Change::RemoveValidator { name },
@@ -206,7 +210,7 @@ impl Proposed {
                     .governance
                     .protocol_version
                     .saturating_add(1);
-                if protocol_version != next {
+                if protocol_version != next && !is_repeat {
                     return Err(anyhow!(
                         "the version rises by one at a time, and the next is {next}"
                     ));
@@ -219,81 +223,139 @@ impl Proposed {
 
 pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     match args.action {
-        Action::Propose { change, signing } => {
-            let session = signing.start(out).await?;
-            let change = Box::new(change.change(&session.submission.client).await?);
-            let operation = Operation::Propose {
-                by: session.from,
-                change,
-            };
-            let Some(entry) = session.commit(vec![operation]).await? else {
-                return Ok(());
-            };
-            announce(&session.submission, &entry, None).await
-        }
-        Action::Approve { id, signing } => {
-            let session = signing.start(out).await?;
-            let proposals = session
-                .submission
-                .client
-                .governance()
-                .await?
-                .governance
-                .proposals;
-            let proposal = proposals.iter().find(|proposal| proposal.id == id).with_context(|| {
-                format!("proposal {id} is not open: it may have passed or expired; see 'quorate gov list'")
-            })?;
-            out.note(format_args!(
-                "Proposal {id} is to {}.",
-                words::change(&proposal.change)
-            ));
-            let operation = Operation::Approve {
-                by: session.from,
-                proposal: id,
-            };
-            let Some(entry) = session.commit(vec![operation]).await? else {
-                return Ok(());
-            };
-            announce(&session.submission, &entry, Some(id)).await
-        }
+        Action::Propose { change, signing } => propose(change, &signing.start(out).await?).await,
+        Action::Approve { id, signing } => approve(id, &signing.start(out).await?).await,
         Action::List { connection } => {
-            let reply = connection.connect(out).await?.governance().await?;
-            // An idle chain's time stands still, and the next block's will be the present.
-            let (mut governance, now) = (reply.governance, reply.time_ms.max(now_ms()));
-            governance
-                .proposals
-                .retain(|proposal| proposal.expires_at_ms > now);
+            let client = connection.connect(out).await?;
+            let reply = client.governance().await?;
+            let as_of = AsOf::new(&client, reply.height, reply.time_ms, out);
+            let governance = without_expired(reply.governance, &client);
             let describe =
                 |p: &Proposal| merge(json!(p), json!({ "words": words::change(&p.change) }));
             let proposals: Vec<_> = governance.proposals.iter().map(describe).collect();
             let needed = quorum(governance.members.len());
             let more = json!({ "height": reply.height, "quorum": needed, "proposals": proposals });
-            out.print(merge(json!(governance), more), list(&governance))
+            out.print(
+                merge(json!(governance), merge(as_of.json(), more)),
+                format!("{}\n\nThis is at {}.", list(&governance), as_of.words()),
+            )
         }
     }
 }
 
+/// An idle chain's time stands still, and the next block's will be the present.
+fn without_expired(mut governance: Governance, client: &Client) -> Governance {
+    let now = client.time_ms();
+    governance.proposals.retain(|p| p.expires_at_ms > now);
+    governance
+}
+
+async fn propose(change: Proposed, session: &Session<'_>) -> Result<()> {
+    let (client, is_repeat) = (
+        &session.submission.client,
+        session.earlier().await?.is_some(),
+    );
+    let change = change.change(client, is_repeat).await?;
+    let operation = Operation::Propose {
+        by: session.from,
+        change: change.clone().into(),
+    };
+    let Some(entry) = session.commit(vec![operation]).await? else {
+        return Ok(());
+    };
+    let motion = Motion {
+        change: &change,
+        admin: Some(session.from),
+        // A first run takes less than the week that a proposal lasts, and a repeat may be any age.
+        open_until_ms: if is_repeat { 0 } else { u64::MAX },
+    };
+    announce(&session.submission, &entry, None, Some(motion)).await
+}
+
+async fn approve(id: u64, session: &Session<'_>) -> Result<()> {
+    let Submission { client, out, .. } = &session.submission;
+    let reply = client.governance().await?;
+    let (height, before) = (reply.height, without_expired(reply.governance, client));
+    let proposal = before.proposals.iter().find(|proposal| proposal.id == id);
+    if let Some(proposal) = proposal {
+        let change = words::change(&proposal.change);
+        out.note(format_args!("Proposal {id} is to {change}."));
+    } else if session.earlier().await?.is_none() {
+        warn_if_stale(client, out);
+        let cause = if (1..before.next_proposal).contains(&id) {
+            "it has passed, expired or been dropped"
+        } else {
+            "nobody has made it yet"
+        };
+        bail!("proposal {id} is not open at block {height}: {cause}; see 'quorate gov list'");
+    }
+    let operation = Operation::Approve {
+        by: session.from,
+        proposal: id,
+    };
+    let Some(entry) = session.commit(vec![operation]).await? else {
+        return Ok(());
+    };
+    let motion = proposal.map(|proposal| {
+        let proposer = before.members.iter().find(|m| m.name == proposal.proposer);
+        Motion {
+            change: &proposal.change,
+            admin: proposer.map(|member| member.admin),
+            open_until_ms: proposal.expires_at_ms,
+        }
+    });
+    announce(&session.submission, &entry, Some(id), motion).await
+}
+
 /// Says where the proposal stands after a committed proposal or approval.
-async fn announce(submission: &Submission<'_>, entry: &Entry, id: Option<u64>) -> Result<()> {
-    let Ok(reply) = submission.client.governance().await else {
+async fn announce(
+    submission: &Submission<'_>,
+    entry: &Entry,
+    id: Option<u64>,
+    motion: Option<Motion<'_>>,
+) -> Result<()> {
+    let client = &submission.client;
+    let Ok(reply) = client.governance().await else {
         return submission
             .announce(entry, json!({ "proposal": id }), "See 'quorate gov list'.")
             .await;
     };
     let is_it =
         |proposal: &&Proposal| Some(proposal.id) == id || Some(proposal.transaction) == entry.hash;
-    let open = reply.governance.proposals.iter().find(is_it);
-    let remark = match open {
-        Some(proposal) => format!(
-            "Proposal {0} is {1}.\nThe other admins run:  quorate gov approve {0} --key FILE",
-            proposal.id,
-            tally(proposal, &reply.governance)
-        ),
-        None => "The proposal has passed.".into(),
+    if let Some(proposal) = reply.governance.proposals.iter().find(is_it) {
+        let (id, tally) = (proposal.id, tally(proposal, &reply.governance));
+        let remark = if proposal.expires_at_ms > client.time_ms() {
+            format!(
+                "Proposal {id} is {tally}.\nThe other admins run:  quorate gov approve {id} --key FILE"
+            )
+        } else {
+            format!("Proposal {id} has expired. It was {tally}.")
+        };
+        let more = json!({ "proposal": id, "passed": false });
+        return submission.announce(entry, more, &remark).await;
+    }
+    let fate = match &motion {
+        Some(motion) => client.fate(motion, &reply).await.ok(),
+        None => None,
     };
-    let more =
-        json!({ "proposal": open.map(|proposal| proposal.id).or(id), "passed": open.is_none() });
-    submission.announce(entry, more, &remark).await
+    let (passed, remark) = match fate {
+        Some(Fate::Passed) => (Some(true), "The proposal has passed."),
+        Some(Fate::NotInEffect) => (
+            Some(false),
+            "The proposal is no longer open, and its change is NOT in effect. A proposal is dropped \
+             when it expires, and when its proposer is removed or gets another admin.",
+        ),
+        Some(Fate::InEffect) => (
+            None,
+            "The proposal is no longer open, and its change is in effect.",
+        ),
+        None => (
+            None,
+            "The proposal is no longer open; see 'quorate gov list'.",
+        ),
+    };
+    let more = json!({ "proposal": id, "passed": passed });
+    submission.announce(entry, more, remark).await
 }
 
 fn tally(proposal: &Proposal, governance: &Governance) -> String {

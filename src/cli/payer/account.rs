@@ -7,14 +7,15 @@ use serde_json::json;
 
 use crate::{
     amounts::Assets,
-    api::AccountReply,
     cli::common::{
         Connection, Exit, Output,
+        freshness::AsOf,
         output::{merge, table},
         signing::Signing,
     },
     crypto::PublicKey,
     ledger::{Account, Address, Operation, check_keys},
+    payments::key_warnings,
     words,
 };
 
@@ -105,6 +106,12 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
             }
             check_keys(&keys, threshold).map_err(Exit::usage)?;
             let session = signing.start(out).await?;
+            // A file shows these among its notes.
+            if !session.is_unsigned() {
+                for warning in key_warnings(&session.submission.client, &keys).await? {
+                    out.note(format_args!("warning: {warning}"));
+                }
+            }
             session
                 .run(vec![Operation::SetKeys {
                     account: session.from,
@@ -118,17 +125,14 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
 
 async fn show(address: Address, connection: &Connection, out: &Output) -> Result<()> {
     let client = connection.connect(out).await?;
-    let reply = AccountReply {
-        proof: None,
-        ..client.account(address).await?
-    };
+    let mut reply = client.account(address).await?;
+    let time_ms = reply
+        .proof
+        .take()
+        .map_or(0, |proof| proof.block.header.time_ms);
+    let as_of = AsOf::new(&client, reply.height, time_ms, out);
     let assets = Assets::fetch(&client).await?;
-    let verified = client.genesis().is_some();
-    let at = format!(
-        "at block {}{}",
-        reply.height,
-        if verified { " (verified)" } else { "" }
-    );
+    let at = format!("at {}", as_of.words());
     let text = match &reply.account {
         Some(account) => format!(
             "Account {address} {at}\n{}",
@@ -146,7 +150,7 @@ async fn show(address: Address, connection: &Connection, out: &Output) -> Result
     out.print(
         merge(
             json!(reply),
-            json!({ "amounts": amounts, "verified": verified }),
+            merge(as_of.json(), json!({ "amounts": amounts })),
         ),
         text,
     )

@@ -1,16 +1,18 @@
 //! `quorate hold`: reserves funds for a payee, and captures or releases them.
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use serde_json::json;
 
 use crate::{
+    api::Entry,
     cli::common::{
         Output,
+        freshness::warn_if_stale,
         money::{Money, Reference},
-        signing::Signing,
+        signing::{Session, Signing},
         times,
     },
-    ledger::{Address, Operation, Reason},
+    ledger::{Address, AssetCode, Movement, Operation, Reason, Units},
     payments::Deadline,
     words,
 };
@@ -77,72 +79,15 @@ enum Action {
 
 pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     let session = args.signing.start(out).await?;
-    let (submission, by, reference) = (&session.submission, session.from, args.reference.text());
+    let (by, reference) = (session.from, args.reference.text());
     match args.action {
         Action::Create {
             to,
             money,
             deadline,
-        } => {
-            let deadline_ms = deadline.time_ms(submission.client.time_ms());
-            let (asset, units) = money.read(&submission.assets)?;
-            let hold = Operation::Hold {
-                from: by,
-                to,
-                asset,
-                units,
-                deadline_ms,
-                reference,
-            };
-            let Some(entry) = session.commit(vec![hold]).await? else {
-                return Ok(());
-            };
-            let id = entry
-                .outcome
-                .iter()
-                .flat_map(|outcome| &outcome.movements)
-                .map(|m| m.seq)
-                .next();
-            let remark = id
-                .map(|id| format!("The hold's id is {id}."))
-                .unwrap_or_default();
-            submission
-                .announce(&entry, json!({ "hold": id }), &remark)
-                .await
-        }
+        } => create(&session, to, &money, deadline, reference).await,
         Action::Capture { id, payer, amount } => {
-            let account = submission.client.account(payer).await?.account;
-            let hold = account
-                .into_iter()
-                .flat_map(|account| account.holds)
-                .find(|hold| hold.id == id);
-            let hold = hold.with_context(|| {
-                format!(
-                    "{}; 'quorate account show {payer}' lists them",
-                    Reason::UnknownHold.message()
-                )
-            })?;
-            let units = match amount {
-                Some(amount) => submission.assets.parse(&amount, hold.asset.as_str())?.1,
-                None => hold.units,
-            };
-            let capture = Operation::Capture {
-                by,
-                payer,
-                hold: id,
-                units,
-                reference,
-            };
-            let Some(entry) = session.commit(vec![capture]).await? else {
-                return Ok(());
-            };
-            submission
-                .announce(
-                    &entry,
-                    json!({}),
-                    &words::capture(units, &hold, &submission.assets),
-                )
-                .await
+            capture(&session, id, payer, amount.as_deref(), reference).await
         }
         Action::Release { id, payer } => {
             session
@@ -155,4 +100,96 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
                 .await
         }
     }
+}
+
+async fn create(
+    session: &Session<'_>,
+    to: Address,
+    money: &Money,
+    deadline: Deadline,
+    reference: String,
+) -> Result<()> {
+    let submission = &session.submission;
+    let (asset, units) = money.read(&submission.assets)?;
+    let deadline_ms = match (deadline, session.earlier_operation().await?) {
+        // A length of time counts from the first run.
+        (Deadline::After(_), Some(Operation::Hold { deadline_ms, .. })) => deadline_ms,
+        _ => deadline.time_ms(submission.client.time_ms()),
+    };
+    let hold = Operation::Hold {
+        from: session.from,
+        to,
+        asset,
+        units,
+        deadline_ms,
+        reference,
+    };
+    let Some(entry) = session.commit(vec![hold]).await? else {
+        return Ok(());
+    };
+    let id = first_movement(&entry).map(|movement| movement.seq);
+    let remark = id
+        .map(|id| format!("The hold's id is {id}."))
+        .unwrap_or_default();
+    submission
+        .announce(&entry, json!({ "hold": id }), &remark)
+        .await
+}
+
+async fn capture(
+    session: &Session<'_>,
+    id: u64,
+    payer: Address,
+    amount: Option<&str>,
+    reference: String,
+) -> Result<()> {
+    let submission = &session.submission;
+    let reply = submission.client.account(payer).await?;
+    let mut holds = reply.account.iter().flat_map(|account| &account.holds);
+    let open = holds.find(|hold| hold.id == id);
+    let whole = match open {
+        Some(hold) => Some((hold.asset, hold.units)),
+        None => session.earlier().await?.as_ref().and_then(captured_hold),
+    };
+    let Some((asset, held)) = whole else {
+        warn_if_stale(&submission.client, submission.out);
+        bail!(
+            "{} at block {}; 'quorate account show {payer}' lists them",
+            Reason::UnknownHold.message(),
+            reply.height
+        );
+    };
+    let units = match amount {
+        Some(amount) => submission.assets.parse(amount, asset.as_str())?.1,
+        None => held,
+    };
+    let capture = Operation::Capture {
+        by: session.from,
+        payer,
+        hold: id,
+        units,
+        reference,
+    };
+    let Some(entry) = session.commit(vec![capture]).await? else {
+        return Ok(());
+    };
+    let remark = open.map(|hold| words::capture(units, hold, &submission.assets));
+    let more = json!({ "asset": asset, "amount": submission.assets.amount(asset, units) });
+    submission
+        .announce(&entry, more, &remark.unwrap_or_default())
+        .await
+}
+
+fn first_movement(entry: &Entry) -> Option<&Movement> {
+    entry.outcome.as_ref()?.movements.first()
+}
+
+/// What the hold was that a transaction captured: the part taken, and the rest that went back.
+fn captured_hold(entry: &Entry) -> Option<(AssetCode, Units)> {
+    let [Operation::Capture { .. }] = entry.transaction.as_ref()?.operations[..] else {
+        return None;
+    };
+    let parts = entry.outcome.as_ref()?.movements.iter();
+    let units = parts.map(|movement| movement.delta.units().0).sum();
+    Some((first_movement(entry)?.asset, Units(units)))
 }

@@ -10,15 +10,15 @@ use crate::{
     amounts::Assets,
     chain::Height,
     cli::common::{
-        Connection, Exit, Output, output::table, signing::Signers, spreadsheet,
-        submission::interrupt,
+        Connection, Exit, Output, freshness::warn_if_stale, output::table, signing::Signers,
+        spreadsheet::Spreadsheet, submission::interrupt,
     },
     crypto::Hash,
     files,
     ledger::{Address, AssetCode, Reason},
     payments::{
-        Batch, DecimalMark, Error, FileReader, MAX_FILE_BYTES, Payer, RowResult, RowStatus, Run,
-        Total,
+        Batch, DecimalMark, Error, FileReader, MAX_FILE_BYTES, Payer, Problem, RowResult,
+        RowStatus, Run, Table, Total,
     },
     words,
 };
@@ -58,6 +58,11 @@ pub(crate) struct Args {
     /// How to read an amount such as 1,250, which is otherwise refused
     #[arg(long, value_name = "MARK")]
     decimal_mark: Option<Mark>,
+    /// Pay rows that look like this batch's own payments under rewritten references
+    #[arg(long)]
+    allow_repeats: bool,
+    #[command(flatten)]
+    spreadsheet: Spreadsheet,
     #[command(flatten)]
     signers: Signers,
     #[command(flatten)]
@@ -76,12 +81,12 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     let (from, keys) = args.signers.read()?;
     let text = files::read_text(&args.file, MAX_FILE_BYTES)?;
     if let Some(path) = &args.out {
-        if path.canonicalize().ok() == args.file.canonicalize().ok() {
+        if files::is_same(path, &args.file) {
             return Err(Exit::usage(
                 "--out would overwrite the payment file; choose another name",
             ));
         }
-        files::check_writable(path)?;
+        args.connection.check_output(path)?;
     }
     let client = args.connection.connect(out).await?;
     let assets = Assets::fetch(&client).await?;
@@ -92,9 +97,23 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
         None => reader,
     };
     let refuse = |error| refuse(&args, error, out);
-    let rows = reader.read_text(&text).map_err(refuse)?;
+    let Table {
+        rows,
+        ignored_columns,
+    } = reader.read_text(&text).map_err(refuse)?;
+    if !ignored_columns.is_empty() {
+        let names = ignored_columns.iter().map(|name| words::quote(name));
+        out.note(format_args!(
+            "note: these columns are ignored: {}",
+            words::list(names)
+        ));
+    }
+    warn_if_stale(&client, out);
 
-    let payer = Payer::new(&client, from, keys);
+    let mut payer = Payer::new(&client, from, keys);
+    if args.allow_repeats {
+        payer = payer.allow_repeats();
+    }
     let bar = out.progress(rows.len() as u64, "rows checked");
     let planned = payer.plan(&args.batch, rows, move |rows| bar.inc(rows as u64));
     let mut run = planned.await.map_err(refuse)?;
@@ -104,7 +123,15 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
         overview(&run, &assets)
     ));
 
-    run.check().await?;
+    if !run.warnings().is_empty() {
+        out.note(format_args!(
+            "warning: this may pay again what has been paid:{}\n",
+            list(run.warnings())
+        ));
+    }
+
+    let checked = run.check().await;
+    checked.map_err(|error| args.signers.advise(error, Into::into))?;
     if !args.dry_run {
         let is_owed = |result: &&RowResult| result.status == RowStatus::Unpaid;
         let bar = out.progress(
@@ -116,23 +143,18 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
             () = interrupt() => {}
         }
     }
-    report(&args, &run, &assets, out)
+    report(&args, &run, &ignored_columns, &assets, out)
 }
 
 fn refuse(args: &Args, error: Error, out: &Output) -> anyhow::Error {
     let Error::Rows(problems) = error else {
         return error.into();
     };
-    let mut message = format!("{} is refused, and nothing was sent:", args.file.display());
-    for problem in problems.iter().take(SHOWN) {
-        message += &format!("\n  {problem}");
-    }
-    if problems.len() > SHOWN {
-        message += &format!(
-            "\n  and {} more, which --json lists",
-            problems.len() - SHOWN
-        );
-    }
+    let message = format!(
+        "{} is refused, and nothing was sent:{}",
+        args.file.display(),
+        list(&problems)
+    );
     if out.is_json() {
         out.report(
             json!({ "error": message, "exit_status": 1, "problems": problems }),
@@ -140,6 +162,21 @@ fn refuse(args: &Args, error: Error, out: &Output) -> anyhow::Error {
         );
     }
     anyhow!(message)
+}
+
+/// The first few, each on a new line.
+fn list(problems: &[Problem]) -> String {
+    let mut text = String::new();
+    for problem in problems.iter().take(SHOWN) {
+        text += &format!("\n  {problem}");
+    }
+    if problems.len() > SHOWN {
+        text += &format!(
+            "\n  and {} more, which --json lists",
+            problems.len() - SHOWN
+        );
+    }
+    text
 }
 
 fn overview(run: &Run, assets: &Assets) -> String {
@@ -173,6 +210,7 @@ struct Line<'a> {
     height: Option<Height>,
     reason: Option<Reason>,
     message: Option<&'a str>,
+    cancelled: bool,
 }
 
 impl<'a> Line<'a> {
@@ -189,6 +227,7 @@ impl<'a> Line<'a> {
             height: result.height,
             reason: result.reason,
             message: result.message.as_deref(),
+            cancelled: result.is_cancelled,
         }
     }
 
@@ -213,15 +252,25 @@ struct Results<'a> {
     counts: BTreeMap<RowStatus, usize>,
     totals: BTreeMap<AssetCode, String>,
     rows: Vec<Line<'a>>,
+    ignored_columns: &'a [String],
+    warnings: &'a [Problem],
 }
 
-fn report(args: &Args, run: &Run, assets: &Assets, out: &Output) -> Result<()> {
+fn report(
+    args: &Args,
+    run: &Run,
+    ignored_columns: &[String],
+    assets: &Assets,
+    out: &Output,
+) -> Result<()> {
     let mut results = Results {
         batch: args.batch.as_str(),
         dry_run: args.dry_run,
         counts: RowStatus::ALL.map(|status| (status, 0)).into(),
         totals: BTreeMap::new(),
         rows: Vec::new(),
+        ignored_columns,
+        warnings: run.warnings(),
     };
     for result in run.results() {
         *results.counts.entry(result.status).or_default() += 1;
@@ -232,15 +281,19 @@ fn report(args: &Args, run: &Run, assets: &Assets, out: &Output) -> Result<()> {
             .totals
             .insert(asset, assets.amount(asset, total.units));
     }
+    let mut is_saved = false;
     if let Some(path) = &args.out {
         // These headings are no payment file's, so the results cannot be paid by mistake.
         let headings = ["row", "reference", "payment", "status", "hash", "message"];
-        if let Err(error) = spreadsheet::write(path, headings, results.rows.iter().map(Line::cells))
+        match args
+            .spreadsheet
+            .write(path, headings, results.rows.iter().map(Line::cells))
         {
-            out.note(format_args!("warning: the results are not saved: {error}"));
+            Ok(()) => is_saved = true,
+            Err(error) => out.note(format_args!("warning: the results are not saved: {error}")),
         }
     }
-    out.report(&results, describe(&results, args.out.is_some()));
+    out.report(&results, describe(&results, is_saved));
     exit_status(&results)
 }
 
@@ -270,7 +323,14 @@ fn describe(results: &Results, is_saved: bool) -> String {
         parts.push("For every row's result, run it again with --out FILE or --json.".into());
     }
     if results.dry_run {
-        parts.push("The file can be paid. This was a dry run, and nothing was sent.".into());
+        let verdict = match results.counts[&RowStatus::Unpaid] {
+            0 => "Nothing is left to pay.",
+            _ if results.warnings.is_empty() => "The file can be paid.",
+            _ => "The file can be paid, but read the warning first.",
+        };
+        parts.push(format!(
+            "{verdict} This was a dry run, and nothing was sent."
+        ));
     }
     parts.join("\n")
 }
@@ -281,7 +341,18 @@ fn exit_status(results: &Results) -> Result<()> {
         return Ok(());
     };
     let rows = words::count(count, "row");
+    let cancelled = results.rows.iter().filter(|line| line.cancelled).count();
+    // Every other failure advises a second run, which would undo the cancellation.
+    let caution = format!(
+        "{} cancelled during this run; take such rows out of the file, or the next run pays them",
+        words::count(cancelled, "row")
+    );
     match worst {
+        RowStatus::Failed if cancelled == count => bail!("{caution}"),
+        RowStatus::Failed if cancelled > 0 => bail!("{rows} failed, with {caution}"),
+        RowStatus::Unknown if cancelled > 0 => Err(Exit::unknown(format_args!(
+            "the outcome of {rows} is unknown, with {caution}; then run the same command again"
+        ))),
         RowStatus::Paid | RowStatus::AlreadyPaid => Ok(()),
         RowStatus::Unpaid if results.dry_run => Ok(()),
         RowStatus::Unpaid => bail!("stopped with {rows} to pay; run the same command again"),

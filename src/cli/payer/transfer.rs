@@ -22,7 +22,7 @@ use crate::{
   quorate transfer --key alice.key --to qr1... --amount 12.50 --asset USD \\
       --batch invoices --reference INV-7 --receipt inv-7.json
 
-Exit status: 0 paid, 1 it can never pay, 2 wrong usage, 3 it may still pay.")]
+Exit status: 0 paid, 1 this run has not paid and never will, 2 wrong usage, 3 it may still pay.")]
 pub(crate) struct Args {
     /// The account to pay
     #[arg(long, value_name = "ADDRESS")]
@@ -40,7 +40,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
-    let session = args.signing.start(out).await?;
+    let mut session = args.signing.start(out).await?;
     let (asset, units) = args.money.read(&session.submission.assets)?;
     let (to, reference) = (args.to, args.reference.text());
     let Some(batch) = &args.batch else {
@@ -55,7 +55,14 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
         return session.run(vec![transfer]).await;
     };
     let payment = Payment::new(to, asset, units, &reference)?;
-    let paid = session.wait(session.payer.pay(batch, &payment)).await?;
+    session.submission.cancel_options = Some(format!(
+        "--batch {} --reference {}",
+        shell_word(batch.as_str()),
+        shell_word(payment.reference())
+    ));
+    let warn = |warning: &str| out.note(format_args!("warning: {warning}"));
+    let call = session.payer.pay_with_warning(batch, &payment, Some(&warn));
+    let paid = session.wait(call).await?;
     let remark = if paid.is_repeat && !session.submission.has_sent() {
         "It was already paid, and has not been paid again."
     } else {
@@ -63,4 +70,9 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     };
     let more = json!({ "already_paid": paid.is_repeat });
     session.submission.announce(&paid.entry, more, remark).await
+}
+
+/// Somebody's text, for a command that is to be pasted into a shell.
+fn shell_word(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
 }

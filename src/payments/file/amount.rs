@@ -52,6 +52,15 @@ pub(super) fn is_scientific(text: &str) -> bool {
     text.contains("E+") || text.contains("E-") || text.contains("e+") || text.contains("e-")
 }
 
+/// Whether text could be meant as a number with no more than these decimals.
+pub(super) fn is_number(text: &str, decimals: u8, given: Option<DecimalMark>) -> bool {
+    let marks = [DecimalMark::Point, DecimalMark::Comma].into_iter();
+    marks
+        .filter(|mark| given.is_none_or(|given| given == *mark))
+        .filter_map(|mark| mark.plain(text))
+        .any(|plain| Units::from_amount(&plain, decimals).is_ok())
+}
+
 pub(super) fn read(text: &str, decimals: u8, style: Style) -> Result<Units, String> {
     let refuse = |cause: &str| Err(format!("the amount {text:.40?} {cause}"));
     let under = |mark: DecimalMark| {

@@ -8,29 +8,38 @@ const COLUMNS: [&str; 4] = ["reference", "to", "amount", "asset"];
 /// How many rows may stand above the header.
 const MAX_TITLE_ROWS: usize = 100;
 
-/// Each record with its row number. The reader skips empty lines, which a spreadsheet counts.
-pub(super) fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (usize, StringRecord)> {
-    let mut builder = csv::ReaderBuilder::new();
-    builder
+/// One row of the file.
+pub(super) struct Record<'a> {
+    /// As a spreadsheet counts, with the empty lines that the reader skips.
+    pub number: usize,
+    pub cells: StringRecord,
+    /// As it stands in the file, with any quotation marks.
+    pub text: &'a str,
+}
+
+pub(super) fn records(text: &str, delimiter: u8) -> impl Iterator<Item = Record<'_>> {
+    let mut reader = csv::ReaderBuilder::new()
         .delimiter(delimiter)
         .has_headers(false)
-        .flexible(true);
-    // With text in memory and rows of any length, nothing is left that could be an error.
-    builder
-        .from_reader(text.as_bytes())
-        .into_records()
-        .flatten()
-        .scan(0, |number, mut record| {
-            let start = record
-                .position()
-                .map_or(0, |position| position.byte() as usize);
-            *number += 1 + text.as_bytes()[start..]
-                .iter()
-                .take_while(|&&byte| byte == b'\n')
-                .count();
-            record.trim();
-            Some((*number, record))
+        .flexible(true)
+        .from_reader(text.as_bytes());
+    let (mut number, mut read) = (0, StringRecord::new());
+    std::iter::from_fn(move || {
+        let start = reader.position().byte() as usize;
+        // With text in memory and rows of any length, nothing is left that could be an error.
+        reader.read_record(&mut read).ok()?.then_some(())?;
+        let text = text
+            .get(start..reader.position().byte() as usize)
+            .unwrap_or_default();
+        number += 1 + text.bytes().take_while(|&byte| byte == b'\n').count();
+        let mut cells = read.clone();
+        cells.trim();
+        Some(Record {
+            number,
+            cells,
+            text,
         })
+    })
 }
 
 /// Where the table is in the file.
@@ -53,7 +62,7 @@ impl Layout {
         let candidates = [b',', b';', b'\t', b'|'].into_iter().flat_map(|delimiter| {
             records(text, delimiter)
                 .take(MAX_TITLE_ROWS + 1)
-                .map(move |(row, header)| (delimiter, row, header))
+                .map(move |record| (delimiter, record.number, record.cells))
         });
         let missing = |header: &StringRecord| -> Vec<&str> {
             COLUMNS
@@ -100,6 +109,19 @@ impl Layout {
     pub fn cells<'a>(&self, record: &'a StringRecord) -> [&'a str; 4] {
         self.places
             .map(|place| record.get(place).unwrap_or_default())
+    }
+
+    pub fn amount_place(&self) -> usize {
+        self.places[2]
+    }
+
+    /// Whether a column is none of the four that make a payment.
+    pub fn is_extra(&self, place: usize) -> bool {
+        !self.places.contains(&place)
+    }
+
+    pub fn headings(&self) -> impl Iterator<Item = &str> {
+        self.header.iter()
     }
 
     /// Finds the slips that would otherwise pay a wrong amount, or lose rows, without a word.

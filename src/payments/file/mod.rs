@@ -1,6 +1,8 @@
 //! Reads a payment file as spreadsheets save it, and names every row that is wrong.
 
 mod amount;
+mod conditions;
+mod extras;
 mod layout;
 #[cfg(test)]
 mod tests;
@@ -9,7 +11,10 @@ use std::collections::{HashMap, hash_map::Entry};
 
 pub use amount::DecimalMark;
 use amount::Style;
-use layout::{Layout, records};
+use conditions::Conditions;
+use csv::StringRecord;
+use extras::Extras;
+use layout::{Layout, Record, records};
 
 use super::{Error, Payment, Problem, batch::trim_reference};
 use crate::{
@@ -21,6 +26,8 @@ use crate::{
 
 pub(crate) const MAX_FILE_BYTES: u64 = 256 << 20;
 const MAX_ROWS: usize = 1_000_000;
+/// How far left of the amount a cut number is looked for, so that a very wide row stays quick.
+const MAX_CUT_DISTANCE: usize = 32;
 
 /// One payment among many.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,13 +36,27 @@ pub struct Row {
     /// What messages call it. In a file, it is the number that a spreadsheet shows.
     pub number: usize,
     pub payment: Payment,
+    pub(super) conditions: Conditions,
 }
 
 impl Row {
     /// For payments that come from somewhere other than a file.
     pub fn new(number: usize, payment: Payment) -> Self {
-        Self { number, payment }
+        Self {
+            number,
+            payment,
+            conditions: Conditions::default(),
+        }
     }
+}
+
+/// What was read of a payment file.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Table {
+    pub rows: Vec<Row>,
+    /// The heading of each column that had no say, or the likes of `column 6` if it has none.
+    pub ignored_columns: Vec<String>,
 }
 
 /// Reads CSV with the columns `reference`, `to`, `amount` and `asset`, of up to a million rows.
@@ -66,6 +87,11 @@ impl<'a> FileReader<'a> {
     /// Every row, or [`Error::Rows`] with everything that is wrong. The bytes are UTF-8, or UTF-16
     /// with a byte order mark.
     pub fn read(&self, bytes: &[u8]) -> Result<Vec<Row>, Error> {
+        Ok(self.read_table(bytes)?.rows)
+    }
+
+    /// As [`Self::read`], with the columns that were ignored, which a person should be shown.
+    pub fn read_table(&self, bytes: &[u8]) -> Result<Table, Error> {
         let refuse = |cause| Error::Rows(vec![Problem::in_file(cause)]);
         if bytes.len() as u64 > MAX_FILE_BYTES {
             let limit = MAX_FILE_BYTES >> 20;
@@ -74,38 +100,38 @@ impl<'a> FileReader<'a> {
         self.read_text(&text::decode(bytes).map_err(refuse)?)
     }
 
-    /// As [`Self::read`], for a file that has been decoded.
-    pub(crate) fn read_text(&self, text: &str) -> Result<Vec<Row>, Error> {
+    /// As [`Self::read_table`], for a file that has been decoded.
+    pub(crate) fn read_text(&self, text: &str) -> Result<Table, Error> {
         let refuse = |problem| Error::Rows(vec![problem]);
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let layout = Layout::find(&text).map_err(refuse)?;
-        let filled =
-            || records(&text, layout.delimiter).filter(|(_, record)| !record.as_slice().is_empty());
+        let filled = || {
+            records(&text, layout.delimiter).filter(|record| !record.cells.as_slice().is_empty())
+        };
         let style = Style {
             mark: self.decimal_mark,
             is_plain: layout.delimiter == b','
-                && !filled().any(|(_, record)| layout.cells(&record)[2].contains(',')),
+                && !filled().any(|record| layout.cells(&record.cells)[2].contains(',')),
         };
 
+        let mut extras = Extras::new(&layout);
         let (mut rows, mut problems) = (Vec::new(), Vec::new());
-        for (index, (number, record)) in filled().enumerate() {
+        for (index, record) in filled().enumerate() {
             if index > MAX_ROWS {
                 let cause = format!("it has over {MAX_ROWS} rows; split it");
                 return Err(refuse(Problem::in_file(cause)));
             }
-            let cells = layout.cells(&record);
-            if number > layout.header_row {
-                let shape = layout.check_shape(&record);
-                match shape.and_then(|()| self.payment(cells, style)) {
-                    Ok(payment) => rows.push(Row::new(number, payment)),
-                    Err(cause) => problems.push(Problem::in_row(number, cause)),
+            if record.number > layout.header_row {
+                match self.row(&record, &layout, style, &mut extras) {
+                    Ok(row) => rows.push(row),
+                    Err(cause) => problems.push(Problem::in_row(record.number, cause)),
                 }
-            } else if looks_like_a_payment(cells) {
+            } else if looks_like_a_payment(layout.cells(&record.cells)) {
                 let cause = format!(
                     "it looks like a payment, and stands above the header in row {}",
                     layout.header_row
                 );
-                problems.push(Problem::in_row(number, cause));
+                problems.push(Problem::in_row(record.number, cause));
             }
         }
         problems.extend(repeated_references(&rows));
@@ -118,7 +144,67 @@ impl<'a> FileReader<'a> {
             let cause = "there are no payments under the header";
             return Err(refuse(Problem::in_file(cause.into())));
         }
-        Ok(rows)
+        Ok(Table {
+            rows,
+            ignored_columns: extras.ignored(),
+        })
+    }
+
+    fn row(
+        &self,
+        record: &Record,
+        layout: &Layout,
+        style: Style,
+        extras: &mut Extras,
+    ) -> Result<Row, String> {
+        layout.check_shape(&record.cells)?;
+        let payment = self.payment(layout.cells(&record.cells), style)?;
+        if layout.delimiter == b',' {
+            self.check_commas(record, layout, style, &payment)?;
+        }
+        Ok(Row {
+            conditions: extras.read(&record.cells, self.assets, payment.asset())?,
+            ..Row::new(record.number, payment)
+        })
+    }
+
+    /// Refuses a row that is also a payment, and another one, if a comma between two of its cells
+    /// is part of a number. A short row is legal, so the count of cells does not show that.
+    fn check_commas(
+        &self,
+        record: &Record,
+        layout: &Layout,
+        style: Style,
+        payment: &Payment,
+    ) -> Result<(), String> {
+        let (cells, asset) = (&record.cells, payment.asset());
+        let decimals = self.assets.named(asset.as_str()).map_or(0, |a| a.decimals);
+        let is_digit = |c: char| c.is_ascii_digit();
+        let amount = layout.amount_place();
+        for place in amount.saturating_sub(MAX_CUT_DISTANCE)..=amount {
+            let (start, Some(next)) = (&cells[place], cells.get(place + 1)) else {
+                continue;
+            };
+            let unit = next.strip_suffix(asset.as_str()).unwrap_or(next);
+            let rest = unit.trim_end_matches(|c: char| !c.is_alphanumeric());
+            if !rest.starts_with(is_digit) {
+                continue;
+            }
+            let joined = format!("{start},{rest}");
+            if !record.text.contains(&joined) || !amount::is_number(&joined, decimals, style.mark) {
+                continue;
+            }
+            let others = cells.iter().enumerate().filter(|(at, _)| *at != place + 1);
+            let shifted: StringRecord = others.map(|(_, cell)| cell).collect();
+            if self.payment(layout.cells(&shifted), style).is_ok() {
+                return Err(format!(
+                    "the amount is ambiguous: a comma may have cut {joined:.40} in two; if so, put \
+                     that number in quotation marks, and if not, put {start:.20} in them or give it \
+                     its decimals"
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn payment(&self, cells: [&str; 4], style: Style) -> Result<Payment, String> {
@@ -168,7 +254,10 @@ fn check_reference(reference: &str) -> Result<(), String> {
 /// The rows that would have the nonce of an earlier row.
 pub(super) fn repeated_references(rows: &[Row]) -> Vec<Problem> {
     let (mut first_rows, mut problems) = (HashMap::new(), Vec::new());
-    for Row { number, payment } in rows {
+    for Row {
+        number, payment, ..
+    } in rows
+    {
         match first_rows.entry(Nonce::normal_reference(payment.reference())) {
             Entry::Vacant(slot) => {
                 slot.insert(number);

@@ -121,3 +121,95 @@ fn three_decimals_are_decimals_only_in_a_file_of_the_documented_form() {
         );
     }
 }
+
+#[test]
+fn a_number_that_a_comma_may_have_cut_is_refused_whatever_column_takes_the_rest() {
+    for (header, row) in [
+        ("reference,to,asset,amount,note", "a,BOB,USD,3,400.00"),
+        ("reference,to,asset,amount,note", "a,BOB,USD,3,400"),
+        ("reference,to,asset,amount,note", "a,BOB,USD,34,50"),
+        ("reference,to,asset,amount,note", "a,BOB,USD,3,400.00 USD"),
+        ("reference,to,asset,amount,note", "a,BOB,KWD,3.400,50"),
+        ("reference,to,asset,amount,x,y", "a,BOB,USD,3,400,000.00"),
+        ("to,asset,amount,reference,note", "BOB,USD,3,400.00,a"),
+        (
+            "reference,to,asset,gross,amount,x",
+            "a,BOB,USD,3,400.00,900",
+        ),
+    ] {
+        let problems = parse(&format!("{header}\n{row}\n")).unwrap_err();
+        assert!(
+            matches!(&problems[..], [p] if p.row == Some(2) && p.cause.contains("ambiguous")),
+            "{row}: {problems:?}"
+        );
+    }
+    for text in [
+        "reference,to,asset,amount,centre\na,BOB,USD,3.00,400",
+        "reference,to,asset,amount,centre\na,BOB,USD,\"3\",400",
+        "reference,to,asset,amount,centre\na, BOB, USD, 3, 400",
+        "reference,to,asset,amount,centre\na,BOB,USD,3,4001",
+        "reference,to,asset,amount,date\na,BOB,USD,3,12/01/2026",
+        "reference;to;asset;amount;centre\na;BOB;USD;3;400",
+        "reference,to,amount,centre,asset\na,BOB,3,400,USD",
+        "to,asset,amount,reference\nBOB,USD,3,400",
+        "to,asset,reference,amount\nBOB,USD,1,3",
+    ] {
+        assert_eq!(
+            parse(text).unwrap()[0].payment.units(),
+            Units(300),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_row_keeps_the_payer_and_the_date_that_its_file_gives_it() {
+    let read = |heading: &str, cell: &str| {
+        let text = format!("reference;to;amount;asset;{heading}\na;BOB;1;USD;{cell}\n");
+        parse(&text).map(|rows| rows[0].conditions.clone())
+    };
+    let carol = SecretKey::from_seed([3; 32]).public().into();
+    for heading in ["from", "From Account", "payer", "debtor_account"] {
+        let conditions = read(heading, "BOB").unwrap();
+        assert!(conditions.check_payer(bob()).is_ok() && conditions.check_payer(carol).is_err());
+    }
+    assert!(
+        read("from", "Head office")
+            .unwrap()
+            .check_payer(carol)
+            .is_ok()
+    );
+
+    let noon: jiff::Timestamp = "2031-03-04T12:00:00Z".parse().unwrap();
+    for (date, is_due) in [
+        ("", true),
+        ("2031-03-04", true),
+        ("20310304", true),
+        ("28/02/31", true),
+        ("4 Mar 2031", true),
+        ("2031-03-04T13:00:00+02:00", true),
+        ("2031-03-05", false),
+        ("2031-03-04 15:00", false),
+        ("3/14/2031", false),
+        ("14.03.2031", false),
+        ("47912", false),
+        // It may be the third of April.
+        ("04/03/2031", false),
+    ] {
+        for heading in ["execution date", "Value_Date"] {
+            let conditions = read(heading, date).unwrap();
+            let verdict = conditions.check_date(noon.as_millisecond() as u64);
+            assert_eq!(verdict.is_ok(), is_due, "{date}");
+        }
+    }
+    for (heading, cell, cause) in [
+        ("from", "BOBq", "checksum"),
+        ("execution date", "next week", "not a date"),
+        ("Currency", "KWD", "not the row's asset"),
+    ] {
+        assert!(
+            read(heading, cell).unwrap_err()[0].cause.contains(cause),
+            "{cell}"
+        );
+    }
+}

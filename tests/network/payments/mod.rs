@@ -1,19 +1,26 @@
 //! What a paying user does, through the command line and the client, against real nodes.
 
+mod cancelling;
+mod connecting;
 mod doubt;
 mod files;
 mod forgery;
+mod freshness;
+mod governance;
 mod library;
+mod messages;
 mod operations;
 mod proofs;
 mod proxy;
+mod random;
 mod releases;
+mod repeats;
 
 use std::fs;
 
 use serde_json::Value;
 
-use crate::harness::{Network, Run};
+use crate::harness::{Network, Process, Run};
 
 const ACCOUNTS: [&str; 5] = ["alice", "bob", "carol", "treasury", "dave"];
 
@@ -31,6 +38,13 @@ fn expand(network: &Network, text: &str) -> String {
 #[track_caller]
 fn run(network: &Network, words: &str) -> Run {
     network.cli(&expand(network, words))
+}
+
+/// Starts a command, with both outputs in `log`.
+fn start(network: &Network, words: &str, log: &str) -> Process {
+    let words = expand(network, words);
+    let mut command = network.command();
+    Process::spawn(command.args(words.split_whitespace()), network.path(log))
 }
 
 /// What `account show` says that an account can spend.

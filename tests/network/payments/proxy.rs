@@ -1,6 +1,12 @@
-//! A server on loopback that stands in front of node 0, and changes what it answers.
+//! A server on loopback that stands in front of the first running node, and changes what it answers.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
 use jsonrpsee::{
     RpcModule,
@@ -9,26 +15,32 @@ use jsonrpsee::{
     server::{Server, ServerHandle},
     types::ErrorObjectOwned,
 };
-use quorate::{api::code, client::Client};
-use serde_json::{Map, value::to_raw_value};
+use quorate::{api::code, client::Client, ledger::Nonce};
+use serde_json::{Map, json, value::to_raw_value};
 
 use super::*;
 use crate::harness::block_on;
 
 const METHODS: &str = "status submit get_transaction get_account get_nonce get_assets get_block \
-                       get_governance get_movements get_receipt get_inclusions get_anchor";
+                       get_governance get_movements get_receipt get_inclusions get_anchor get_epochs";
 
 type Params = Map<String, Value>;
 type Answer<T> = Result<T, ErrorObjectOwned>;
 type Rewrite = dyn Fn(&str, &Params, &mut Value) -> Answer<()> + Send + Sync;
 
+type Gate = dyn Fn(&str) -> bool + Send + Sync;
+
 struct Upstream {
+    is_open: Box<Gate>,
     node: HttpClient,
     rewrite: Box<Rewrite>,
 }
 
 impl Upstream {
     async fn call(&self, method: &str, params: &Params) -> Answer<Value> {
+        if !(self.is_open)(method) {
+            return Err(ErrorObjectOwned::owned(code::BUSY, "held up", None::<()>));
+        }
         let mut named = ObjectParams::new();
         for (name, value) in params {
             named.insert(name, value).unwrap();
@@ -74,7 +86,7 @@ impl Upstream {
 }
 
 pub struct Proxy {
-    url: String,
+    pub url: String,
     _server: ServerHandle,
 }
 
@@ -84,9 +96,60 @@ impl Proxy {
         net: &Network,
         rewrite: impl Fn(&str, &Params, &mut Value) -> Answer<()> + Send + Sync + 'static,
     ) -> Self {
+        Self::new(net, Box::new(|_| true), Box::new(rewrite))
+    }
+
+    /// Passes a call on only if `is_open` says so of its method, and is otherwise busy.
+    pub fn gated(net: &Network, is_open: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        Self::new(net, Box::new(is_open), Box::new(|_, _, _| Ok(())))
+    }
+
+    /// A node that stays as the chain is now, until it is sent a transaction or asked for a later
+    /// height. It knows alice, bob, and the attempts at one reference of her batch `may`.
+    pub fn lagging(net: &Network, reference: &str) -> Self {
+        let ask = |method, params| net.rpc(net.running()[0], method, params);
+        let account = |who| json!({ "address": net.address(who), "proof": true });
+        let mut calls = vec![
+            ("get_block", json!({ "transactions": false })),
+            ("get_assets", json!({ "proof": true })),
+            ("get_account", account("alice")),
+            ("get_account", account("bob")),
+        ];
+        for attempt in 0..4 {
+            let nonce = Nonce::for_payment("may", reference, attempt);
+            let params = json!({ "sender": net.address("alice"), "nonce": nonce, "proof": true });
+            calls.push(("get_nonce", params));
+        }
+        let answer = |(method, params): (_, Value)| (method, params.clone(), ask(method, params));
+        let old: Vec<_> = calls.into_iter().map(answer).collect();
+        let (height, is_behind) = (old[0].2["header"]["height"].as_u64(), AtomicBool::new(true));
+        Self::start(net, move |method, params, result| {
+            let mut params = params.clone();
+            params.retain(|_, value| !value.is_null());
+            let min_height = params.remove("min_height").and_then(|min| min.as_u64());
+            if method == "submit" || min_height > height {
+                is_behind.store(false, SeqCst);
+            }
+            if !is_behind.load(SeqCst) {
+                return Ok(());
+            }
+            let is_it = |call: &&(_, Value, _)| call.0 == method && call.1 == json!(params);
+            if let Some((.., answer)) = old.iter().find(is_it) {
+                *result = answer.clone();
+            } else if method == "get_transaction" && result["height"].as_u64() > height {
+                *result = json!({ "status": "unknown", "final": false });
+            }
+            Ok(())
+        })
+    }
+
+    fn new(net: &Network, is_open: Box<Gate>, rewrite: Box<Rewrite>) -> Self {
         let mut module = RpcModule::new(Upstream {
-            node: HttpClient::builder().build(net.url(0)).unwrap(),
-            rewrite: Box::new(rewrite),
+            node: HttpClient::builder()
+                .build(net.url(net.running()[0]))
+                .unwrap(),
+            is_open,
+            rewrite,
         });
         for method in METHODS.split(' ') {
             let registered = module

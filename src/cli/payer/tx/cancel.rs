@@ -22,7 +22,9 @@ use crate::{
   quorate tx cancel --nonce 7 --key alice.key
   quorate tx cancel --batch invoices --reference INV-7 --key alice.key
 
-Exit status: 0 it can never happen, 1 it has happened or the cancellation was refused, 3 not settled yet.")]
+With --batch, a command that is waiting to pay the reference stops, and one started later pays it afresh.
+
+Exit status: 0 it is cancelled, 1 it has happened or the cancellation was refused, 3 not settled yet.")]
 pub(super) struct Args {
     /// The hash of a transaction that a node still holds, or a file from 'quorate tx build'
     #[arg(value_name = "HASH|FILE")]
@@ -63,12 +65,12 @@ pub(super) async fn run(args: Args, connection: &Connection, out: &Output) -> Re
         return Err(Exit::usage("name the payment to cancel"));
     };
     match result {
-        Ok(cancellation) => report(&cancellation, from, &submission),
+        Ok(cancellation) => report(&cancellation, from, args.batch.is_some(), &submission),
         Err(Error::Unknown(entry)) => Err(Exit::unknown(format_args!(
             "the cancellation {}\nThe payment may still happen. Run this command again to settle it.",
             words::status(&entry)
         ))),
-        Err(error) => Err(submission.fail(error)),
+        Err(error) => Err(args.signers.advise(error, |error| submission.fail(error))),
     }
 }
 
@@ -94,17 +96,30 @@ async fn body_of(target: Target, client: &Client) -> Result<Body> {
     }
 }
 
-fn report(cancellation: &Cancellation, from: Address, submission: &Submission) -> Result<()> {
+fn report(
+    cancellation: &Cancellation,
+    from: Address,
+    is_of_batch: bool,
+    submission: &Submission,
+) -> Result<()> {
     let spender = &cancellation.spent_by;
     let hash = spender.hash.unwrap_or_default();
     let height = spender.height.unwrap_or_default();
     let verdict = if !cancellation.is_cancelled {
         format!("Too late: transaction {hash} committed in block {height}")
+    } else if is_of_batch {
+        format!(
+            "Cancelled in block {height}, by transaction {hash}. This batch has not paid the \
+             reference, and nothing signed for it so far can. Running the batch again would pay it."
+        )
     } else if spender.has_committed(&[]) {
         format!("Cancelled in block {height}, by transaction {hash}. It can never happen.")
     } else {
         let status = words::status(spender);
-        format!("It can never happen. Its nonce went to {hash}, which {status}")
+        format!(
+            "That transaction can never happen. Its nonce went to {hash}, which {status}\n\
+             If it is of a batch, a later attempt may have paid: cancel by --batch and --reference."
+        )
     };
     let content = words::content(spender, &submission.assets).unwrap_or_default();
     let value = json!({

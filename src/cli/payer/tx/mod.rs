@@ -12,14 +12,14 @@ use crate::{
     amounts::Assets,
     api::Standing,
     cli::common::{
-        Connection, Exit, Output, errors::with_advice, money::Reference, output::merge,
-        signing::read_keys, submission::Submission, times, transaction_file,
+        Connection, Exit, Output, errors::with_advice, freshness::warn_if_stale, money::Reference,
+        output::merge, signing::read_keys, submission::Submission, times, transaction_file,
     },
     client,
     crypto::Hash,
     files,
     ledger::{Address, Operation},
-    payments::{Deadline, Review, TransactionFile},
+    payments::{Deadline, Review, TransactionFile, explain_shortfall},
     words,
 };
 use target::Target;
@@ -139,12 +139,12 @@ async fn look_up(hash: Hash, connection: &Connection, out: &Output) -> Result<()
     };
     let asked = async {
         let client = connection.connect(out).await?;
-        Ok((
-            client.transaction(hash).await?,
-            Assets::fetch(&client).await?,
-        ))
+        Ok((client.transaction(hash).await?, client))
     };
-    let (entry, assets) = asked.await.map_err(still_unknown)?;
+    let (mut entry, client) = asked.await.map_err(still_unknown)?;
+    // The outcome is known, and without the decimals it can still be told in units.
+    let assets = Assets::fetch(&client).await.unwrap_or_default();
+    explain_shortfall(&client, &mut entry).await;
     let mut lines = vec![format!("Transaction {hash} {}", words::status(&entry))];
     lines.extend(words::content(&entry, &assets));
     let verified = entry.is_final && connection.genesis.is_some();
@@ -155,13 +155,19 @@ async fn look_up(hash: Hash, connection: &Connection, out: &Output) -> Result<()
     match entry.status {
         Standing::Committed => Ok(()),
         Standing::Failed => bail!("the transaction failed"),
-        Standing::Rejected | Standing::Pending | Standing::Unknown => Err(Exit::unknown(
-            "it is in no block yet, and may still be; 'quorate tx cancel' settles that",
-        )),
+        Standing::Rejected | Standing::Pending | Standing::Unknown => {
+            warn_if_stale(&client, out);
+            Err(Exit::unknown(format_args!(
+                "the nodes that answered have it in no block yet, up to block {}, and a later one \
+                 may hold it; 'quorate tx cancel' settles that",
+                client.height()
+            )))
+        }
     }
 }
 
 async fn build(args: Build, connection: &Connection, out: &Output) -> Result<()> {
+    connection.check_output(&args.out)?;
     let client = connection.connect(out).await?;
     let assets = Assets::fetch(&client).await?;
     let mut operations = Vec::new();
@@ -206,6 +212,7 @@ async fn review(
     match (Assets::fetch(&client).await, client.genesis()) {
         (Ok(assets), _) => {
             let review = file.review(&client, &assets).await?;
+            warn_if_stale(&client, out);
             Ok((assets, Some(review)))
         }
         (Err(error), Some(genesis)) => {
@@ -225,7 +232,16 @@ async fn sign(
     connection: &Connection,
     out: &Output,
 ) -> Result<()> {
+    let target = copy.unwrap_or(path);
+    // Two signers of one file must not each write it without the other's signature.
+    let _lock = files::lock_for_update(target);
     let (mut file, keys) = (transaction_file::read(path)?, read_keys(keys)?);
+    if let Some(copy) = copy {
+        connection.check_output(copy)?;
+        if !transaction_file::read(copy).is_ok_and(|old| old.hash() == file.hash()) {
+            transaction_file::check_unsigned(copy)?;
+        }
+    }
     for key in &keys {
         file.sign(key)?;
     }
@@ -237,14 +253,13 @@ async fn sign(
             "the key {key} belongs to no sender of this transaction; nothing was signed"
         );
     }
-    let path = copy.unwrap_or(path);
-    files::write_atomic(path, file.to_json())?;
+    files::write_atomic(target, file.to_json())?;
     let next = match review.as_ref().map(Review::is_complete) {
-        Some(true) => format!("It is complete:  quorate tx submit {}", path.display()),
+        Some(true) => format!("It is complete:  quorate tx submit {}", target.display()),
         Some(false) => "Pass it to the next signer.".into(),
         None => "Pass it to the next signer, or to 'quorate tx submit'.".into(),
     };
-    let remark = format!("Signed {}. {next}", path.display());
+    let remark = format!("Signed {}. {next}", target.display());
     transaction_file::print(&file, review.as_ref(), &assets, &remark, out)
 }
 

@@ -1,0 +1,250 @@
+//! Finds rows that would be paid afresh, and look like payments that the account has already made.
+//!
+//! A nonce protects a row only while its batch and its reference stay as they were. So the rows to
+//! pay are compared with the account's latest movements, by recipient, asset and amount.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Batch, Error, Payer, Payment, Problem, Row, rewriting::Index};
+use crate::{
+    api::MovementReply,
+    client::Found,
+    crypto::Hash,
+    ledger::{AssetCode, Nonce, Units},
+    words,
+};
+
+const WEEK_MS: u64 = 7 * 86_400_000;
+/// How many movements are compared with a file, beyond one for each of its rows.
+const FILE_MOVEMENTS: u64 = 100_000;
+/// How many are compared with a single payment, which must stay quick.
+const SINGLE_MOVEMENTS: u64 = 256;
+/// The most payments of one kind that are proved for no more than a warning.
+const MAX_WARNINGS: usize = 2_048;
+
+/// The rows that look like repeats.
+#[derive(Default)]
+pub(super) struct Repeats {
+    /// This batch has paid each of these, under what may be the same reference.
+    pub rewritten: Vec<Problem>,
+    pub warnings: Vec<Problem>,
+}
+
+/// How an earlier payment with a row's recipient and sum is related to it, the closest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Likeness {
+    /// Of this batch, missing from the rows, and with a reference that may be the row's.
+    Rewritten,
+    /// Of another batch or none, recent, and with a reference that is or may be the row's.
+    OtherBatch,
+    /// Of this batch, missing from the rows, and recent.
+    Missing,
+}
+
+impl Payer {
+    /// A warning, if the account's last movements hold a payment that this one would seem to
+    /// repeat, under another batch or another spelling of the reference.
+    pub(super) async fn repeat_warning(
+        &self,
+        batch: &Batch,
+        payment: &Payment,
+    ) -> Result<Option<String>, Error> {
+        let row = Row::new(1, payment.clone());
+        let comparison = Comparison::new(self, batch, vec![&row], HashSet::new(), false);
+        let Repeats {
+            rewritten,
+            warnings,
+        } = comparison.run(SINGLE_MOVEMENTS).await?;
+        let mut problems = rewritten.into_iter().chain(warnings);
+        Ok(problems.next().map(|problem| problem.cause))
+    }
+
+    /// Compares the rows that are `owed`, which are some of `all`.
+    pub(super) async fn repeats<'a>(
+        &self,
+        batch: &Batch,
+        all: &[&'a Row],
+        owed: Vec<&'a Row>,
+    ) -> Result<Repeats, Error> {
+        if owed.is_empty() {
+            return Ok(Repeats::default());
+        }
+        let listed: HashSet<_> = all.iter().map(|row| normal(&row.payment)).collect();
+        let limit = FILE_MOVEMENTS + listed.len() as u64;
+        let comparison = Comparison::new(self, batch, owed, listed, true);
+        comparison.run(limit).await
+    }
+}
+
+fn normal(payment: &Payment) -> &str {
+    Nonce::normal_reference(payment.reference())
+}
+
+fn sum(payment: &Payment) -> (AssetCode, Units) {
+    (payment.asset(), payment.units())
+}
+
+struct Comparison<'a> {
+    payer: &'a Payer,
+    batch: &'a Batch,
+    owed: Vec<&'a Row>,
+    /// The references of all rows, paid or not.
+    listed: HashSet<&'a str>,
+    /// Whether the rows stand for the whole batch, so that a payment can be missing from them.
+    is_whole: bool,
+    recent_from_ms: u64,
+}
+
+impl<'a> Comparison<'a> {
+    fn new(
+        payer: &'a Payer,
+        batch: &'a Batch,
+        owed: Vec<&'a Row>,
+        listed: HashSet<&'a str>,
+        is_whole: bool,
+    ) -> Self {
+        Self {
+            recent_from_ms: payer.client.time_ms().saturating_sub(WEEK_MS),
+            payer,
+            batch,
+            owed,
+            listed,
+            is_whole,
+        }
+    }
+
+    async fn run(&self, limit: u64) -> Result<Repeats, Error> {
+        let sums: HashSet<_> = self.owed.iter().map(|row| sum(&row.payment)).collect();
+        let is_relevant = |movement: &MovementReply| {
+            movement.delta.is_debit() && sums.contains(&(movement.asset, movement.delta.units()))
+        };
+        let (client, address) = (&self.payer.client, self.payer.address);
+        let search = client.search_movements(address, limit, is_relevant, |all| self.choose(all));
+        let search = search.await?;
+        let mut repeats = self.judge(&search.found);
+        if let Some(time_ms) = search.cut_at_ms
+            && self.is_whole
+            && time_ms >= self.recent_from_ms
+        {
+            repeats.warnings.push(Problem::in_file(format!(
+                "the account is so busy that only payments since {} were searched for repeats",
+                words::time(time_ms)
+            )));
+        }
+        Ok(repeats)
+    }
+
+    /// The transactions that are worth a proof. A movement shows neither recipient nor batch.
+    fn choose(&self, movements: &[MovementReply]) -> Vec<Hash> {
+        let owed: HashSet<_> = self.owed.iter().map(|row| normal(&row.payment)).collect();
+        let (mut same, mut missing) = (Vec::new(), Vec::new());
+        for movement in movements.iter().rev() {
+            let reference = Nonce::normal_reference(&movement.reference);
+            if owed.contains(reference) {
+                same.push(movement);
+            } else if !self.listed.contains(reference) && !reference.is_empty() {
+                missing.push(movement);
+            }
+        }
+        let mut chosen = self.respelled(&missing);
+        if !self.is_whole {
+            missing.clear();
+        }
+        for movements in [same, missing] {
+            let recent = movements
+                .iter()
+                .filter(|m| m.time_ms >= self.recent_from_ms);
+            chosen.extend(recent.take(MAX_WARNINGS));
+        }
+        // In the chain's order, so that the node opens each block once.
+        chosen.sort_by_key(|movement| movement.seq);
+        let mut hashes: Vec<_> = chosen.iter().map(|movement| movement.hash).collect();
+        hashes.dedup();
+        hashes
+    }
+
+    /// The movements that have a row's sum, and a reference that may be the row's.
+    fn respelled<'m>(&self, movements: &[&'m MovementReply]) -> Vec<&'m MovementReply> {
+        if movements.is_empty() {
+            return Vec::new();
+        }
+        let mut index = Index::default();
+        for (id, movement) in movements.iter().enumerate() {
+            index.insert(&movement.reference, id);
+        }
+        let mut found = Vec::new();
+        for Row { payment, .. } in &self.owed {
+            let matches = index.matches(payment.reference()).into_iter();
+            let matches = matches.map(|id| movements[id]);
+            found.extend(matches.filter(|m| (m.asset, m.delta.units()) == sum(payment)));
+        }
+        found
+    }
+
+    fn judge(&self, found: &[Found]) -> Repeats {
+        let (address, mut repeats) = (self.payer.address, Repeats::default());
+        let (mut earlier, mut index, mut missing) = (Vec::new(), Index::default(), HashMap::new());
+        for found in found {
+            let Some((_, payment)) = Payment::of(&found.body).filter(|(from, _)| *from == address)
+            else {
+                continue;
+            };
+            let is_of_batch = (self.batch).has_attempt(address, payment.reference(), &found.body);
+            let is_recent = found.time_ms >= self.recent_from_ms;
+            let likeness = match is_of_batch {
+                // Another run has paid it since the rows were looked up.
+                true if self.listed.contains(normal(&payment)) => continue,
+                true => Likeness::Rewritten,
+                false if is_recent => Likeness::OtherBatch,
+                false => continue,
+            };
+            if is_of_batch && is_recent && self.is_whole {
+                missing.insert((payment.to(), sum(&payment)), earlier.len());
+            }
+            index.insert(payment.reference(), earlier.len());
+            earlier.push((likeness, payment, found));
+        }
+        if earlier.is_empty() {
+            return repeats;
+        }
+        for row in &self.owed {
+            let content = (row.payment.to(), sum(&row.payment));
+            let matches = index.matches(row.payment.reference()).into_iter();
+            let closest = matches
+                .filter(|&id| (earlier[id].1.to(), sum(&earlier[id].1)) == content)
+                .map(|id| (earlier[id].0, id))
+                .chain(missing.get(&content).map(|&id| (Likeness::Missing, id)))
+                .min();
+            let Some((likeness, id)) = closest else {
+                continue;
+            };
+            let (_, payment, found) = &earlier[id];
+            let problem = Problem::in_row(row.number, explain(likeness, row, payment, found));
+            match likeness {
+                Likeness::Rewritten => repeats.rewritten.push(problem),
+                Likeness::OtherBatch | Likeness::Missing => repeats.warnings.push(problem),
+            }
+        }
+        repeats
+    }
+}
+
+fn explain(likeness: Likeness, row: &Row, earlier: &Payment, found: &Found) -> String {
+    let [new, old] = [&row.payment, earlier].map(|payment| words::quote(payment.reference()));
+    let paid = format!(
+        "with the same recipient and amount at {} (transaction {})",
+        words::time(found.time_ms / 1_000 * 1_000),
+        found.hash
+    );
+    match likeness {
+        Likeness::Rewritten => {
+            format!("the reference {new} may be {old} rewritten, which this batch paid {paid}")
+        }
+        Likeness::OtherBatch => format!(
+            "{new} may be a repeat: {old} was already paid {paid}, under another batch name or none"
+        ),
+        Likeness::Missing => format!(
+            "{new} may be a repeat: this batch already paid {old}, which is no longer listed, {paid}"
+        ),
+    }
+}
