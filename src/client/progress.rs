@@ -86,7 +86,8 @@ impl Progress {
         };
         if header.height >= end.height && !end.is(header) {
             return Err(ProofError(format!(
-                "its block {} is signed by the validators of epoch {}, which ended with block {end}",
+                "its block {} is signed by the validators of epoch {}, which ended with block \
+                 {end}",
                 header.height, header.epoch
             )));
         }

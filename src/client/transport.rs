@@ -133,8 +133,8 @@ fn authority_advice() -> String {
     match File::open(path) {
         Err(error) => format!("SSL_CERT_FILE names {path:?}, which cannot be read: {error}"),
         Ok(_) => format!(
-            "SSL_CERT_FILE names {path:?}, which must hold the certificate of the node's authority, \
-             in PEM"
+            "SSL_CERT_FILE names {path:?}, which must hold the certificate of the node's \
+             authority, in PEM"
         ),
     }
 }

@@ -244,7 +244,8 @@ fn explain(likeness: Likeness, row: &Row, earlier: &Payment, found: &Found) -> S
             "{new} may be a repeat: {old} was already paid {paid}, under another batch name or none"
         ),
         Likeness::Missing => format!(
-            "{new} may be a repeat: this batch already paid {old}, which is no longer listed, {paid}"
+            "{new} may be a repeat: this batch already paid {old}, which is no longer listed, \
+             {paid}"
         ),
     }
 }

@@ -143,8 +143,8 @@ impl TransactionFile {
         if expires_at_ms <= now_ms() {
             let time = words::time(expires_at_ms);
             return Err(Error::Invalid(format!(
-                "it expired at {time}; 'quorate tx show' says whether it committed before that, and \
-                 if it did not, build it again"
+                "it expired at {time}; 'quorate tx show' says whether it committed before that, \
+                 and if it did not, build it again"
             )));
         }
         let (key, signature) = (key.public(), key.sign(&self.hash()));

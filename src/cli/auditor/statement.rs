@@ -94,7 +94,8 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     };
     if is_open && args.to.is_some() {
         out.note(format_args!(
-            "warning: the period is still open: no node that answered has a block dated {} or later",
+            "warning: the period is still open: no node that answered has a block dated {} or \
+             later",
             words::time(times_ms.end)
         ));
     }

@@ -326,7 +326,8 @@ async fn announce(
         let (id, tally) = (proposal.id, tally(proposal, &reply.governance));
         let remark = if proposal.expires_at_ms > client.time_ms() {
             format!(
-                "Proposal {id} is {tally}.\nThe other admins run:  quorate gov approve {id} --key FILE"
+                "Proposal {id} is {tally}.\n\
+                 The other admins run:  quorate gov approve {id} --key FILE"
             )
         } else {
             format!("Proposal {id} has expired. It was {tally}.")
@@ -342,8 +343,8 @@ async fn announce(
         Some(Fate::Passed) => (Some(true), "The proposal has passed."),
         Some(Fate::NotInEffect) => (
             Some(false),
-            "The proposal is no longer open, and its change is NOT in effect. A proposal is dropped \
-             when it expires, and when its proposer is removed or gets another admin.",
+            "The proposal is no longer open, and its change is NOT in effect. A proposal is \
+             dropped when it expires, and when its proposer is removed or gets another admin.",
         ),
         Some(Fate::InEffect) => (
             None,

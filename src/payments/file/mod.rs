@@ -199,8 +199,8 @@ impl<'a> FileReader<'a> {
             if self.payment(layout.cells(&shifted), style).is_ok() {
                 return Err(format!(
                     "the amount is ambiguous: a comma may have cut {joined:.40} in two; if so, put \
-                     that number in quotation marks, and if not, put {start:.20} in them or give it \
-                     its decimals"
+                     that number in quotation marks, and if not, put {start:.20} in them or give \
+                     it its decimals"
                 ));
             }
         }

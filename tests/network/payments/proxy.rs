@@ -1,4 +1,4 @@
-//! A server on loopback that stands in front of the first running node, and changes what it answers.
+//! A server on loopback that stands in front of the first running node, and changes its answers.
 
 use std::{
     sync::{

@@ -1,4 +1,4 @@
-//! Several clients pay, cancel and retry one reference at a time, through honest, lagging and lying
+//! Several clients pay, cancel and retry the same references, through honest, lagging and lying
 //! nodes. What they were told is then held against the chain.
 
 use std::{
@@ -21,6 +21,7 @@ use super::{proxy::Proxy, *};
 use crate::harness::{DEADLINE, block_on, wait_until};
 
 const SEEDS: u64 = 48;
+const SEEDS_AT_ONCE: usize = 8;
 const WAVES: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -212,16 +213,31 @@ impl Scene<'_> {
     }
 }
 
-fn play(net: &Network, seed: u64) -> Vec<Outcome> {
-    let scene = Scene {
-        net,
-        reference: format!("seed-{seed}"),
-        gate: Arc::default(),
+/// Plays these seeds side by side, each on a reference of its own.
+fn play(net: &Network, seeds: &[u64]) -> Vec<Vec<Outcome>> {
+    let prepare = |&seed: &u64| {
+        let scene = Scene {
+            net,
+            reference: format!("seed-{seed}"),
+            gate: Arc::default(),
+        };
+        let with_proxy = |call: Call| (call, proxy(net, call.route, &scene.reference));
+        let calls: Vec<_> = draw(seed).into_iter().map(with_proxy).collect();
+        (scene, calls)
     };
-    let with_proxy = |call: Call| (call, proxy(net, call.route, &scene.reference));
-    let calls: Vec<_> = draw(seed).into_iter().map(with_proxy).collect();
-    let waves = calls.chunk_by(|a, b| a.0.wave == b.0.wave);
-    waves.flat_map(|wave| scene.wave(wave)).collect()
+    // All are prepared first, so that each lagging node copies a chain that stands still.
+    let scenes: Vec<_> = seeds.iter().map(prepare).collect();
+    thread::scope(|scope| {
+        let mut playing = Vec::new();
+        for (scene, calls) in &scenes {
+            let waves = calls.chunk_by(|a, b| a.0.wave == b.0.wave);
+            playing.push(scope.spawn(|| waves.flat_map(|wave| scene.wave(wave)).collect()));
+        }
+        playing
+            .into_iter()
+            .map(|scene| scene.join().unwrap())
+            .collect()
+    })
 }
 
 /// `payment` is the transaction that paid the reference, with its height.
@@ -268,7 +284,9 @@ fn check(outcomes: &[Outcome], payment: Option<(Hash, Height)>) -> Result<(), &'
 #[test]
 fn what_was_called_paid_is_paid_once_and_what_was_called_cancelled_never_happens() {
     let net = &Network::launch(1);
-    let played: Vec<_> = (0..SEEDS).map(|seed| play(net, seed)).collect();
+    let seeds = Vec::from_iter(0..SEEDS);
+    let groups = seeds.chunks(SEEDS_AT_ONCE);
+    let played: Vec<_> = groups.flat_map(|seeds| play(net, seeds)).collect();
     let client = net.client(&[0]);
     let lines = block_on(client.movements(net.address("bob"), 0, 1_000))
         .unwrap()

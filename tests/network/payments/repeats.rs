@@ -95,11 +95,7 @@ fn a_payment_that_only_resembles_a_recent_one_is_made_after_a_warning() {
         ("other,@bob,7,USD\n", "fees"),
     ] {
         let results = pay(net, rows, &format!("--batch {batch} --dry-run --json")).json();
-        let is_rent =
-            |warning: &&Value| !warning["cause"].as_str().unwrap().contains("another batch");
-        let warnings = results["warnings"].as_array().unwrap();
-        assert_eq!(warnings.iter().find(is_rent), None, "{rows}");
-        assert!(warnings.is_empty() || rows.contains("Mar-31"), "{rows}");
+        assert_eq!(results["warnings"], json!([]), "{rows}");
     }
 }
 
