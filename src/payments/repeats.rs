@@ -122,6 +122,13 @@ impl<'a> Comparison<'a> {
         let search = client.search_movements(address, limit, is_relevant, |all| self.choose(all));
         let search = search.await?;
         let mut repeats = self.judge(&search.found);
+        if search.found.len() >= MAX_WARNINGS && !repeats.warnings.is_empty() {
+            let cause = format!(
+                "warnings cover about {MAX_WARNINGS} similar payments, so rows that are not named \
+                 may be repeats too"
+            );
+            repeats.warnings.insert(0, Problem::in_file(cause));
+        }
         if let Some(time_ms) = search.cut_at_ms
             && self.is_whole
             && time_ms >= self.recent_from_ms
