@@ -14,7 +14,7 @@ pub(crate) use replies::{
     AnchorReply, EpochsReply, EvidenceReply, InclusionsReply, MovementReply, MovementsReply,
     RawBlockReply, ReceiptReply, Submitted,
 };
-pub use status::{Activity, LinkStatus, Role, Status, ValidatorStatus};
+pub use status::{Activity, Damage, LinkStatus, Role, Status, ValidatorStatus};
 
 /// JSON-RPC error codes beyond the standard ones.
 pub mod code {

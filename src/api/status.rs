@@ -73,7 +73,8 @@ pub struct Status {
     /// For a recovering validator, the height at which it votes again, once that is known.
     pub votes_from: Option<Height>,
     pub activity: Activity,
-    /// What `/ready` says: caught up, in reach of a quorum, and voting if it is a validator.
+    /// What `/ready` says: caught up, in reach of a quorum, and voting if it is a validator, with no
+    /// thread that hangs and no lasting stall.
     pub ready: bool,
     /// The transactions in its pool, and how long the oldest has been there.
     pub pending: usize,
@@ -99,6 +100,27 @@ pub struct Status {
     /// differ.
     #[serde(default)]
     pub time_ahead_ms: Option<u64>,
+    /// A thread of this node that has long been stuck.
+    #[serde(default)]
+    pub hung: Option<String>,
+    /// What is wrong with its stored data, until that is mended.
+    #[serde(default)]
+    pub damage: Option<Damage>,
+    /// The folders in its `data/damaged`, which hold the evidence until an operator deletes them.
+    #[serde(default)]
+    pub damage_kept: Vec<String>,
+}
+
+/// Damage that a node has found in its data, and how far it has come with mending it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Damage {
+    pub cause: String,
+    /// All is sound up to `mended_height`, and the work is done at `needed_height`.
+    pub mended_height: Height,
+    pub needed_height: Height,
+    /// What holds the work up, if anything does.
+    pub obstacle: Option<String>,
 }
 
 /// What a node last heard from a validator. The options are `None` until it has heard anything.

@@ -3,11 +3,12 @@
 use std::{
     io,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, ready},
     time::Duration,
 };
 
-use futures::{AsyncRead, AsyncWrite};
+use futures::{AsyncRead, AsyncWrite, future};
 use libp2p::{
     PeerId, Transport,
     core::{
@@ -18,7 +19,11 @@ use libp2p::{
     identity::Keypair,
     noise, tcp,
 };
-use tokio::time::{Instant, Sleep, sleep};
+use rustix::process::{Resource, getrlimit};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::{Instant, Sleep, sleep},
+};
 
 /// A connection, or an attempt at one, from which nothing has come for this long is dead.
 const SILENCE: Duration = Duration::from_secs(5);
@@ -29,7 +34,16 @@ pub(super) fn transport(
     keypair: &Keypair,
 ) -> Result<Boxed<(PeerId, StreamMuxerBox)>, noise::Error> {
     let tcp = tcp::tokio::Transport::new(tcp::Config::new().nodelay(true));
-    let sockets = TransportTimeout::new(tcp, SILENCE).map(|socket, _| Watched::new(socket));
+    // Anybody can open a socket, so those who dial in get only the quarter of the open files that
+    // the node sets aside for peers. This node's own dials always go out.
+    let most_sockets = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4;
+    let places = Arc::new(Semaphore::new(most_sockets.min(u32::MAX.into()) as usize));
+    let sockets = TransportTimeout::new(tcp, SILENCE).and_then(move |socket, endpoint| {
+        future::ready(match places.try_acquire_owned() {
+            Err(_) if endpoint.is_listener() => Err(io::Error::other("too many open sockets")),
+            place => Ok(Watched::new(socket, place.ok())),
+        })
+    });
     let secured = sockets
         .upgrade(Version::V1Lazy)
         .authenticate(noise::Config::new(keypair)?);
@@ -46,14 +60,16 @@ struct Watched<S> {
     socket: S,
     heard: Instant,
     alarm: Pin<Box<Sleep>>,
+    _place: Option<OwnedSemaphorePermit>,
 }
 
 impl<S: Unpin> Watched<S> {
-    fn new(socket: S) -> Self {
+    fn new(socket: S, _place: Option<OwnedSemaphorePermit>) -> Self {
         Self {
             socket,
             heard: Instant::now(),
             alarm: Box::pin(sleep(SILENCE)),
+            _place,
         }
     }
 

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use libp2p::Multiaddr;
+
 use super::config::{Peer, parse_address};
 use crate::{
     chain::{Genesis, Head},
@@ -42,28 +44,11 @@ impl Contacts {
     }
 
     fn list(&self, head: &Head) -> Vec<Contact> {
-        let contact = |Admitted {
-                           name,
-                           key,
-                           address,
-                           is_validator,
-                       }| {
-            let founder = self
-                .genesis
-                .file()
-                .validators
-                .iter()
-                .find(|card| card.name == name);
-            let hint = founder
-                .filter(|_| address.is_empty())
-                .map_or(&address, |card| &card.address);
-            let addresses = parse_address(hint).into_iter().collect();
-            Contact {
-                key,
-                name: name.to_string(),
-                addresses,
-                is_trusted: is_validator,
-            }
+        let contact = |node: Admitted| Contact {
+            key: node.key,
+            name: node.name.to_string(),
+            addresses: address_of(&self.genesis, &node).into_iter().collect(),
+            is_trusted: node.is_validator,
         };
         let mut contacts: Vec<Contact> = admitted(head).into_iter().map(contact).collect();
         for Peer { key, address } in &self.configured {
@@ -81,4 +66,14 @@ impl Contacts {
         contacts.retain(|contact| contact.key != self.me);
         contacts
     }
+}
+
+/// The chain's word or, for a founder that has not moved, the genesis file's.
+pub(super) fn address_of(genesis: &Genesis, node: &Admitted) -> Option<Multiaddr> {
+    let mut founders = genesis.file().validators.iter();
+    let founder = founders.find(|card| card.name == node.name);
+    let hint = founder
+        .filter(|_| node.address.is_empty())
+        .map_or(&node.address, |card| &card.address);
+    parse_address(hint).ok()
 }

@@ -10,10 +10,10 @@ use anyhow::Result;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use tokio::sync::watch;
 
-use super::{contacts::Contacts, log::Log, metrics::Metrics};
+use super::{contacts::Contacts, log::Log, metrics::Metrics, watchdog::Watchdog};
 use crate::{
     adversary::Adversary,
-    chain::Head,
+    chain::{CertifiedBlock, Head},
     crypto::SecretKey,
     ledger::Reason,
     network::{Network, Permit},
@@ -77,6 +77,8 @@ pub(super) struct Engine {
     pub key: Arc<SecretKey>,
     pub events: Receiver<Event>,
     pub jobs: Sender<Job>,
+    /// For the repair, which asks again for a page that finds no room.
+    pub refetched: Sender<Vec<CertifiedBlock>>,
     /// When it last renewed the diagnosis, and when it found that it needs an upgrade.
     pub diagnosed_ms: Option<u64>,
     pub outdated_ms: Option<u64>,
@@ -133,9 +135,10 @@ pub(super) enum Pause {
 
 /// Runs the jobs that are too large for the replica's thread. The replica starts only a few for
 /// each view, which bounds the queue.
-pub(super) fn execute(jobs: Receiver<Job>, events: Sender<Event>) {
+pub(super) fn execute(jobs: Receiver<Job>, events: Sender<Event>, watchdog: &Watchdog) {
     for job in jobs {
-        let _ = events.send(Event::Input(Input::Executed(Box::new(job.run())), None));
+        let done = watchdog.execution.during(|| job.run());
+        let _ = events.send(Event::Input(Input::Executed(Box::new(done)), None));
     }
 }
 
@@ -164,6 +167,7 @@ impl Engine {
                 self.diagnosed_ms = Some(now.steady_ms);
                 let status = self.replica.diagnose(&self.name, &self.network_name);
                 self.log.on_status(&status);
+                self.log.on_hung(self.metrics.watchdog.hung(Instant::now()));
                 self.metrics.publish(status, self.replica.pool_bytes().0);
             }
             if let Some(needed) = self.replica.head().needs_upgrade()
@@ -250,10 +254,14 @@ impl Engine {
         for report in reports {
             self.metrics.count(&report);
             self.log.on_report(&report, self.replica.head());
-            if let Report::Submitted { ticket, verdicts } = report
-                && let Some((screened, submission)) = gathered.submissions.remove(&ticket)
-            {
-                let _ = submission.reply.send(self.judged(screened, verdicts));
+            match report {
+                Report::Submitted { ticket, verdicts } => {
+                    if let Some((screened, submission)) = gathered.submissions.remove(&ticket) {
+                        let _ = submission.reply.send(self.judged(screened, verdicts));
+                    }
+                }
+                Report::Refetched(blocks) => drop(self.refetched.try_send(blocks)),
+                _ => {}
             }
         }
         gathered

@@ -72,9 +72,17 @@ fn is_missing(path: &Path) -> bool {
 
 fn expect_any(dir: &Path, files: &[&str]) -> Result<(), FileError> {
     if files.iter().all(|name| is_missing(&dir.join(name))) {
+        // As 'cp -a' leaves it when the target exists.
+        let mut inside = dir.read_dir().into_iter().flatten().flatten();
+        let nested = inside.find(|entry| entry.path().join(KEY).exists());
+        let hint = nested.map_or(String::new(), |entry| {
+            format!(", but {} is one", entry.path().display())
+        });
         return Err(FileError::new(
             dir,
-            "it is not a node's home; check --home, or make one with 'quorate init'",
+            format_args!(
+                "it is not a node's home{hint}; check --home, or make one with 'quorate init'"
+            ),
         ));
     }
     Ok(())

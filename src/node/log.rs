@@ -39,6 +39,7 @@ pub(super) struct Log {
     /// The slow links and disks that were last logged.
     slow: [Vec<Name>; 2],
     is_time_ahead: bool,
+    hung: Option<&'static str>,
 }
 
 fn list(names: &[Name]) -> String {
@@ -77,6 +78,14 @@ impl Log {
             Report::UpgradeNeeded { protocol_version } => {
                 error!("the chain now needs protocol version {protocol_version}: upgrade quorate");
             }
+            _ => {}
+        }
+    }
+
+    pub fn on_hung(&mut self, thread: Option<&'static str>) {
+        match (std::mem::replace(&mut self.hung, thread), thread) {
+            (None, Some(thread)) => error!("the {thread} thread hangs; check the disk, or restart"),
+            (Some(thread), None) => info!("the {thread} thread works again"),
             _ => {}
         }
     }

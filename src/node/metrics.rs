@@ -6,7 +6,7 @@ use std::{
         Arc, Mutex, PoisonError,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use prometheus_client::{
@@ -16,6 +16,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
+use super::watchdog::{HUNG, Watchdog};
 use crate::{
     api::{Activity, Role, Status, ValidatorStatus},
     crypto::Verifier,
@@ -24,9 +25,6 @@ use crate::{
     storage::Chain,
 };
 
-/// The replica renews its diagnosis four times per view timeout, which is at most a minute.
-const HUNG: Duration = Duration::from_secs(20);
-
 struct Diagnosis {
     status: Status,
     pool_bytes: usize,
@@ -34,6 +32,7 @@ struct Diagnosis {
 }
 
 pub(super) struct Metrics {
+    pub watchdog: Arc<Watchdog>,
     diagnosis: Mutex<Option<Arc<Diagnosis>>>,
     view_changes: AtomicU64,
     refused_messages: AtomicU64,
@@ -50,6 +49,7 @@ impl Metrics {
     ) -> Self {
         let (view_changes, refused_messages) = Default::default();
         Self {
+            watchdog: Arc::default(),
             diagnosis: Mutex::default(),
             view_changes,
             refused_messages,
@@ -78,10 +78,25 @@ impl Metrics {
             .clone()
     }
 
+    /// Adds to the replica's diagnosis what only the shell knows.
+    pub fn complete(&self, mut status: Status) -> Status {
+        let health = &self.chain.health;
+        status.damage = health.damage(status.height);
+        status.damage_kept = health.kept();
+        status.hung = self.watchdog.hung(Instant::now()).map(String::from);
+        // With blocks missing, it would tell clients that their payments are unknown.
+        let lacks_blocks = health.lost_until().is_some_and(|last| status.height < last);
+        status.ready &= status.hung.is_none() && !lacks_blocks;
+        status
+    }
+
     pub fn last_status(&self) -> Option<Status> {
-        self.diagnosis()
-            .filter(|diagnosis| diagnosis.made.elapsed() <= HUNG)
-            .map(|diagnosis| diagnosis.status.clone())
+        let diagnosis = self.diagnosis()?;
+        let mut status = self.complete(diagnosis.status.clone());
+        if diagnosis.made.elapsed() > HUNG {
+            (status.hung, status.ready) = (Some("replica".into()), false);
+        }
+        Some(status)
     }
 
     pub fn count(&self, report: &Report) {
@@ -94,10 +109,13 @@ impl Metrics {
 
     /// Says why not, if the node is not ready.
     pub fn ready(&self) -> Result<(), String> {
-        let diagnosis = self.diagnosis().ok_or("starting")?;
-        let status = &diagnosis.status;
+        let status = self.last_status().ok_or("starting")?;
+        if let Some(thread) = &status.hung {
+            return Err(format!(
+                "not responding: its {thread} thread hangs; its disk may be stuck"
+            ));
+        }
         Err(match status.role {
-            _ if diagnosis.made.elapsed() > HUNG => "not responding; its disk may be stuck".into(),
             _ if status.ready => return Ok(()),
             _ if status.activity == Activity::Syncing => {
                 format!("syncing, at height {}", status.height)
@@ -106,18 +124,43 @@ impl Metrics {
                 "recovering: it does not vote until it is sure never to vote twice".into()
             }
             Role::Outsider => "not admitted, as far as it has synced".into(),
-            _ => format!(
+            _ if status.spare < 0 => format!(
                 "no quorum in reach: {} more validators are needed",
                 -status.spare
             ),
+            _ if status.activity == Activity::Stalled => format!(
+                "stalled: transactions wait, and no block has come after {}",
+                status.height
+            ),
+            _ => "damaged: it is getting back blocks that it has lost".into(),
         })
     }
 
     pub fn text(self: &Arc<Self>) -> String {
         let (mut registry, mut output) = (Registry::with_prefix("quorate"), String::new());
         registry.register_collector(Box::new(Scrape(self.clone())));
-        text::encode(&mut output, &registry).map_or_else(|_| String::new(), |()| output)
+        text::encode(&mut output, &registry)
+            .map_or_else(|_| String::new(), |()| as_prometheus(&output))
     }
+}
+
+/// The library writes OpenMetrics, and `/metrics` is served as Prometheus's own text format. That
+/// describes a counter under the name of its samples, and has no closing line.
+fn as_prometheus(open_metrics: &str) -> String {
+    let counters: Vec<&str> = open_metrics
+        .lines()
+        .filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"))
+        .collect();
+    let mut text = String::new();
+    for line in open_metrics.lines().filter(|line| *line != "# EOF") {
+        match line.splitn(4, ' ').collect::<Vec<_>>()[..] {
+            ["#", kind, name, rest] if counters.contains(&name) => {
+                text += &format!("# {kind} {name}_total {rest}\n");
+            }
+            _ => text += &format!("{line}\n"),
+        }
+    }
+    text
 }
 
 fn seconds(ms: u64) -> f64 {
@@ -144,7 +187,7 @@ impl Collector for Scrape {
         let (metrics, Some(diagnosis)) = (&self.0, self.0.diagnosis()) else {
             return Ok(());
         };
-        let status = &diagnosis.status;
+        let status = &metrics.complete(diagnosis.status.clone());
         for (name, help, value) in [
             ("height", "The last committed block", status.height.0 as f64),
             ("view", "The view at the next height", status.view.0 as f64),
@@ -199,6 +242,25 @@ impl Collector for Scrape {
                 "time_ahead_seconds",
                 "How far the last block is dated ahead, if by more than clocks may differ",
                 seconds(status.time_ahead_ms.unwrap_or(0)),
+            ),
+            (
+                "hung",
+                "Whether a thread has long been stuck",
+                flag(
+                    metrics
+                        .last_status()
+                        .is_some_and(|last| last.hung.is_some()),
+                ),
+            ),
+            (
+                "damaged",
+                "Whether its stored data has damage that is not mended yet",
+                flag(status.damage.is_some()),
+            ),
+            (
+                "damage_kept",
+                "Folders of evidence in data/damaged",
+                status.damage_kept.len() as f64,
             ),
         ] {
             encoder

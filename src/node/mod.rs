@@ -7,11 +7,14 @@ pub(crate) mod home;
 mod intake;
 mod log;
 mod metrics;
+mod open_files;
 mod priority;
+mod reachability;
 mod relay;
 mod supervisor;
+mod watchdog;
 mod wiring;
 
 pub(crate) use config::Config;
 pub(crate) use home::Home;
-pub(crate) use wiring::{Options, run};
+pub(crate) use wiring::{NeedsRestart, Options, run};

@@ -3,10 +3,13 @@
 //! Handing a write to another thread and its answer back costs two wake-ups, which is a quarter of
 //! a lone payment's time. So the thread that was stepping lets go of the engine and writes. The
 //! other takes the engine up: at once if the write may be slow, and otherwise only if it proves so.
+//!
+//! A third thread checks and repairs the store. It ends with them, so that it has no database open
+//! as the process exits.
 
 use std::{
     sync::{
-        Mutex,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     thread,
@@ -16,11 +19,16 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 use crossbeam_channel::{Receiver, Sender, bounded};
 
-use super::engine::{Ending, Engine, Event, Pause};
+use super::{
+    engine::{Ending, Engine, Event, Pause},
+    priority::give_way,
+    watchdog::Watchdog,
+};
 use crate::{
+    chain::CertifiedBlock,
     ledger::PROTOCOL_VERSION,
     replica::{Disk, Input, Write, Written},
-    storage::Store,
+    storage::{Repair, Store},
 };
 
 /// The longest that a write which was expected to be quick holds up the replica.
@@ -37,12 +45,21 @@ struct Relay {
     wake: Sender<()>,
     woken: Receiver<()>,
     has_ended: AtomicBool,
+    watchdog: Arc<Watchdog>,
+    wake_repair: Sender<Vec<CertifiedBlock>>,
 }
 
 /// Runs the engine until it is asked to stop or fails, and closes the store.
-pub(super) fn run(engine: Engine, store: Store, events: Sender<Event>) -> Result<()> {
-    let (wake, woken) = bounded(1);
+pub(super) fn run(
+    engine: Engine,
+    store: Store,
+    events: Sender<Event>,
+    refetched: Receiver<Vec<CertifiedBlock>>,
+) -> Result<()> {
+    let ((wake, woken), repair) = (bounded(1), Repair::new(&store));
     let relay = Relay {
+        watchdog: engine.metrics.watchdog.clone(),
+        wake_repair: engine.refetched.clone(),
         engine: Mutex::new(Some(engine)),
         store: Mutex::new(store),
         events,
@@ -51,15 +68,25 @@ pub(super) fn run(engine: Engine, store: Store, events: Sender<Event>) -> Result
         has_ended: AtomicBool::new(false),
     };
     let ending = thread::scope(|scope| {
-        let second = thread::Builder::new().name("replica".into());
-        let second = second
+        // Also if a thread cannot be started.
+        let _ends_all = EndsAll(&relay);
+        let named = |name: &str| thread::Builder::new().name(name.into());
+        let second = named("replica")
             .spawn_scoped(scope, || relay.serve())
             .context("cannot start a thread")?;
+        let third = named("repair")
+            .spawn_scoped(scope, || relay.repair(repair, refetched))
+            .context("cannot start a thread")?;
         let first = relay.serve();
-        let second = second
-            .join()
-            .map_err(|_| anyhow!("the replica thread panicked"))?;
-        anyhow::Ok(first?.max(second?))
+        let (second, third) = (second.join(), third.join());
+        let second = second.map_err(|_| anyhow!("the replica thread panicked"))?;
+        let third = third.map_err(|_| anyhow!("the repair thread panicked"))?;
+        // A store that the repair has left closed fails the others too, and a failed write the
+        // repair, so the first cause may be in either.
+        match (first.and_then(|first| Ok(first.max(second?))), third) {
+            (Err(error), Err(other)) => Err(anyhow!("{error:#}; in the repair: {other:#}")),
+            (ending, repaired) => repaired.and(ending),
+        }
     })?;
     let store = relay.store.into_inner();
     store
@@ -74,20 +101,36 @@ pub(super) fn run(engine: Engine, store: Store, events: Sender<Event>) -> Result
     }
 }
 
-/// However one thread ends, the other does too.
-struct EndsBoth<'a>(&'a Relay);
+/// However one thread ends, the others do too.
+struct EndsAll<'a>(&'a Relay);
 
-impl Drop for EndsBoth<'_> {
+impl Drop for EndsAll<'_> {
     fn drop(&mut self) {
         self.0.has_ended.store(true, Relaxed);
         let _ = self.0.events.send(Event::Stop);
         let _ = self.0.wake.try_send(());
+        let _ = self.0.wake_repair.try_send(Vec::new());
     }
 }
 
 impl Relay {
+    fn repair(&self, mut repair: Repair, refetched: Receiver<Vec<CertifiedBlock>>) -> Result<()> {
+        let _ends_all = EndsAll(self);
+        give_way();
+        while !self.has_ended.load(Relaxed) {
+            let step = repair.step(&self.store)?;
+            if let Some(input) = step.input {
+                let _ = self.events.send(Event::Input(input, None));
+            }
+            if let Ok(blocks) = refetched.recv_timeout(step.pause) {
+                repair.on_fetched(blocks);
+            }
+        }
+        Ok(())
+    }
+
     fn serve(&self) -> Result<Ending> {
-        let _ends_both = EndsBoth(self);
+        let _ends_all = EndsAll(self);
         let mut written = None;
         while !self.has_ended.load(Relaxed) {
             let Ok(mut engine) = self.engine.try_lock() else {
@@ -109,7 +152,7 @@ impl Relay {
                 }) {
                 Ok(Pause::Write(write)) => {
                     drop(engine);
-                    written = Some(self.write(write)?);
+                    written = Some(self.watchdog.storage.during(|| self.write(write))?);
                 }
                 Ok(Pause::End(ending)) => {
                     *engine = None;

@@ -4,18 +4,19 @@ use std::{sync::Arc, time::Instant};
 
 use anyhow::{Context, Result, anyhow};
 use tokio::{
-    signal::unix::{SignalKind, signal},
+    signal::unix::{Signal, SignalKind, signal},
     sync::watch,
 };
 
 use super::{
-    Home,
-    contacts::Contacts,
+    Config, Home,
+    contacts::{Contacts, address_of},
     engine::{self, Clock, Engine, Event},
     intake::{self, Intake, Job},
     metrics::Metrics,
+    open_files,
     priority::give_way,
-    relay,
+    reachability, relay,
     supervisor::Supervisor,
 };
 use crate::{
@@ -27,7 +28,7 @@ use crate::{
     network::{self, Arrival, Network},
     replica::{self, Replica},
     rpc::{self, Probes, Server},
-    storage::{self, Opened, Store},
+    storage::{self, Limits, Opened, Store},
 };
 
 pub(crate) struct Options {
@@ -36,6 +37,11 @@ pub(crate) struct Options {
     pub vote_without_journal: bool,
     pub misbehave: Option<Misbehaviour>,
 }
+
+/// The replica has stopped on damage that a new start deals with.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:#}")]
+pub(crate) struct NeedsRestart(anyhow::Error);
 
 /// Runs until SIGTERM or SIGINT, or until any part fails.
 pub(crate) fn run(home: Home, options: Options) -> Result<()> {
@@ -60,6 +66,7 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         signal(SignalKind::terminate())?,
         signal(SignalKind::interrupt())?,
     );
+    tokio::spawn(outlive_hangups(signal(SignalKind::hangup())?));
     let Home {
         config, genesis, ..
     } = home;
@@ -71,7 +78,8 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
 
     // Ports before data, so that a node which cannot start has changed nothing. A closed queue
     // means that the node is stopping.
-    let server = Server::bind(&config.rpc, &home.dir)?;
+    let (settings, limits) = fit_open_files(config);
+    let server = Server::bind(&settings, &home.dir)?;
     let counters = Arc::<network::Counters>::default();
     let deliver = {
         let (events, jobs) = (events.clone(), jobs.clone());
@@ -96,12 +104,7 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         head,
         vote_state,
         evidence,
-    } = Store::open(
-        &home.data(),
-        genesis,
-        key.public(),
-        config.state_cache_mb << 20,
-    )?;
+    } = Store::open(&home.data(), genesis, key.public(), limits)?;
     tracing::info!(
         "{} is at height {} of chain {chain_id:.16}; RPC on {}, peers on {}",
         config.name,
@@ -109,6 +112,12 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         config.rpc.listen,
         config.listen
     );
+
+    let mut admitted = replica::admitted(&head).into_iter();
+    let own = admitted.find(|node| node.key == key.public());
+    if let Some(address) = own.and_then(|own| address_of(genesis, &own)) {
+        tokio::spawn(reachability::check(address, config.listen.clone()));
+    }
 
     let (verifier, chain, clock) = (
         Arc::new(Verifier::new(intake::spread)),
@@ -123,6 +132,7 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
     let mut seed = Hash::default();
     getrandom::fill(&mut seed.0).map_err(|error| anyhow!("no randomness: {error}"))?;
     let setup = replica::Setup {
+        committed: chain.health.lost_until().unwrap_or(head.height()),
         head,
         pool_bytes: config.pool_mb << 20,
         consensus: consensus::Setup {
@@ -143,6 +153,7 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         events: events.clone(),
     };
     let (executions, execution_queue) = crossbeam_channel::unbounded();
+    let (refetched, refetched_queue) = crossbeam_channel::bounded(1);
     let engine = Engine {
         name: config.name.clone(),
         network_name: genesis.name().into(),
@@ -161,18 +172,22 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         key: key.clone(),
         events: event_queue,
         jobs: executions,
+        refetched,
         diagnosed_ms: None,
         outdated_ms: None,
     };
-    let (questions, diagnosed) = (events.clone(), metrics.clone());
+    let submit = move |submission| drop(jobs.send(Job::Client(submission)));
+    tokio::spawn(metrics.watchdog.clone().probe_intake(submit.clone()));
+    let (questions, completed, diagnosed) = (events.clone(), metrics.clone(), metrics.clone());
     let methods = rpc::methods(rpc::Node {
         name: config.name.clone(),
         key: key.public(),
         genesis: genesis.clone(),
-        chain,
+        chain: chain.clone(),
         head: published,
-        submit: Box::new(move |submission| drop(jobs.send(Job::Client(submission)))),
+        submit: Box::new(submit),
         ask: Box::new(move |question| drop(questions.send(Event::Question(question)))),
+        complete_status: Box::new(move |status| completed.complete(status)),
         last_status: Box::new(move || diagnosed.last_status()),
         lies: options.misbehave == Some(Misbehaviour::LieRpc),
     });
@@ -183,28 +198,67 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         give_way();
         intake.run(job_queue)
     })?;
-    let (executed, written) = (events.clone(), events.clone());
+    let (executed, written, watchdog) = (events.clone(), events.clone(), metrics.watchdog.clone());
     supervisor.spawn("execution", move || {
-        engine::execute(execution_queue, executed);
+        engine::execute(execution_queue, executed, &watchdog);
         Ok(())
     })?;
-    supervisor.spawn("replica", move || relay::run(engine, store, written))?;
+    supervisor.spawn("replica", move || {
+        relay::run(engine, store, written, refetched_queue)
+    })?;
     let readiness = metrics.clone();
     let probes = Probes {
         ready: Box::new(move || readiness.ready()),
         metrics: Box::new(move || metrics.text()),
     };
     let server = tokio::spawn(server.serve(methods, probes));
+    let mut is_asked = false;
     let signal = async {
         tokio::select! {
-            _ = terminate.recv() => Ok(()),
-            _ = interrupt.recv() => Ok(()),
-            ended = server => Err(ended.unwrap_or_else(Into::into)).context("the RPC server failed"),
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            ended = server => {
+                return Err(ended.unwrap_or_else(Into::into)).context("the RPC server failed");
+            }
         }
+        is_asked = true;
+        Ok(())
     };
-    supervisor
-        .run("replica", signal, || drop(events.send(Event::Stop)))
-        .await
+    let stop = || drop(events.send(Event::Stop));
+    match supervisor.run("replica", signal, stop).await {
+        Err(error) if !is_asked && chain.health.needs_restart() => Err(NeedsRestart(error).into()),
+        result => result,
+    }
+}
+
+/// A closed terminal or a rotated log sends SIGHUP, and neither should cost the network a vote.
+async fn outlive_hangups(mut hangups: Signal) {
+    while hangups.recv().await.is_some() {
+        tracing::info!("SIGHUP is ignored: settings are read only at a start, and SIGTERM stops");
+    }
+}
+
+/// The RPC's settings and the store's limits, cut down to the files that the process may open.
+fn fit_open_files(config: &Config) -> (rpc::Settings, Limits) {
+    let (limit, wanted) = (storage::raise_open_files(), config.rpc.max_connections);
+    let shares = open_files::share(limit, wanted);
+    if shares.rpc_connections < wanted {
+        tracing::warn!(
+            "the limit of {limit} open files leaves room for {} RPC connections, not the {wanted} \
+             of rpc.max_connections; raise the hard limit to {}",
+            shares.rpc_connections,
+            open_files::ample(wanted)
+        );
+    }
+    let settings = rpc::Settings {
+        max_connections: shares.rpc_connections,
+        ..config.rpc.clone()
+    };
+    let limits = Limits {
+        state_bytes: config.state_cache_mb << 20,
+        open_files: shares.tables,
+    };
+    (settings, limits)
 }
 
 fn adversary(home: &Home, kind: Misbehaviour, key: Arc<SecretKey>) -> Adversary {

@@ -11,6 +11,8 @@ use crate::{
 
 /// The most that a peer's word for its own disk may excuse its silence.
 const LONGEST_SYNC_MS: u64 = 60_000;
+/// A shorter stall is a view change or two, for which no client should be sent elsewhere.
+const UNREADY_STALL_MS: u64 = 10_000;
 
 /// Whether a vote's round trip takes half of `timeout_ms`, or the backlog all of it.
 fn is_slow(link: &LinkStatus, timeout_ms: u64) -> bool {
@@ -141,7 +143,8 @@ pub(super) fn diagnose(
         .next()
         .map_or(0, |(_, p)| context.now.steady_ms - p.arrived_ms);
     let has_work = !pool.pending().is_empty() || consensus.view > View(0) || has_deadline;
-    let is_stuck = oldest_pending_ms.min(context.since_commit_ms()) > 2 * context.timeout_ms();
+    let waited_ms = oldest_pending_ms.min(context.since_commit_ms());
+    let is_stuck = waited_ms > 2 * context.timeout_ms();
     let activity = match () {
         () if context.is_behind() => Activity::Syncing,
         () if able < quorum || is_stuck => Activity::Stalled,
@@ -216,6 +219,7 @@ pub(super) fn diagnose(
         activity,
         ready: able >= quorum
             && !context.is_behind()
+            && !(is_stuck && waited_ms > UNREADY_STALL_MS)
             && !matches!(role, Role::Recovering | Role::Outsider),
         pending: pool.pending().len(),
         oldest_pending_ms,
@@ -226,6 +230,10 @@ pub(super) fn diagnose(
         slow_links,
         slow_disks,
         time_ahead_ms: (ahead_ms > head.params().max_clock_drift_ms).then_some(ahead_ms),
+        // Only the shell knows of these.
+        hung: None,
+        damage: None,
+        damage_kept: Vec::new(),
         validators,
     }
 }

@@ -49,6 +49,11 @@ pub(crate) enum Input {
         from: PublicKey,
         bytes: usize,
     },
+    /// A [`Mender`](super::Mender) needs this block from a peer. Answered by
+    /// [`Report::Refetched`], once some peer serves it.
+    Refetch(Height),
+    /// The next blocks, as a chain that was set aside for its damage holds them.
+    Salvaged(Vec<CertifiedBlock>),
 
     /// Answers [`Task::Sign`].
     Signed {
@@ -109,6 +114,8 @@ pub(crate) enum Report {
         view: View,
     },
     Evidence(Box<Evidence>),
+    /// Answers [`Input::Refetch`]. Nothing in it has been checked.
+    Refetched(Vec<CertifiedBlock>),
     /// After a lost journal: it signs nothing below this height.
     Recovered {
         votes_from: Height,
@@ -146,7 +153,28 @@ impl From<ReadError> for Fatal {
 
 /// The blocks on the disk, for peers that lack them.
 pub(crate) trait StoredBlocks {
+    /// `None` also for a block that is damaged. The disk takes note of that, and the peer asks
+    /// another node.
     fn block(&self, height: Height) -> Result<Option<CertifiedBlock>, Fatal>;
+
+    /// Consecutive blocks, ending with the one that reaches either limit.
+    fn page(
+        &self,
+        mut height: Height,
+        count: usize,
+        most_bytes: usize,
+    ) -> Result<Vec<CertifiedBlock>, Fatal> {
+        let (mut blocks, mut bytes) = (Vec::new(), 0);
+        while bytes < most_bytes
+            && blocks.len() < count
+            && let Some(certified) = self.block(height)?
+        {
+            bytes += certified.size();
+            blocks.push(certified);
+            height = height.next();
+        }
+        Ok(blocks)
+    }
 }
 
 /// What may be slow, and so is left to the shell. Each is answered by an [`Input`].

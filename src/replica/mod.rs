@@ -12,6 +12,7 @@ mod execution;
 pub(crate) mod intake;
 mod io;
 mod job;
+mod mending;
 mod messages;
 mod notices;
 mod outbox;
@@ -26,12 +27,14 @@ mod writer;
 use std::{mem, sync::Arc};
 
 use catch_up::{CatchUp, Server};
+pub(crate) use catch_up::{PAGE_BLOCKS, PAGE_BYTES};
 use context::Context;
 use execution::Executor;
 pub(crate) use io::{
     Committed, Effects, Fatal, Gauge, Input, Outgoing, Report, Source, StoredBlocks, Task,
 };
 pub(crate) use job::{Done, Job};
+pub(crate) use mending::Mender;
 pub(crate) use messages::{BatchNumber, Dialect, Message, PeerStatus, Progress};
 use notices::Notices;
 use outbox::{Failure, Outbox};
@@ -47,7 +50,7 @@ pub(crate) use writer::{Disk, Write, Written};
 pub(crate) use crate::consensus::Now;
 use crate::{
     api::Status,
-    chain::{Block, BlockHash, Evidence, Head, View},
+    chain::{Block, BlockHash, Evidence, Head, Height, View},
     consensus::{self, Consensus, Timer},
     crypto::{Hash, PublicKey, Verifier},
     ledger::{Sender, Verified},
@@ -56,6 +59,8 @@ use crate::{
 /// What a replica starts from.
 pub(crate) struct Setup {
     pub head: Head,
+    /// The last block that it has ever committed, which is above the head if blocks were lost.
+    pub committed: Height,
     pub pool_bytes: usize,
     pub consensus: consensus::Setup,
 }
@@ -72,6 +77,7 @@ pub(crate) struct Replica {
     notices: Notices,
     outbox: Outbox,
     next_heartbeat_ms: u64,
+    committed_before_start: Height,
 }
 
 impl Replica {
@@ -99,6 +105,7 @@ impl Replica {
             notices: Notices::new(seed),
             outbox: Outbox::default(),
             next_heartbeat_ms: now.steady_ms,
+            committed_before_start: setup.committed,
         };
         replica.report_upgrade();
         replica.consult(consensus::Input::Start);
@@ -184,6 +191,8 @@ impl Replica {
                 self.context.peers.on_receiving(from, self.context.now);
                 self.catch_up.on_receiving(&self.context, from, bytes);
             }
+            Input::Refetch(height) => self.catch_up.refetch(height),
+            Input::Salvaged(blocks) => self.catch_up.on_salvaged(&self.context, blocks),
             Input::Signed { digest, signature } => self.on_signed(digest, signature)?,
             Input::Executed(done) => self.on_executed(*done)?,
             Input::Written(written) => self.on_written(written)?,

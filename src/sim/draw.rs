@@ -7,6 +7,7 @@ use super::{
     Id, Options, Random, fixtures,
     net::Weather,
     speed::Speed,
+    state::Caching,
     world::{Conduct, Setting, World},
 };
 use crate::{
@@ -181,6 +182,11 @@ pub(super) fn draw(
         faulty,
         params,
         pool_bytes,
+        // It changes nothing that a node sends, and so takes nothing from the generator.
+        caching: Caching {
+            run_blocks: 1 + seed % 5,
+            budget_bytes: [0, 4 << 10, usize::MAX][(seed % 3) as usize],
+        },
         keeps_timeline,
     });
     world.net.weather = weather(random);

@@ -77,14 +77,15 @@ impl World {
     }
 
     pub fn boot(&mut self, id: Id) {
+        let disk = &mut self.nodes[id].disk;
+        let head = match disk.open(&self.chain.heads[0], self.setting.caching) {
+            Ok(head) => head,
+            Err(fatal) => return self.violate(id, format_args!("cannot start: {fatal}")),
+        };
         let (node, now) = (&self.nodes[id], self.now_at(id));
         let setup = Setup {
-            head: node
-                .disk
-                .blocks
-                .last()
-                .map_or(&self.chain.heads[0], |last| &last.executed.head)
-                .clone(),
+            head,
+            committed: node.disk.committed,
             pool_bytes: self.setting.pool_bytes,
             consensus: consensus::Setup {
                 me: node.public,
@@ -120,7 +121,7 @@ impl World {
         };
         let (replica, inbox) = (Replica::new(setup, now), Vec::new());
         let (started_ms, wake_ms) = (self.now_ms, self.now_ms);
-        let (busy_until_us, workers, gauges_ms) = Default::default();
+        let (busy_until_us, workers, gauges_ms, repair) = Default::default();
         self.nodes[id].process = Some(Process {
             replica,
             adversary,
@@ -131,6 +132,7 @@ impl World {
             busy_until_us,
             workers,
             gauges_ms,
+            repair,
         });
         self.admit_peers(id);
         self.relink_ms = self.now_ms;
@@ -164,7 +166,7 @@ impl World {
         }]);
         self.signing.on_journal_lost(id);
         let disk = &mut self.nodes[id].disk;
-        disk.blocks.truncate(height.0 as usize);
+        disk.restore(height);
         (disk.journal, disk.evidence) = (None, Vec::new());
     }
 

@@ -251,7 +251,7 @@ impl World {
                 }]);
                 self.log(id, format_args!("will vote from height {votes_from}"));
             }
-            Report::EnteredView { .. } | Report::UpgradeNeeded { .. } => {}
+            Report::EnteredView { .. } | Report::Refetched(_) | Report::UpgradeNeeded { .. } => {}
         }
     }
 }

@@ -5,6 +5,7 @@
 //! A random run is [`draw`]n from its seed and driven by [`random_run`]. The [`invariants`] judge
 //! both.
 
+mod damage;
 mod disk;
 mod draw;
 mod faults;
@@ -21,6 +22,7 @@ mod mutation;
 mod net;
 mod random_run;
 mod speed;
+mod state;
 #[cfg(test)]
 mod tests;
 mod traffic;

@@ -36,6 +36,7 @@ enum Event {
     Load,
     Burst,
     Governance,
+    Damage,
     Start(Id),
     Mend,
     SetClock(Id),
@@ -102,6 +103,13 @@ impl RandomRun {
         }
         for _ in 0..self.random.random_range(1..=6) {
             self.after(0..length_ms * 3 / 4, Event::Fault);
+        }
+        // By the seed itself, and late, when there are blocks to damage.
+        if self.world.setting.seed % 5 < 2 {
+            self.events
+                .entry(length_ms * 3 / 4)
+                .or_default()
+                .push(Event::Damage);
         }
         while self.world.now_ms < length_ms && self.world.violation.is_none() {
             let next_ms = self
@@ -202,6 +210,7 @@ impl RandomRun {
                     self.after(1..400, Event::Governance);
                 }
             }
+            Event::Damage => self.damage(),
             Event::Start(id) => self.world.start(id),
             Event::Mend => self.world.mend_links(),
             Event::SetClock(id) => self.set_clock(id, 0),
@@ -336,12 +345,33 @@ impl RandomRun {
         }
     }
 
-    fn strike(&mut self, id: Id, blow: Blow) {
+    /// Whether the chain is bound to go on if this node loses what it has stored.
+    fn may_lose_data(&self, id: Id) -> bool {
         let is_unsettled = |other: &Id| *other != id && !self.world.nodes[*other].disk.is_settled();
-        let may_wipe =
-            self.world.is_honest(id) && self.world.ids().filter(is_unsettled).count() < self.spare;
+        self.world.is_honest(id) && self.world.ids().filter(is_unsettled).count() < self.spare
+    }
+
+    fn damage(&mut self) {
+        let id = self.any_member();
+        let last = self.world.nodes[id].disk.height().0;
+        if last == 0 || !self.may_lose_data(id) {
+            return;
+        }
+        let height = Height(self.random.random_range(1..=last));
+        if self.random.random_ratio(1, 3) {
+            self.world.lose_blocks(id, height.previous());
+            return self.for_a_while(Event::Start(id));
+        }
+        let unnoticed_ms = self.duration_ms();
+        self.world.damage_block(id, height, unnoticed_ms);
+        if self.random.random_ratio(1, 3) {
+            self.strike(id, Blow::Crash);
+        }
+    }
+
+    fn strike(&mut self, id: Id, blow: Blow) {
         match blow {
-            Blow::Wipe if may_wipe => {
+            Blow::Wipe if self.may_lose_data(id) => {
                 let height = self
                     .random
                     .random_range(0..=self.world.nodes[id].disk.height().0);
@@ -480,6 +510,10 @@ impl RandomRun {
                 (
                     head.validators.contains(&world.nodes[id].public) && !replica.is_voting(),
                     "it does not vote",
+                ),
+                (
+                    !world.nodes[id].disk.damaged.is_empty(),
+                    "it has not mended its blocks",
                 ),
                 (replica.pool_bytes().0 > 0, "transactions wait in its pool"),
                 (

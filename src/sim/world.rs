@@ -6,6 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::{
     Id,
+    damage::Repair,
     disk::SimDisk,
     fixtures,
     invariants::chain::ChainRecord,
@@ -13,6 +14,7 @@ use super::{
     marks::{Mark, Marks},
     mutation::Mutator,
     net::{Kind, Net, Nodes, Packet, Payload, has, nodes},
+    state::Caching,
     workers::{Finished, Workers},
 };
 use crate::{
@@ -44,6 +46,7 @@ pub(super) struct Setting {
     pub faulty: Vec<(Id, Conduct)>,
     pub params: Params,
     pub pool_bytes: usize,
+    pub caching: Caching,
     pub keeps_timeline: bool,
 }
 
@@ -56,6 +59,10 @@ impl Setting {
             faulty: Vec::new(),
             params,
             pool_bytes,
+            caching: Caching {
+                run_blocks: 4,
+                budget_bytes: usize::MAX,
+            },
             keeps_timeline: true,
         }
     }
@@ -74,6 +81,7 @@ pub(super) struct Process {
     pub workers: Workers,
     /// When it is next told how its links are.
     pub gauges_ms: u64,
+    pub repair: Repair,
 }
 
 impl Process {
@@ -405,6 +413,9 @@ impl World {
         let disk = &mut self.nodes[id].disk;
         let height = disk.height();
         disk.sync_ms = self.net.speeds[id].sync_ms;
+        disk.write_back_if_due(self.setting.caching);
+        self.marks
+            .note(disk.state.has_been_read().then_some(Mark::StateLoaded));
         let result = write.perform(disk);
         if disk.height() > height {
             self.inspect_blocks(id, height.next());
@@ -499,6 +510,7 @@ impl World {
         for outgoing in effects.outgoing {
             self.send(id, outgoing);
         }
+        self.repair(id, effects.reports);
         if self.nodes[id].disk.is_blown() {
             self.crash(id);
         }

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::{
     Result, StorageError,
-    database::{Database, Family},
+    database::{Database, END, Family},
     decode,
 };
 use crate::{
@@ -36,6 +36,20 @@ fn body_key(height: Height, part: u8) -> [u8; 9] {
     let mut key = [part; 9];
     key[..8].copy_from_slice(&height.0.to_be_bytes());
     key
+}
+
+/// Fails if this key, which follows so many others in its family, shows that a block is missing.
+pub(super) fn check_key(family: Family, count: u64, key: &[u8]) -> Result<()> {
+    let (height, is_next) = match family {
+        Family::Headers => (Height(count + 1), key == (count + 1).to_be_bytes()),
+        Family::Bodies => {
+            let height = Height(count / 2 + 1);
+            let part = [TRANSACTIONS, OUTCOMES][count as usize % 2];
+            (height, key == body_key(height, part))
+        }
+        Family::Metadata | Family::Derived => return Ok(()),
+    };
+    is_next.then_some(()).ok_or_else(|| missing(height))
 }
 
 impl Database {
@@ -79,6 +93,27 @@ impl Database {
             .try_into()
             .map_err(|_| StorageError::damaged("a header's key is no height"))?;
         Ok(Height(u64::from_be_bytes(key)))
+    }
+
+    /// The height, if the blocks in the log go on from those in tables with no gap. A list of files
+    /// that is cut short leaves one, and so does a log that is gone from among several.
+    pub fn unbroken_height(&self) -> Result<Height> {
+        let height = self.height()?;
+        for (family, per_block) in [(Family::Headers, 1), (Family::Bodies, 2)] {
+            let mut from = self.last_flushed_key(family)?.unwrap_or_default();
+            let flushed = from.first_chunk().map_or(0, |key| u64::from_be_bytes(*key));
+            let mut count = flushed.saturating_mul(per_block);
+            from.push(0);
+            self.scan(family, (&from, END), |key, _| {
+                check_key(family, count, key)?;
+                count += 1;
+                Ok(true)
+            })?;
+            if count / per_block < height.0 {
+                return Err(missing(Height(count / per_block + 1)));
+            }
+        }
+        Ok(height)
     }
 
     pub fn header(&self, height: Height) -> Result<Option<HeaderRecord>> {

@@ -1,23 +1,29 @@
 //! Reads the committed chain, from any thread. A block is here before any head shows it, so a
-//! reader ignores what lies above its head.
+//! reader ignores what lies above its head. Whoever meets damage leaves word of it in [`Health`].
 
-use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard};
+use std::sync::{
+    Arc, PoisonError, RwLock, RwLockWriteGuard,
+    atomic::{AtomicU64, Ordering::SeqCst},
+};
 
 use super::{
     Result, StorageError, Stored,
     blocks::missing,
     database::{Database, Family},
     decode,
+    error::or_damage,
+    health::Health,
     index::{self, Index, Located, Position, SpentNonces, key},
 };
 use crate::{
-    chain::{Certified, Genesis, Height, Link},
+    chain::{Certified, CertifiedBlock, Genesis, Height, Link},
     crypto::Hash,
     ledger::{
         Address, ReadError, Sender,
         state::NoncePage,
         tree::{Leaf, StoredEntries},
     },
+    replica::{Fatal, StoredBlocks},
 };
 
 /// The indexes that are not on disk yet. Those being written stay until they are, so a reader that
@@ -31,12 +37,70 @@ pub(super) struct Unwritten {
 }
 
 pub(crate) struct Chain {
-    pub(super) database: Database,
+    /// `None` once it is closed. It is locked for writing only while a mended copy takes its place.
+    database: RwLock<Option<Database>>,
     pub(super) genesis: Genesis,
-    pub(super) unwritten: RwLock<Unwritten>,
+    unwritten: RwLock<Unwritten>,
+    /// The last block that is stored, and the last that no reader's head is older than.
+    height: AtomicU64,
+    published: AtomicU64,
+    pub health: Health,
 }
 
 impl Chain {
+    pub(super) fn new(database: Database, genesis: &Genesis, health: Health) -> Result<Self> {
+        Ok(Self {
+            height: database.height()?.0.into(),
+            published: 0.into(),
+            database: RwLock::new(Some(database)),
+            genesis: genesis.clone(),
+            unwritten: RwLock::default(),
+            health,
+        })
+    }
+
+    pub(super) fn height(&self) -> Height {
+        Height(self.height.load(SeqCst))
+    }
+
+    pub(super) fn set_height(&self, height: Height) {
+        self.height.store(height.0, SeqCst);
+    }
+
+    pub(super) fn published(&self) -> Height {
+        Height(self.published.load(SeqCst))
+    }
+
+    pub(super) fn set_published(&self, height: Height) {
+        self.published.store(height.0, SeqCst);
+    }
+
+    /// Damage is noted under the lock, so that it is never laid to a copy that has come since.
+    pub(super) fn read<T>(&self, read: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
+        let database = self.database.read().unwrap_or_else(PoisonError::into_inner);
+        let closed = || StorageError::Failed("the database is closed".into());
+        let result = read(database.as_ref().ok_or_else(closed)?);
+        if let Err(StorageError::Damaged(cause)) = &result {
+            self.health.on_damage(cause);
+        }
+        result
+    }
+
+    /// As [`Self::read`], for what the replica cannot do without.
+    pub(super) fn write<T>(&self, write: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
+        let result = self.read(write);
+        if let Err(StorageError::Damaged(_)) = &result {
+            self.health.on_failed_write();
+        }
+        result
+    }
+
+    pub(super) fn database_mut(&self) -> RwLockWriteGuard<'_, Option<Database>> {
+        self.database
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(super) fn unwritten_mut(&self) -> RwLockWriteGuard<'_, Unwritten> {
         self.unwritten
             .write()
@@ -74,10 +138,8 @@ impl Chain {
                 certificate: None,
             });
         }
-        let (header, certificate, _) = self
-            .database
-            .header(height)?
-            .ok_or_else(|| missing(height))?;
+        let (header, certificate, _) =
+            self.read(|database| database.header(height)?.ok_or_else(|| missing(height)))?;
         Ok(Certified {
             header,
             certificate: Some(certificate),
@@ -86,7 +148,12 @@ impl Chain {
 
     /// For a height above 0 that a head has shown.
     pub fn stored(&self, height: Height) -> Result<Stored> {
-        self.database.stored(height)?.ok_or_else(|| missing(height))
+        self.read(|database| database.stored(height)?.ok_or_else(|| missing(height)))
+    }
+
+    /// For a height above 0 that is stored.
+    pub(super) fn certified_block(&self, height: Height) -> Result<CertifiedBlock> {
+        self.read(|database| database.block(height)?.ok_or_else(|| missing(height)))
     }
 
     /// The root over the `2^level` block hashes that end at height `last`.
@@ -94,13 +161,12 @@ impl Chain {
         if last == 0 {
             return Ok(self.genesis.head().hash.leaf());
         }
-        let subtrees = self
-            .database
-            .header(Height(last))?
-            .map(|(_, _, subtrees)| subtrees);
-        subtrees
-            .and_then(|subtrees| subtrees.get(level as usize).copied())
-            .ok_or_else(|| missing(Height(last)))
+        self.read(|database| {
+            let record = database.header(Height(last))?;
+            record
+                .and_then(|(_, _, subtrees)| subtrees.get(level as usize).copied())
+                .ok_or_else(|| missing(Height(last)))
+        })
     }
 
     /// Never touches the disk, and so finds only transactions of the latest blocks.
@@ -125,10 +191,10 @@ impl Chain {
         if let [Some(located)] = self.locate_recent([hash].into_iter())[..] {
             return Ok(Some(located));
         }
-        let bytes = self
-            .database
-            .get(Family::Derived, &key(index::TRANSACTION, &[&hash.0]))?;
-        bytes.map(|bytes| decode("an index", &bytes)).transpose()
+        self.read(|database| {
+            let bytes = database.get(Family::Derived, &key(index::TRANSACTION, &[&hash.0]))?;
+            bytes.map(|bytes| decode("an index", &bytes)).transpose()
+        })
     }
 
     /// The transaction that spent a nonce.
@@ -142,11 +208,12 @@ impl Chain {
         if found.is_none() {
             let [from, before] =
                 [page, page + 1].map(|p| key(index::NONCES, &[&address.0.0, &p.to_be_bytes()]));
-            self.database
-                .scan(Family::Derived, (&from, &before), |_, value| {
+            self.read(|database| {
+                database.scan(Family::Derived, (&from, &before), |_, value| {
                     found = index::spender(&decode::<SpentNonces>("an index", value)?, sender);
                     Ok(found.is_none())
-                })?;
+                })
+            })?;
         }
         Ok(found)
     }
@@ -180,23 +247,23 @@ impl Chain {
         });
         if found.contains(&None) {
             let bound = |seq: u64| key(index::MOVEMENTS, &[&address.0.0, &seq.to_be_bytes()]);
-            self.database.scan(
-                Family::Derived,
-                (&bound(after_seq + 1), &bound(u64::MAX)),
-                |key, value| {
+            let (from, before) = (bound(after_seq + 1), bound(u64::MAX));
+            self.read(|database| {
+                database.scan(Family::Derived, (&from, &before), |key, value| {
                     let positions: Vec<Position> = decode("an index", value)?;
                     let last = key.last_chunk().map_or(0, |seq| u64::from_be_bytes(*seq));
-                    take(
-                        &mut found,
-                        last.saturating_sub(positions.len() as u64),
-                        &positions,
-                    );
+                    let before = last.saturating_sub(positions.len() as u64);
+                    take(&mut found, before, &positions);
                     Ok(found.contains(&None))
-                },
-            )?;
+                })?;
+                if found.contains(&None) {
+                    let gap = format_args!("the movements of {address} have a gap");
+                    return Err(StorageError::damaged(gap));
+                }
+                Ok(())
+            })?;
         }
-        let gap = || StorageError::damaged(format_args!("the movements of {address} have a gap"));
-        found.into_iter().collect::<Option<_>>().ok_or_else(gap)
+        Ok(found.into_iter().flatten().collect())
     }
 
     /// The last header of an epoch that a head has shown to be over.
@@ -212,13 +279,12 @@ impl Chain {
             return Ok(link);
         }
         let what = || format!("the end of epoch {epoch}");
-        let bytes = self
-            .database
-            .get(Family::Derived, &key(index::EPOCH, &[&epoch.to_be_bytes()]))?;
-        decode(
-            what(),
-            &bytes.ok_or_else(|| StorageError::damaged(what() + " is missing"))?,
-        )
+        self.read(|database| {
+            let bytes =
+                database.get(Family::Derived, &key(index::EPOCH, &[&epoch.to_be_bytes()]))?;
+            let bytes = bytes.ok_or_else(|| StorageError::damaged(what() + " is missing"))?;
+            decode(what(), &bytes)
+        })
     }
 
     pub(super) fn visit_entries(
@@ -231,23 +297,36 @@ impl Chain {
             key(index::STATE, &[&first.0]),
             key(index::STATE, &[&last.0, &[0]]),
         );
-        self.database
-            .scan(Family::Derived, (&from, &before), |key, value| {
+        self.read(|database| {
+            database.scan(Family::Derived, (&from, &before), |key, value| {
                 let path = key
                     .last_chunk()
                     .ok_or_else(|| StorageError::damaged("a state entry has no path"))?;
                 visit(Leaf::new(Hash(*path), value)).map(|()| true)
             })
+        })
     }
 }
 
 impl StoredEntries for Chain {
     fn scan(&self, first: &Hash, last: &Hash) -> std::result::Result<Vec<Leaf>, ReadError> {
         let mut leaves = Vec::new();
-        self.visit_entries(first, last, |leaf| {
+        let result = self.visit_entries(first, last, |leaf| {
             leaves.push(leaf);
             Ok(())
-        })?;
-        Ok(leaves)
+        });
+        if let Err(StorageError::Damaged(_)) = &result {
+            self.health.on_unreadable_state();
+        }
+        Ok(result.map(|()| leaves)?)
+    }
+}
+
+impl StoredBlocks for Chain {
+    fn block(&self, height: Height) -> std::result::Result<Option<CertifiedBlock>, Fatal> {
+        if height == Height(0) || height > self.height() {
+            return Ok(None);
+        }
+        Ok(or_damage(self.certified_block(height))?.ok())
     }
 }

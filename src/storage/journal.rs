@@ -14,7 +14,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Result, StorageError, replace};
+use super::{JOURNAL_FILE, Result, StorageError, rename, replace};
 use crate::{
     chain::{Block, BlockHash},
     consensus::VoteState,
@@ -28,6 +28,8 @@ const HEAD: usize = 16;
 const ROTATE_BYTES: u64 = 16 << 20;
 /// Zeros written ahead of small records. A sync is much faster if the file need not grow.
 const AHEAD: usize = 64 * PAGE;
+/// How often a journal is read while its node keeps writing it.
+const PEEKS: usize = 5;
 
 type Salt = [u8; 8];
 /// Whose vote state it is, and those of its blocks that the file does not hold yet.
@@ -121,6 +123,32 @@ pub(super) fn read(bytes: &[u8]) -> std::result::Result<Content, usize> {
     Ok(Content { salt, end, latest })
 }
 
+/// The latest vote state in a journal that a node may be writing, whoever's it is. Fails with the
+/// offset of the damage.
+pub(super) fn peek(path: &Path) -> std::result::Result<Option<VoteState>, usize> {
+    let attempt = || match fs::read(path) {
+        Ok(bytes) => Ok(read(&bytes)?.latest.map(|(_, vote_state)| vote_state)),
+        Err(_) => Ok(None),
+    };
+    // A read that overlaps a write can look like damage, but not at one place twice.
+    let mut suspect = None;
+    for _ in 0..PEEKS {
+        match attempt() {
+            Err(offset) if suspect != Some(offset) => suspect = Some(offset),
+            result => return result,
+        }
+    }
+    Ok(None)
+}
+
+pub(super) fn damaged(path: &Path, offset: usize) -> StorageError {
+    let cause = format!(
+        "the vote journal is damaged at byte {offset}; check the disk, then start once with \
+         --restored, and the node votes again when it is safe"
+    );
+    StorageError::at(path, cause)
+}
+
 fn new_salt(path: &Path) -> Result<Salt> {
     getrandom::u64()
         .map(u64::to_le_bytes)
@@ -149,13 +177,7 @@ impl Journal {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok((journal, None)),
             other => other.map_err(|error| StorageError::at(path, error))?,
         };
-        let Content { salt, end, latest } = read(&bytes).map_err(|offset| {
-            let cause = format!(
-                "the vote journal is damaged at byte {offset}; check the disk, then start once with \
-                 --restored, and the node votes again when it is safe"
-            );
-            StorageError::at(path, cause)
-        })?;
+        let Content { salt, end, latest } = read(&bytes).map_err(|offset| damaged(path, offset))?;
         let Some((_, vote_state)) = latest.filter(|(owner, _)| *owner == key) else {
             return Ok((journal, None));
         };
@@ -176,6 +198,18 @@ impl Journal {
             blocks: vote_state.named_blocks().collect(),
         });
         Ok((journal, Some(vote_state)))
+    }
+
+    /// Moves the file away, after which the journal counts as lost.
+    pub fn move_to(&mut self, folder: &Path) -> Result<()> {
+        self.tail = None;
+        rename(&self.path, &folder.join(JOURNAL_FILE))
+    }
+
+    /// Replaces the file with one that holds only this.
+    pub fn rewrite(&mut self, vote_state: &VoteState) -> Result<()> {
+        self.tail = None;
+        self.write(vote_state)
     }
 
     /// Returns once the vote state is synced.

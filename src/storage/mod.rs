@@ -2,6 +2,9 @@
 //!
 //! Blocks are synced as they commit. State and indexes follow in large sorted runs, with the blocks
 //! as their log: a start replays the blocks after the last run.
+//!
+//! A damaged chain is never patched. Its blocks are executed again into a new one, and the old one
+//! is kept as evidence. The journal is not touched, and it alone decides what the node may sign.
 
 // A new operation, change or kind of entry must not compile until every match has considered it.
 #![warn(
@@ -9,13 +12,20 @@
     clippy::match_wildcard_for_single_variants
 )]
 
+mod appender;
 mod archive;
 mod blocks;
 mod chain;
+mod committed;
 mod database;
 mod error;
+mod folders;
+mod health;
 mod index;
 mod journal;
+mod opening;
+mod repair;
+mod scrub;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -28,15 +38,19 @@ use std::{
     path::Path,
 };
 
-pub(crate) use archive::{Archive, backup};
+pub(crate) use archive::{Archive, backup, restore};
 pub(crate) use blocks::Stored;
 pub(crate) use chain::Chain;
+pub(crate) use database::FEW_FILES;
 use error::Result;
 pub(crate) use error::StorageError;
+pub(crate) use folders::is_empty;
 pub(crate) use index::{Located, Position};
 #[cfg(fuzzing)]
 pub(crate) use journal::fuzz_journal;
-pub(crate) use store::{Opened, Store};
+pub(crate) use repair::Repair;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+pub(crate) use store::{Limits, Opened, Store};
 
 use crate::crypto::PublicKey;
 
@@ -55,13 +69,19 @@ pub(crate) fn create(data: &Path, key: PublicKey) -> Result<()> {
 /// Deletes the journal, which may be older than what its key has signed.
 pub(crate) fn discard_journal(data: &Path) -> Result<()> {
     prepare(data)?;
-    let path = data.join(JOURNAL_FILE);
-    match fs::remove_file(&path).and_then(|()| sync_parent(&path)) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            Err(StorageError::at(&path, error))
-        }
-        _ => Ok(()),
-    }
+    folders::keep_journal(data, committed::known_height(data, None))?;
+    remove(&data.join(JOURNAL_FILE))
+}
+
+/// Raises the soft limit of open files as far as it goes, and returns it.
+pub(crate) fn raise_open_files() -> usize {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let raised = Rlimit {
+        current: maximum,
+        maximum,
+    };
+    let limit = setrlimit(Resource::Nofile, raised).map_or(current, |()| maximum);
+    limit.map_or(usize::MAX, |limit| limit as usize)
 }
 
 /// Checks the folder's format, or makes the folder if it holds no data.
@@ -84,14 +104,24 @@ fn write_format(data: &Path) -> Result<()> {
 
 fn check_format(data: &Path) -> Result<()> {
     let path = data.join(FORMAT_FILE);
-    let text = fs::read_to_string(&path).map_err(|error| StorageError::at(&path, error))?;
+    let text = match fs::read(&path) {
+        Ok(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+        Err(error) => return Err(StorageError::at(&path, error)),
+    };
     match text.trim().parse() {
         Ok(FORMAT) => Ok(()),
         Ok(newer) if newer > FORMAT => Err(StorageError::at(
             data,
             format!("its format is {newer}, newer than this version's {FORMAT}: upgrade quorate"),
         )),
-        _ => Err(StorageError::at(&path, "it does not hold a format number")),
+        _ => Err(StorageError::at(
+            &path,
+            format!(
+                "it is missing, or does not hold a format number; unless a later release has used \
+                 this folder, write {FORMAT} into it"
+            ),
+        )),
     }
 }
 
@@ -106,6 +136,24 @@ fn replace(path: &Path, bytes: &[u8]) -> Result<File> {
         sync_parent(path).map(|()| file)
     };
     write().map_err(|error: io::Error| StorageError::at(path, error))
+}
+
+/// Durably deletes a file, if there is one.
+fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path).and_then(|()| sync_parent(path)) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(StorageError::at(path, error)),
+        _ => Ok(()),
+    }
+}
+
+/// Durably moves a file or a folder.
+fn rename(from: &Path, to: &Path) -> Result<()> {
+    fs::rename(from, to)
+        .and_then(|()| sync_parent(to))
+        .and_then(|()| sync_parent(from))
+        .map_err(|error| {
+            StorageError::at(from, format!("cannot move it to {}: {error}", to.display()))
+        })
 }
 
 fn sync_parent(path: &Path) -> io::Result<()> {

@@ -7,22 +7,23 @@ use rayon::prelude::*;
 use serde_json::json;
 
 use crate::{
-    chain::{Head, Phase},
+    chain::{Head, Height, Phase},
     cli::common::Output,
     crypto::Verifier,
     files,
     node::home,
-    storage::{Archive, Stored},
+    storage::{Archive, StorageError, Stored},
 };
 
 /// Signatures in one worker's batch: enough to get batching's whole gain.
 const BATCH: usize = 256;
 
-/// Replay a home or a backup from genesis, checking every certificate, signature and root
+/// Replay a home or a backup from genesis, checking every certificate, signature, root and
+/// checksum
 #[derive(clap::Args)]
 #[command(
-    after_help = "It only reads, so the node may be running. It cannot tell whether later blocks exist: \
-compare the last block's hash with another member's.
+    after_help = "It only reads, so the node may be running. It fails if blocks that this node had \
+committed are gone, but cannot tell whether the others have more: compare the last block's hash with another member's.
 
 Example:
   quorate audit --home north"
@@ -53,12 +54,24 @@ fn follow(head: &Head, stored: &Stored, verifier: &Verifier) -> Result<Head> {
     Ok(executed.head)
 }
 
+/// Fails. `first_bad_block` is `None` for damage that is in no block.
+fn reject(out: &Output, first_bad_block: Option<Height>, error: String) -> Result<()> {
+    if out.is_json() {
+        let verdict = json!({ "valid": false, "first_bad_block": first_bad_block, "error": error });
+        out.print(verdict, "")?;
+    }
+    bail!(error)
+}
+
 pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
     let genesis = match &args.genesis {
         Some(path) => files::read_genesis(path)?,
         None => home::read_genesis(&args.home)?,
     };
-    let archive = Archive::open(&home::existing_data(&args.home)?)?;
+    let archive = match Archive::open(&home::existing_data(&args.home)?) {
+        Err(damage @ StorageError::Damaged(_)) => return reject(out, None, damage.to_string()),
+        opened => opened?,
+    };
     let verifier =
         Verifier::new(|claims, check| claims.par_chunks(BATCH).flat_map_iter(check).collect());
     let (mut head, mut transactions) = (genesis.head().clone(), 0);
@@ -81,19 +94,19 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
                     ""
                 };
                 let error = format!("block {height} is the first that is bad{hint}: {cause}");
-                if out.is_json() {
-                    out.print(
-                        json!({ "valid": false, "first_bad_block": height, "error": error }),
-                        "",
-                    )?;
-                }
-                bail!(error);
+                return reject(out, Some(height), error);
             }
         }
         transactions += head.header.transaction_count;
         progress.inc(1);
     }
     progress.finish_and_clear();
+    if let Err(error) = archive.check_end() {
+        return reject(out, Some(head.height().next()), error.to_string());
+    }
+    if let Err(error) = archive.check_files() {
+        return reject(out, None, error.to_string());
+    }
     let (height, hash, state_root, epoch) = (
         head.height(),
         head.hash,

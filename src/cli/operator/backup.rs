@@ -28,7 +28,7 @@ pub(crate) fn run(Args { home: dir, to }: Args, out: &Output) -> Result<()> {
     fs::create_dir_all(&to).with_context(unusable)?;
     let _lock = home::lock(&to, "choose another --to")?;
     ensure!(
-        fs::read_dir(&to).with_context(unusable)?.next().is_none(),
+        storage::is_empty(&to),
         "{} is not empty, and a backup never overwrites anything; choose another --to",
         to.display()
     );

@@ -1,20 +1,15 @@
 //! `quorate restore`: puts a backup's chain into a home, which then cannot sign anything twice.
 
 use std::{
-    fs::{self, File},
-    io,
+    fs, io,
+    os::unix::fs::{MetadataExt, lchown},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use crate::{
-    cli::common::Output,
-    files,
-    node::home,
-    storage::{self, CHAIN_DIR},
-};
+use crate::{cli::common::Output, files, node::home, storage};
 
 /// Put a backup's chain into a stopped node's home; it votes again only once that is safe
 #[derive(clap::Args)]
@@ -33,23 +28,29 @@ pub(crate) struct Args {
     from: PathBuf,
 }
 
-/// Moves the staged chain into place, and returns where the old one went.
-fn swap(staged: &Path, data: &Path) -> io::Result<Option<PathBuf>> {
-    let chain = data.join(CHAIN_DIR);
-    let aside = data.join(format!(
-        "{CHAIN_DIR}.replaced-{}",
-        jiff::Timestamp::now().as_millisecond()
-    ));
-    let aside = chain
-        .exists()
-        .then(|| fs::rename(&chain, &aside).map(|()| aside))
-        .transpose()?;
-    // A node that never ran has no chain to back up.
-    if staged.join(CHAIN_DIR).exists() {
-        fs::rename(staged.join(CHAIN_DIR), chain)?;
+/// The user and group that run the node, if root is restoring for another.
+fn other_owner(dir: &Path) -> Option<(u32, u32)> {
+    if !rustix::process::geteuid().is_root() {
+        return None;
     }
-    File::open(data)?.sync_all()?;
-    Ok(aside)
+    // The root of a new volume is root's, whoever owns what is in it.
+    let paths = [dir.into(), dir.join(home::KEY), dir.join(home::DATA)];
+    let found = paths.into_iter().filter_map(|path| path.metadata().ok());
+    found
+        .map(|metadata| (metadata.uid(), metadata.gid()))
+        .find(|(user, _)| *user != 0)
+}
+
+/// For a folder that this process has made, and that nobody else can enter.
+fn give_all(folder: &Path, (user, group): (u32, u32)) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            give_all(&entry.path(), (user, group))?;
+        }
+        lchown(entry.path(), Some(user), Some(group))?;
+    }
+    Ok(())
 }
 
 pub(crate) fn run(Args { home: dir, from }: Args, out: &Output) -> Result<()> {
@@ -80,7 +81,7 @@ pub(crate) fn run(Args { home: dir, from }: Args, out: &Output) -> Result<()> {
 
     // Staged inside the data folder, which may be a disk of its own. A bad backup thus changes
     // nothing.
-    let data = dir.join(home::DATA);
+    let (data, owner) = (dir.join(home::DATA), other_owner(&dir));
     let unwritable = || format!("cannot write to {}", data.display());
     fs::create_dir_all(&data).with_context(unwritable)?;
     let staged = tempfile::Builder::new()
@@ -88,9 +89,12 @@ pub(crate) fn run(Args { home: dir, from }: Args, out: &Output) -> Result<()> {
         .tempdir_in(&data)
         .with_context(unwritable)?;
     let height = storage::backup(&from.join(home::DATA), staged.path())?;
-    // Nothing shows whether a journal found here is the latest, so none is trusted.
-    storage::discard_journal(&data)?;
-    let replaced = swap(staged.path(), &data).with_context(unwritable)?;
+    if let Some(owner) = owner {
+        give_all(staged.path(), owner).with_context(unwritable)?;
+    }
+    let replaced = storage::restore(staged.path(), &data)?;
+    let mut written = replaced.written.to_vec();
+    written.push(data.clone());
     for name in [home::GENESIS, home::CONFIG]
         .into_iter()
         .filter(|name| !dir.join(name).exists())
@@ -99,20 +103,35 @@ pub(crate) fn run(Args { home: dir, from }: Args, out: &Output) -> Result<()> {
             &dir.join(name),
             files::read_text(&from.join(name), files::LARGE)?,
         )?;
+        written.push(dir.join(name));
+    }
+    if let Some((user, group)) = owner {
+        for path in written.iter().filter(|path| path.exists()) {
+            lchown(path, Some(user), Some(group))
+                .with_context(|| format!("cannot give {} to user {user}", path.display()))?;
+        }
     }
 
-    if let Some(replaced) = &replaced {
+    if replaced.height > height {
+        out.note(format_args!(
+            "This node had committed block {}, and the backup ends at {height}. The blocks between \
+             must come from its peers.",
+            replaced.height
+        ));
+    }
+    if let Some(replaced) = &replaced.chain {
         out.note(format_args!(
             "The old chain is now {}; delete it once the node runs.",
             replaced.display()
         ));
     }
-    let replaced = replaced.as_deref().map(Path::to_string_lossy);
+    let replaced = replaced.chain.as_deref().map(Path::to_string_lossy);
     out.print(
         json!({ "home": dir.to_string_lossy(), "height": height, "replaced": replaced }),
         format_args!(
             "Restored up to block {height}. 'quorate run' now syncs the rest, and votes again once a quorum of \
-             the other validators has answered. Where they can make none, see --vote-without-journal."
+             the other validators has answered. If they are being restored too, follow \"Restoring the whole \
+             network\" in docs/runbooks.md."
         ),
     )
 }

@@ -1,8 +1,12 @@
 //! `quorate run`: opens a home, sets up the log, and runs the node.
 
 use std::{
+    env,
     io::{self, IsTerminal},
+    os::unix::process::CommandExt,
     path::PathBuf,
+    process::Command,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -12,8 +16,15 @@ use tracing_subscriber::EnvFilter;
 use crate::{
     adversary::Misbehaviour,
     cli::common::Output,
-    node::{self, Home, Options, config::Level},
+    node::{self, Home, NeedsRestart, Options, config::Level},
 };
+
+/// A disk that fails a node so many times in a row, each within this time, needs a person.
+const MOST_RESTARTS: u32 = 3;
+const SOON: Duration = Duration::from_secs(600);
+/// Carries the count from one start to the next.
+const RESTARTS_VARIABLE: &str = "QUORATE_RESTARTS";
+const FOR_ONE_START: [&str; 2] = ["--restored", "--vote-without-journal"];
 
 /// Run a node until Ctrl-C or SIGTERM
 #[derive(clap::Args)]
@@ -34,7 +45,7 @@ pub(crate) struct Args {
     #[arg(long)]
     restored: bool,
     /// Vote after a lost journal even if too few others can say when that is safe. The node may
-    /// then sign twice, so it counts as one of the faulty. Give it for one start
+    /// then sign twice, so follow docs/runbooks.md. Give it for one start
     #[arg(long)]
     vote_without_journal: bool,
     /// Misbehave on purpose, as 'quorate help devnet' lists; only where the genesis says "testing":
@@ -47,7 +58,7 @@ pub(crate) struct Args {
 }
 
 fn start_log(level: Level, json: bool) -> Result<()> {
-    let filter = match std::env::var("QUORATE_LOG") {
+    let filter = match env::var("QUORATE_LOG") {
         Ok(filter) => EnvFilter::try_new(filter)
             .context("QUORATE_LOG is not a filter such as 'quorate=debug'")?,
         // The libraries' warnings are about single connections, which the node reports in its own
@@ -80,6 +91,27 @@ fn stop_when_input_closes() -> io::Result<()> {
         .map(drop)
 }
 
+/// Starts the node again in this process, so that it needs no supervisor. Returns only if it does
+/// not.
+fn restart(lasted: Duration, cause: &anyhow::Error) {
+    let earlier = env::var(RESTARTS_VARIABLE).ok().filter(|_| lasted < SOON);
+    let count = earlier.and_then(|text| text.parse().ok()).unwrap_or(0u32);
+    if count >= MOST_RESTARTS {
+        return tracing::error!("damage keeps stopping the node; replace the disk");
+    }
+    tracing::error!("{cause:#}; the node starts again to mend it");
+    let arguments = env::args_os().skip(1);
+    let arguments = arguments.filter(|word| !FOR_ONE_START.iter().any(|flag| word == flag));
+    let error = match env::current_exe() {
+        Ok(program) => Command::new(program)
+            .args(arguments)
+            .env(RESTARTS_VARIABLE, (count + 1).to_string())
+            .exec(),
+        Err(error) => error,
+    };
+    tracing::error!("the node cannot start itself again: {error}");
+}
+
 pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
     let Args {
         home,
@@ -99,14 +131,18 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
     if supervised {
         stop_when_input_closes().context("cannot watch standard input")?;
     }
-    match node::run(
-        home,
-        Options {
-            restored,
-            vote_without_journal,
-            misbehave,
-        },
-    ) {
+    let options = Options {
+        restored,
+        vote_without_journal,
+        misbehave,
+    };
+    let (started, result) = (Instant::now(), node::run(home, options));
+    if let Err(error) = &result
+        && error.is::<NeedsRestart>()
+    {
+        restart(started.elapsed(), error);
+    }
+    match result {
         // The last line matters most, so it too must be one that a collector can parse.
         Err(error) if json => {
             tracing::error!("{error:#}");

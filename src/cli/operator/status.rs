@@ -1,11 +1,14 @@
 //! `quorate status`: one node's diagnosis, for whoever is on call.
 
-use anyhow::Result;
+use std::slice;
+
+use anyhow::{Result, bail, ensure};
 
 use crate::{
     api::{Activity, Role, Status, ValidatorStatus},
-    cli::common::{Connection, Output, output::table, times},
-    client::now_ms,
+    chain::Height,
+    cli::common::{Connection, Exit, Output, output::table, times},
+    client::{self, now_ms},
     ledger::Name,
     text::Escaped,
     words,
@@ -17,16 +20,71 @@ use crate::{
   quorate status
   quorate status --rpc http://127.0.0.1:7402 --json | jq .safe_to_stop
 
-The exit status is 0 whenever a node answers, healthy or not. --genesis verifies the last block; the rest is \
-the node's own word.")]
+The exit status is 0 whenever a node answers, healthy or not. With --min-height, a node that has \
+not reached that block is passed over, and the status is 1 if none has. --genesis verifies the \
+last block; the rest is the node's own word.")]
 pub(crate) struct Args {
     #[command(flatten)]
     connection: Connection,
 }
 
-pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
-    let status = args.connection.connect(out).await?.status().await?;
+pub(crate) async fn run(Args { connection }: Args, out: &Output) -> Result<()> {
+    let status = match connection.min_height {
+        None => connection.connect(out).await?.status().await?,
+        Some(height) => first_at(height, &connection, out).await?,
+    };
     out.print(&status, describe(&status, now_ms()))
+}
+
+/// The status of the first node that has reached this height.
+async fn first_at(height: Height, connection: &Connection, out: &Output) -> Result<Status> {
+    let mut faults = Vec::new();
+    for url in &connection.rpc {
+        let client = match connection.builder(slice::from_ref(url))?.connect().await {
+            Err(client::Error::Invalid(cause)) => return Err(Exit::usage(cause)),
+            connected => connected,
+        };
+        let answer = async {
+            let client = client?;
+            // As for any other read, the node waits briefly for the height.
+            client.assets().await?;
+            let status = client.status().await?;
+            let (name, own) = (Escaped(&status.name), status.height);
+            ensure!(own >= height, "{name} is at height {own}, below {height}");
+            Ok(status)
+        };
+        match answer.await {
+            Ok(status) => {
+                for fault in faults {
+                    out.note(format_args!("warning: {fault}"));
+                }
+                if connection.genesis.is_none() {
+                    out.note("note: trusting the node; give --genesis FILE to verify what it says");
+                }
+                return Ok(status);
+            }
+            Err(fault) => faults.push(format!("{fault:#}")),
+        }
+    }
+    bail!(faults.join("; "))
+}
+
+/// What to do about a chain that lacks a quorum.
+fn remedy(status: &Status) -> &'static str {
+    let running = || status.validators.iter().filter(|each| each.connected);
+    // Each of them would have to hear from a quorum that votes, and there can be none.
+    let silenced = running().filter(|each| !each.voting).count();
+    if status.damage.is_some() && status.votes_from.is_some() {
+        "This node votes again by itself once it has its blocks back. Start any that are unreachable."
+    } else if silenced > status.validators.len().saturating_sub(status.quorum) {
+        "Too many may not vote for the rest to tell them when it is safe; restarting them will not help.\n\
+         If they were restored or lost their journals, follow \"Restoring the whole network\" in docs/runbooks.md."
+    } else if silenced > 0 {
+        "Some are running, but may not vote until they hear from a quorum; restarting them will not help.\n\
+         Start any that are unreachable, then see \"A stalled chain\" in docs/runbooks.md."
+    } else {
+        "Start or reconnect them. The chain then resumes by itself, and nothing committed is lost."
+    }
 }
 
 fn verdict(status: &Status) -> String {
@@ -35,16 +93,7 @@ fn verdict(status: &Status) -> String {
         names => format!(" Waiting for {}.", words::list(names)),
     };
     let able = (status.quorum as i64).saturating_add(status.spare);
-    let remedy = if status
-        .validators
-        .iter()
-        .any(|validator| validator.connected && !validator.voting)
-    {
-        "Some are running, but may not vote until they hear from a quorum; restarting them will not help.\n\
-         Start any that are unreachable, then see \"A stalled chain\" in docs/runbooks.md."
-    } else {
-        "Start or reconnect them. The chain then resumes by itself, and nothing committed is lost."
-    };
+    let remedy = remedy(status);
     match status.activity {
         _ if status.role == Role::Outsider && status.activity != Activity::Syncing => {
             "Not admitted: this node has been removed, or has not yet synced its admission. Use another."
@@ -65,6 +114,36 @@ fn verdict(status: &Status) -> String {
             "STALLED: a quorum is in reach, but no block comes.{waiting}\nCheck their logs, links, disks and clocks."
         ),
     }
+}
+
+/// What is wrong with this node itself, each on a line of its own.
+fn ailments(status: &Status) -> String {
+    let mut lines = String::new();
+    if let Some(thread) = &status.hung {
+        lines += &format!(
+            "\nHUNG: its {} thread is stuck, so this may be out of date. Check its disk, or restart it.",
+            Escaped(thread)
+        );
+    }
+    if let Some(damage) = &status.damage {
+        lines += &format!(
+            "\nDAMAGED: {}.\nThe node has mended {} of {} blocks",
+            Escaped(&damage.cause),
+            damage.mended_height,
+            damage.needed_height
+        );
+        if let Some(obstacle) = &damage.obstacle {
+            lines += &format!(", but {}", Escaped(obstacle));
+        }
+        lines += ". See \"Damaged data\" in docs/runbooks.md.";
+    } else if let Some(folder) = status.damage_kept.last() {
+        lines += &format!(
+            "\nMENDED: this node has had damaged data. Check its disk, then delete the evidence in \
+             data/damaged; the latest is {}.",
+            Escaped(folder)
+        );
+    }
+    lines
 }
 
 /// What slows the chain or puts its time out, each on a line of its own.
@@ -182,7 +261,12 @@ fn describe(status: &Status, now_ms: u64) -> String {
         (false, _) => format!("NO, the chain would halt without {name}"),
     };
     let mut lines = vec![
-        format!("{}{}\n", verdict(status), causes(status)),
+        format!(
+            "{}{}{}\n",
+            verdict(status),
+            ailments(status),
+            causes(status)
+        ),
         format!(
             "Node          {name}, {}, version {}",
             role(status),

@@ -2,15 +2,18 @@
 //!
 //! Different peers are asked for different ranges at once, which fills a slow link.
 
+mod refetching;
 mod requests;
 mod serving;
 
 use std::{collections::BTreeMap, ops::Range};
 
+use refetching::Refetcher;
 use requests::{Asked, Requests};
-pub(super) use serving::{PAGE_BLOCKS, PAGE_BYTES, Server, Wanted};
+pub(crate) use serving::{PAGE_BLOCKS, PAGE_BYTES};
+pub(super) use serving::{Server, Wanted};
 
-use super::{Context, Failure, Outbox};
+use super::{Context, Failure, Outbox, Report};
 use crate::{
     chain::{Block, BlockHash, CertifiedBlock, Height, head::Invalid},
     consensus::{Refusal, Stale, Timer},
@@ -37,6 +40,7 @@ type Rebuilding = Option<(BlockHash, u64)>;
 #[derive(Default)]
 pub(super) struct CatchUp {
     requests: Requests,
+    refetcher: Refetcher,
     /// By their first heights and their senders.
     pages: BTreeMap<(u64, PublicKey), Page>,
     /// The average in the last page, from which the next ranges are sized.
@@ -62,6 +66,24 @@ impl CatchUp {
             .on_receiving(peer, bytes, context.now.steady_ms);
     }
 
+    pub fn refetch(&mut self, height: Height) {
+        self.refetcher.want(height);
+    }
+
+    /// Takes blocks from a chain that was set aside. They are checked as a peer's are.
+    pub fn on_salvaged(&mut self, context: &Context, blocks: Vec<CertifiedBlock>) {
+        let Some(first) = blocks.first().map(|first| first.block.header.height.0) else {
+            return;
+        };
+        let page = Page {
+            from: context.me,
+            bytes: blocks.iter().map(CertifiedBlock::size).sum(),
+            blocks,
+        };
+        self.pages.retain(|_, page| page.from != context.me);
+        self.pages.insert((first, context.me), page);
+    }
+
     /// Whether the next block is on its way in a page.
     pub fn is_next_block_coming(&self, context: &Context) -> bool {
         let mut ranges = self.requests.awaited_ranges(context);
@@ -84,6 +106,7 @@ impl CatchUp {
         } else if !self.fetch_missing_blocks(context, rebuilding, outbox) {
             self.fetch_ranges(context, first_lacked, rebuilding, outbox);
         }
+        self.refetcher.ask(context, &mut self.requests, outbox);
         for (_, late_ms) in self.requests.awaited(context) {
             outbox.wake_at(late_ms);
         }
@@ -115,6 +138,7 @@ impl CatchUp {
                 .any(|(asked, _)| match asked {
                     Asked::Block(block) => *block == hash,
                     Asked::Range(range) => is_decided && range.contains(&next),
+                    Asked::Again(_) => false,
                 });
             is_coming |= is_asked
                 || waits_until(context, due_ms, outbox)
@@ -201,6 +225,7 @@ impl CatchUp {
         context: &Context,
         from: PublicKey,
         blocks: Vec<CertifiedBlock>,
+        outbox: &mut Outbox,
     ) -> Result<(), Stale> {
         let bytes: usize = blocks.iter().map(CertifiedBlock::size).sum();
         let asked = self
@@ -216,6 +241,11 @@ impl CatchUp {
         let start = match asked {
             Asked::Range(range) => range.start.max(next),
             Asked::Block(_) => next,
+            Asked::Again(_) if self.refetcher.on_page(Height(first)) => {
+                outbox.report(Report::Refetched(blocks));
+                return Ok(());
+            }
+            Asked::Again(_) => return Err(Stale::Unasked),
         };
         let is_asked = first <= start;
         let is_consecutive = heights.is_sorted_by(|a, b| a.checked_add(1) == Some(*b));

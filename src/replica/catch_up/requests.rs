@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use super::PAGE_BYTES;
+use super::{PAGE_BYTES, refetching::REFETCHED_BLOCKS};
 use crate::{
     chain::{BlockHash, Height},
     consensus::Timer,
@@ -24,6 +24,8 @@ const TELLING_BYTES: usize = 64 << 10;
 pub(super) enum Asked {
     Range(Range<u64>),
     Block(BlockHash),
+    /// Blocks from this height on, which this node has committed before.
+    Again(Height),
 }
 
 struct Request {
@@ -100,7 +102,7 @@ impl Requests {
     pub fn awaited_ranges(&self, context: &Context) -> impl Iterator<Item = Range<u64>> {
         self.awaited(context).filter_map(|(asked, _)| match asked {
             Asked::Range(range) => Some(range.clone()),
-            Asked::Block(_) => None,
+            Asked::Block(_) | Asked::Again(_) => None,
         })
     }
 
@@ -109,6 +111,7 @@ impl Requests {
         // A voter that lacks the decided block may be holding up the next.
         let is_urgent = match &request.asked {
             Asked::Block(_) => true,
+            Asked::Again(_) => false,
             Asked::Range(range) => {
                 context.consensus.status().is_decided && range.contains(&context.next_height().0)
             }
@@ -140,6 +143,26 @@ impl Requests {
                 .is_none_or(|until_ms| *until_ms <= now_ms)
     }
 
+    fn page_request(
+        &self,
+        context: &Context,
+        peer: &PublicKey,
+        first: Height,
+        count: u16,
+    ) -> Message {
+        match context.peers.dialect(peer) {
+            Some(Dialect::Second) => Message::FetchRange {
+                first,
+                count,
+                bytes: self.page_bytes() as u32,
+            },
+            Some(Dialect::First) | None => Message::Fetch {
+                height: first,
+                block: None,
+            },
+        }
+    }
+
     /// Asks the next of these peers in turn, and returns whether any could be asked.
     pub fn ask(
         &mut self,
@@ -161,17 +184,11 @@ impl Requests {
                 height: context.next_height(),
                 block: Some(*hash),
             },
-            Asked::Range(range) if context.peers.dialect(&peer) == Some(Dialect::Second) => {
-                Message::FetchRange {
-                    first: Height(range.start),
-                    count: (range.end - range.start) as u16,
-                    bytes: self.page_bytes() as u32,
-                }
+            Asked::Range(range) => {
+                let count = (range.end - range.start) as u16;
+                self.page_request(context, &peer, Height(range.start), count)
             }
-            Asked::Range(range) => Message::Fetch {
-                height: Height(range.start),
-                block: None,
-            },
+            Asked::Again(first) => self.page_request(context, &peer, *first, REFETCHED_BLOCKS),
         };
         outbox.send_direct(context, peer, message);
         self.last_asked = Some(peer);

@@ -6,14 +6,14 @@ use std::{
 };
 
 use crate::{
-    chain::{BlockHash, Height},
+    chain::{BlockHash, CertifiedBlock, Height},
     crypto::PublicKey,
     replica::{Context, Fatal, Message, Outbox, StoredBlocks},
 };
 
 /// A page ends with the block that reaches either limit.
-pub(in crate::replica) const PAGE_BYTES: usize = 1 << 20;
-pub(in crate::replica) const PAGE_BLOCKS: usize = 128;
+pub(crate) const PAGE_BYTES: usize = 1 << 20;
+pub(crate) const PAGE_BLOCKS: usize = 128;
 /// What each validator is served, and all other peers together, so that none can exhaust this node.
 const SERVED_BYTES_PER_MS: usize = 32 << 10;
 
@@ -144,18 +144,11 @@ fn answer(
 
 fn page(
     disk: &impl StoredBlocks,
-    mut height: Height,
+    first: Height,
     count: usize,
     most_bytes: usize,
 ) -> Result<(usize, Option<Message>), Fatal> {
-    let (mut blocks, mut bytes) = (Vec::new(), 0);
-    while bytes < most_bytes.min(PAGE_BYTES)
-        && blocks.len() < count.min(PAGE_BLOCKS)
-        && let Some(certified) = disk.block(height)?
-    {
-        bytes += certified.size();
-        blocks.push(certified);
-        height = height.next();
-    }
+    let blocks = disk.page(first, count.min(PAGE_BLOCKS), most_bytes.min(PAGE_BYTES))?;
+    let bytes = blocks.iter().map(CertifiedBlock::size).sum();
     Ok((bytes, Some(Message::Page(blocks))))
 }

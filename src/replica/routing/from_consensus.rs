@@ -99,11 +99,13 @@ impl Replica {
     }
 
     pub(super) fn conditions(&self) -> Conditions {
+        // Not even the operator's override may have it sign where it knows that a block is final.
+        let lacks_own_blocks = self.context.head.height() < self.committed_before_start;
         Conditions {
             has_work: !self.pool.pending().is_empty(),
             watched_since_ms: self.pool.watched_since_ms(),
             primary: self.context.peers.contact(&self.context.primary()),
-            is_behind: self.context.is_behind(),
+            is_behind: self.context.is_behind() || (lacks_own_blocks && !self.context.is_voting()),
             is_committing: self.executor.is_committing(&self.context),
         }
     }

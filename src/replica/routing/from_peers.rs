@@ -104,7 +104,7 @@ impl Replica {
                 transactions,
             } => self.rebuilder.on_parts(from, block, transactions)?,
             Message::Block(block) => self.on_block(from, block)?,
-            Message::Page(blocks) => self.catch_up.on_page(context, from, blocks)?,
+            Message::Page(blocks) => self.catch_up.on_page(context, from, blocks, outbox)?,
         }
         Ok(())
     }

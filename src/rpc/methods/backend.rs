@@ -45,7 +45,9 @@ pub(crate) struct Node {
     pub head: watch::Receiver<Head>,
     pub submit: Box<dyn Fn(Submission) + Send + Sync>,
     pub ask: Box<dyn Fn(Question) + Send + Sync>,
-    /// The last diagnosis, unless the replica hangs.
+    /// Adds to a diagnosis what the replica cannot know.
+    pub complete_status: Box<dyn Fn(Status) -> Status + Send + Sync>,
+    /// The last diagnosis, completed, once there is one.
     pub last_status: Box<dyn Fn() -> Option<Status> + Send + Sync>,
     /// The `lie-rpc` misbehaviour.
     pub lies: bool,
@@ -96,11 +98,11 @@ impl Backend {
         let (name, genesis) = (self.node.name.clone(), self.node.genesis.clone());
         let mut fresh = pin!(self.ask(move |replica| replica.diagnose(&name, genesis.name())));
         if let Ok(answer) = tokio::time::timeout(STATUS_TIMEOUT, &mut fresh).await {
-            return answer;
+            return answer.map(&self.node.complete_status);
         }
         match (self.node.last_status)() {
             Some(status) => Ok(status),
-            None => fresh.await,
+            None => fresh.await.map(&self.node.complete_status),
         }
     }
 

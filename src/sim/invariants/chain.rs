@@ -10,7 +10,7 @@ use crate::sim::{
     marks::{Mark, Marks},
 };
 use crate::{
-    chain::{Head, Height, Phase},
+    chain::{Head, Height, Phase, head::Executed},
     crypto::{Hash, Verifier},
     ledger::{Address, AssetCode, Operation, Sender, Verified},
     replica::Committed,
@@ -22,7 +22,7 @@ pub(in crate::sim) fn quorum(n: usize) -> usize {
 }
 
 pub(in crate::sim) struct ChainRecord {
-    /// From the genesis on, each as the first honest node committed it.
+    /// From the genesis on, each as the first honest node committed it, with all state in memory.
     pub heads: Vec<Head>,
     pub committed: BTreeSet<Hash>,
     spent: BTreeSet<Sender>,
@@ -111,6 +111,12 @@ impl ChainRecord {
         }
         marks.note((head.validators.epoch > head.header.epoch).then_some(Mark::Epoch));
         marks.note(executed.transactions.is_empty().then_some(Mark::EmptyBlock));
+        // A node's own head reads from its disk, which later runs write over.
+        let Ok(Ok(Executed { head, .. })) = parent.replay(&executed.block) else {
+            return Err(format!(
+                "commits block {height}, which gives other results with all state in memory"
+            ));
+        };
         self.heads.push(head.clone());
 
         for (transaction, outcome) in executed.transactions.iter().zip(&executed.outcomes) {
@@ -141,7 +147,7 @@ impl ChainRecord {
                 }
             }
         }
-        self.check_supply(head)
+        self.check_supply(&head)
     }
 
     fn check_supply(&self, head: &Head) -> Result<(), String> {

@@ -4,6 +4,7 @@
 
 mod catching_up;
 mod crashes;
+mod damage;
 mod fairness;
 mod floods;
 mod forgeries;

@@ -1,5 +1,7 @@
 //! Tests of the data folder, against a chain that is kept in memory.
 
+mod damage;
+
 use std::{collections::BTreeMap, fs, path::Path, sync::Arc};
 
 use super::{journal::Journal, *};
@@ -17,8 +19,15 @@ use crate::{
 
 const PAGE: usize = 4096;
 
+fn limits(state_bytes: usize) -> Limits {
+    Limits {
+        state_bytes,
+        open_files: 100,
+    }
+}
+
 fn open(data: &Path, chain: &TestChain) -> Result<Opened> {
-    Store::open(data, &chain.genesis, key("v0").public(), 1 << 20)
+    Store::open(data, &chain.genesis, key("v0").public(), limits(1 << 20))
 }
 
 fn refusal<T>(result: Result<T>) -> String {
@@ -160,7 +169,7 @@ fn a_deleted_entry_is_gone_from_the_disk_from_evicted_subtrees_and_from_a_backup
     let (data, copy) = (folder.path().join("data"), folder.path().join("copy"));
     let genesis = chain.genesis.clone();
     // With no budget, all that is on disk is evicted.
-    let open = |data: &Path| Store::open(data, &genesis, key("v0").public(), 0).unwrap();
+    let open = |data: &Path| Store::open(data, &genesis, key("v0").public(), limits(0)).unwrap();
     let path = |number: u8| Hash::tagged("test entry", &number);
     let assert_holds = |tree: &Tree, expected: &BTreeMap<u8, Vec<u8>>| {
         for number in 0..120 {
