@@ -22,6 +22,24 @@ groups:
         annotations:
           summary: "A validator has voted twice. 'quorate status' names it; its key should be replaced."
 
+      - alert: QuorateDataDamaged
+        expr: quorate_damaged == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has damaged data. 'quorate status' shows how far it has mended it."
+
+      - alert: QuorateDamageKept
+        expr: quorate_damage_kept > 0 unless quorate_damaged == 1
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has mended damaged data. Check its disk, then empty data/damaged."
+
+      - alert: QuorateThreadHung
+        expr: quorate_hung == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "A thread of {{ $labels.instance }} is stuck. 'quorate status' names it; check the disk, or restart."
+
       - alert: QuorateNoSpareValidator
         expr: quorate_spare_validators == 0
         for: 5m
