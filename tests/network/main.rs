@@ -5,11 +5,13 @@
 mod harness;
 
 mod agreement;
+mod damage;
 mod explorer;
 mod fixtures;
 mod founding;
 mod membership;
 mod misbehaviour;
+mod operating;
 mod payments;
 mod python;
 mod readme;

@@ -14,7 +14,7 @@ use crate::{
 const PAGE: u64 = 4096;
 
 /// With one of the other three stopped, a block proves that this node votes.
-fn assert_votes(network: &mut Network, index: usize) {
+pub fn assert_votes(network: &mut Network, index: usize) {
     network.wait_status(index, "to vote", |status| status.voting && status.ready);
     network.kill((index + 1) % 4);
     network.pay(index);
