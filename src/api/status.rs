@@ -73,8 +73,8 @@ pub struct Status {
     /// For a recovering validator, the height at which it votes again, once that is known.
     pub votes_from: Option<Height>,
     pub activity: Activity,
-    /// What `/ready` says: caught up, in reach of a quorum, and voting if it is a validator, with no
-    /// thread that hangs and no lasting stall.
+    /// What `/ready` says: caught up, in reach of a quorum, and voting if it is a validator, with
+    /// no thread that hangs and no lasting stall.
     pub ready: bool,
     /// The transactions in its pool, and how long the oldest has been there.
     pub pending: usize,

@@ -145,6 +145,7 @@ pub(super) fn diagnose(
     let has_work = !pool.pending().is_empty() || consensus.view > View(0) || has_deadline;
     let waited_ms = oldest_pending_ms.min(context.since_commit_ms());
     let is_stuck = waited_ms > 2 * context.timeout_ms();
+    let is_long_stuck = is_stuck && waited_ms > UNREADY_STALL_MS;
     let activity = match () {
         () if context.is_behind() => Activity::Syncing,
         () if able < quorum || is_stuck => Activity::Stalled,
@@ -219,7 +220,7 @@ pub(super) fn diagnose(
         activity,
         ready: able >= quorum
             && !context.is_behind()
-            && !(is_stuck && waited_ms > UNREADY_STALL_MS)
+            && !is_long_stuck
             && !matches!(role, Role::Recovering | Role::Outsider),
         pending: pool.pending().len(),
         oldest_pending_ms,

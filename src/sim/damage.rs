@@ -18,7 +18,7 @@ pub(super) struct Repair {
 }
 
 impl World {
-    /// Makes a stored block unreadable. The node notices when it reads it, or within `unnoticed_ms`.
+    /// Makes a stored block unreadable. The node notices on reading it, or within `unnoticed_ms`.
     pub fn damage_block(&mut self, id: Id, height: Height, unnoticed_ms: u64) {
         self.log(id, format_args!("can no longer read block {height}"));
         self.marks.note([Mark::BlockDamaged]);

@@ -1,8 +1,8 @@
 //! How far the node had committed, kept apart from the chain so that lost blocks are missed.
 //!
 //! The file `committed` is one line: its version, a height and a checksum. It is written after each
-//! commit and not synced, so a power cut may leave it behind the chain, but never ahead. The journal
-//! is synced, and makes up for that.
+//! commit and not synced, so a power cut may leave it behind the chain, but never ahead. The
+//! journal is synced, and makes up for that.
 
 use std::{
     fs::{self, File},

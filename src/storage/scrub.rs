@@ -19,7 +19,7 @@ use crate::chain::Height;
 
 const BYTES_PER_S: f64 = (8 << 20) as f64;
 const SLICE_BYTES: usize = 256 << 10;
-/// After a pass it rests this many times as long as reading at that rate takes, within these bounds.
+/// After a pass it rests this many times as long as the reading takes, within these bounds.
 const REST_FACTOR: u32 = 20;
 const LEAST_REST: Duration = Duration::from_secs(15);
 const LONGEST_REST: Duration = Duration::from_secs(24 * 3_600);

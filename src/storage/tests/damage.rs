@@ -102,6 +102,12 @@ fn flush(store: &Store) {
     store.chain().read(flush).unwrap();
 }
 
+fn write_to_log(chain: &Chain) -> Result<()> {
+    let mut batch = rocksdb::WriteBatch::default();
+    batch.put(b"anything", [0; 32]);
+    chain.write(|database| database.write_synced(batch))
+}
+
 fn copy_folder(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     for name in folders::listing(from) {
@@ -332,10 +338,7 @@ fn damage_to_files_that_are_open_and_cached_is_found_in_the_background() {
             "flipped" => flip(&data.join(&table), offset),
             "deleted" => fs::remove_file(data.join(&table)).unwrap(),
             _ => {
-                let evidence = TestChain::new(4).genesis.chain_id();
-                let mut batch = rocksdb::WriteBatch::default();
-                batch.put(b"any", evidence.0);
-                node.chain.read(|db| db.write_synced(batch)).unwrap();
+                write_to_log(&node.chain).unwrap();
                 let names = folders::listing(&data.join("chain"));
                 let log = names
                     .iter()
@@ -402,17 +405,19 @@ fn a_false_block_from_a_peer_never_enters_the_copy() {
 
 #[test]
 fn a_compaction_that_meets_damage_asks_for_a_restart_after_which_blocks_commit() {
-    const LAST: u64 = 160;
+    const LAST: u64 = 220;
     let mut folder = Folder::new();
     let data = folder.copy();
     (0..LAST - BLOCKS).for_each(|_| pay(&mut folder.chain));
     let node = Node::start(&folder, &data);
-    // A run of several pages. Nothing has read its last one, which is therefore in no cache.
-    (BLOCKS + 1..=LAST - 60).for_each(|height| node.commit(Height(height)));
+    // A run of several pages. Only its first and last have been read, so the rest are in no cache.
+    (BLOCKS + 1..=LAST - 12).for_each(|height| node.commit(Height(height)));
     node.store.lock().unwrap().write_back().unwrap();
-    let blocks = &folder.chain.blocks[BLOCKS as usize..LAST as usize - 60];
+    let blocks = &folder.chain.blocks[BLOCKS as usize..LAST as usize - 12];
     let transactions = blocks.iter().flat_map(|block| &block.transactions);
-    let hash = transactions.map(|each| each.hash()).max().unwrap();
+    let mut hashes: Vec<_> = transactions.map(|each| each.hash()).collect();
+    hashes.sort();
+    let hash = hashes[hashes.len() / 2];
     let names = folders::listing(&data.join("chain"));
     let holds_it = |name| {
         let path = data.join("chain").join(name);
@@ -422,12 +427,18 @@ fn a_compaction_that_meets_damage_asks_for_a_restart_after_which_blocks_commit()
     let (table, offset) = names.iter().find_map(holds_it).unwrap();
     flip(&table, offset);
 
-    let fails = |height| {
+    // Enough runs for a compaction, which fails a write whenever it gets there.
+    for height in (LAST - 11..=LAST).map(Height) {
         let mut store = node.store.lock().unwrap();
-        let block = folder.committed(Height(height));
-        store.commit(&[block]).is_err() || store.write_back().is_err()
-    };
-    assert!((LAST - 59..=LAST).any(fails) && node.chain.health.needs_restart());
+        if store.commit(&[folder.committed(height)]).is_err() || store.write_back().is_err() {
+            break;
+        }
+    }
+    let deadline = Instant::now() + DEADLINE;
+    while write_to_log(&node.chain).is_ok() {
+        assert!(Instant::now() < deadline, "no compaction met the damage");
+    }
+    assert!(node.chain.health.needs_restart());
     drop(node);
 
     let mut node = Node::start(&folder, &data);
