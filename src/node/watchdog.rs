@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::oneshot;
 
 use crate::rpc::Submission;
 
@@ -59,15 +59,14 @@ impl Watchdog {
     /// Keeps sending an empty submission the way that a client's goes, so that a hang shows before
     /// any client meets it. Ends when the node stops.
     pub async fn probe_intake(self: Arc<Self>, submit: impl Fn(Submission)) {
-        let permits = Arc::new(Semaphore::new(1));
-        while let Ok(_permit) = permits.clone().acquire_owned().await {
+        loop {
             let (reply, answer) = oneshot::channel();
             self.intake.set(Some(Instant::now()));
             submit(Submission {
-                // No connection has this number.
-                source: usize::MAX,
+                // No client has this number.
+                caller: u64::MAX,
                 transactions: Vec::new(),
-                _permit,
+                _charge: None,
                 reply,
             });
             if answer.await.is_err() {

@@ -31,7 +31,7 @@ pub(crate) type Question = Box<dyn FnOnce(&Replica) + Send>;
 pub(crate) struct Submission {
     pub caller: u64,
     pub transactions: Vec<Bytes>,
-    pub _charge: Charge,
+    pub _charge: Option<Charge>,
     /// What has `Passed` is in the pool.
     pub reply: oneshot::Sender<Vec<Screening>>,
 }

@@ -84,7 +84,7 @@ pub(super) async fn submit(
 
     // The intake keeps them even if the caller goes away.
     let sizes = transactions.iter().map(|bytes| charge(bytes.len()));
-    let _charge = caller.charge_apart(sizes.sum())?;
+    let _charge = Some(caller.charge_apart(sizes.sum())?);
     let (reply, screened) = oneshot::channel();
     (backend.node.submit)(Submission {
         caller: caller.id(),

@@ -20,6 +20,7 @@ use crate::{
     ledger::{Address, AssetCode, Name},
     node::{Config, home},
     rpc,
+    storage,
 };
 
 pub(super) const FUNDED: [&str; 3] = ["alice", "bob", "carol"];
@@ -73,7 +74,7 @@ fn new_account(dir: &Path, account: &str) -> Result<Address> {
 pub(super) fn create(dir: &Path, validators: u16, base_port: u16) -> Result<()> {
     let unusable = || format!("cannot make a devnet in {}", dir.display());
     ensure!(
-        fs::read_dir(dir).with_context(unusable)?.next().is_none(),
+        storage::is_empty(dir),
         "{} is not empty, and has no genesis.json as a devnet has; choose another --dir",
         dir.display()
     );
