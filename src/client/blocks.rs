@@ -90,6 +90,32 @@ impl Client {
         node: &Node,
         height: Option<Height>,
     ) -> Answer<RawBlockReply> {
+        let block = self.certified_block(node, height).await?;
+        let first_of = |block: &RawBlockReply| block.transactions.first().map(|first| first.hash);
+        let (mut header, mut first) = (block.header.clone(), first_of(&block));
+        // An empty block has no receipt, so the next block vouches for it. An epoch's last is never
+        // empty.
+        while first.is_none()
+            && header.height > Height(0)
+            && lock(&self.0.progress).later_end(&header).is_some()
+        {
+            let next = self
+                .certified_block(node, Some(header.height.next()))
+                .await?;
+            ensure_honest(
+                next.header.parent == header.hash(),
+                "its blocks do not follow each other",
+            )?;
+            (first, header) = (first_of(&next), next.header);
+        }
+        if let Some(first) = first {
+            self.confirm_if_old(node, &header, first).await?;
+        }
+        Ok(block)
+    }
+
+    /// A block that its own epoch's validators have certified.
+    async fn certified_block(&self, node: &Node, height: Option<Height>) -> Answer<RawBlockReply> {
         let request = |raw| requests::GetBlock {
             height,
             transactions: true,
@@ -106,9 +132,6 @@ impl Client {
         check_height(&block, height)?;
         check_transactions(&block)?;
         self.check_header(node, &block).await?;
-        if let Some(first) = block.transactions.first() {
-            self.confirm_if_old(node, &block.header, first.hash).await?;
-        }
         Ok(block)
     }
 

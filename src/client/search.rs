@@ -1,7 +1,11 @@
 //! Searches an account's latest movements, and proves the transactions that it finds.
 
+use std::time::Duration;
+
+use tokio::time::timeout;
+
 use super::{
-    Client, Error,
+    Client, Error, Problem,
     error::lie,
     pages::{History, Proof},
 };
@@ -10,6 +14,9 @@ use crate::{
     crypto::Hash,
     ledger::{Address, Body},
 };
+
+/// What a node gets for each movement of a search, beyond the client's timeout.
+const TIME_PER_MOVEMENT: Duration = Duration::from_millis(5);
 
 /// A transaction that is proved to have committed.
 pub(crate) struct Found {
@@ -54,9 +61,11 @@ impl Client {
                 }
                 true
             };
-            history
-                .walk(total.saturating_sub(limit)..total, note)
-                .await?;
+            // A node chooses the size of its pages, so it could otherwise take days.
+            let allowed = self.0.timeout + TIME_PER_MOVEMENT.mul_f64(total.min(limit) as f64);
+            let walk = history.walk(total.saturating_sub(limit)..total, note);
+            let too_slow = |_| Problem::Unavailable("is too slow in listing movements".into());
+            timeout(allowed, walk).await.map_err(too_slow)??;
 
             let mut found = Vec::new();
             for hashes in choose(&relevant).chunks(MAX_INCLUSIONS) {

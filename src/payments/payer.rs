@@ -10,6 +10,7 @@ use super::{
 use crate::{
     amounts::Assets,
     api::Entry,
+    chain::Height,
     client::{self, Client},
     crypto::{Hash, PublicKey, SecretKey},
     ledger::{Address, Body, Malformed, Nonce, Operation, Reason, Sender, Transaction},
@@ -65,6 +66,7 @@ pub struct Payer {
     pub(super) address: Address,
     pub(super) listener: Arc<Listener<'static>>,
     pub(super) allows_repeats: bool,
+    pub(super) begun_at: Option<Height>,
     keys: Arc<[SecretKey]>,
     memo: String,
     expiry: Option<Deadline>,
@@ -82,6 +84,7 @@ impl Payer {
             address,
             listener: Arc::new(|_| ()),
             allows_repeats: false,
+            begun_at: None,
             keys: keys.into_iter().collect(),
             memo: String::new(),
             expiry: None,
@@ -109,6 +112,15 @@ impl Payer {
     pub fn allow_repeats(self) -> Self {
         Self {
             allows_repeats: true,
+            ..self
+        }
+    }
+
+    /// For a command, which has begun before it has read its file: a cancellation after this block
+    /// stops it. Block 0 says only that no node answered in time.
+    pub(crate) fn begun_at(self, height: Height) -> Self {
+        Self {
+            begun_at: (height > Height(0)).then_some(height),
             ..self
         }
     }
@@ -141,7 +153,7 @@ impl Payer {
         let attempt_from =
             |number| batch.current_attempt(client, from, payment.reference(), number);
         let mut current = attempt_from(0).await?;
-        let (began, mut sent) = (current.first_height, None);
+        let (began, mut sent) = (self.begun_at.unwrap_or(current.first_height), None);
         // A warning that cannot be had is no reason not to pay, and paying names what is wrong.
         if let (Some(warn), None) = (warn, &current.spender)
             && let Ok(Some(warning)) = self.repeat_warning(batch, payment).await

@@ -156,7 +156,7 @@ impl Payer {
             payer: self.clone(),
             batch: batch.clone(),
             assets: Assets::fetch(&self.client).await?,
-            began: reply.height,
+            began: self.begun_at.unwrap_or(reply.height),
         };
         let mut results: Vec<_> = rows
             .into_iter()

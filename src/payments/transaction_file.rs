@@ -285,6 +285,12 @@ impl TransactionFile {
             return Err(refusal);
         }
         let state = client.nonce(self.body().senders[0]).await?;
+        // This answer may be newer than the last.
+        if state.spent
+            && let Some(entry) = self.final_entry(client).await?
+        {
+            return send::require_committed(client, entry).await;
+        }
         if state.time_ms >= self.body().expires_at_ms {
             return Err(refusal);
         }

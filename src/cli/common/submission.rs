@@ -18,6 +18,7 @@ use super::{
 use crate::{
     amounts::Assets,
     api::{Entry, Standing},
+    chain::Height,
     client::{self, Client},
     crypto::{Hash, SecretKey},
     files,
@@ -39,6 +40,7 @@ pub(crate) struct Submission<'a> {
     connection: &'a Connection,
     receipt: Option<&'a PathBuf>,
     last_sent: watch::Sender<Option<Transaction>>,
+    began: Height,
 }
 
 impl<'a> Submission<'a> {
@@ -52,6 +54,7 @@ impl<'a> Submission<'a> {
         }
         let client = connection.connect(out).await?;
         Ok(Self {
+            began: client.height(),
             assets: Assets::fetch(&client).await?,
             out,
             client,
@@ -76,7 +79,9 @@ impl<'a> Submission<'a> {
     }
 
     pub fn payer(&self, from: Address, keys: Vec<SecretKey>) -> Payer {
-        Payer::new(&self.client, from, keys).on_event(self.listener())
+        Payer::new(&self.client, from, keys)
+            .begun_at(self.began)
+            .on_event(self.listener())
     }
 
     pub fn has_sent(&self) -> bool {

@@ -190,6 +190,8 @@ fn captured_hold(entry: &Entry) -> Option<(AssetCode, Units)> {
         return None;
     };
     let parts = entry.outcome.as_ref()?.movements.iter();
-    let units = parts.map(|movement| movement.delta.units().0).sum();
+    let units = parts
+        .map(|movement| movement.delta.units().0)
+        .fold(0, u128::saturating_add);
     Some((first_movement(entry)?.asset, Units(units)))
 }

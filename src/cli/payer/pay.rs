@@ -89,6 +89,7 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
         args.connection.check_output(path)?;
     }
     let client = args.connection.connect(out).await?;
+    let began = client.height();
     let assets = Assets::fetch(&client).await?;
     let reader = FileReader::new(&assets);
     let reader = match args.decimal_mark {
@@ -110,7 +111,7 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     }
     warn_if_stale(&client, out);
 
-    let mut payer = Payer::new(&client, from, keys);
+    let mut payer = Payer::new(&client, from, keys).begun_at(began);
     if args.allow_repeats {
         payer = payer.allow_repeats();
     }

@@ -17,9 +17,9 @@ use crate::{
 const PAYER_HEADINGS: &str = "from fromaccount fromaddress accountfrom payfrom paidfrom payer \
     payeraccount payeraddress sender senderaccount senderaddress source sourceaccount \
     sourceaddress debtor debtoraccount debitaccount originator orderingaccount";
-const DATE_HEADINGS: &str = "executiondate requestedexecutiondate reqdexctndt execdate execution \
+const DATE_HEADINGS: &str = "executiondate requestedexecutiondate reqdexctndt execdate \
     executeon executeat executiontime dateofexecution valuedate paymentdate paydate payon payat \
-    settlementdate scheduled scheduleddate scheduledfor scheduledat transferdate senddate sendon \
+    settlementdate scheduleddate scheduledfor scheduledat transferdate senddate sendon \
     effectivedate notbefore";
 const CURRENCY_HEADINGS: &str = "currency currencycode ccy";
 
@@ -109,7 +109,8 @@ impl Conditions {
         }
         Err(format!(
             "its execution date reads as {}, which is in the future, and a payment is made at \
-             once; pay the row then, or if an earlier day is meant write that as YYYY-MM-DD",
+             once; pay the row then, or if an earlier time is meant write that as YYYY-MM-DD, or \
+             with its zone as YYYY-MM-DDT00:00+11:00",
             words::time(self.not_before_ms)
         ))
     }

@@ -28,6 +28,8 @@ const OBSERVERS_PATIENCE: u64 = 4;
 pub(super) struct Watch {
     /// Places in the pool, in order, each with the time at which it became watched.
     watched: Vec<(Place, u64)>,
+    /// The oldest transaction that could be watched, when they were last chosen.
+    oldest: Place,
     /// The earliest of those times.
     earliest_ms: Option<u64>,
     /// Whether the pool holds more than is watched, so that an arrival changes nothing.
@@ -47,6 +49,7 @@ impl Watch {
     pub fn new(now_ms: u64) -> Self {
         Self {
             watched: Vec::new(),
+            oldest: 0,
             earliest_ms: None,
             is_full: false,
             is_stale: false,
@@ -100,15 +103,20 @@ impl Watch {
         let limit = BlockSize::LEAST
             .limit(context.head.params())
             .share(context.head.validators.len());
-        // What is watched stays so, or a stream of newcomers would hide a censor.
-        self.watched
-            .retain(|(place, _)| pending.at(*place).is_some_and(is_due));
+        // The oldest comes first, so that a large one is not kept out by small ones for ever.
+        let oldest = pending.iter().find(|(_, pooled)| is_due(pooled));
+        // What is watched stays so, or a stream of newcomers would hide a censor. It gives way
+        // only to an older one, such as a slow link has just brought to the primary.
+        let before = mem::take(&mut self.watched);
+        let oldest_before = mem::replace(&mut self.oldest, oldest.map_or(0, |(place, _)| place));
+        if self.oldest >= oldest_before {
+            let is_still_due = |(place, _): &&(Place, u64)| pending.at(*place).is_some_and(is_due);
+            self.watched.extend(before.iter().filter(is_still_due));
+        }
         let mut load = Load::default();
         for pooled in self.watched(pending) {
             load = load + pooled.transaction.load();
         }
-        // The oldest comes first, so that a large one is not kept out by small ones for ever.
-        let oldest = pending.iter().find(|(_, pooled)| is_due(pooled));
         let in_turn = pending
             .governance()
             .chain(pending.in_turn(|_| Choice::Take));
@@ -128,7 +136,9 @@ impl Watch {
                 self.is_full = true;
                 break;
             }
-            self.watched.insert(index, (place, context.now.steady_ms));
+            let known = before.binary_search_by_key(&place, |(place, _)| *place);
+            let since_ms = known.map_or(context.now.steady_ms, |index| before[index].1);
+            self.watched.insert(index, (place, since_ms));
         }
         self.earliest_ms = self.watched.iter().map(|(_, since_ms)| *since_ms).min();
     }

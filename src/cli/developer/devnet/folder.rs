@@ -19,8 +19,7 @@ use crate::{
     files,
     ledger::{Address, AssetCode, Name},
     node::{Config, home},
-    rpc,
-    storage,
+    rpc, storage,
 };
 
 pub(super) const FUNDED: [&str; 3] = ["alice", "bob", "carol"];
