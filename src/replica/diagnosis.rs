@@ -145,7 +145,9 @@ pub(super) fn diagnose(
     let has_work = !pool.pending().is_empty() || consensus.view > View(0) || has_deadline;
     let waited_ms = oldest_pending_ms.min(context.since_commit_ms());
     let is_stuck = waited_ms > 2 * context.timeout_ms();
-    let is_long_stuck = is_stuck && waited_ms > UNREADY_STALL_MS;
+    // A faulty peer can keep the pool stocked with what nobody holds the primary to.
+    let is_long_stuck =
+        is_stuck && waited_ms > UNREADY_STALL_MS && pool.watched_since_ms().is_some();
     let activity = match () {
         () if context.is_behind() => Activity::Syncing,
         () if able < quorum || is_stuck => Activity::Stalled,

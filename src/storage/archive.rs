@@ -1,7 +1,10 @@
 //! Reads a data folder without changing it, beside a running node if need be: for audits, backups
 //! and restores.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 use super::{
     CHAIN_DIR, FEW_FILES, FORMAT_FILE, JOURNAL_FILE, Result, StorageError, Stored,
@@ -55,6 +58,14 @@ impl Archive {
         super::check_format(data)?;
         // Every file stays open. Where the limit cannot rise, opening says if it is too low.
         super::raise_open_files();
+        // These show what has been lost, so one that cannot be read must not pass for absent.
+        for path in [JOURNAL_FILE, committed::FILE].map(|name| data.join(name)) {
+            if let Err(error) = fs::read(&path)
+                && error.kind() != io::ErrorKind::NotFound
+            {
+                return Err(StorageError::at(&path, error));
+            }
+        }
         // First, since a running node goes on committing.
         let committed = known_height(data);
         let path = data.join(CHAIN_DIR);

@@ -1,7 +1,7 @@
 //! What is known to be wrong with a chain, and how far its repair has come.
 
 use std::{
-    fs, io,
+    fs,
     path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
 };
@@ -24,10 +24,10 @@ pub(super) struct Note {
 
 impl Note {
     pub fn read(chain: &Path) -> Option<Self> {
-        let bytes = match fs::read(chain.join(NOTE_FILE)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
-            other => other.unwrap_or_default(),
-        };
+        // One that is there counts even if it cannot be read.
+        let path = chain.join(NOTE_FILE);
+        path.symlink_metadata().ok()?;
+        let bytes = fs::read(path).unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
         let (kind, cause) = text.split_once('\n').unwrap_or(("", "an unknown fault"));
         Some(Self {

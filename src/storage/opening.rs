@@ -40,7 +40,12 @@ pub(super) fn open(
     folders::adopt_copy(data)?;
     let path = data.join(CHAIN_DIR);
     let (note, mut loss_cause) = match Note::read(&path) {
-        Some(note) => (Some(note), None),
+        Some(note) => {
+            if note.is_usable {
+                keep_bad_log(data, committed)?;
+            }
+            (Some(note), None)
+        }
         None => {
             folders::remove_folder(&data.join(COPY_DIR))?;
             examine(data, genesis, committed)?
@@ -92,6 +97,19 @@ pub(super) fn open(
         evidence,
         committed: committed.max(height),
     })
+}
+
+/// A node may stop between noting a bad log and replacing the chain. Opening deletes that log.
+fn keep_bad_log(data: &Path, committed: Height) -> Result<()> {
+    let path = data.join(CHAIN_DIR);
+    let open = |checks| or_damage(Database::open_to_read(&path, Some(FEW_FILES), checks).map(drop));
+    // Only the log tells these two apart.
+    if let Err(cause) = open(Checks::Strict)?
+        && open(Checks::Usual)?.is_ok()
+    {
+        folders::keep_files(data, &brief(&path, &format!("its log: {cause}")), committed)?;
+    }
+    Ok(())
 }
 
 /// Keeps the evidence of whatever is wrong. Returns a note if the chain needs a copy, and otherwise
