@@ -90,7 +90,9 @@ def connections(count: int, parts: list[bytes]) -> Iterator[None]:
 def judge(title: str, network: Network, payer: dict[str, float], view_changes: int) -> bool:
     view_changes = max(network.each("view_changes_total")) - view_changes
     memory = max(memory_mb(node, "VmHWM") for node in network.nodes.values())
-    is_met = payer["p50_ms"] < MEDIAN_MS and not view_changes and not payer["pool_full"] and memory < MEMORY_MB
+    is_met = (
+        payer["p50_ms"] < MEDIAN_MS and not view_changes and not payer["pool_full"] and memory < MEMORY_MB
+    )
     print(
         f"{title}: the payer's median {payer['p50_ms']:.0f} ms, longest {payer['max_ms']:.0f} ms;"
         f" {payer['pool_full']} pool_full; {view_changes} view changes; at most {memory} MB a node"
@@ -109,7 +111,9 @@ def transaction_flood(kind: str, targets: list[int], seconds: int) -> bool:
         rate = (network.metrics(VICTIM)["transactions_total"] - before["transactions_total"]) / (
             time.monotonic() - started
         )
-        title = f"{kind} at {len(targets)} of 4 nodes ({rate:.0f} commit a second; {result(flood)['verdicts']})"
+        title = (
+            f"{kind} at {len(targets)} of 4 nodes ({rate:.0f} commit a second; {result(flood)['verdicts']})"
+        )
         return judge(title, network, paid, int(before["view_changes_total"]))
 
 

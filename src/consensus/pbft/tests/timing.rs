@@ -1,6 +1,7 @@
 //! When views end, when votes are repeated, and what the timeout learns.
 
 use super::*;
+use crate::ledger::Change;
 
 #[test]
 fn in_view_0_a_backup_counts_from_the_proposal_or_what_it_watches_and_a_primary_from_neither() {
@@ -106,6 +107,7 @@ fn the_timeout_is_twice_what_all_but_the_slowest_primary_take_and_quick_blocks_s
     take(&mut node, 0);
     assert_eq!(timeout_ms(&node), 2 * 1_200);
 
+    node.pass(0);
     node.conditions.is_behind = true;
     take(&mut node, 0);
     assert_eq!(timeout_ms(&node), 2 * 1_200, "being behind teaches nothing");
@@ -134,4 +136,18 @@ fn the_first_primary_is_the_last_proposer_until_its_term_ends_and_each_view_take
         node.hear_view_change(1, view, None);
         assert_eq!(node.consensus.status().primary.key, public(primary));
     }
+}
+
+#[test]
+fn a_new_epoch_begins_with_the_validator_of_its_number_and_a_new_setting_holds_at_once() {
+    let mut node = Node::new(3);
+    let name = node.chain.head().validators.validators[2].name.clone();
+    node.chain.enact(Change::RemoveValidator { name });
+    node.on_commit();
+    assert_eq!(node.consensus.status().primary.key, public(1));
+
+    let values = vec![("view_timeout_ms".into(), 3 * T)];
+    node.chain.enact(Change::SetParams { values });
+    node.on_commit();
+    assert_eq!(node.consensus.timers().timeout_ms(), 3 * T);
 }
