@@ -2,119 +2,27 @@
 
 use std::{fmt::Display, sync::Arc};
 
-use futures::future::BoxFuture;
 use jsonrpsee::types::{
     ErrorCode, ErrorObject, ErrorObjectOwned,
     error::{INVALID_REQUEST_CODE, OVERSIZED_RESPONSE_CODE, reject_too_big_batch_response},
 };
 use serde_json::value::RawValue;
-use tokio::sync::OwnedMutexGuard;
 
 use super::{
-    budget::{Charge, Exhausted, Upload},
+    caller::Caller,
+    charge::{CALL_BYTES, Charge, Reply, Upload},
     link::Link,
-    message::{self, Call, Entry, Id, Message, Params, Unreadable},
-    outbox::MAX_UNSENT_BYTES,
-    subscriptions::{self, Sink, Subscription, Subscriptions},
+    message::{self, Call, Entry, Id, Message, Unreadable},
+    service::{CallResult, Methods},
+    subscriptions::{self, Subscription, Subscriptions},
 };
 use crate::api::{MAX_REPLY_BYTES, code};
 
 /// A request is held as text, as bytes and decoded.
 const COPIES_OF_A_REQUEST: usize = 4;
-/// What a call takes whatever its size, and more than any refusal of it.
-const CALL_BYTES: usize = 2 << 10;
-
-pub(crate) type CallResult = Result<Box<RawValue>, ErrorObjectOwned>;
-
-/// What the front serves.
-pub(crate) trait Methods: Send + Sync {
-    fn call<'a>(
-        self: Arc<Self>,
-        method: &'a str,
-        params: Params,
-        caller: &'a mut Caller,
-    ) -> BoxFuture<'a, CallResult>;
-
-    /// The future feeds the sink until it fails or is dropped.
-    fn subscribe(
-        self: Arc<Self>,
-        params: Params,
-        sink: Sink,
-    ) -> Result<BoxFuture<'static, ErrorObjectOwned>, ErrorObjectOwned>;
-}
 
 pub(super) fn busy(cause: impl Display) -> ErrorObjectOwned {
     ErrorObject::owned(code::BUSY, cause.to_string(), None::<()>)
-}
-
-/// A method's view of who has called it.
-pub(crate) struct Caller {
-    link: Arc<Link>,
-    pub(super) charge: Charge,
-}
-
-/// While a caller has one, no other call of its connection or its address reads stored blocks.
-pub(crate) struct ReadingTurn {
-    _guards: [OwnedMutexGuard<()>; 2],
-}
-
-impl Caller {
-    pub(super) fn new(link: &Arc<Link>) -> Self {
-        Self {
-            link: link.clone(),
-            charge: Charge::new(&link.admission),
-        }
-    }
-
-    /// The same for all connections of one address. On loopback, each connection has its own.
-    pub fn id(&self) -> u64 {
-        self.link.admission.client.id
-    }
-
-    /// Sets memory aside for the reply, so that no work is done for one that must be refused.
-    pub fn reserve(&mut self, bytes: usize) -> Result<(), Exhausted> {
-        self.charge.grow(bytes)
-    }
-
-    /// Counts memory that may outlive the call.
-    pub fn charge_apart(&self, bytes: usize) -> Result<Charge, Exhausted> {
-        let mut charge = Charge::new(&self.link.admission);
-        charge.grow(bytes)?;
-        Ok(charge)
-    }
-
-    /// However many calls one caller makes, others wait for one of them at most. A connection
-    /// that is slow to read its replies holds up only itself.
-    pub async fn reading_turn(&self) -> ReadingTurn {
-        let connection = self.link.reading.clone().lock_owned().await;
-        self.link.unsent.fall_to(MAX_UNSENT_BYTES).await;
-        let client = &self.link.admission.client;
-        ReadingTurn {
-            _guards: [connection, client.reading.clone().lock_owned().await],
-        }
-    }
-}
-
-/// Text for a client, counted until it has been written.
-pub(super) struct Reply {
-    text: String,
-    _charge: Charge,
-}
-
-impl Reply {
-    pub fn new(text: String, mut charge: Charge) -> Self {
-        charge.shrink_to(text.len() + CALL_BYTES);
-        Self {
-            text,
-            _charge: charge,
-        }
-    }
-}
-
-impl AsRef<[u8]> for Reply {
-    fn as_ref(&self) -> &[u8] {
-        self.text.as_bytes()
-    }
 }
 
 /// A message that has been read, and has yet to be admitted.

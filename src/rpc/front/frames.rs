@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use super::{
-    budget::{Upload, UploadError},
+    charge::{Upload, UploadError},
     clients::Admission,
     outbox::{Frame, Unsent},
 };

@@ -4,7 +4,9 @@
 
 mod access;
 mod budget;
+mod caller;
 mod calls;
+mod charge;
 mod clients;
 mod frames;
 mod link;
@@ -12,6 +14,8 @@ mod message;
 mod outbox;
 mod response;
 mod routes;
+mod service;
+mod sink;
 mod subscriptions;
 #[cfg(test)]
 mod tests;
@@ -51,10 +55,12 @@ use self::{
     link::{Link, Socket},
 };
 pub(crate) use self::{
-    budget::{Charge, Exhausted},
-    calls::{CallResult, Caller, Methods},
+    budget::Exhausted,
+    caller::Caller,
+    charge::Charge,
     message::Params,
-    subscriptions::Sink,
+    service::{CallResult, Methods},
+    sink::Sink,
 };
 use super::Settings;
 use crate::files::{self, FileError};

@@ -3,7 +3,7 @@
 use soketto::base::OpCode;
 use tokio::sync::{mpsc, watch};
 
-use super::calls::Reply;
+use super::charge::Reply;
 
 /// Past this, a connection's new calls are refused, and those under way wait.
 pub(super) const MAX_UNSENT_BYTES: usize = 16 << 20;

@@ -10,9 +10,8 @@ use soketto::handshake::http::{Server as Handshake, is_upgrade_request};
 use tokio::time::timeout;
 
 use super::{
-    Front, access,
-    budget::{Upload, UploadError},
-    calls,
+    Front, access, calls,
+    charge::{Upload, UploadError},
     link::{Link, Phase},
     message::Unreadable,
     response::{Refusal, Response, page},

@@ -1,4 +1,4 @@
-//! One WebSocket's subscriptions, which keep its reader's pace.
+//! Starts and ends one WebSocket's subscriptions.
 
 use std::{
     collections::HashMap,
@@ -7,15 +7,15 @@ use std::{
 
 use futures::future::BoxFuture;
 use jsonrpsee::types::{ErrorObjectOwned, error::reject_too_many_subscriptions};
-use serde_json::{Value, json, value::RawValue};
+use serde_json::Value;
 use tokio::sync::oneshot;
 
 use super::{
-    budget::{Charge, Exhausted},
-    calls::{Caller, Methods, Reply},
     link::Link,
     message::{Call, Params},
-    outbox::{Frame, LOW_WATER_BYTES, Outbox},
+    outbox::Outbox,
+    service::Methods,
+    sink::{Outlet, Sink},
 };
 
 pub(super) const MAX_SUBSCRIPTIONS: usize = 16;
@@ -37,19 +37,19 @@ struct Table {
 }
 
 pub(super) struct Subscriptions {
-    link: Arc<Link>,
-    outbox: Outbox,
+    outlet: Arc<Outlet>,
     table: Mutex<Table>,
-    turns: tokio::sync::Mutex<()>,
 }
 
 impl Subscriptions {
     pub fn new(link: Arc<Link>, outbox: Outbox) -> Self {
         Self {
-            link,
-            outbox,
+            outlet: Arc::new(Outlet {
+                link,
+                outbox,
+                turns: Default::default(),
+            }),
             table: Mutex::default(),
-            turns: Default::default(),
         }
     }
 
@@ -61,7 +61,7 @@ impl Subscriptions {
 
     /// The call's result, and the subscription that it makes.
     pub fn on_call(
-        self: &Arc<Self>,
+        &self,
         methods: &Arc<dyn Methods>,
         Call { method, params }: Call,
     ) -> Result<(Value, Option<Subscription>), ErrorObjectOwned> {
@@ -73,10 +73,7 @@ impl Subscriptions {
             return Err(reject_too_many_subscriptions(MAX_SUBSCRIPTIONS as u32));
         }
         table.last_id += 1;
-        let sink = Sink {
-            subscriptions: self.clone(),
-            id: table.last_id,
-        };
+        let sink = Sink::new(self.outlet.clone(), table.last_id);
         let feed = methods.clone().subscribe(params, sink.clone())?;
         let (cancel, cancelled) = oneshot::channel();
         table.open.insert(sink.id, cancel);
@@ -94,55 +91,5 @@ impl Subscriptions {
     fn cancel(&self, params: Params) -> bool {
         let id = params.and_then(|params| serde_json::from_str(params.get()).ok());
         id.is_some_and(|[id]: [u64; 1]| self.table().open.remove(&id).is_some())
-    }
-}
-
-/// Where one subscription's notifications go.
-#[derive(Clone)]
-pub(crate) struct Sink {
-    subscriptions: Arc<Subscriptions>,
-    id: u64,
-}
-
-/// The right to make and send one notification.
-pub(crate) struct Turn<'a> {
-    pub caller: Caller,
-    sink: &'a Sink,
-    _guard: tokio::sync::MutexGuard<'a, ()>,
-}
-
-impl Sink {
-    /// Waits until nearly all that was sent before has been written.
-    pub async fn turn(&self) -> Turn<'_> {
-        let Subscriptions { link, turns, .. } = &*self.subscriptions;
-        let _guard = turns.lock().await;
-        link.unsent.fall_to(LOW_WATER_BYTES).await;
-        Turn {
-            caller: Caller::new(link),
-            sink: self,
-            _guard,
-        }
-    }
-
-    async fn fail(&self, error: &ErrorObjectOwned) {
-        let Turn { caller, _guard, .. } = self.turn().await;
-        self.push("error", &json!(error.message()).to_string(), caller.charge);
-    }
-
-    fn push(&self, name: &str, value: &str, charge: Charge) {
-        let opening = format!(
-            r#"{{"jsonrpc":"2.0","method":"block","params":{{"subscription":{},"{name}":"#,
-            self.id
-        );
-        let reply = Reply::new([&opening, value, "}}"].concat(), charge);
-        self.subscriptions.outbox.push(Frame::Text(reply));
-    }
-}
-
-impl Turn<'_> {
-    pub fn send(mut self, json: &RawValue) -> Result<(), Exhausted> {
-        self.caller.charge.resize(json.get().len())?;
-        self.sink.push("result", json.get(), self.caller.charge);
-        Ok(())
     }
 }

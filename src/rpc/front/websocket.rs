@@ -13,12 +13,13 @@ use tokio::{
 };
 
 use super::{
-    budget::{Charge, Upload, UploadError},
-    calls::{Methods, Reply, Request, busy},
+    calls::{Request, busy},
+    charge::{Charge, Reply, Upload, UploadError},
     frames::{self, Reader, Received},
     link::{Link, STALL_TIMEOUT},
     message::Id,
     outbox::{Frame, LOW_WATER_BYTES, MAX_UNSENT_BYTES, Outbox},
+    service::Methods,
     subscriptions::Subscriptions,
 };
 use crate::api::MAX_REQUEST_BYTES;

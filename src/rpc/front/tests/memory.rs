@@ -1,6 +1,6 @@
 //! All connections share one budget, and small calls go on when it is used up.
 
-use super::{super::budget::Charge, *};
+use super::*;
 
 fn large_batch(calls: usize) -> String {
     batch(calls).replace("ping", "large")
