@@ -96,6 +96,11 @@ impl Timers {
         self.view_ms(View(0))
     }
 
+    /// The part of T that is for syncs and round trips.
+    pub fn slack_ms(&self) -> u64 {
+        self.slack_ms
+    }
+
     /// Each view lasts half as long again as the last, up to `max_view_timeout_ms`, and from there
     /// an eighth of that longer. With no last limit, some view outlasts any delay.
     fn view_ms(&self, View(mut views): View) -> u64 {

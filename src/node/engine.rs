@@ -246,8 +246,9 @@ impl Engine {
             reports,
         } = effects;
         self.network.send(outgoing);
-        self.room
-            .send_replace(self.replica.room_for_clients().into());
+        if let Some(room) = self.replica.take_changed_room() {
+            self.room.send_replace(room.into());
+        }
         if self.head.borrow().height() != self.replica.head().height() {
             self.head.send_replace(self.replica.head().clone());
         }

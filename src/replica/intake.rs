@@ -9,11 +9,15 @@ use super::pool::Flow;
 pub(crate) use super::pool::{Room, charge};
 use crate::{
     chain::Head,
-    crypto::Verifier,
+    crypto::{Hash, Verifier},
     ledger::{Malformed, ReadError, Reason, Transaction, Verified, execution::Execution},
 };
 
 pub(crate) type Decoded = Result<Arc<Transaction>, Malformed>;
+
+pub(crate) fn decode(chain_id: &Hash, bytes: Bytes) -> Decoded {
+    Transaction::from_bytes(chain_id, bytes).map(Arc::new)
+}
 
 /// What became of one transaction's bytes.
 #[derive(Clone, Debug)]
@@ -44,8 +48,9 @@ pub(crate) fn screen(
     clock_ms: u64,
     batch: impl IntoIterator<Item = Bytes>,
 ) -> Result<Vec<Screening>, ReadError> {
-    let decode = |bytes| Transaction::from_bytes(&head.chain_id, bytes).map(Arc::new);
-    let batch = batch.into_iter().map(|bytes| (decode(bytes), false));
+    let batch = batch
+        .into_iter()
+        .map(|bytes| (decode(&head.chain_id, bytes), false));
     let mut screened = admit(head, clock_ms, batch.collect(), Room::default())?;
     pass_each(verifier, &mut screened);
     Ok(screened)

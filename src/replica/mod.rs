@@ -301,6 +301,11 @@ impl Replica {
         self.pool.room_for_clients(&self.context)
     }
 
+    /// As [`Self::room_for_clients`], or `None` if that is what it was at the last call.
+    pub fn take_changed_room(&mut self) -> Option<intake::Room> {
+        self.pool.take_changed_room(&self.context)
+    }
+
     /// `name` stands in where the chain has none for this node.
     pub fn diagnose(&self, name: &str, network: &str) -> Status {
         diagnosis::diagnose(

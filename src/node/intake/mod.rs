@@ -5,6 +5,8 @@
 //! one more pass over a round.
 
 mod queues;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -85,43 +87,55 @@ impl Intake {
         // The suspects' slices come last, and are left out of the common batch.
         round.sort_by_key(|(_, work)| work.is_suspect);
         let mut screened = self.admit(&round)?;
-        let trusted = round.iter().filter(|(_, work)| !work.is_suspect);
-        let trusted: usize = trusted.map(|(_, work)| work.slice.len()).sum();
-        let all_hold = intake::pass_all_or_none(&self.verifier, &mut screened[..trusted]);
+        let are_judged = self.check_signatures(&round, &mut screened);
 
-        let (mut screened, mut suspects) = (screened.into_iter(), Vec::new());
-        for (source, work) in round {
-            let count = work.slice.len();
-            let slice = &mut screened.as_mut_slice()[..count];
-            let mut is_judged = true;
-            if work.is_suspect {
-                intake::pass_each(&self.verifier, slice);
-            } else if !all_hold {
-                is_judged = count < trusted && intake::pass_all_or_none(&self.verifier, slice);
-            }
-            let is_malformed = slice.iter().any(|s| matches!(s, Screening::Malformed(_)));
-            let verdicts = screened.by_ref().take(count);
+        let (mut screened, mut offenders) = (screened.into_iter(), Vec::new());
+        for ((source, work), is_judged) in round.into_iter().zip(are_judged) {
+            let verdicts: Vec<_> = screened.by_ref().take(work.slice.len()).collect();
+            let is_malformed = verdicts
+                .iter()
+                .any(|s| matches!(s, Screening::Malformed(_)));
             if is_judged {
-                work.advance(verdicts, &chain_id);
+                work.advance(verdicts.into_iter(), &chain_id);
             } else {
                 // It comes again in a later round, as a suspect's.
-                verdicts.for_each(drop);
                 work.slice.clear();
             }
             if !is_judged || work.has_bad_signature() || (is_malformed && !work.is_clients()) {
-                suspects.push(source);
+                offenders.push(source);
             }
         }
-        suspects.dedup();
-        for source in suspects {
-            if let queues::Source::Peer(peer) | queues::Source::PeerAhead(peer) = source {
-                tracing::warn!(
-                    "peer {peer} passed on a transaction that is malformed or badly signed"
-                );
-            }
+        offenders.dedup();
+        for source in offenders {
             queues.suspect(source);
         }
         Ok(())
+    }
+
+    /// Says of each slice whether its verdicts stand. If not, it holds a bad signature, which is
+    /// not searched for at the others' expense.
+    fn check_signatures(
+        &self,
+        round: &[(queues::Source, &mut Work)],
+        mut screened: &mut [Screening],
+    ) -> Vec<bool> {
+        let trusted = round.iter().filter(|(_, work)| !work.is_suspect);
+        let common: usize = trusted.map(|(_, work)| work.slice.len()).sum();
+        let all_hold = intake::pass_all_or_none(&self.verifier, &mut screened[..common]);
+        let mut are_judged = Vec::with_capacity(round.len());
+        for (_, work) in round {
+            let slice;
+            (slice, screened) = screened.split_at_mut(work.slice.len());
+            are_judged.push(if work.is_suspect {
+                intake::pass_each(&self.verifier, slice);
+                true
+            } else {
+                // A second check of the very same batch would only fail again.
+                let was_whole_batch = slice.len() == common;
+                all_hold || (!was_whole_batch && intake::pass_all_or_none(&self.verifier, slice))
+            });
+        }
+        are_judged
     }
 
     /// All that is checked before the signatures.

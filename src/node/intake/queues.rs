@@ -14,13 +14,17 @@ use super::Job;
 use crate::{
     crypto::{Hash, PublicKey},
     ledger::{Reason, Transaction},
-    replica::intake::{Decoded, Screening},
+    replica::intake::{Decoded, Screening, decode},
 };
 
 /// The signatures of one round. More would be barely cheaper each, and others wait meanwhile.
 const ROUND: usize = 1_024;
-/// What other nodes have accepted already comes first, up to this much of a round.
-const PEERS_PART: usize = ROUND / 4 * 3;
+/// A payment waits for the round that is under way and for its own, here and again at the primary.
+/// So rounds are this short while single payments are coming, though each signature then costs more.
+const SHORT_ROUND: usize = 256;
+/// A job of at most so many transactions keeps the rounds short for so long.
+const SMALL_JOB: usize = 8;
+const SHORT_ROUNDS_LAST: Duration = Duration::from_secs(5);
 /// All the clients that have lately sent a bad signature get this much of a round, together.
 const SUSPECTS_PART: usize = 64;
 /// Decoding and hashing this much costs about what a signature does.
@@ -88,7 +92,7 @@ impl Work {
         }
         if self.bad_signatures >= MAX_BAD_SIGNATURES {
             for bytes in &self.transactions[self.screened.len()..] {
-                self.screened.push(match decode(chain_id, bytes) {
+                self.screened.push(match decode(chain_id, bytes.clone()) {
                     Ok(transaction) => Screening::Rejected(transaction, Reason::PoolFull),
                     Err(malformed) => Screening::Malformed(malformed),
                 });
@@ -99,10 +103,6 @@ impl Work {
     pub fn has_bad_signature(&self) -> bool {
         self.bad_signatures > 0
     }
-}
-
-fn decode(chain_id: &Hash, bytes: &Bytes) -> Decoded {
-    Transaction::from_bytes(chain_id, bytes.clone()).map(Arc::new)
 }
 
 #[derive(Default)]
@@ -120,7 +120,7 @@ impl Queue {
         }
         let work = &mut self.works[self.current];
         let bytes = work.next()?;
-        let (size, decoded) = (bytes.len(), decode(chain_id, bytes));
+        let (size, decoded) = (bytes.len(), decode(chain_id, bytes.clone()));
         // Each sender is an account and a nonce to read, perhaps from the disk.
         let checks = |t: &Arc<Transaction>| t.signatures().len().max(t.body().senders.len());
         let signatures = decoded.as_ref().map_or(1, checks);
@@ -145,6 +145,7 @@ pub(super) struct Queues {
     order: VecDeque<Source>,
     /// When each source last sent a bad signature.
     suspects: HashMap<Source, Instant>,
+    last_small_job: Option<Instant>,
 }
 
 impl Queues {
@@ -162,6 +163,9 @@ impl Queues {
             Job::Client(submission) => &mut submission.transactions,
             Job::Peer(batch) => &mut batch.transactions,
         });
+        if transactions.len() <= SMALL_JOB {
+            self.last_small_job = Some(Instant::now());
+        }
         let queue = self.queues.entry(source).or_insert_with(|| {
             self.order.push_back(source);
             Queue::default()
@@ -186,6 +190,7 @@ impl Queues {
         self.suspects.retain(|_, since| since.elapsed() < SUSPICION);
         self.suspects.insert(source.culprit(), Instant::now());
         if let Source::Peer(key) = source.culprit() {
+            tracing::warn!("peer {key} passed on a transaction that is malformed or badly signed");
             self.queues.remove(&Source::Peer(key));
             self.queues.remove(&Source::PeerAhead(key));
             self.order.retain(|source| self.queues.contains_key(source));
@@ -194,9 +199,15 @@ impl Queues {
 
     /// Chooses the next round, and returns the works that have a slice in it.
     pub fn take_round(&mut self, chain_id: &Hash) -> Vec<(Source, &mut Work)> {
-        let mut taken = self.take(Class::Peers, PEERS_PART, chain_id);
-        taken += self.take(Class::Clients, ROUND - taken.min(PEERS_PART), chain_id);
-        self.take(Class::Peers, ROUND.saturating_sub(taken), chain_id);
+        let size = match self.last_small_job {
+            Some(came) if came.elapsed() < SHORT_ROUNDS_LAST => SHORT_ROUND,
+            _ => ROUND,
+        };
+        // What other nodes have accepted already comes first, up to this much.
+        let peers_part = size / 4 * 3;
+        let mut taken = self.take(Class::Peers, peers_part, chain_id);
+        taken += self.take(Class::Clients, size - taken.min(peers_part), chain_id);
+        self.take(Class::Peers, size.saturating_sub(taken), chain_id);
         self.take(Class::Suspects, SUSPECTS_PART, chain_id);
         let mut round = Vec::new();
         for (source, queue) in &mut self.queues {

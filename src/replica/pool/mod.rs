@@ -4,11 +4,14 @@ mod acknowledging;
 mod failures;
 mod overdue;
 mod pending;
+mod rationing;
 mod readiness;
 mod room;
 mod share;
 mod spreading;
 mod watch;
+
+use std::mem;
 
 use acknowledging::Acknowledger;
 use bytes::Bytes;
@@ -16,6 +19,7 @@ use failures::Failures;
 use overdue::Overdue;
 use pending::{Batch, Choice, Origin, Pending, Pooled};
 pub(crate) use pending::{DEFAULT_POOL_BYTES, charge};
+use rationing::LightSenders;
 use readiness::Holdings;
 pub(super) use readiness::{Findings, WHOLE_BYTES, spreading_rate};
 pub(crate) use room::Room;
@@ -38,7 +42,7 @@ const GOVERNANCE_FIRST: usize = 16;
 /// What a primary would put in a block now.
 pub(super) struct Selection {
     pub transactions: Vec<Verified>,
-    /// Whether the limit left out something that is ready.
+    /// Whether a limit left something out, so that waiting would add little.
     pub is_full: bool,
     pub findings: Findings,
 }
@@ -51,6 +55,9 @@ pub(super) struct Pool {
     watch: Watch,
     overdue: Overdue,
     failures: Failures,
+    light_senders: LightSenders,
+    /// Whether the room for clients may have changed since it was last taken.
+    is_room_stale: bool,
 }
 
 /// Entering and leaving.
@@ -64,6 +71,8 @@ impl Pool {
             watch: Watch::new(now.steady_ms),
             overdue: Overdue::default(),
             failures: Failures::default(),
+            light_senders: LightSenders::default(),
+            is_room_stale: false,
         }
     }
 
@@ -75,6 +84,11 @@ impl Pool {
     pub fn room_for_clients(&self, context: &Context) -> Room {
         let own = self.pending.share(&Some(context.me));
         Room::new(own, self.share(context), self.failures.allowances())
+    }
+
+    /// As [`Self::room_for_clients`], or `None` if that is what it was at the last call.
+    pub fn take_changed_room(&mut self, context: &Context) -> Option<Room> {
+        mem::take(&mut self.is_room_stale).then(|| self.room_for_clients(context))
     }
 
     /// One share for each validator, and one for everybody else.
@@ -173,17 +187,24 @@ impl Pool {
                 continue;
             }
             verdicts.push(ledger.admit(&transaction)?.and_then(|()| {
+                let flow = Flow::of(&transaction, &context.head.state.governance);
                 let pooled = Pooled {
-                    flow: Flow::of(&transaction, &context.head.state.governance),
+                    flow,
                     transaction,
                     origin,
                     batch: None,
                     arrived_ms: context.now.steady_ms,
                 };
-                insert(self, pooled)
+                insert(self, pooled)?;
+                let share = self.pending.share(&origin);
+                let is_heavy = share.is_some_and(|share| share.is_heavy(&flow));
+                self.light_senders
+                    .on_arrival(flow, is_heavy, context.now.steady_ms);
+                Ok(())
             }));
         }
         self.watch.on_arrival();
+        self.is_room_stale |= origin == Some(context.me);
         Ok(verdicts)
     }
 
@@ -197,6 +218,7 @@ impl Pool {
         self.watch.on_removal();
         self.overdue.on_commit(&executed.transactions);
         self.failures.on_commit(executed);
+        self.is_room_stale = true;
         if self.pending.is_empty() {
             self.acknowledger.on_pool_empty();
         }
@@ -220,6 +242,7 @@ impl Pool {
         }
         self.watch.on_removal();
         self.failures.on_heartbeat(context.now.steady_ms);
+        self.is_room_stale = true;
         let time_ms = context.ledger_time_ms();
         if self.pending.earliest_expiry_ms <= time_ms {
             self.retain(|transaction| Ok(transaction.body().expires_at_ms > time_ms))?;
@@ -239,6 +262,7 @@ impl Pool {
         stays: impl FnMut(&Transaction) -> Result<bool, Fatal>,
     ) -> Result<(), Fatal> {
         self.watch.on_removal();
+        self.is_room_stale = true;
         self.pending.retain(stays)
     }
 }
@@ -413,9 +437,17 @@ impl Pool {
             }
         }
         let mut is_full = !load.fits(limit);
+        let mut ration = self.light_senders.ration(context, &self.pending);
         let choose = |next: &Pooled| {
             if ahead.contains(&next.transaction.hash()) {
                 return Choice::Take;
+            }
+            if ration
+                .as_ref()
+                .is_some_and(|ration| ration.holds_back(next))
+            {
+                is_full = true;
+                return Choice::Skip;
             }
             if !readiness.is_ready(next) {
                 return Choice::NotReady;
@@ -426,6 +458,9 @@ impl Pool {
                 return Choice::NoRoom;
             }
             load = with_it;
+            if let Some(ration) = &mut ration {
+                ration.on_taken(next);
+            }
             Choice::Take
         };
         let in_turn = self.pending.in_turn(choose);

@@ -24,6 +24,9 @@ const MAX_RIVALS: usize = 8;
 const MAX_PRIVILEGED: usize = 4;
 /// Where origins tie, a transaction of more work than this comes after the smaller ones.
 const LARGE_WORK: u64 = 16 << 10;
+/// How many of an origin's turns are skipped in search of a light sender's: as many as a default
+/// block would have taken.
+const MAX_SKIPPED: usize = 2_048;
 
 /// The node that first took a transaction. All peers that are not validators are `None`, together.
 pub(super) type Origin = Option<PublicKey>;
@@ -57,6 +60,8 @@ pub(in crate::replica) enum Choice {
     Take,
     /// An origin's batches arrive in order, so its later ones are passed over too.
     NotReady,
+    /// It waits for a later block, and its origin's next turn comes.
+    Skip,
     /// Its origin gets nothing more, and the others go on.
     NoRoom,
 }
@@ -141,6 +146,12 @@ impl Pending {
         self.by_origin.get(origin)
     }
 
+    /// The senders that are heavy at some origin, once for each such origin.
+    pub(super) fn heavy(&self) -> impl Iterator<Item = Flow> {
+        let heavy = self.by_origin.values().flat_map(Share::heavy);
+        heavy.map(|(flow, _)| flow)
+    }
+
     /// Members' votes and nodes' notices, oldest first.
     pub fn governance(&self) -> impl Iterator<Item = (Place, &Pooled)> {
         let places = self.governance.iter();
@@ -160,12 +171,12 @@ impl Pending {
                 .at(first)
                 .is_some_and(|pooled| work(pooled.transaction.load()) > LARGE_WORK);
             next.push(Reverse((0, (is_large, first), cursors.len())));
-            cursors.push((share.turns.iter(), Place::MAX));
+            cursors.push((share.turns.iter(), Place::MAX, 0));
         }
         iter::from_fn(move || {
             loop {
                 let Reverse((done, rank, index)) = next.pop()?;
-                let (turns, first_unready) = &mut cursors[index];
+                let (turns, first_unready, skipped) = &mut cursors[index];
                 for turn in turns {
                     if turn.is_batched && turn.place > *first_unready {
                         continue;
@@ -178,7 +189,8 @@ impl Pending {
                             return Some((turn.place, pooled));
                         }
                         Choice::NotReady => *first_unready = turn.place,
-                        Choice::NoRoom => break,
+                        Choice::Skip if *skipped < MAX_SKIPPED => *skipped += 1,
+                        Choice::Skip | Choice::NoRoom => break,
                     }
                 }
             }

@@ -95,6 +95,10 @@ impl Share {
         self.held.get(flow).copied().unwrap_or_default()
     }
 
+    pub fn is_heavy(&self, flow: &Flow) -> bool {
+        self.heavy.contains(flow)
+    }
+
     /// The heavy senders, with the bytes that each holds.
     pub fn heavy(&self) -> impl Iterator<Item = (Flow, usize)> {
         self.heavy.iter().map(|flow| (*flow, self.held(flow).bytes))

@@ -2,7 +2,7 @@
 
 use super::{fairness::narrow, slowness::wide_area, *};
 use crate::{
-    ledger::{Address, Operation, Reason},
+    ledger::{Address, Operation, Params, Reason},
     sim::load::transfer,
 };
 
@@ -247,4 +247,150 @@ fn a_sender_that_has_long_been_served_beside_a_trickle_shares_equally_with_a_new
     scene.submit(C, &new);
     scene.commits(new[499].hash(), 10 * T);
     assert!((400..600).contains(&(served(&scene) - before)));
+}
+
+/// An eighth of a block of [`quick`].
+const RATION: usize = 32;
+const WHOLE: usize = 8 * RATION;
+
+/// A block holds 256 payments, and a round trip takes twice `delay_ms`.
+fn with_delay(delay_ms: u64) -> Scene {
+    let params = Params {
+        max_block_signatures: WHOLE as u64,
+        ..Params::default()
+    };
+    let mut scene = Scene::of(Setting {
+        params,
+        ..Setting::honest(4)
+    });
+    scene.net.weather.delay_ms = (delay_ms, delay_ms);
+    scene.pass(2 * T);
+    scene
+}
+
+fn quick() -> Scene {
+    with_delay(2)
+}
+
+impl Scene {
+    /// How many transactions each block holds, from this height on.
+    fn block_sizes(&self, first: u64) -> Vec<usize> {
+        let heads = self.chain.heads[first as usize..].iter();
+        heads
+            .map(|head| head.header.transaction_count as usize)
+            .collect()
+    }
+
+    /// A block of one light payment, which takes half a timeout.
+    fn begin_a_slow_block(&mut self) {
+        self.delay(T / 2, |l| l.kind == Kind::Prepare);
+        self.pay_from(fixtures::ALICE, A);
+        self.pass(10);
+        self.net.rules.clear();
+    }
+
+    /// Has one sender flood the primary, and gives the sizes of the blocks that follow. The first
+    /// is left out, since it holds only what can be sent whole.
+    fn blocks_of_a_flood(&mut self) -> Vec<usize> {
+        let first = self.head().height().0 + 2;
+        self.pay_many(1_000, A);
+        self.pass(T / 10);
+        self.drain();
+        self.changed_no_view();
+        self.block_sizes(first)
+    }
+}
+
+#[test]
+fn a_flood_gets_an_eighth_of_each_block_only_while_a_light_sender_is_expected() {
+    let mut scene = quick();
+    assert_eq!(scene.blocks_of_a_flood()[..2], [WHOLE; 2]);
+    // Nor is the flooder's own trickle a reason.
+    scene.make_blocks(1, C);
+    assert_eq!(scene.blocks_of_a_flood()[..2], [WHOLE; 2]);
+
+    let payment = scene.pay_from(fixtures::ALICE, C);
+    scene.commits(payment, AT_ONCE);
+    assert_eq!(scene.blocks_of_a_flood()[..10], [RATION; 10]);
+    scene.pass(5 * T);
+    assert_eq!(scene.blocks_of_a_flood()[..2], [WHOLE; 2]);
+}
+
+#[test]
+fn a_flood_keeps_whole_blocks_where_their_time_is_round_trips() {
+    let mut scene = with_delay(50);
+    let payment = scene.pay_from(fixtures::ALICE, C);
+    scene.commits(payment, T);
+    assert!(scene.blocks_of_a_flood().contains(&WHOLE));
+}
+
+#[test]
+fn a_vote_is_no_reason_to_ration_a_flood() {
+    let mut scene = quick();
+    let change = Change::Freeze {
+        account: fixtures::address(fixtures::user(fixtures::CAROL)),
+    };
+    scene.enact(&change, C);
+    assert_eq!(scene.blocks_of_a_flood()[..2], [WHOLE; 2]);
+}
+
+#[test]
+fn light_senders_pass_a_rationed_flood_at_its_own_origin_and_each_sender_keeps_its_order() {
+    let mut scene = quick();
+    let mut batch: Vec<_> = (0..1_000)
+        .map(|_| scene.payment(fixtures::BOB, A))
+        .collect();
+    let light = [fixtures::ALICE, fixtures::CAROL].repeat(10);
+    batch.extend(light.iter().map(|payer| scene.payment(*payer, A)));
+    scene.submit(A, &batch);
+    scene.commits(batch[1_019].hash(), AT_ONCE);
+    assert_eq!(scene.block_sizes(1), [RATION + 20]);
+    scene.drain();
+
+    let blocks = (1..=scene.height(A)).map(|height| scene.block(A, height).0);
+    let mut committed: Vec<_> = blocks
+        .flat_map(|block| block.transactions.clone())
+        .collect();
+    let light_ones: Vec<_> = committed.drain(RATION..RATION + 20).collect();
+    committed.extend(light_ones);
+    assert!(committed.iter().eq(batch.iter().map(Transaction::bytes)));
+}
+
+#[test]
+fn light_senders_still_fill_a_block_beside_a_rationed_flood() {
+    let mut scene = quick();
+    scene.begin_a_slow_block();
+    scene.pay_many(1_000, A);
+    for via in scene.ids() {
+        for payer in [fixtures::ALICE, fixtures::CAROL, fixtures::TREASURY] {
+            assert_eq!(scene.accepted(via, payer, 25), 25);
+        }
+    }
+    scene.drain();
+    assert_eq!(scene.block_sizes(1)[..2], [1, WHOLE]);
+}
+
+#[test]
+fn a_transaction_that_is_larger_than_the_ration_goes_in() {
+    let mut scene = quick();
+    let payment = scene.pay_from(fixtures::ALICE, C);
+    scene.commits(payment, AT_ONCE);
+    let batch: Vec<_> = (0..6)
+        .map(|_| scene.load.bulky(scene.world.head(), 1_024))
+        .collect();
+    scene.submit(A, &batch);
+    scene.commits(batch[5].hash(), AT_ONCE);
+    assert_eq!(scene.block_sizes(2), [1; 6]);
+}
+
+#[test]
+fn the_overdue_go_in_on_top_of_the_ration() {
+    let mut scene = quick();
+    scene.begin_a_slow_block();
+    scene.pay_many(1_000, C);
+    scene.pass(T / 10);
+    scene.drain();
+    // A backup watches eight, of which the first was in the slow block.
+    assert_eq!(scene.block_sizes(1)[..3], [1, 7 + RATION, RATION]);
+    scene.changed_no_view();
 }

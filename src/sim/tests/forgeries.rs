@@ -438,3 +438,22 @@ fn a_primary_with_invalid_blocks_loses_its_seat() {
         assert!(via == C || scene.marks[Mark::InvalidBlock] + scene.marks[Mark::Untimely] >= 3);
     }
 }
+
+#[test]
+fn a_peer_that_keeps_forging_signatures_is_ignored_until_the_next_heartbeat() {
+    let (mut scene, forger) = Scene::with_puppet(D);
+    let block = scene.new_block(A).hash();
+    let vote = |phase| forger.vote(scene.head(), phase, FIRST, block);
+    let forged = ballot(Vote {
+        signature: vote(Phase::Commit).signature,
+        ..vote(Phase::Prepare)
+    });
+    // All of this is within one heartbeat.
+    for _ in 0..100 {
+        scene.inject(D, B, forged.clone());
+    }
+    assert_eq!(scene.marks[Mark::BadSignature], 32);
+    scene.is_refused(D, C, forged.clone(), Mark::BadSignature);
+    scene.pass(T / 4);
+    scene.is_refused(D, B, forged, Mark::BadSignature);
+}
