@@ -26,6 +26,9 @@ pub mod code {
     pub const BUSY: i32 = -32003;
 }
 
+/// The message of a [`code::BUSY`] names this setting if a smaller call might be served.
+pub(crate) const MEMORY_SETTING: &str = "rpc.memory_mb";
+
 /// The most transactions in one `submit`.
 pub const MAX_SUBMIT: usize = 4_096;
 /// The most movements or epochs in one reply.

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::url::Url;
 use crate::{
+    api::MEMORY_SETTING,
     chain::ProofError,
     ledger::{Malformed, PROTOCOL_VERSION, Reason},
 };
@@ -120,6 +121,13 @@ pub(super) fn quoted(text: &str) -> String {
         .take(300)
         .map(|c| if c.is_control() { ' ' } else { c })
         .collect()
+}
+
+impl Problem {
+    /// Whether the node had no memory for this call, and may have enough for a smaller one.
+    pub(super) fn is_lack_of_memory(&self) -> bool {
+        matches!(self, Self::Busy(message) if message.contains(MEMORY_SETTING))
+    }
 }
 
 pub(super) fn lie(cause: &str) -> Problem {

@@ -140,11 +140,29 @@ impl Node {
         Ok(())
     }
 
-    /// Up to [`crate::api::MAX_BATCH`] calls of one method, all of which must succeed.
+    /// Up to [`crate::api::MAX_BATCH`] calls of one method, all of which must succeed. They are
+    /// made in smaller batches if the node lacks the memory for all.
     pub async fn call_each<T: DeserializeOwned + Debug>(
         &self,
         method: &str,
         each: Vec<impl Serialize>,
+    ) -> Answer<Vec<T>> {
+        let (mut replies, mut most) = (Vec::with_capacity(each.len()), each.len());
+        while replies.len() < each.len() {
+            let (first, count) = (replies.len(), most.min(each.len() - replies.len()));
+            match self.call_batch(method, &each[first..first + count]).await {
+                Ok(more) => replies.extend(more),
+                Err(problem) if problem.is_lack_of_memory() && count > 1 => most = count / 2,
+                Err(problem) => return Err(problem),
+            }
+        }
+        Ok(replies)
+    }
+
+    async fn call_batch<T: DeserializeOwned + Debug>(
+        &self,
+        method: &str,
+        each: &[impl Serialize],
     ) -> Answer<Vec<T>> {
         let (mut batch, count) = (BatchRequestBuilder::new(), each.len());
         for params in each {

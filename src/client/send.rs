@@ -127,13 +127,14 @@ impl Client {
         // How many nodes in a row have refused each for a lasting reason.
         let mut refusals = vec![0; transactions.len()];
         let mut deadline = Instant::now() + self.0.timeout;
+        let mut most = MAX_SUBMIT;
         loop {
             let nodes = self.candidates();
             let mut bytes = 0;
             let mut open: Vec<_> = (0..entries.len())
                 .filter(|&i| !entries[i].is_final && refusals[i] < nodes.len())
                 .collect();
-            open.truncate(MAX_SUBMIT);
+            open.truncate(most);
             open.retain(|&index| {
                 bytes += transactions[index].as_bytes().len();
                 bytes <= MAX_SUBMIT_BYTES
@@ -151,6 +152,7 @@ impl Client {
             match self.ask_node(node, self.submit(node, &batch, wait)).await {
                 Ok(None) => {}
                 Ok(Some(results)) => {
+                    most = MAX_SUBMIT.min(most + most.div_ceil(4));
                     for (&index, entry) in open.iter().zip(results) {
                         progress += usize::from(entry.is_final);
                         refusals[index] = if is_retryable(&entry) {
@@ -162,6 +164,9 @@ impl Client {
                     }
                 }
                 Err(fault) => {
+                    if fault.problem.is_lack_of_memory() {
+                        most = open.len().div_ceil(2);
+                    }
                     for &index in &open {
                         if is_retryable(&entries[index]) {
                             entries[index].message = Some(fault.to_string());

@@ -5,14 +5,16 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
+use crate::api::MEMORY_SETTING;
+
 /// What each connection may hold outside the budget, so that small calls are still served while
 /// large ones have used it up.
 const FREE_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "this node has no memory left for your requests and replies (rpc.memory_mb): read the replies \
-     that wait, ask for less, or try again shortly"
+    "this node has no memory left for your requests and replies ({MEMORY_SETTING}): read the \
+     replies that wait, ask for less, or try again shortly"
 )]
 pub(crate) struct Exhausted;
 

@@ -2,12 +2,18 @@
 
 use std::process::Command;
 
-use jsonrpsee::server::{HttpBody, HttpRequest, HttpResponse, Server};
-use quorate::client::Client;
+use jsonrpsee::{
+    server::{HttpBody, HttpRequest, HttpResponse, Server},
+    types::ErrorObjectOwned,
+};
+use quorate::{
+    api::{Standing, code},
+    client::Client,
+};
 use serde_json::json;
 use tower::{ServiceBuilder, service_fn};
 
-use super::*;
+use super::{proxy::Proxy, *};
 use crate::harness::block_on;
 
 /// What `account show` says of a server that gives every request this answer.
@@ -111,4 +117,20 @@ fn the_wrong_scheme_and_a_missing_authority_are_each_named() {
     block(net, &secure, "gone.crt")
         .fails(1, "SSL_CERT_FILE names \"gone.crt\", which cannot be read");
     block(net, &secure, "genesis.json").fails(1, "which must hold the certificate");
+}
+
+#[test]
+fn a_batch_is_halved_until_a_node_has_the_memory_for_it() {
+    let net = &Network::launch(1);
+    let cramped = Proxy::start(net, |method, params, _| {
+        if method == "submit" && params["transactions"].as_array().unwrap().len() > 3 {
+            let cause = "no memory left (rpc.memory_mb)";
+            return Err(ErrorObjectOwned::owned(code::BUSY, cause, None::<()>));
+        }
+        Ok(())
+    });
+    let transfers: Vec<_> = (0..10).map(|_| net.transfer()).collect();
+    let entries = block_on(cramped.client(net).send_all(&transfers));
+    let standings: Vec<_> = entries.iter().map(|entry| entry.status).collect();
+    assert_eq!(standings, [Standing::Committed; 10]);
 }

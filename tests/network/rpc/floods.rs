@@ -1,6 +1,6 @@
 //! One caller asks for as much work or memory as it can, and the node goes on serving the rest.
 
-use std::{io::Write, net::TcpStream};
+use std::{fs, io::Write, net::TcpStream};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use quorate::{crypto::Hash, ledger::Transaction};
@@ -104,6 +104,19 @@ fn once_unfinished_uploads_hold_the_memory_large_replies_are_refused_and_payment
     });
     assert!(uploads.len() >= 80, "{}", uploads.len());
     network.pay(0);
+    // The rows are looked up in batches that are too large for what is left.
+    let bob = network.address("bob");
+    let rows: String = (0..500)
+        .map(|row| format!("r{row},{bob},1,EUR\n"))
+        .collect();
+    fs::write(
+        network.path("rows.csv"),
+        format!("reference,to,amount,asset\n{rows}"),
+    )
+    .unwrap();
+    network
+        .cli("pay rows.csv --batch may --key accounts/carol.key --dry-run")
+        .ok();
 
     drop(uploads);
     wait_until("the memory to be given back", || block().is_ok());
