@@ -4,6 +4,7 @@ use std::num::NonZeroU16;
 
 use crate::{
     ledger::{MAX_OBSERVERS, MAX_VALIDATORS},
+    rpc::MAX_TURNED_AWAY,
     storage::FEW_FILES,
 };
 
@@ -14,8 +15,6 @@ const MOST_TABLES: usize = 400;
 /// Every handshake that the network allows, and a link and a dial for every node. Its transport
 /// also keeps to a quarter of the limit.
 const MOST_PEER_SOCKETS: usize = 256 + 2 * (MAX_VALIDATORS + MAX_OBSERVERS);
-/// The RPC server keeps so many past its limit, to answer `/health` or to say that it is full.
-const TURNED_AWAY: usize = 64;
 /// A node that no operator could ask would be worse than one that may run out.
 const LEAST_CONNECTIONS: usize = 8;
 
@@ -29,7 +28,7 @@ pub(super) struct Shares {
 fn reserved(limit: usize) -> (usize, usize) {
     let tables = (limit / 8).clamp(FEW_FILES, MOST_TABLES);
     let peers = (limit / 4).min(MOST_PEER_SOCKETS);
-    (FIXED + tables + peers + TURNED_AWAY, tables)
+    (FIXED + tables + peers + MAX_TURNED_AWAY, tables)
 }
 
 pub(super) fn share(limit: usize, wanted: NonZeroU16) -> Shares {

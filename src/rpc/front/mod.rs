@@ -67,7 +67,7 @@ use crate::files::{self, FileError};
 
 /// Connections past a limit are kept just long enough to be told so, or to ask `/health`. Past so
 /// many the oldest is closed, so that idle ones cannot keep a probe out.
-const MAX_TURNED_AWAY: usize = 64;
+pub(crate) const MAX_TURNED_AWAY: usize = 64;
 /// The most that is read ahead from a connection, and so the most for a request's headers.
 const READ_BUFFER_BYTES: usize = 64 << 10;
 /// What the kernel may hold that it has not yet sent. It would otherwise take megabytes for each
