@@ -288,6 +288,40 @@ fn a_bad_record_in_the_log_costs_only_the_blocks_from_there_and_is_reported_at_e
 }
 
 #[test]
+fn a_bad_log_is_kept_though_the_node_stopped_just_after_it_noted_damage() {
+    let folder = Folder::new();
+    let (data, (log, offset)) = (folder.copy(), folder.find(22));
+    flip(&data.join(&log), offset);
+    let evidence = fs::read(data.join(&log)).unwrap();
+    let (is_usable, cause) = (true, "a bad record in its log".into());
+    let note = health::Note { is_usable, cause };
+    note.write(&data.join(CHAIN_DIR)).unwrap();
+
+    let mut node = Node::start(&folder, &data);
+    node.mend();
+    let name = log.file_name().unwrap();
+    let mut kept = node.chain.health.kept().into_iter();
+    let copy_in = |folder| fs::read(data.join(KEPT_DIR).join(folder).join(name)).ok();
+    assert!(kept.any(|folder| copy_in(folder).as_ref() == Some(&evidence)));
+}
+
+#[test]
+fn a_record_of_what_was_committed_that_cannot_be_read_fails_audit_and_backup() {
+    let folder = Folder::new();
+    for name in [JOURNAL_FILE, committed::FILE] {
+        let data = folder.copy();
+        let _ = fs::remove_file(data.join(name));
+        assert_eq!(audit(&data).unwrap(), Height(BLOCKS));
+        // Unlike a file without permissions, not even root can read this.
+        fs::create_dir(data.join(name)).unwrap();
+        let to = tempfile::tempdir().unwrap();
+        for cause in [refusal(audit(&data)), refusal(backup(&data, to.path()))] {
+            assert!(cause.contains(&format!("data/{name}")), "{cause}");
+        }
+    }
+}
+
+#[test]
 fn the_journal_shows_lost_blocks_in_a_folder_that_the_first_release_wrote() {
     let folder = Folder::new();
     let (data, (log, offset)) = (folder.copy(), folder.find(22));

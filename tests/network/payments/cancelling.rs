@@ -71,6 +71,35 @@ fn a_command_that_is_waiting_to_pay_stops_when_its_reference_is_cancelled() {
 }
 
 #[test]
+fn a_command_stops_for_a_cancellation_that_came_before_it_looked_at_its_reference() {
+    let net = &Network::launch(1);
+    net.pay(0);
+    write(net, "one.csv", "reference,to,amount,asset\nb,@bob,20,USD\n");
+    let transfer = format!("{TRANSFER} --reference a --amount 1");
+    for (words, reference) in [
+        (transfer.as_str(), "a"),
+        ("pay one.csv --batch may +alice", "b"),
+    ] {
+        let [has_begun, is_open] = [false; 2].map(|no| Arc::new(AtomicBool::new(no)));
+        let flags = (has_begun.clone(), is_open.clone());
+        // The assets are the first thing that a command asks for once it has connected.
+        let slow = Proxy::gated(net, move |method| {
+            flags.0.fetch_or(method == "get_assets", SeqCst);
+            method != "get_assets" || flags.1.load(SeqCst)
+        });
+        let words = format!("{words} --timeout 120 --rpc {}", slow.url);
+        let mut payer = start(net, &words, reference);
+        wait_until("the command to connect", || has_begun.load(SeqCst));
+        let cancel = format!("tx cancel --batch may --reference {reference} +alice");
+        run(net, &cancel).ok();
+        is_open.store(true, SeqCst);
+        assert_eq!(payer.wait().code(), Some(1), "{}", payer.log());
+        assert_says(&payer.log(), "it was cancelled in block");
+    }
+    assert_eq!(balance(net, "bob", "USD"), "1000000.01");
+}
+
+#[test]
 fn an_open_payment_of_a_batch_is_to_be_cancelled_by_its_reference() {
     let net = &Network::launch(1);
     let stuck = Proxy::gated(net, |method| method != "submit");

@@ -1,15 +1,19 @@
 //! Answers that are true and old: from a node that is cut off, and from keys that have retired.
 
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
 use quorate::{
     api::Activity,
     chain::{Header, Phase, View},
     crypto::SecretKey,
+    ledger::Nonce,
+    payments::TransactionFile,
 };
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{proxy::Proxy, *};
-use crate::harness::wait_until;
+use crate::harness::{block_on, wait_for, wait_until};
 
 #[test]
 fn a_node_that_is_cut_off_is_passed_over_or_said_to_be_so() {
@@ -87,6 +91,33 @@ fn a_node_that_is_cut_off_is_passed_over_or_said_to_be_so() {
     run(net, &format!("tx submit late.json {good}")).fails(1, "has expired");
 }
 
+#[test]
+fn an_expired_file_that_paid_is_reported_paid_by_a_node_that_catches_up_meanwhile() {
+    let net = &Network::launch(1);
+    let (client, mut references) = (net.client(&[0]), 0..);
+    // On a busy machine one may expire before it commits.
+    let (lagging, file) = wait_for("a short-lived transfer to commit", || {
+        let reference = references.next().unwrap().to_string();
+        let nonces_read = AtomicUsize::new(0);
+        let lagging = Proxy::lagging_until(net, &reference, move |method| {
+            method == "get_nonce" && nonces_read.fetch_add(1, SeqCst) == 1
+        });
+        let mut body = net.transfer().body().clone();
+        body.senders[0].nonce = Nonce::for_payment("may", &reference, 0);
+        body.expires_at_ms = client.time_ms() + 2_000;
+        let mut file = TransactionFile::new(&client, body).unwrap();
+        file.sign(&net.key("alice")).ok()?;
+        let is_paid = block_on(file.submit(&client, |_| ())).is_ok();
+        is_paid.then_some((lagging, file))
+    });
+    write(net, "paid.json", &file.to_json());
+    wait_until("it to expire", || {
+        client.time_ms() > file.body().expires_at_ms
+    });
+    let again = lagging.run(net, "tx submit paid.json --json").json();
+    assert_eq!(again["status"], "committed");
+}
+
 /// Signs a header afresh, as the only validator of its epoch.
 fn certify(net: &Network, block: &mut Value) -> Value {
     let key = SecretKey::from_pem(&read(net, "node0/node.key")).unwrap();
@@ -149,15 +180,25 @@ fn what_retired_keys_sign_is_not_believed() {
 
     block["header"]["time_ms"] = json!(1);
     block["hash"] = certify(net, &mut block);
-    let forger = Proxy::start(net, move |method, params, reply| {
-        if method == "get_block" && params["height"] == 1 {
-            *reply = block.clone();
-        }
-        Ok(())
-    });
-    forger
-        .run(net, "block 1")
-        .fails(1, "not in the certified history");
+    let show = |block: Value| {
+        let forger = Proxy::start(net, move |method, params, reply| {
+            if method == "get_block" && params["height"] == 1 {
+                *reply = block.clone();
+            }
+            Ok(())
+        });
+        forger.run(net, "block 1")
+    };
+    show(block.clone()).fails(1, "not in the certified history");
+
+    // An empty block has no transaction whose receipt would show it up.
+    let genesis = net.rpc(1, "get_block", json!({ "height": 0 }));
+    for field in ["transaction_count", "body_hash", "results_root"] {
+        block["header"][field] = genesis["header"][field].clone();
+    }
+    block["transactions"] = json!([]);
+    block["hash"] = certify(net, &mut block);
+    show(block).fails(1, "do not follow each other");
 
     // A node that hides the new epoch altogether is found out by another.
     head["header"]["height"] = json!(1_000);

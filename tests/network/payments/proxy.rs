@@ -107,6 +107,15 @@ impl Proxy {
     /// A node that stays as the chain is now, until it is sent a transaction or asked for a later
     /// height. It knows alice, bob, and the attempts at one reference of her batch `may`.
     pub fn lagging(net: &Network, reference: &str) -> Self {
+        Self::lagging_until(net, reference, |method| method == "submit")
+    }
+
+    /// As [`Self::lagging`], but it catches up when `is_time` says so of a call's method.
+    pub fn lagging_until(
+        net: &Network,
+        reference: &str,
+        is_time: impl Fn(&str) -> bool + Send + Sync + 'static,
+    ) -> Self {
         let ask = |method, params| net.rpc(net.running()[0], method, params);
         let account = |who| json!({ "address": net.address(who), "proof": true });
         let mut calls = vec![
@@ -127,7 +136,7 @@ impl Proxy {
             let mut params = params.clone();
             params.retain(|_, value| !value.is_null());
             let min_height = params.remove("min_height").and_then(|min| min.as_u64());
-            if method == "submit" || min_height > height {
+            if is_time(method) || min_height > height {
                 is_behind.store(false, SeqCst);
             }
             if !is_behind.load(SeqCst) {

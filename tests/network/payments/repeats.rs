@@ -1,8 +1,10 @@
 //! Payment files that would pay again what has been paid, or pay what they do not mean.
 
+use std::{thread, time::Duration};
+
 use serde_json::json;
 
-use super::*;
+use super::{proxy::Proxy, *};
 
 #[track_caller]
 fn pay(net: &Network, rows: &str, options: &str) -> Run {
@@ -97,6 +99,20 @@ fn a_payment_that_only_resembles_a_recent_one_is_made_after_a_warning() {
         let results = pay(net, rows, &format!("--batch {batch} --dry-run --json")).json();
         assert_eq!(results["warnings"], json!([]), "{rows}");
     }
+}
+
+#[test]
+fn a_node_that_drips_movements_cannot_hold_up_the_search_for_repeats() {
+    let net = &Network::launch(1);
+    let rows: String = (0..200).map(|row| format!("r{row},@bob,1,USD\n")).collect();
+    pay(net, &rows, "--batch may").ok();
+    let dripping = Proxy::forging(net, "get_movements", |page| {
+        page["movements"].as_array_mut().unwrap().truncate(1);
+        thread::sleep(Duration::from_millis(50));
+    });
+    let options = format!("--batch may --timeout 2 --rpc {}", dripping.url);
+    pay(net, "new,@bob,1,USD\n", &options).fails(1, "too slow in listing movements");
+    assert_eq!(balance(net, "bob", "USD"), "1000200.00");
 }
 
 #[test]
