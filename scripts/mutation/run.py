@@ -108,7 +108,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/mutants", description=__doc__)
     parser.add_argument("--only", default="", metavar="REGEX", help="of a mutant's file and name")
     parser.add_argument("--quicker-than", type=float, default=1800, metavar="SECONDS", help="of a test")
-    parser.add_argument("--skip-explained", action="store_true", help="those that have a reason")
     args = parser.parse_args()
     explained = tomllib.loads((Path(__file__).parent / "survivors.toml").read_text())
     reasons = {name for group in explained["survivors"] for name in group["mutants"]}
@@ -120,7 +119,6 @@ def main() -> None:
     names = re.findall(r"^(\S+): test$", subprocess.check_output([binary, "--list"], text=True), re.MULTILINE)
     names = [name for name in names if re.match(r"(sim|chain|consensus)::(?!tests::seeds)", name)]
     mutants = [mutant for mutant in mutants if re.search(args.only, f"{mutant.file}: {mutant.name}")]
-    mutants = [mutant for mutant in mutants if not (args.skip_explained and mutant.name in reasons)]
     survivors = unexplained = 0
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
         tests = sorted(threads.map(lambda name: measure(binary, name), names))
