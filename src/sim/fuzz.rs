@@ -65,10 +65,11 @@ pub(crate) fn samples() -> (Vec<Transaction>, Vec<Message>, VoteState) {
     world.lose(u64::MAX, |l| {
         (l.kind, l.height, l.view) == (Kind::Commit, Height(1), View(0))
     });
-    world.wipe(3, Height(0));
-    world.start(3);
-    world.submit(1, &transactions[..2]);
-    while !world.nodes[3].disk.is_settled() && world.tick(60_000) {
+    // It is the node that `hear` aims at, which must meet no vote of its own that it never cast.
+    world.wipe(1, Height(0));
+    world.start(1);
+    world.submit(2, &transactions[..2]);
+    while !world.nodes[1].disk.is_settled() && world.tick(60_000) {
         let at_ms = world.net.next_ms();
         for packet in world.net.arrivals(at_ms) {
             if let Payload::Message(message) = &*packet.payload {
@@ -82,4 +83,12 @@ pub(crate) fn samples() -> (Vec<Transaction>, Vec<Message>, VoteState) {
         messages,
         world.nodes[0].disk.journal.clone().unwrap(),
     )
+}
+
+#[test]
+fn the_fuzzers_start_from_inputs_that_break_no_invariant() {
+    let (transactions, messages, _) = samples();
+    assert!(messages.iter().any(|one| matches!(one, Message::Page(_))));
+    transactions.iter().for_each(execute);
+    messages.into_iter().for_each(hear);
 }

@@ -10,7 +10,7 @@ mod disk;
 mod draw;
 mod faults;
 mod fixtures;
-#[cfg(fuzzing)]
+#[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod governance_load;
 mod inspection;
