@@ -9,7 +9,7 @@ import tempfile
 import time
 import urllib.request
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -93,9 +93,10 @@ class Network:
     def url(self, index: int) -> str:
         return f"http://127.0.0.1:{BASE_PORT + index}"
 
-    def start(self, index: int, *options: str) -> None:
+    def start(self, index: int, *options: str, launcher: Sequence[str] = ()) -> None:
+        """`launcher` is a command that becomes the one after it."""
         with open(self.folder / f"node{index}.log", "a") as log:
-            command = [self.binaries[index], "run", "--home", str(self.home(index)), *options]
+            command = [*launcher, self.binaries[index], "run", "--home", str(self.home(index)), *options]
             self.nodes[index] = subprocess.Popen(command, stderr=log, text=True)
 
     def wait_until_ready(self) -> None:

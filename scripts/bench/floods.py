@@ -1,14 +1,16 @@
 """One caller against the rest: what an honest payer sees during each kind of flood."""
 
 import json
+import os
 import resource
 import socket
 import struct
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
-from clusters import BASE_PORT, Network, memory_mb, quorate, result
+from clusters import BASE_PORT, Network, devnet, memory_mb, quorate, result
 
 TRANSACTION_FLOODS = ["empty", "failing", "bulk", "accounts", "forged"]
 MEDIAN_MS = 250
@@ -87,6 +89,25 @@ def connections(count: int, parts: list[bytes]) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def memory_cap() -> Iterator[list[str]]:
+    """A launcher of a process that the kernel kills if it needs more than MEMORY_MB."""
+    entries = (line.split(":") for line in Path("/proc/self/cgroup").read_text().splitlines())
+    own = next((path for _, controllers, path in entries if controllers == "memory"), None)
+    if own is None:
+        raise SystemExit("--capped needs the memory controller of cgroups v1, which this machine lacks")
+    group = Path(f"/sys/fs/cgroup/memory{own}/quorate-{os.getpid()}")
+    group.mkdir()
+    try:
+        (group / "memory.limit_in_bytes").write_text(f"{MEMORY_MB}M")
+        (group / "memory.swappiness").write_text("0")
+        yield ["sh", "-c", 'echo $$ >"$0" && exec "$@"', str(group / "cgroup.procs")]
+        peak = int((group / "memory.max_usage_in_bytes").read_text()) >> 20
+        print(f"  under the cap, the flooded node and its cached files took at most {peak} MB", flush=True)
+    finally:
+        group.rmdir()
+
+
 def judge(title: str, network: Network, payer: dict[str, float], view_changes: int) -> bool:
     view_changes = max(network.each("view_changes_total")) - view_changes
     memory = max(memory_mb(node, "VmHWM") for node in network.nodes.values())
@@ -117,9 +138,14 @@ def transaction_flood(kind: str, targets: list[int], seconds: int) -> bool:
         return judge(title, network, paid, int(before["view_changes_total"]))
 
 
-def connection_flood(name: str, seconds: int) -> bool:
+def connection_flood(name: str, seconds: int, is_capped: bool) -> bool:
     title, make = CONNECTION_FLOODS[name]
-    with quorate() as network:
+    with ExitStack() as stack:
+        launcher = stack.enter_context(memory_cap()) if is_capped else []
+        network = stack.enter_context(devnet())
+        for index in range(network.size):
+            network.start(index, launcher=launcher if index == VICTIM else [])
+        network.wait_until_ready()
         count, parts = make(fullest_block(network))
         before = max(network.each("view_changes_total"))
         payer = network.load(f"--seconds {seconds} --rate 10 --accounts 2", [VICTIM])
@@ -128,12 +154,12 @@ def connection_flood(name: str, seconds: int) -> bool:
             return judge(title, network, paid, before)
 
 
-def run(names: list[str], seconds: int) -> bool:
+def run(names: list[str], seconds: int, is_capped: bool) -> bool:
     """Says whether every target was met."""
     met = []
     for name in names:
         if name in CONNECTION_FLOODS:
-            met.append(connection_flood(name, seconds))
+            met.append(connection_flood(name, seconds, is_capped))
         else:
             met += [transaction_flood(name, targets, seconds) for targets in ([VICTIM], [0, 1, 2, 3])]
     return all(met)

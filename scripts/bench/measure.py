@@ -147,8 +147,16 @@ def faults(args: argparse.Namespace) -> None:
 
 def flood(args: argparse.Namespace) -> None:
     """What an honest payer sees while one account, or one caller, floods; fails past a target"""
-    if not floods.run(args.flood or floods.NAMES, args.seconds):
+    if not floods.run(args.flood or floods.NAMES, args.seconds, args.capped):
         sys.exit(1)
+
+
+def worst(_: argparse.Namespace) -> None:
+    """The time of the costliest blocks, and the time and memory of the costliest calls"""
+    # It needs a package that the other measures do not.
+    from worst import run
+
+    run()
 
 
 def overload(args: argparse.Namespace) -> None:
@@ -241,7 +249,8 @@ def curve(args: argparse.Namespace) -> None:
 
 def main() -> None:
     every: list[Callable[[argparse.Namespace], None]]
-    every = [compare, failover, faults, flood, overload, million, soak, catch_up, sizes, curve, wan, release]
+    every = [compare, failover, faults, flood, worst, overload, million, soak, catch_up, sizes, curve]
+    every += [wan, release]
     named = {measure.__name__.replace("_", "-"): measure for measure in every}
     parser = argparse.ArgumentParser(
         prog="scripts/benchmark",
@@ -262,6 +271,11 @@ def main() -> None:
         "--case", action="append", choices=wan_report.CASES, metavar="NAME", help="of wan, repeatable: all"
     )
     parser.add_argument("--flood", action="append", choices=floods.NAMES, help="of flood, repeatable: all")
+    parser.add_argument(
+        "--capped",
+        action="store_true",
+        help="of flood: hold the node whose connections are flooded to 1 GB; needs root and cgroups v1",
+    )
     parser.add_argument(
         "--patience", type=int, default=180, metavar="SECONDS", help="for each wait in a case of wan: 180"
     )
