@@ -3,6 +3,8 @@
 #   docker build -t quorate .
 #   docker compose -f deploy/compose.yaml up -d
 #   docker compose -f deploy/compose.yaml run --rm client status
+#
+# The first start founds the network: under PBFT, unless CONSENSUS is raft or paxos.
 
 x-validator: &validator
   image: ${QUORATE_IMAGE:-quorate}
@@ -21,6 +23,8 @@ services:
     image: ${QUORATE_IMAGE:-quorate}
     user: root
     entrypoint: [bash, /found]
+    environment:
+      CONSENSUS: ${CONSENSUS:-pbft}
     network_mode: none
     healthcheck:
       disable: true

@@ -32,12 +32,20 @@ DEFAULTS = {
     "max_block_operations": 4_096,
 }
 EMPTY_LIST = b"\0"
+PROTOCOLS = ["pbft", "raft", "paxos"]
 
 
 @dataclass(frozen=True)
 class Genesis:
     chain_id: bytes
+    protocol: str
     validator_set: Json
+
+    def quorum(self, validators: int) -> int:
+        return (2 * validators + 2) // 3 if self.protocol == "pbft" else validators // 2 + 1
+
+    def assumption(self) -> str:
+        return "fewer than a third of the validators lie" if self.protocol == "pbft" else "no validator lies"
 
 
 def joined(items: list[bytes]) -> bytes:
@@ -93,9 +101,10 @@ def derive(file: Json) -> Genesis:
     content = (
         string(file["name"]) + u64(age // timedelta(milliseconds=1)) + boolean(file.get("testing", False))
     )
-    chain_id = sha256(b"quorate/genesis/1", content, u8(0), state_root(file, members))
+    protocol = file.get("consensus", {}).get("protocol", "pbft")
+    chain_id = sha256(b"quorate/genesis/1", content, u8(PROTOCOLS.index(protocol)), state_root(file, members))
     validators = [{"name": member["name"], "key": member["key"]} for member in members]
-    return Genesis(chain_id, {"epoch": 0, "validators": validators})
+    return Genesis(chain_id, protocol, {"epoch": 0, "validators": validators})
 
 
 def read_genesis(path: Path) -> Genesis:

@@ -24,20 +24,21 @@ def merkle_root(leaf: bytes, index: int, size: int, path: list[str]) -> bytes:
     return sha256(b"\1", digest(path[-1]), merkle_root(leaf, index - left, size - left, path[:-1]))
 
 
-def check_certificate(chain_id: bytes, validator_set: Json, block: Json) -> None:
+def check_certificate(genesis: Genesis, validator_set: Json, block: Json) -> None:
     header, certificate = block["header"], block["certificate"]
     require(header["epoch"] == validator_set["epoch"], "an epoch is missing")
     # Only block 0 has none, and no receipt needs that block.
     require(certificate, "a block has no certificate")
     validators = {key(validator["key"]) for validator in validator_set["validators"]}
     signers = [key(signed["key"]) for signed in certificate["signatures"]]
-    require(len(signers) == (2 * len(validators) + 2) // 3, "a certificate is not exactly a quorum")
+    require(len(signers) == genesis.quorum(len(validators)), "a certificate is not exactly a quorum")
     require(signers == sorted(validators.intersection(signers)), "a signer is repeated, or no validator")
     commit = b"\1" + u64(header["height"]) + u64(certificate["view"]) + block_hash(header)
+    vote = sha256(b"quorate/vote/1", genesis.chain_id, commit)
     for signed in certificate["signatures"]:
         signer = Ed25519PublicKey.from_public_bytes(key(signed["key"]))
         try:
-            signer.verify(formats.signature(signed["signature"]), sha256(b"quorate/vote/1", chain_id, commit))
+            signer.verify(formats.signature(signed["signature"]), vote)
         except InvalidSignature:
             raise Invalid(f"block {header['height']} has a wrong signature") from None
 
@@ -48,14 +49,14 @@ def check_anchor(genesis: Genesis, anchor: Json) -> Json:
     require(heights == sorted(set(heights)), "the headers are out of order")
     current = genesis.validator_set
     for link in anchor["links"]:
-        check_certificate(genesis.chain_id, current, link["block"])
+        check_certificate(genesis, current, link["block"])
         following = formats.validator_set(link["next_validators"])
         named = digest(link["block"]["header"]["next_validators"])
         require(sha256(b"quorate/validators/1", following) == named, "a header names other validators")
         unchanged = following == formats.validator_set(current)
         require(unchanged or link["next_validators"]["epoch"] == current["epoch"] + 1, "an epoch is skipped")
         current = link["next_validators"]
-    check_certificate(genesis.chain_id, current, anchor["block"])
+    check_certificate(genesis, current, anchor["block"])
     return anchor["block"]["header"]
 
 
@@ -93,7 +94,9 @@ def main() -> None:
     parser.add_argument("--genesis", type=Path, required=True)
     options = parser.parse_args()
     try:
-        report(check_receipt(read_genesis(options.genesis), json.loads(options.receipt.read_bytes())))
+        genesis = read_genesis(options.genesis)
+        report(check_receipt(genesis, json.loads(options.receipt.read_bytes())))
+        print(f"Under {genesis.protocol}, a proof assumes that {genesis.assumption()}.")
     except (OSError, ValueError) as error:
         sys.exit(f"not verified: {error}")
 

@@ -8,8 +8,8 @@ use serde::Serialize;
 use crate::{
     chain::{Block, BlockHash, Certificate, Head, Height, Phase, Signed, View, Vote},
     consensus::{
-        self, Outline, Proposal,
-        pbft::{Justification, Prepared, SignedClaim, ViewChange},
+        self, Outline, Proposal, majority,
+        pbft::{Justification, PrePrepare, Prepared, SignedClaim, ViewChange},
     },
     crypto::{Hash, PublicKey, SecretKey},
     ledger::{Transaction, Verified},
@@ -70,7 +70,7 @@ impl Forger {
     ) -> Message {
         let vote = self.vote(head, Phase::Prepare, slot, block.hash());
         Message::Consensus(consensus::Message::PrePrepare(
-            Proposal {
+            PrePrepare {
                 vote,
                 justification,
             },
@@ -105,7 +105,7 @@ impl Forger {
                 Vote::sign(key, &head.chain_id, phase, height, view, block);
             Signed { key, signature }
         };
-        let quorum = head.validators.quorum();
+        let quorum = head.quorum();
         let mut signatures: Vec<Signed> =
             self.coalition().take(quorum).map(|key| sign(key)).collect();
         let (own, lacking) = (signatures[0], quorum - signatures.len());
@@ -156,7 +156,7 @@ pub(crate) fn make_whole(message: &mut Message, replica: &Replica) -> BTreeSet<B
     let Message::Outline(outline) = message else {
         return BTreeSet::new();
     };
-    let Some(block) = replica.open_block(&outline.proposal.vote.block) else {
+    let Some(block) = replica.open_block(&outline.proposal.block()) else {
         return BTreeSet::new();
     };
     let named = outline
@@ -165,19 +165,23 @@ pub(crate) fn make_whole(message: &mut Message, replica: &Replica) -> BTreeSet<B
         .zip(&block.transactions)
         .filter(|(part, _)| part.whole().is_none());
     let named = named.map(|(_, bytes)| bytes.clone()).collect();
-    *message = Message::Consensus(consensus::Message::PrePrepare(
-        outline.proposal.clone(),
-        block.clone(),
-    ));
+    *message = outline.proposal.clone().with(block.clone()).into();
     named
 }
 
 /// The reverse of [`make_whole`], for a proposal that may have been changed since.
 pub(crate) fn make_outline(message: &mut Message, named: &BTreeSet<Bytes>) {
-    if let Message::Consensus(consensus::Message::PrePrepare(proposal, block)) = message
-        && !named.is_empty()
-    {
-        *message = Message::Outline(Outline::new(proposal.clone(), block, |_, bytes| {
+    let (proposal, block): (Proposal, _) = match &*message {
+        Message::Consensus(consensus::Message::PrePrepare(proposal, block)) => {
+            (proposal.clone().into(), block)
+        }
+        Message::Majority(majority::Message::Proposal(proposal, block)) => {
+            (proposal.clone(), block)
+        }
+        _ => return,
+    };
+    if !named.is_empty() {
+        *message = Message::Outline(Outline::new(proposal, block, |_, bytes| {
             named.contains(bytes)
         }));
     }

@@ -4,6 +4,7 @@
 //! nodes of a test network run the same code.
 
 pub(crate) mod forge;
+mod leading;
 mod noise;
 mod proposing;
 mod serving;
@@ -14,7 +15,7 @@ use std::{collections::BTreeMap, fmt, mem, str::FromStr, sync::Arc};
 use forge::Forger;
 
 use crate::{
-    chain::{Block, Vote},
+    chain::{Block, Protocol, Vote},
     crypto::{PublicKey, SecretKey},
     encoding::ParseError,
     ledger::Address,
@@ -56,6 +57,23 @@ misbehaviours! {
     Flood "flood" "Sends large messages for future heights and views",
     LieSync "lie-sync" "Claims blocks that do not exist, and serves false ones or none",
     LieRpc "lie-rpc" "Votes honestly, and gives its clients false answers",
+}
+
+impl Misbehaviour {
+    /// Says why not, if it means nothing under this protocol.
+    pub fn check_for(self, protocol: Protocol) -> Result<(), String> {
+        let is_general = matches!(
+            self,
+            Self::Silent | Self::Equivocate | Self::Censor | Self::LieSync | Self::LieRpc
+        );
+        if protocol == Protocol::Pbft || is_general {
+            return Ok(());
+        }
+        Err(format!(
+            "{self} is a lie in PBFT's messages; under {protocol} use silent, equivocate, censor, \
+             lie-sync or lie-rpc"
+        ))
+    }
 }
 
 impl fmt::Display for Misbehaviour {
@@ -137,6 +155,11 @@ impl Adversary {
     /// Looks at the inputs of the next step, and may change them.
     pub fn filter(&mut self, inputs: &mut [Input], replica: &Replica) {
         match self.kind {
+            Misbehaviour::Equivocate if replica.head().protocol != Protocol::Pbft => {
+                inputs
+                    .iter()
+                    .for_each(|input| self.certify_either(input, replica));
+            }
             Misbehaviour::Equivocate => inputs.iter().for_each(|input| self.echo(input, replica)),
             Misbehaviour::Censor => inputs
                 .iter_mut()
@@ -218,6 +241,9 @@ impl Adversary {
 
     fn lie(&mut self, letter: Letter, replica: &Replica, now: Now) {
         match self.kind {
+            Misbehaviour::Equivocate if replica.head().protocol != Protocol::Pbft => {
+                self.lead_two_ways(letter, replica)
+            }
             Misbehaviour::Equivocate => self.equivocate(letter, replica),
             Misbehaviour::DoubleVote => self.double_vote(letter, replica),
             Misbehaviour::Slow => self.hold_back(letter, replica, now),

@@ -129,7 +129,7 @@ impl Adversary {
         }
         let validators = &replica.head().validators;
         let mut starved = self.forger.honest(replica.head(), View(0));
-        starved.truncate(validators.len() - validators.quorum());
+        starved.truncate(validators.len() - replica.head().quorum());
         letter.to.retain(|key| !starved.contains(key));
         self.whisper(letter.to, letter.message);
     }

@@ -14,7 +14,7 @@ use crate::{
 fn vote_in(message: &Message) -> Option<Vote> {
     match message {
         Message::Consensus(PrePrepare(proposal, _)) => Some(proposal.vote),
-        Message::Outline(outline) => Some(outline.proposal.vote),
+        Message::Outline(outline) => Some(*outline.proposal.vote()),
         Message::Consensus(Ballot(vote)) => Some(*vote),
         _ => None,
     }

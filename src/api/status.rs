@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    chain::{BlockHash, Height, View},
+    chain::{BlockHash, Height, Protocol, View},
     crypto::{Hash, PublicKey},
     ledger::Name,
 };
@@ -62,9 +62,16 @@ pub struct Status {
     pub state_root: Hash,
     /// The last block's time.
     pub time_ms: u64,
-    /// The view at the next height, and its primary.
+    /// How the network orders blocks, and so what its proofs assume.
+    #[serde(default)]
+    pub consensus: Protocol,
+    /// The view at the next height, and its primary. Under Raft and Paxos they are the term or
+    /// ballot, and the last leader that the node knows of.
     pub view: View,
     pub primary: Name,
+    /// Whether a view change or an election is under way.
+    #[serde(default)]
+    pub changing_primary: bool,
     pub quorum: usize,
     /// How many more validators may stop before the chain does; negative when too many have.
     pub spare: i64,

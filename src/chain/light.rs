@@ -5,7 +5,8 @@ use std::{fmt, mem, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BlockHash, Certificate, Genesis, Header, Height, Phase, ProofError, ValidatorSet, proof::ensure,
+    BlockHash, Certificate, Genesis, Header, Height, Phase, ProofError, Protocol, ValidatorSet,
+    proof::ensure,
 };
 use crate::{
     crypto::{Hash, Verifier},
@@ -109,6 +110,7 @@ impl Anchor {
 
 /// The validator sets that have been proved so far, from genesis on.
 pub(crate) struct Trust {
+    protocol: Protocol,
     chain_id: Hash,
     genesis: BlockHash,
     /// The sets before the latest, by epoch.
@@ -120,6 +122,7 @@ pub(crate) struct Trust {
 impl Trust {
     pub fn new(genesis: &Genesis) -> Self {
         Self {
+            protocol: genesis.protocol(),
             chain_id: genesis.chain_id(),
             genesis: genesis.header().hash(),
             earlier: Vec::new(),
@@ -154,7 +157,13 @@ impl Trust {
         };
         let validators = self.validators(header.epoch).ok_or_else(unknown)?;
         let subject = (Phase::Commit, header.height, header.hash());
-        certificate.check(&self.chain_id, validators, &self.verifier, subject)
+        certificate.check(
+            self.protocol,
+            &self.chain_id,
+            validators,
+            &self.verifier,
+            subject,
+        )
     }
 
     /// Takes a header of the latest epoch, and moves on if it ends that epoch.

@@ -8,6 +8,7 @@
 
 mod block;
 mod evidence;
+mod finality;
 mod genesis;
 pub(crate) mod head;
 mod header;
@@ -21,6 +22,7 @@ mod validators;
 mod vote;
 
 pub use evidence::{Evidence, EvidenceFile};
+pub use finality::Protocol;
 pub use genesis::{Genesis, GenesisError};
 pub use header::{BlockHash, Header, Height, View};
 pub use light::{Anchor, Certified, Checkpoint, Link};

@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Protocol;
 use crate::{
     crypto::{Hash, PublicKey},
-    ledger::{Member, Name, quorum},
+    ledger::{Member, Name},
 };
 
 /// One validator, as a certificate knows it.
@@ -45,14 +46,15 @@ impl ValidatorSet {
         self.validators.len()
     }
 
-    /// q: how many distinct validators decide.
+    /// q: how many distinct validators decide under PBFT. [`Protocol::quorum`] answers for any
+    /// network.
     pub fn quorum(&self) -> usize {
-        quorum(self.len())
+        Protocol::Pbft.quorum(self.len())
     }
 
-    /// f: how many may be faulty.
+    /// f: how many may be faulty under PBFT. [`Protocol::faults_tolerated`] answers for any network.
     pub fn faults_tolerated(&self) -> usize {
-        self.len().saturating_sub(1) / 3
+        Protocol::Pbft.faults_tolerated(self.len())
     }
 
     /// The name of the validator with this key.

@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{BlockHash, Height, ProofError, ValidatorSet, View};
+use super::{BlockHash, Height, View};
 use crate::crypto::{Hash, PublicKey, SecretKey, Signature, SignatureCheck, Verifier};
 
-/// The two kinds of vote. A primary's PRE-PREPARE is its PREPARE.
+/// The two kinds of vote. A primary's PRE-PREPARE is its PREPARE. Raft and Paxos have only the
+/// second: an acknowledgement is a COMMIT in its term or ballot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
@@ -102,42 +103,5 @@ impl Certificate {
             signature,
         };
         self.signatures.iter().map(vote)
-    }
-
-    /// The one place where a certificate is judged: live, in a view change, in catch-up and in a
-    /// proof.
-    pub(crate) fn check(
-        &self,
-        chain_id: &Hash,
-        validators: &ValidatorSet,
-        verifier: &Verifier,
-        (phase, height, block): (Phase, Height, BlockHash),
-    ) -> Result<(), ProofError> {
-        let refuse = |cause: String| {
-            Err(ProofError(format!(
-                "the certificate of block {height} {cause}"
-            )))
-        };
-        let (count, quorum) = (self.signatures.len(), validators.quorum());
-        if count != quorum {
-            return refuse(format!(
-                "has {count} signatures, where a quorum is {quorum}"
-            ));
-        }
-        if !self.signatures.is_sorted_by(|a, b| a.key < b.key) {
-            return refuse("repeats a signer, or lists them out of order".into());
-        }
-        for vote in self.votes(phase, height, block) {
-            let Some(name) = validators.name_of(&vote.key) else {
-                return refuse(format!(
-                    "is signed by {}, which is not a validator",
-                    vote.key
-                ));
-            };
-            if !vote.is_signed(chain_id, verifier) {
-                return refuse(format!("has a wrong signature from {name}"));
-            }
-        }
-        Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Answer, Message, Outline, Proposal, Refusal, VoteState};
+use super::{Answer, Message, Outline, Proposal, Refusal, VoteRecord, majority};
 use crate::{
     chain::{Block, Certificate, Evidence, Head, Height, Validator, View, head::Invalid},
     crypto::{Hash, PublicKey, Signature},
@@ -22,6 +22,8 @@ pub(crate) enum PeerMessage {
     Challenge(Hash),
     Answer(Answer),
     Evidence(Box<Evidence>),
+    /// All of Raft's and Paxos's, but for outlines.
+    Majority(majority::Message),
 }
 
 /// What the replica sees around consensus. It decides when views end, and never what is signed.
@@ -107,7 +109,7 @@ pub(crate) enum Input<'a> {
 
 pub(crate) enum Output {
     /// Write this to the journal.
-    Persist(VoteState),
+    Persist(VoteRecord),
     Send {
         to: Vec<PublicKey>,
         message: PeerMessage,
@@ -130,7 +132,7 @@ pub(crate) enum Output {
     Decide(Arc<Block>, Certificate),
 
     EnteredView(View),
-    /// The new height begins under another primary than the last one did.
+    /// The new height begins under another primary than the last one did, or a leader is elected.
     NewPrimary,
     /// After a lost journal: it signs nothing below this height.
     Recovered {
@@ -165,8 +167,12 @@ pub(crate) enum Participation {
 #[derive(Clone, Copy)]
 pub(crate) struct Status<'a> {
     pub participation: Participation,
+    /// Under Raft the term, and under Paxos the ballot.
     pub view: View,
+    /// Under those the leader or, while there is none, the last that is known.
     pub primary: &'a Validator,
+    /// Whether a view change or an election is under way.
+    pub is_changing_primary: bool,
     /// Whether this view's proposal has come, if only as an outline.
     pub has_proposal: bool,
     /// Whether it would vote on the outlined block, once that is put together.

@@ -54,10 +54,11 @@ pub(crate) struct Outline {
 impl Outline {
     /// `is_named` is asked about each transaction in turn.
     pub fn new(
-        proposal: Proposal,
+        proposal: impl Into<Proposal>,
         block: &Block,
         mut is_named: impl FnMut(usize, &Bytes) -> bool,
     ) -> Self {
+        let proposal = proposal.into();
         let part = |(position, bytes): (usize, &Bytes)| match is_named(position, bytes) {
             true => Part::Named(ShortName::new(&proposal.block(), bytes)),
             false => Part::Whole(bytes.clone()),

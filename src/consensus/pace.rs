@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::Timers;
 use crate::{
-    chain::{ValidatorSet, View},
+    chain::{Head, View},
     crypto::PublicKey,
     ledger::Params,
 };
@@ -15,17 +15,14 @@ const SYNCS_A_BLOCK: u64 = 8;
 /// A transaction may take this many round trips to reach the primary and to commit.
 const ROUND_TRIPS_A_BLOCK: u64 = 3;
 
-/// The greatest time once the greatest f are left out, so that an honest validator has taken as
-/// long.
-pub(crate) fn slowest_honest(
-    times_ms: impl Iterator<Item = u64>,
-    validators: &ValidatorSet,
-) -> u64 {
+/// The greatest time once as many are left out as may lie, so that an honest validator has taken
+/// as long.
+pub(crate) fn slowest_honest(times_ms: impl Iterator<Item = u64>, head: &Head) -> u64 {
     let mut times_ms: Vec<u64> = times_ms.collect();
     times_ms.sort_unstable();
     times_ms
         .into_iter()
-        .nth_back(validators.faults_tolerated())
+        .nth_back(head.liars_tolerated())
         .unwrap_or(0)
 }
 
@@ -83,8 +80,8 @@ impl Pace {
         self.last_wait = None;
     }
 
-    /// A block was decided in this view, and these validators have the next height.
-    pub fn on_commit(&mut self, view: View, validators: &ValidatorSet, now_ms: u64) {
+    /// A block was decided in this view, and is now the head.
+    pub fn on_commit(&mut self, view: View, head: &Head, now_ms: u64) {
         if let Some(wait) = self.last_wait.take().filter(|wait| wait.view == view) {
             // A quick block shows that the network may have become quicker for every primary.
             let waited_ms = wait.length_ms(now_ms);
@@ -96,7 +93,7 @@ impl Pace {
             let held_ms = self.waits_ms.entry(wait.primary).or_default();
             *held_ms = waited_ms.max(*held_ms);
         }
-        self.waits_ms.retain(|key, _| validators.contains(key));
-        self.learned_ms = 2 * slowest_honest(self.waits_ms.values().copied(), validators);
+        self.waits_ms.retain(|key, _| head.validators.contains(key));
+        self.learned_ms = 2 * slowest_honest(self.waits_ms.values().copied(), head);
     }
 }

@@ -9,6 +9,8 @@ pub(crate) enum Refusal {
     #[error("it is over its sender's budget")]
     OverBudget,
 
+    #[error("it belongs to another protocol than this network's")]
+    AnotherProtocol,
     #[error("it is signed in another's name")]
     NotItsSigner,
     #[error("its sender is not a validator")]
@@ -52,6 +54,8 @@ pub(crate) enum Refusal {
 pub(crate) enum Stale {
     #[error("its sender has no seat in this node's epoch")]
     NoSeat,
+    #[error("it is of another epoch than this node's")]
+    AnotherEpoch,
     #[error("its height has ended")]
     OldHeight,
     #[error("its height is too far ahead")]
@@ -68,6 +72,12 @@ pub(crate) enum Stale {
     RejectedView,
     #[error("this node has a certificate for its view already")]
     AlreadyPrepared,
+    #[error("its sender's log is behind this node's")]
+    ShorterLog,
+    #[error("this node has a leader")]
+    HasLeader,
+    #[error("its height is decided")]
+    Decided,
     #[error("its sender has said as much, or something later")]
     Repeated,
     #[error("this node holds enough evidence against that key")]

@@ -20,6 +20,11 @@ pub(crate) enum Timer {
     /// How long a node listens for peers before it obeys `--vote-without-journal`.
     Listening,
 
+    /// Raft and Paxos: the most that a node waits, by chance, before it asks for pre-votes.
+    Canvass,
+    /// How long an election may take, after so many have failed.
+    Election(View),
+
     /// Before watched transactions are named to every validator.
     Overdue,
     /// The least between two such batches from one validator.
@@ -75,6 +80,13 @@ impl Timers {
             Timer::BlindRepeat { bytes } => timeout_ms / 4 * (1 + bytes as u64 / (4 << 10)),
             Timer::LongestRepeat => timeout_ms,
             Timer::Listening => 2 * timeout_ms,
+
+            Timer::Canvass => self.setting_ms / 50,
+            // An election executes nothing, so the first ones get a part of a view's time.
+            Timer::Election(failed @ View(0..3)) => {
+                (self.setting_ms >> (3 - failed.0)) + self.slack_ms
+            }
+            Timer::Election(View(failed)) => self.view_ms(View(failed - 3)),
 
             Timer::Overdue => timeout_ms / 3,
             Timer::OverdueGap => self.setting_ms / 8,

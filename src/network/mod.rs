@@ -35,6 +35,7 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 pub(crate) use swarm::Service;
 
 use crate::{
+    chain::Protocol,
     crypto::{Hash, PublicKey, SecretKey},
     replica::{BatchNumber, Input, Outgoing},
 };
@@ -122,6 +123,7 @@ pub(crate) struct Counters {
 pub(crate) struct Setup {
     pub key: Arc<SecretKey>,
     pub chain_id: Hash,
+    pub protocol: Protocol,
     pub listen: Multiaddr,
     pub counters: Arc<Counters>,
     /// Must not block.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{Arrival, Batch, Ended, Permit};
 use crate::{
+    chain::Protocol,
     crypto::{Hash, PublicKey},
     encoding::{at_most, decode, encode_into},
     ledger::{MAX_BLOCK_BYTES, MAX_TRANSACTION_BYTES},
@@ -97,12 +98,12 @@ impl Payload {
 
     /// Gossip passes through nodes of every release. Sync is between two nodes, and no business of
     /// the others.
-    pub fn may_be_gossiped(&self) -> bool {
-        self.dialect() == Dialect::First
-            && !matches!(
-                self,
-                Self::Message(Message::Fetch { .. } | Message::Page(_) | Message::Block(_))
-            )
+    pub fn may_be_gossiped(&self, protocol: Protocol) -> bool {
+        match self {
+            Self::Message(Message::Fetch { .. } | Message::Page(_) | Message::Block(_)) => false,
+            Self::Message(Message::Majority(_)) => protocol != Protocol::Pbft,
+            _ => self.dialect() == Dialect::First,
+        }
     }
 
     pub fn lane(&self, dialect: Dialect) -> Lane {

@@ -188,9 +188,17 @@ impl Collector for Scrape {
             return Ok(());
         };
         let status = &metrics.complete(diagnosis.status.clone());
+        let help = "The protocol that orders blocks";
+        encoder
+            .encode_descriptor("consensus", help, None, MetricType::Info)?
+            .encode_info(&[("protocol", status.consensus.name())])?;
         for (name, help, value) in [
             ("height", "The last committed block", status.height.0 as f64),
-            ("view", "The view at the next height", status.view.0 as f64),
+            (
+                "view",
+                "The view at the next height, or the term or ballot",
+                status.view.0 as f64,
+            ),
             (
                 "epoch",
                 "The number of changes to the validator set",
@@ -277,7 +285,7 @@ impl Collector for Scrape {
             ),
             (
                 "view_changes",
-                "Views entered above view 0",
+                "Views entered above view 0, or terms or ballots entered to replace a leader",
                 metrics.view_changes.load(Relaxed),
             ),
             (

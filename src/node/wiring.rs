@@ -92,6 +92,7 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
     let (network, service) = Network::new(network::Setup {
         key: key.clone(),
         chain_id,
+        protocol: genesis.protocol(),
         listen,
         counters: counters.clone(),
         deliver,

@@ -133,6 +133,6 @@ impl Context {
         let ahead = self
             .live_validators()
             .filter(|peer| peer.height.0 > in_step);
-        ahead.count() > self.head.validators.faults_tolerated()
+        ahead.count() > self.head.liars_tolerated()
     }
 }

@@ -3,7 +3,7 @@
 use super::{Context, Gauge, admitted, peers::Peer, pool::Pool, statuses};
 use crate::{
     api::{Activity, LinkStatus, Role, Status, ValidatorStatus},
-    chain::{Validator, View},
+    chain::Validator,
     consensus::Participation,
     crypto::PublicKey,
     ledger::Name,
@@ -111,16 +111,12 @@ fn validator_status(context: &Context, Validator { name, key }: &Validator) -> V
 pub(super) fn diagnose(
     context: &Context,
     pool: &Pool,
-    has_deadline: bool,
+    is_under_way: bool,
     name: &str,
     network: &str,
 ) -> Status {
     let consensus = context.consensus.status();
-    let (head, role, quorum) = (
-        &context.head,
-        role(context),
-        context.head.validators.quorum(),
-    );
+    let (head, role, quorum) = (&context.head, role(context), context.head.quorum());
     let validators: Vec<_> = head
         .validators
         .validators
@@ -142,7 +138,7 @@ pub(super) fn diagnose(
         .iter()
         .next()
         .map_or(0, |(_, p)| context.now.steady_ms - p.arrived_ms);
-    let has_work = !pool.pending().is_empty() || consensus.view > View(0) || has_deadline;
+    let has_work = !pool.pending().is_empty() || consensus.is_changing_primary || is_under_way;
     let waited_ms = oldest_pending_ms.min(context.since_commit_ms());
     let is_stuck = waited_ms > 2 * context.timeout_ms();
     // A faulty peer can keep the pool stocked with what nobody holds the primary to.
@@ -204,8 +200,10 @@ pub(super) fn diagnose(
         block_hash: head.hash,
         state_root: head.header.state_root,
         time_ms: head.header.time_ms,
+        consensus: head.protocol,
         view: consensus.view,
         primary: consensus.primary.name.clone(),
+        changing_primary: consensus.is_changing_primary,
         quorum,
         spare: able as i64 - quorum as i64,
         role,

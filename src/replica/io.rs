@@ -140,7 +140,7 @@ pub(crate) enum Fatal {
     Storage(String),
     #[error(
         "a quorum certified block {height}, but here {cause}; this node's data or binary differs from \
-         theirs, or more than a third of them are faulty"
+         theirs, or more of them lie than the protocol tolerates"
     )]
     Diverged { height: Height, cause: Invalid },
 }

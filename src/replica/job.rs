@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Committed, Failure, Fatal};
 use crate::{
     chain::{
-        Block, CertifiedBlock, Head, Height, Phase, View,
+        Block, CertifiedBlock, Head, Height, View,
         head::{Executed, Invalid},
     },
     consensus::Refusal,
@@ -147,9 +147,7 @@ fn execute_certified(
     if height != head.height().next() || head.needs_upgrade().is_some() {
         return Ok(None);
     }
-    let subject = (Phase::Commit, height, block.hash());
-    certificate
-        .check(&head.chain_id, &head.validators, verifier, subject)
+    head.check_certificate(block.hash(), &certificate, verifier)
         .map_err(Refusal::from)?;
     match head.execute(&block, verifier)? {
         Ok(executed) => Ok(Some(Committed {

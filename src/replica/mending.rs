@@ -11,7 +11,7 @@ use super::{
     catch_up::{PAGE_BLOCKS, PAGE_BYTES},
 };
 use crate::{
-    chain::{CertifiedBlock, Head, Height, Phase},
+    chain::{CertifiedBlock, Head, Height},
     crypto::Verifier,
 };
 
@@ -94,8 +94,7 @@ impl Mender {
         let (head, Some(CertifiedBlock { block, certificate })) = (&self.head, candidate) else {
             return Ok(None);
         };
-        let subject = (Phase::Commit, head.height().next(), block.hash());
-        let verdict = certificate.check(&head.chain_id, &head.validators, verifier, subject);
+        let verdict = head.check_certificate(block.hash(), &certificate, verifier);
         if verdict.is_err() {
             return Ok(None);
         }

@@ -1,6 +1,6 @@
 //! What peers say to each other, and how each message travels.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     chain::{Block, BlockHash, CertifiedBlock, Evidence, Height, View},
-    consensus::{self, Answer, Outline, PeerMessage},
+    consensus::{self, Answer, Outline, PeerMessage, majority},
     crypto::{Hash, PublicKey},
     encoding::at_most,
     ledger::{MAX_BLOCK_SIGNATURES, MAX_OBSERVERS, MAX_VALIDATORS},
@@ -78,6 +78,9 @@ pub(crate) enum Message {
         count: u16,
         bytes: u32,
     },
+
+    /// Raft and Paxos. Release 0.1.0 can join no network that has them, so they may be gossiped.
+    Majority(majority::Message),
 }
 
 /// Only ever a hint.
@@ -121,6 +124,7 @@ impl From<PeerMessage> for Message {
             PeerMessage::Challenge(challenge) => Self::Challenge(challenge),
             PeerMessage::Answer(answer) => Self::Answer(answer),
             PeerMessage::Evidence(evidence) => Self::Evidence(evidence),
+            PeerMessage::Majority(message) => Self::Majority(message),
         }
     }
 }
@@ -132,6 +136,7 @@ impl Message {
             Self::Consensus(message) => Some(message.height().previous()),
             Self::Outline(outline) => Some(outline.proposal.height().previous()),
             Self::Answer(answer) => Some(answer.height),
+            Self::Majority(message) => message.height().map(Height::previous),
             _ => None,
         }
     }
@@ -147,7 +152,8 @@ impl Message {
             | Self::Block(_)
             | Self::Challenge(_)
             | Self::Answer(_)
-            | Self::Evidence(_) => Dialect::First,
+            | Self::Evidence(_)
+            | Self::Majority(_) => Dialect::First,
             Self::Progress(_)
             | Self::Holdings(_)
             | Self::Outline(_)
@@ -172,6 +178,7 @@ impl Message {
         let block = match self {
             Self::Consensus(message) => message.proposal().map(|proposal| proposal.block()),
             Self::Outline(outline) => Some(outline.proposal.block()),
+            Self::Majority(majority::Message::Proposal(proposal, _)) => Some(proposal.block()),
             Self::Parts { block, .. } => Some(*block),
             _ => None,
         };
@@ -188,7 +195,14 @@ impl Message {
             Self::Status(_) | Self::Progress(_) => Topic::Status,
             Self::Holdings(_) => Topic::Holdings,
             Self::Consensus(message) => message.subject().map_or(Topic::Proposal, Topic::Vote),
-            Self::Outline(_) => Topic::Proposal,
+            Self::Outline(_) | Self::Majority(majority::Message::Proposal(..)) => Topic::Proposal,
+            Self::Majority(majority::Message::Acknowledgement(_)) => Topic::Acknowledgement,
+            Self::Majority(majority::Message::Decision(decision)) => {
+                Topic::Decision(decision.height)
+            }
+            Self::Majority(majority::Message::Note { note, .. }) => {
+                Topic::Note(mem::discriminant(note))
+            }
             Self::Overdue(_) | Self::OverdueNames(_) => Topic::Overdue,
             Self::FetchOverdue(_) => Topic::OverdueRequest,
             Self::OverdueParts(_) => Topic::OverdueAnswer,

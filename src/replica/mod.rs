@@ -311,7 +311,9 @@ impl Replica {
         diagnosis::diagnose(
             &self.context,
             &self.pool,
-            self.view_deadline_ms().is_some(),
+            self.context
+                .consensus
+                .is_under_way(&self.conditions(), self.context.now),
             name,
             network,
         )

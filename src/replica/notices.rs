@@ -101,5 +101,5 @@ fn due_operations(context: &Context) -> Option<Vec<Operation>> {
 }
 
 fn is_caught_up(context: &Context) -> bool {
-    context.live_validators().count() >= context.head.validators.quorum() && !context.is_behind()
+    context.live_validators().count() >= context.head.quorum() && !context.is_behind()
 }

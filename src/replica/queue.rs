@@ -2,11 +2,11 @@
 //!
 //! The node and the simulator both send through this queue.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, mem::Discriminant};
 
 use crate::{
     chain::{BlockHash, Height},
-    consensus::Subject,
+    consensus::{Subject, majority::Note},
 };
 
 /// Per peer and lane. Beyond this, messages are dropped.
@@ -36,6 +36,9 @@ pub(crate) enum Topic {
     Holdings,
     Proposal,
     Vote(Subject),
+    Acknowledgement,
+    Decision(Height),
+    Note(Discriminant<Note>),
     Overdue,
     OverdueRequest,
     OverdueAnswer,

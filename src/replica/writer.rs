@@ -8,13 +8,13 @@ use std::mem;
 use super::{Committed, Fatal};
 use crate::{
     chain::{Evidence, Height},
-    consensus::VoteState,
+    consensus::VoteRecord,
 };
 
 /// RocksDB and the journal file, or the simulator's disk. Each write returns once it is synced.
 pub(crate) trait Disk {
     fn commit(&mut self, blocks: &[Committed]) -> Result<(), Fatal>;
-    fn journal(&mut self, vote_state: &VoteState) -> Result<(), Fatal>;
+    fn journal(&mut self, vote_state: &VoteRecord) -> Result<(), Fatal>;
     fn keep_evidence(&mut self, evidence: &Evidence) -> Result<(), Fatal>;
 
     /// The height up to which the state tree's backing has every entry.
@@ -27,7 +27,7 @@ pub(crate) trait Disk {
 pub(crate) struct Write {
     commits: Vec<Committed>,
     /// The latest, which holds all that the earlier ones did.
-    vote_state: Option<VoteState>,
+    vote_state: Option<VoteRecord>,
     /// How many vote states it stands for.
     vote_states: usize,
     evidence: Vec<Evidence>,
@@ -50,7 +50,7 @@ impl Write {
 
     /// The size of the blocks in it.
     pub fn bytes(&self) -> usize {
-        let voted = self.vote_state.iter().flat_map(|state| &state.blocks);
+        let voted = self.vote_state.iter().flat_map(VoteRecord::blocks);
         let committed = self
             .commits
             .iter()
@@ -92,7 +92,7 @@ impl Writer {
         self.next.commits.extend(commits);
     }
 
-    pub fn journal(&mut self, vote_state: VoteState) {
+    pub fn journal(&mut self, vote_state: VoteRecord) {
         self.next.vote_state = Some(vote_state);
         self.next.vote_states += 1;
     }

@@ -8,7 +8,7 @@ use std::{
 use super::state::{Caching, StoredState};
 use crate::{
     chain::{CertifiedBlock, Evidence, Head, Height},
-    consensus::VoteState,
+    consensus::{VoteRecord, majority, pbft},
     replica::{Committed, Disk, Fatal, StoredBlocks},
 };
 
@@ -27,7 +27,7 @@ pub(super) struct SimDisk {
     /// The sound blocks of a chain that was set aside.
     pub salvage: BTreeMap<Height, CertifiedBlock>,
     /// `None` once it is lost.
-    pub journal: Option<VoteState>,
+    pub journal: Option<VoteRecord>,
     pub evidence: Vec<Evidence>,
     /// How many more points the node passes before it loses power. There is one before each write,
     /// one after it, and one before each send.
@@ -40,7 +40,7 @@ pub(super) struct SimDisk {
 
 impl SimDisk {
     pub fn new() -> Self {
-        let journal = Some(VoteState::default());
+        let journal = Some(VoteRecord::default());
         let (blocks, evidence) = Default::default();
         Self {
             blocks,
@@ -61,6 +61,20 @@ impl SimDisk {
 
     pub fn height(&self) -> Height {
         Height(self.blocks.len() as u64)
+    }
+
+    pub fn pbft_journal(&self) -> Option<&pbft::VoteState> {
+        match &self.journal {
+            Some(VoteRecord::Pbft(state)) => Some(state),
+            _ => None,
+        }
+    }
+
+    pub fn majority_journal(&self) -> Option<&majority::State> {
+        match &self.journal {
+            Some(VoteRecord::Majority(state)) => Some(state),
+            _ => None,
+        }
     }
 
     pub fn truncate(&mut self, height: Height) {
@@ -126,8 +140,7 @@ impl SimDisk {
     /// Whether its node, were it running, would be free to vote at the next height, and could serve
     /// every block that it has committed.
     pub fn is_settled(&self) -> bool {
-        let is_settled =
-            |p: &VoteState| p.asked_in_epoch.is_none() && p.height <= self.height().next();
+        let is_settled = |p: &VoteRecord| !p.is_recovering() && p.height() <= self.height().next();
         let is_whole = self.damaged.is_empty() && self.height() >= self.committed;
         is_whole && self.journal.as_ref().is_some_and(is_settled)
     }
@@ -181,7 +194,7 @@ impl Disk for SimDisk {
         })
     }
 
-    fn journal(&mut self, vote_state: &VoteState) -> Result<(), Fatal> {
+    fn journal(&mut self, vote_state: &VoteRecord) -> Result<(), Fatal> {
         self.write(|disk| disk.journal = Some(vote_state.clone()))
     }
 

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     adversary::Misbehaviour,
+    chain::Protocol,
     ledger::{Change, MAX_VALIDATORS, Params},
 };
 
@@ -85,7 +86,7 @@ fn speeds(world: &mut World, random: &mut Random) {
 }
 
 fn faulty(validators: usize, options: &Options, random: &mut Random) -> Vec<(Id, Conduct)> {
-    let most = (validators - 1) / 3;
+    let most = options.protocol.liars_tolerated(validators);
     let count = options
         .byzantine
         .unwrap_or_else(|| match options.misbehave {
@@ -99,8 +100,11 @@ fn faulty(validators: usize, options: &Options, random: &mut Random) -> Vec<(Id,
     } else {
         seats.shuffle(random);
     }
+    // The others lie in PBFT's messages.
+    let for_a_majority = (options.protocol != Protocol::Pbft).then_some(Misbehaviour::Equivocate);
     let shared = options
         .misbehave
+        .or(for_a_majority)
         .map(Conduct::Misbehaves)
         .or(random.random::<bool>().then(|| conduct(random)));
     seats
@@ -113,6 +117,11 @@ fn faulty(validators: usize, options: &Options, random: &mut Random) -> Vec<(Id,
 /// Up to three changes of validators, and the fewest validators that there will be.
 fn membership(world: &mut World, random: &mut Random) -> (Vec<Change>, usize) {
     let (founders, faulty) = (world.setting.validators, world.setting.faulty.len());
+    let fewest_for_a_fault = if world.setting.protocol == Protocol::Pbft {
+        4
+    } else {
+        3
+    };
     let mut untouched: Vec<Id> = (0..founders).collect();
     if random.random() {
         untouched.shuffle(random);
@@ -120,7 +129,7 @@ fn membership(world: &mut World, random: &mut Random) -> (Vec<Change>, usize) {
     let (mut agenda, mut seats, mut fewest) = (Vec::new(), founders, founders);
     for seat in untouched.into_iter().take(one_of(random, &[1, 1, 2, 3])) {
         agenda.push(match random.random_range(0..5) {
-            0 | 1 if seats > 4 && seats - 1 > 3 * faulty => {
+            0 | 1 if seats > fewest_for_a_fault && seats - 1 > 3 * faulty => {
                 seats -= 1;
                 Change::RemoveValidator {
                     name: fixtures::name(seat),
@@ -162,11 +171,16 @@ pub(super) fn draw(
     random: &mut Random,
 ) -> Draw {
     // Small networks are cheap, and the fewer the validators the more each fault matters.
-    let sizes = [4, 4, 4, 4, 4, 4, 4, 5, 5, 5, 6, 6, 7, 7, 7, 8, 9, 10];
+    let is_pbft = options.protocol == Protocol::Pbft;
+    let sizes: &[usize] = if is_pbft {
+        &[4, 4, 4, 4, 4, 4, 4, 5, 5, 5, 6, 6, 7, 7, 7, 8, 9, 10]
+    } else {
+        &[3, 3, 3, 3, 3, 3, 3, 4, 4, 5, 5, 5, 5, 5, 6, 7]
+    };
     let least = 3 * options.byzantine.unwrap_or(0) + 1;
     let validators = options
         .validators
-        .unwrap_or_else(|| one_of(random, &sizes).max(least));
+        .unwrap_or_else(|| one_of(random, sizes).max(least));
     let params = Params {
         max_view_timeout_ms: one_of(random, &[2_000, 4_000]),
         term_ms: one_of(random, &[1_000, 3_000, 30_000]),
@@ -178,6 +192,7 @@ pub(super) fn draw(
     let faulty = faulty(validators, options, random);
     let mut world = World::new(Setting {
         seed,
+        protocol: options.protocol,
         validators,
         faulty,
         params,
@@ -202,7 +217,7 @@ pub(super) fn draw(
         (Vec::new(), validators)
     };
     agenda.extend(other_business(&mut world, random));
-    if random.random_ratio(1, 6) {
+    if is_pbft && random.random_ratio(1, 6) {
         world.net.first_dialect = random.random();
         world.log(
             None,
@@ -227,7 +242,8 @@ pub(super) fn draw(
             .for_each(|node| node.skew_ms = random.random_range(-3_000..=3_000));
     }
     Draw {
-        spare: (fewest / 3).saturating_sub(world.setting.faulty.len()),
+        spare: (fewest - options.protocol.quorum(fewest))
+            .saturating_sub(world.setting.faulty.len()),
         world,
         agenda,
     }

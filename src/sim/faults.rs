@@ -14,7 +14,7 @@ use super::{
 use crate::{
     adversary::Adversary,
     chain::{Height, View},
-    consensus,
+    consensus::{self, majority::State},
     crypto::{Hash, SecretKey},
     replica::{Input, Replica, Setup, admitted},
 };
@@ -63,8 +63,7 @@ impl World {
         self.log(id, format_args!("starts"));
         let disk = &self.nodes[id].disk;
         if let Some(vote_state) = disk
-            .journal
-            .as_ref()
+            .pbft_journal()
             .filter(|vote_state| vote_state.height > disk.height())
         {
             self.marks
@@ -73,6 +72,10 @@ impl World {
             self.marks
                 .note(is_changing.then_some(Mark::RestartInViewChange));
         }
+        let has_accepted =
+            |state: &&State| state.height > disk.height() && state.accepted.is_some();
+        let resumed = disk.majority_journal().filter(has_accepted);
+        self.marks.note(resumed.map(|_| Mark::RestartWithVote));
         self.boot(id);
     }
 
@@ -165,6 +168,7 @@ impl World {
             Mark::Restored
         }]);
         self.signing.on_journal_lost(id);
+        self.majorities.on_journal_lost(id);
         let disk = &mut self.nodes[id].disk;
         disk.restore(height);
         (disk.journal, disk.evidence) = (None, Vec::new());

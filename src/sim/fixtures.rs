@@ -3,9 +3,9 @@
 use std::sync::{Arc, OnceLock};
 
 use crate::{
-    chain::{Genesis, GenesisAccount, GenesisAsset, GenesisFile, MemberCard},
+    chain::{Consensus, Genesis, GenesisAccount, GenesisAsset, GenesisFile, MemberCard},
     crypto::{Hash, SecretKey},
-    ledger::{Address, AssetCode, Name, Params},
+    ledger::{Address, AssetCode, Name},
 };
 
 /// The date at which every run begins: 2030-01-01.
@@ -59,7 +59,7 @@ pub(super) fn asset(code: &str) -> AssetCode {
     code.parse().expect("the simulator's codes are well formed")
 }
 
-pub(super) fn genesis(network: &str, validators: usize, params: Params) -> Genesis {
+pub(super) fn genesis(network: &str, validators: usize, consensus: Consensus) -> Genesis {
     let card = |seat| MemberCard {
         name: name(seat),
         key: node_key(seat).public(),
@@ -84,7 +84,7 @@ pub(super) fn genesis(network: &str, validators: usize, params: Params) -> Genes
         name: network.into(),
         created_at: jiff::Timestamp::constant(START_MS as i64 / 1_000, 0),
         testing: true,
-        consensus: params.into(),
+        consensus,
         validators: (0..validators).map(card).collect(),
         assets: ["EUR", "USD"].map(issued).into(),
         accounts: (0..=TREASURY).map(funded).collect(),

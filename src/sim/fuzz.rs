@@ -11,14 +11,14 @@ use super::{
     world::{Conduct, Setting, World},
 };
 use crate::{
-    chain::{Genesis, Height, View},
-    consensus::VoteState,
-    ledger::{Params, Transaction, execution::Execution},
+    chain::{Consensus, Genesis, Height, Protocol, View},
+    consensus::pbft::VoteState,
+    ledger::{Transaction, execution::Execution},
     replica::{Message, PeerStatus},
 };
 
 static GENESIS: LazyLock<Genesis> =
-    LazyLock::new(|| fixtures::genesis("simulation", 4, Params::default()));
+    LazyLock::new(|| fixtures::genesis("simulation", 4, Consensus::default()));
 
 /// As if its signatures were good, which no fuzzer could make them.
 pub(crate) fn execute(transaction: &Transaction) {
@@ -29,8 +29,15 @@ pub(crate) fn execute(transaction: &Transaction) {
 
 /// The primary of a new network says this to a backup, which has just asked it for blocks.
 pub(crate) fn hear(message: Message) {
+    Protocol::ALL
+        .into_iter()
+        .for_each(|protocol| hear_under(protocol, message.clone()));
+}
+
+fn hear_under(protocol: Protocol, message: Message) {
     let faulty = vec![(0, Conduct::SharesKey)];
     let mut world = World::new(Setting {
+        protocol,
         faulty,
         keeps_timeline: false,
         ..Setting::honest(4)
@@ -81,7 +88,7 @@ pub(crate) fn samples() -> (Vec<Transaction>, Vec<Message>, VoteState) {
     (
         transactions,
         messages,
-        world.nodes[0].disk.journal.clone().unwrap(),
+        world.nodes[0].disk.pbft_journal().unwrap().clone(),
     )
 }
 

@@ -11,8 +11,8 @@ use super::{
     world::{Conduct, World},
 };
 use crate::{
-    chain::{Certificate, Height},
-    consensus::{self, Refusal, VoteState},
+    chain::{Certificate, Height, Protocol},
+    consensus::{self, Outline, Proposal, Refusal, VoteRecord},
     crypto::PublicKey,
     ledger::Reason,
     replica::{Effects, Message, Outgoing, Report},
@@ -66,9 +66,7 @@ impl World {
     ) -> Result<(), String> {
         let node = &self.nodes[id];
         let is_in_it = certificate.signers().any(|key| key == node.public);
-        let is_behind = |state: &VoteState| {
-            (state.height, state.view, state.commit.is_some()) < (height, certificate.view, true)
-        };
+        let is_behind = |state: &VoteRecord| state.is_before_commit(height, certificate.view);
         // After a lost journal, its own old signatures come back in the others' certificates.
         if is_in_it && node.disk.journal.as_ref().is_some_and(is_behind) {
             return Err(format!(
@@ -140,9 +138,15 @@ impl World {
             self.marks.note(Mark::of_message(message));
             match message {
                 Message::Consensus(message) => messages.push(SignedMessage::of(message)),
-                Message::Outline(outline) => messages.push(SignedMessage::of(
-                    &consensus::Message::Vote(outline.proposal.vote),
-                )),
+                Message::Outline(Outline {
+                    proposal: Proposal::Pbft(proposal),
+                    ..
+                }) => {
+                    messages.push(SignedMessage::of(&consensus::Message::Vote(proposal.vote)));
+                }
+                Message::Outline(_) | Message::Majority(_) => {
+                    self.inspect_majority(id, to, message)?
+                }
                 _ => {}
             }
         }
@@ -250,6 +254,9 @@ impl World {
                     Mark::Recovered
                 }]);
                 self.log(id, format_args!("will vote from height {votes_from}"));
+            }
+            Report::EnteredView { height, view } if self.setting.protocol != Protocol::Pbft => {
+                self.signing.views.insert((*height, *view));
             }
             Report::EnteredView { .. } | Report::Refetched(_) | Report::UpgradeNeeded { .. } => {}
         }

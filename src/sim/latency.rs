@@ -9,6 +9,7 @@ use super::{
     net::{Kind, Label, Weather},
     world::{Setting, World},
 };
+use crate::chain::Protocol;
 
 /// One way, between five regions placed roughly as Virginia, Oregon, Frankfurt, Singapore and São
 /// Paulo. The validators take the regions in turn.
@@ -33,8 +34,9 @@ pub(crate) struct Latency {
 }
 
 /// Sends one payment at a time, to each validator in turn.
-pub(crate) fn latency(validators: usize) -> Result<Latency, String> {
+pub(crate) fn latency(protocol: Protocol, validators: usize) -> Result<Latency, String> {
     let mut world = World::new(Setting {
+        protocol,
         keeps_timeline: false,
         ..Setting::honest(validators)
     });
@@ -44,6 +46,11 @@ pub(crate) fn latency(validators: usize) -> Result<Latency, String> {
     };
     let between = |label: &Label| Some(DELAY_MS[label.from % 5][label.to % 5] - 1);
     world.net.rules.push((u64::MAX, Box::new(between)));
+    // The first election is no block's cost.
+    if protocol != Protocol::Pbft {
+        world.run_for(5 * world.timeout_ms());
+        world.net.sent.fill(0);
+    }
     let (mut load, mut times) = (Load::default(), Vec::new());
     for via in (0..validators).cycle().take(PAYMENTS) {
         let (payment, height) = (

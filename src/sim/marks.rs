@@ -3,7 +3,8 @@
 use std::ops::{AddAssign, Index};
 
 use crate::{
-    consensus::{Message::PrePrepare, Outline, Refusal},
+    chain::Protocol,
+    consensus::{Message::PrePrepare, Outline, Proposal, Refusal},
     ledger::Operation,
     replica::Message,
 };
@@ -13,6 +14,7 @@ macro_rules! marks {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(super) enum Mark { $($variant,)* }
 
+        const ALL: &[Mark] = &[$(Mark::$variant,)*];
         const NAMES: &[&str] = &[$($name,)*];
     };
 }
@@ -71,9 +73,36 @@ marks! {
     Propose "operation_propose",
     Approve "operation_approve",
     Ready "operation_ready",
+    SplitVote "two_candidates_in_one_term",
+    Truncated "accepted_block_replaced",
+    LeaderBehind "proposer_behind_an_acceptor",
 }
 
 impl Mark {
+    /// Under Raft and Paxos nobody lies, so nothing is refused.
+    fn is_of(self, protocol: Protocol) -> bool {
+        match self {
+            Self::RivalCertificates
+            | Self::EmptyBlock
+            | Self::RestartInViewChange
+            | Self::Evidence
+            | Self::OverBudget
+            | Self::WrongSender
+            | Self::BadSignature
+            | Self::BadCertificate
+            | Self::BadClaim
+            | Self::Unjustified
+            | Self::WrongBlock
+            | Self::NotNew
+            | Self::Untimely
+            | Self::InvalidBlock => protocol == Protocol::Pbft,
+            Self::Truncated => protocol != Protocol::Pbft,
+            Self::SplitVote => protocol == Protocol::Raft,
+            Self::LeaderBehind => protocol == Protocol::Paxos,
+            _ => true,
+        }
+    }
+
     pub fn of_operation(operation: &Operation) -> Self {
         match operation {
             Operation::Transfer { .. } => Self::Transfer,
@@ -94,9 +123,10 @@ impl Mark {
         Some(match refusal {
             Refusal::Stale(_) => return None,
             Refusal::OverBudget => Self::OverBudget,
-            Refusal::NotItsSigner | Refusal::NotAValidator | Refusal::NotThePrimary => {
-                Self::WrongSender
-            }
+            Refusal::AnotherProtocol
+            | Refusal::NotItsSigner
+            | Refusal::NotAValidator
+            | Refusal::NotThePrimary => Self::WrongSender,
             Refusal::BadSignature => Self::BadSignature,
             Refusal::BadCertificate(_) => Self::BadCertificate,
             Refusal::ClaimNotLower | Refusal::ClaimUnproved | Refusal::NotTheHighestCertificate => {
@@ -115,11 +145,13 @@ impl Mark {
     pub fn of_message(message: &Message) -> Option<Self> {
         match message {
             Message::Consensus(PrePrepare(proposal, _))
-            | Message::Outline(Outline { proposal, .. })
-                if proposal
-                    .justification
-                    .as_ref()
-                    .is_some_and(|why| why.prepared.is_some()) =>
+            | Message::Outline(Outline {
+                proposal: Proposal::Pbft(proposal),
+                ..
+            }) if proposal
+                .justification
+                .as_ref()
+                .is_some_and(|why| why.prepared.is_some()) =>
             {
                 Some(Self::CarriedOver)
             }
@@ -151,8 +183,10 @@ impl Marks {
             .for_each(|mark| self.0[mark as usize] += 1);
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&'static str, u64)> {
-        NAMES.iter().copied().zip(self.0)
+    /// Those that a protocol has, by name.
+    pub fn iter(&self, protocol: Protocol) -> impl Iterator<Item = (&'static str, u64)> {
+        let all = ALL.iter().zip(NAMES).zip(self.0);
+        all.filter_map(move |((mark, name), count)| mark.is_of(protocol).then_some((*name, count)))
     }
 }
 

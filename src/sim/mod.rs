@@ -14,6 +14,7 @@ mod fixtures;
 pub(crate) mod fuzz;
 mod governance_load;
 mod inspection;
+mod inspection_of_majorities;
 mod invariants;
 mod latency;
 mod load;
@@ -44,7 +45,7 @@ use std::{
 pub(crate) use latency::latency;
 use marks::{Mark, Marks};
 
-use crate::{adversary::Misbehaviour, crypto::Hash};
+use crate::{adversary::Misbehaviour, chain::Protocol, crypto::Hash};
 
 /// A node's place in the world. The founders come first, in the order of their names.
 type Id = usize;
@@ -54,6 +55,7 @@ type Random = rand::rngs::Xoshiro256PlusPlus;
 /// What every run has in common. Each seed draws what is `None`.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Options {
+    pub protocol: Protocol,
     pub validators: Option<usize>,
     pub byzantine: Option<usize>,
     pub misbehave: Option<Misbehaviour>,

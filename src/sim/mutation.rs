@@ -84,7 +84,7 @@ impl Mutator {
             1 => drop(parts.pop()),
             2 => parts.extend(parts.first().cloned()),
             3 => parts.push(Part::Named(ShortName::new(
-                &proposal.vote.block,
+                &proposal.block(),
                 b"no transaction",
             ))),
             4 | 5 => drop(make_whole(message, replica)),

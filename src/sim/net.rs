@@ -16,6 +16,7 @@ use crate::{
     consensus::{
         Message::{PrePrepare, ViewChange, Vote},
         Outline, Part,
+        majority::{self, Note},
     },
     replica::{BatchNumber, Dialect, Gauge, Lane, Message, Postage},
 };
@@ -51,6 +52,7 @@ pub(super) enum Kind {
     Answer,
     Evidence,
     Transactions,
+    PreVote,
 }
 
 pub(super) enum Payload {
@@ -77,10 +79,11 @@ impl Payload {
         let (kind, height, view) = match self {
             Self::Transactions(..) | Self::Piece(_) => plain(Kind::Transactions),
             Self::Message(message) => match &**message {
-                Message::Consensus(PrePrepare(p, _))
-                | Message::Outline(Outline { proposal: p, .. }) => {
-                    (Kind::Proposal, p.vote.height, p.vote.view)
+                Message::Consensus(PrePrepare(p, _)) => (Kind::Proposal, p.height(), p.view()),
+                Message::Outline(Outline { proposal: p, .. }) => {
+                    (Kind::Proposal, p.height(), p.view())
                 }
+                Message::Majority(message) => majority_label(message),
                 Message::Consensus(Vote(v)) if v.phase == Phase::Prepare => {
                     (Kind::Prepare, v.height, v.view)
                 }
@@ -118,9 +121,9 @@ impl Payload {
             Self::Message(message) => &**message,
         };
         match message {
-            Message::Consensus(PrePrepare(_, block)) | Message::Block(block) => {
-                Vec::from_iter(&block.transactions)
-            }
+            Message::Consensus(PrePrepare(_, block))
+            | Message::Majority(majority::Message::Proposal(_, block))
+            | Message::Block(block) => Vec::from_iter(&block.transactions),
             Message::Page(page) => page
                 .iter()
                 .flat_map(|certified| &certified.block.transactions)
@@ -146,6 +149,25 @@ impl Payload {
                 Postage::for_transactions(framed(bcs::serialized_size(batch)))
             }
             Self::Piece(bytes) => Postage::for_transactions(*bytes),
+        }
+    }
+}
+
+/// Each goes by the kind of PBFT's message that has its place.
+fn majority_label(message: &majority::Message) -> (Kind, Height, View) {
+    match message {
+        majority::Message::Proposal(p, _) => (Kind::Proposal, p.height(), p.view()),
+        majority::Message::Acknowledgement(vote) => (Kind::Prepare, vote.height, vote.view),
+        majority::Message::Decision(d) => (Kind::Commit, d.height, d.certificate.view),
+        majority::Message::Note { view, note, .. } => {
+            let kind = match note {
+                Note::Raft(_) | Note::Paxos(_) => Kind::ViewChange,
+                Note::PreVote(_) => Kind::PreVote,
+                Note::Heartbeat | Note::Support { .. } | Note::Outdated => Kind::Status,
+                Note::Challenge(_) => Kind::Challenge,
+                Note::Answer { .. } => Kind::Answer,
+            };
+            (kind, Height(0), *view)
         }
     }
 }

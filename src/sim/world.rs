@@ -10,6 +10,7 @@ use super::{
     disk::SimDisk,
     fixtures,
     invariants::chain::ChainRecord,
+    invariants::majority::MajorityRecord,
     invariants::signing::SigningRecord,
     marks::{Mark, Marks},
     mutation::Mutator,
@@ -19,7 +20,7 @@ use super::{
 };
 use crate::{
     adversary::{Adversary, Misbehaviour},
-    chain::Head,
+    chain::{Consensus, Head, Protocol},
     crypto::{Hash, PublicKey, SecretKey, Verifier},
     ledger::{Params, Reason, Transaction},
     replica::{DEFAULT_POOL_BYTES, Dialect, Input, Now, Outgoing, Replica, Source, Write, intake},
@@ -42,6 +43,7 @@ pub(super) enum Conduct {
 #[derive(Clone)]
 pub(super) struct Setting {
     pub seed: u64,
+    pub protocol: Protocol,
     pub validators: usize,
     pub faulty: Vec<(Id, Conduct)>,
     pub params: Params,
@@ -55,6 +57,7 @@ impl Setting {
         let (params, pool_bytes) = (Params::default(), DEFAULT_POOL_BYTES);
         Self {
             seed: 0,
+            protocol: Protocol::Pbft,
             validators,
             faulty: Vec::new(),
             params,
@@ -112,6 +115,7 @@ pub(super) struct World {
     pub net: Net,
     pub chain: ChainRecord,
     pub signing: SigningRecord,
+    pub majorities: MajorityRecord,
     pub marks: Marks,
     pub verifier: Arc<Verifier>,
     /// The first broken invariant, which stops the world.
@@ -138,13 +142,15 @@ thread_local! {
 impl World {
     /// The founders, running and linked.
     pub fn new(setting: Setting) -> Self {
-        let genesis = fixtures::genesis("simulation", setting.validators, setting.params);
+        let consensus = Consensus::new(setting.protocol, setting.params);
+        let genesis = fixtures::genesis("simulation", setting.validators, consensus);
         let mut world = Self {
             now_ms: 0,
             nodes: Vec::new(),
             net: Net::new(setting.seed),
             chain: ChainRecord::new(genesis.head()),
             signing: SigningRecord::default(),
+            majorities: MajorityRecord::default(),
             marks: Marks::default(),
             verifier: VERIFIER.with(Arc::clone),
             violation: None,
@@ -417,7 +423,9 @@ impl World {
         self.marks
             .note(disk.state.has_been_read().then_some(Mark::StateLoaded));
         let result = write.perform(disk);
-        if disk.height() > height {
+        let has_committed = disk.height() > height;
+        self.inspect_journal(id);
+        if has_committed {
             self.inspect_blocks(id, height.next());
         }
         match result {

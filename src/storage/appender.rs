@@ -259,6 +259,7 @@ fn load_head(chain: &Arc<Chain>, height: Height, budget_bytes: usize) -> Result<
     let history = Frontier::of_range(0..height.0 + 1, |last, level| chain.subtree(last, level))?;
     Ok(Head::new(
         chain.genesis.chain_id(),
+        chain.genesis.protocol(),
         header,
         parent_time_ms,
         State::new(tree)?,

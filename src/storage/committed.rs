@@ -11,7 +11,7 @@ use std::{
 };
 
 use super::{Result, StorageError, replace};
-use crate::{chain::Height, consensus::VoteState};
+use crate::{chain::Height, consensus::VoteRecord};
 
 pub(super) const FILE: &str = "committed";
 const VERSION: u32 = 1;
@@ -26,7 +26,7 @@ fn line(height: Height) -> String {
 
 /// The highest block that this folder is known to have held. A release that wrote no such file, or
 /// damage to it, leaves the journal's word.
-pub(super) fn known_height(data: &Path, journal: Option<&VoteState>) -> Height {
+pub(super) fn known_height(data: &Path, journal: Option<&VoteRecord>) -> Height {
     let read = || {
         let text = fs::read_to_string(data.join(FILE)).ok()?;
         let height = text.split(' ').nth(1)?.parse().ok()?;
@@ -34,8 +34,8 @@ pub(super) fn known_height(data: &Path, journal: Option<&VoteState>) -> Height {
     };
     let recorded = (0..READS).find_map(|_| read());
     // A node signs at a height only once it has the block below. A recovery names a height to come.
-    let signed = journal.filter(|vote_state| vote_state.asked_in_epoch.is_none());
-    let below_signed = signed.map(|vote_state| vote_state.height.previous());
+    let signed = journal.filter(|vote_state| !vote_state.is_recovering());
+    let below_signed = signed.map(|vote_state| vote_state.height().previous());
     recorded
         .unwrap_or_default()
         .max(below_signed.unwrap_or_default())

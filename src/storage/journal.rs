@@ -17,7 +17,7 @@ use std::{
 use super::{JOURNAL_FILE, Result, StorageError, rename, replace};
 use crate::{
     chain::{Block, BlockHash},
-    consensus::VoteState,
+    consensus::VoteRecord,
     crypto::PublicKey,
     encoding::{decode, encode_into},
 };
@@ -32,8 +32,37 @@ const AHEAD: usize = 64 * PAGE;
 const PEEKS: usize = 5;
 
 type Salt = [u8; 8];
+/// What a payload of Raft or Paxos begins with. PBFT's begins with a key, which is never this.
+const MAJORITY_TAG: &[u8] = b"quorate/journal/majority/1";
+
 /// Whose vote state it is, and those of its blocks that the file does not hold yet.
-type Payload = (PublicKey, VoteState, Vec<Arc<Block>>);
+fn decode_payload(payload: &[u8]) -> Option<(PublicKey, VoteRecord, Vec<Arc<Block>>)> {
+    match payload.strip_prefix(MAJORITY_TAG) {
+        Some(rest) => {
+            let (key, state, blocks) = decode(rest).ok()?;
+            Some((key, VoteRecord::Majority(state), blocks))
+        }
+        None => {
+            let (key, state, blocks) = decode(payload).ok()?;
+            Some((key, VoteRecord::Pbft(state), blocks))
+        }
+    }
+}
+
+fn encode_payload(
+    bytes: &mut Vec<u8>,
+    key: PublicKey,
+    record: &VoteRecord,
+    blocks: &[&Arc<Block>],
+) {
+    match record {
+        VoteRecord::Majority(state) => {
+            bytes.extend(MAJORITY_TAG);
+            encode_into(bytes, &(key, state, blocks));
+        }
+        VoteRecord::Pbft(state) => encode_into(bytes, &(key, state, blocks)),
+    }
+}
 
 struct Tail {
     file: File,
@@ -87,19 +116,23 @@ fn parse(salt: Salt, bytes: &[u8]) -> Option<(&[u8], usize)> {
 pub(super) struct Content {
     salt: Salt,
     end: usize,
-    latest: Option<(PublicKey, VoteState)>,
+    latest: Option<(PublicKey, VoteRecord)>,
 }
 
 /// Fails with the offset of the damage.
 pub(super) fn read(bytes: &[u8]) -> std::result::Result<Content, usize> {
     let salt = *bytes.first_chunk().ok_or(0usize)?;
     let (_, mut end) = parse(salt, bytes).ok_or(0usize)?;
-    let mut latest: Option<(PublicKey, VoteState)> = None;
+    let mut latest: Option<(PublicKey, VoteRecord)> = None;
     while let Some((payload, size)) =
         parse(salt, &bytes[end..]).filter(|(payload, _)| !payload.is_empty())
     {
-        let (key, mut vote_state, mut blocks): Payload = decode(payload).map_err(|_| end)?;
-        blocks.extend(latest.into_iter().flat_map(|(_, earlier)| earlier.blocks));
+        let (key, mut vote_state, mut blocks) = decode_payload(payload).ok_or(end)?;
+        blocks.extend(
+            latest
+                .into_iter()
+                .flat_map(|(_, earlier)| earlier.blocks().to_vec()),
+        );
         let find = |hash| {
             blocks
                 .iter()
@@ -107,10 +140,8 @@ pub(super) fn read(bytes: &[u8]) -> std::result::Result<Content, usize> {
                 .cloned()
                 .ok_or(end)
         };
-        vote_state.blocks = vote_state
-            .named_blocks()
-            .map(find)
-            .collect::<std::result::Result<_, _>>()?;
+        let named = vote_state.named_blocks().into_iter().map(find);
+        vote_state.set_blocks(named.collect::<std::result::Result<_, _>>()?);
         (latest, end) = (Some((key, vote_state)), end + size);
     }
     if (end..bytes.len())
@@ -125,7 +156,7 @@ pub(super) fn read(bytes: &[u8]) -> std::result::Result<Content, usize> {
 
 /// The latest vote state in a journal that a node may be writing, whoever's it is. Fails with the
 /// offset of the damage.
-pub(super) fn peek(path: &Path) -> std::result::Result<Option<VoteState>, usize> {
+pub(super) fn peek(path: &Path) -> std::result::Result<Option<VoteRecord>, usize> {
     let attempt = || match fs::read(path) {
         Ok(bytes) => Ok(read(&bytes)?.latest.map(|(_, vote_state)| vote_state)),
         Err(_) => Ok(None),
@@ -163,11 +194,11 @@ impl Journal {
             key,
             tail: None,
         }
-        .write(&VoteState::default())
+        .write(&VoteRecord::default())
     }
 
     /// The vote state is `None` if the journal is missing, or is not this key's.
-    pub fn open(path: &Path, key: PublicKey) -> Result<(Self, Option<VoteState>)> {
+    pub fn open(path: &Path, key: PublicKey) -> Result<(Self, Option<VoteRecord>)> {
         let mut journal = Self {
             path: path.into(),
             key,
@@ -195,7 +226,7 @@ impl Journal {
             salt,
             end: end as u64,
             length: end as u64,
-            blocks: vote_state.named_blocks().collect(),
+            blocks: vote_state.named_blocks(),
         });
         Ok((journal, Some(vote_state)))
     }
@@ -207,22 +238,22 @@ impl Journal {
     }
 
     /// Replaces the file with one that holds only this.
-    pub fn rewrite(&mut self, vote_state: &VoteState) -> Result<()> {
+    pub fn rewrite(&mut self, vote_state: &VoteRecord) -> Result<()> {
         self.tail = None;
         self.write(vote_state)
     }
 
     /// Returns once the vote state is synced.
-    pub fn write(&mut self, vote_state: &VoteState) -> Result<()> {
+    pub fn write(&mut self, vote_state: &VoteRecord) -> Result<()> {
         let encode = |salt, held: &[BlockHash]| {
             let blocks: Vec<_> = vote_state
-                .blocks
+                .blocks()
                 .iter()
                 .filter(|b| !held.contains(&b.hash()))
                 .collect();
             record(salt, |bytes| {
                 bytes.reserve(2 * PAGE + blocks.iter().map(|block| block.size()).sum::<usize>());
-                encode_into(bytes, &(self.key, vote_state, &blocks));
+                encode_payload(bytes, self.key, vote_state, &blocks);
             })
         };
         let failed = |error| StorageError::at(&self.path, error);
@@ -239,7 +270,7 @@ impl Journal {
                     let next = end + bytes.len() as u64;
                     if next >= length
                         && bytes.len() < AHEAD
-                        && vote_state.blocks.iter().all(|b| b.size() < AHEAD / 8)
+                        && vote_state.blocks().iter().all(|b| b.size() < AHEAD / 8)
                     {
                         bytes.resize(AHEAD, 0);
                     }
@@ -261,7 +292,7 @@ impl Journal {
             salt,
             end,
             length,
-            blocks: vote_state.named_blocks().collect(),
+            blocks: vote_state.named_blocks(),
         });
         Ok(())
     }

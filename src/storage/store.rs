@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     chain::{Evidence, Genesis, Head, Height},
-    consensus::VoteState,
+    consensus::VoteRecord,
     crypto::PublicKey,
     replica::{Committed, Disk, Fatal},
 };
@@ -41,7 +41,7 @@ pub(crate) struct Store {
     pub(super) evidence: Vec<Evidence>,
     journal: Journal,
     /// What the journal holds.
-    vote_state: Option<VoteState>,
+    vote_state: Option<VoteRecord>,
     committed: CommittedFile,
     /// The last two synced writes, of which the slower counts, since the journal and the chain may
     /// differ.
@@ -53,7 +53,7 @@ pub(crate) struct Opened {
     pub store: Store,
     pub head: Head,
     /// `None` if the journal is lost.
-    pub vote_state: Option<VoteState>,
+    pub vote_state: Option<VoteRecord>,
     pub evidence: Vec<Evidence>,
 }
 
@@ -67,7 +67,7 @@ impl Store {
             evidence,
             committed,
         } = opening::open(data, genesis, limits, known)?;
-        let forgotten = |state: &VoteState| forgotten_vote(&appender.chain, key, state);
+        let forgotten = |state: &VoteRecord| forgotten_vote(&appender.chain, key, state);
         if let Some(height) = vote_state.as_ref().and_then(forgotten) {
             let cause = format!("the vote journal lacks this node's own vote for block {height}");
             let folder = folders::keep_note(data, &cause, committed)?;
@@ -165,15 +165,14 @@ impl Store {
 
 /// The height of a COMMIT of this key that a recent certificate holds and the journal does not.
 /// By R1 the journal had it first, so it has lost its end or been put back from a copy.
-fn forgotten_vote(chain: &Chain, key: PublicKey, journal: &VoteState) -> Option<Height> {
-    let journalled = (journal.height, journal.view, journal.commit.is_some());
-    let heights = (journal.height.0.max(1)..=chain.height().0).rev();
+fn forgotten_vote(chain: &Chain, key: PublicKey, journal: &VoteRecord) -> Option<Height> {
+    let heights = (journal.height().0.max(1)..=chain.height().0).rev();
     heights.take(COMPARED_BLOCKS).map(Height).find(|&height| {
         let certified = chain.certified(height).ok();
         let certificate = certified.and_then(|certified| certified.certificate);
         certificate.is_some_and(|certificate| {
             certificate.signers().any(|signer| signer == key)
-                && journalled < (height, certificate.view, true)
+                && journal.is_before_commit(height, certificate.view)
         })
     })
 }
@@ -200,7 +199,7 @@ impl Disk for Store {
         Ok(())
     }
 
-    fn journal(&mut self, vote_state: &VoteState) -> std::result::Result<(), Fatal> {
+    fn journal(&mut self, vote_state: &VoteRecord) -> std::result::Result<(), Fatal> {
         self.timed(|store| store.journal.write(vote_state))?;
         self.vote_state = Some(vote_state.clone());
         Ok(())

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::{
-    chain::Signed,
+    chain::{Protocol, Signed},
     crypto::PublicKey,
     ledger::{Address, AssetCode, Name, Params},
 };
@@ -43,13 +43,6 @@ pub(crate) struct MemberCard {
     pub address: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Protocol {
-    #[default]
-    Pbft,
-}
-
 /// [`Params`] beside the protocol's name. Flattening would lose the refusal of unknown fields.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -79,19 +72,17 @@ macro_rules! copy_params {
     };
 }
 
-impl From<Params> for Consensus {
-    fn from(params: Params) -> Self {
-        copy_params!(params to Self { protocol: Protocol::Pbft })
-    }
-}
-
 impl Default for Consensus {
     fn default() -> Self {
-        Params::default().into()
+        Self::new(Protocol::default(), Params::default())
     }
 }
 
 impl Consensus {
+    pub fn new(protocol: Protocol, params: Params) -> Self {
+        copy_params!(params to Self { protocol })
+    }
+
     pub fn params(self) -> Params {
         let consensus = self;
         copy_params!(consensus to Params {})

@@ -196,5 +196,8 @@ pub(super) fn first_head(file: &GenesisFile) -> Result<Head, String> {
     };
     let mut history = Frontier::default();
     history.push(header.hash().leaf());
-    Ok(Head::new(chain_id, header, time_ms, state, history))
+    let protocol = file.consensus.protocol;
+    Ok(Head::new(
+        chain_id, protocol, header, time_ms, state, history,
+    ))
 }

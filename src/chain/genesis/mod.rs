@@ -11,7 +11,7 @@ use std::{
 
 pub(crate) use file::{Consensus, GenesisAccount, GenesisAsset, GenesisFile, MemberCard};
 
-use super::{Head, Header, ValidatorSet};
+use super::{Head, Header, Protocol, ValidatorSet};
 use crate::{
     crypto::{Hash, SignatureCheck},
     encoding::from_json,
@@ -57,6 +57,11 @@ impl Genesis {
     /// The network's name.
     pub fn name(&self) -> &str {
         &self.file().name
+    }
+
+    /// How the network orders its blocks, and so what its proofs assume.
+    pub fn protocol(&self) -> Protocol {
+        self.head().protocol
     }
 
     /// The founding validators.

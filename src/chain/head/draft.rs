@@ -127,6 +127,7 @@ impl<'a> Draft<'a> {
         let block = block(&header);
         let head = Head::new(
             parent.chain_id,
+            parent.protocol,
             header,
             parent.header.time_ms,
             state,

@@ -6,7 +6,9 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use draft::Draft;
 
-use super::{Block, BlockHash, Header, Height, ValidatorSet};
+use super::{
+    Block, BlockHash, Certificate, Header, Height, Phase, ProofError, Protocol, ValidatorSet,
+};
 use crate::{
     crypto::{Hash, Verifier, merkle::Frontier},
     ledger::{
@@ -19,6 +21,7 @@ use crate::{
 #[derive(Clone)]
 pub(crate) struct Head {
     pub chain_id: Hash,
+    pub protocol: Protocol,
     pub header: Header,
     pub hash: BlockHash,
     pub parent_time_ms: u64,
@@ -70,6 +73,7 @@ impl Head {
     /// `history` already includes this header.
     pub fn new(
         chain_id: Hash,
+        protocol: Protocol,
         header: Header,
         parent_time_ms: u64,
         state: State,
@@ -81,6 +85,7 @@ impl Head {
         ));
         Self {
             chain_id,
+            protocol,
             hash: header.hash(),
             header,
             parent_time_ms,
@@ -96,6 +101,32 @@ impl Head {
 
     pub fn params(&self) -> &Params {
         &self.state.governance.params
+    }
+
+    /// How many validators decide the next block.
+    pub fn quorum(&self) -> usize {
+        self.protocol.quorum(self.validators.len())
+    }
+
+    pub fn liars_tolerated(&self) -> usize {
+        self.protocol.liars_tolerated(self.validators.len())
+    }
+
+    /// Checks that a certificate decides this as the next block.
+    pub fn check_certificate(
+        &self,
+        block: BlockHash,
+        certificate: &Certificate,
+        verifier: &Verifier,
+    ) -> Result<(), ProofError> {
+        let subject = (Phase::Commit, self.height().next(), block);
+        certificate.check(
+            self.protocol,
+            &self.chain_id,
+            &self.validators,
+            verifier,
+            subject,
+        )
     }
 
     /// The chain's protocol version, if this binary does not know it. It must then neither build

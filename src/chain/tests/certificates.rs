@@ -9,6 +9,7 @@ fn a_certificate_is_exactly_a_quorum_of_distinct_validators() {
     let check = |certificate: &Certificate| {
         let subject = (Phase::Commit, header.height, header.hash());
         certificate.check(
+            Protocol::Pbft,
             &chain.genesis.chain_id(),
             chain.genesis.validators(),
             &verifier,
@@ -52,6 +53,7 @@ fn a_certificate_holds_for_one_chain_phase_height_view_and_block() {
         };
         certificate
             .check(
+                Protocol::Pbft,
                 &id,
                 chain.genesis.validators(),
                 &verifier,
@@ -77,6 +79,7 @@ fn one_wrong_signature_anywhere_spoils_a_certificate_and_names_its_signer() {
         bad.signatures[index].signature = good.signatures[(index + 1) % 3].signature;
         let subject = (Phase::Commit, header.height, header.hash());
         let verdict = bad.check(
+            Protocol::Pbft,
             &chain.genesis.chain_id(),
             validators,
             &Verifier::default(),

@@ -7,8 +7,9 @@ use rayon::prelude::*;
 use serde_json::json;
 
 use crate::{
-    chain::{Head, Height, Phase},
+    chain::{Head, Height},
     cli::common::Output,
+    cli::common::assumption,
     crypto::Verifier,
     files,
     node::home,
@@ -44,8 +45,7 @@ fn follow(head: &Head, stored: &Stored, verifier: &Verifier) -> Result<Head> {
         certificate,
         outcomes,
     } = stored;
-    let subject = (Phase::Commit, head.height().next(), block.hash());
-    certificate.check(&head.chain_id, &head.validators, verifier, subject)?;
+    head.check_certificate(block.hash(), certificate, verifier)?;
     let executed = head.execute(block, verifier)??;
     ensure!(
         executed.outcomes == *outcomes,
@@ -113,7 +113,8 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
         head.header.state_root,
         head.validators.epoch,
     );
-    out.print(
+    let (value, text) = assumption::add(
+        Some(&genesis),
         json!({
             "valid": true,
             "chain_id": head.chain_id,
@@ -123,13 +124,14 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
             "block_hash": hash,
             "state_root": state_root,
         }),
-        format_args!(
+        format!(
             "Every certificate, signature and root holds.\nChain id      {}\nBlocks        {height}\n\
              Transactions  {transactions}\nEpochs        {}\nLast block    {hash}\nState root    {state_root}",
             head.chain_id,
             epoch + 1
         ),
-    )
+    );
+    out.print(value, text)
 }
 
 #[cfg(test)]

@@ -5,8 +5,8 @@ use serde_json::json;
 
 use crate::{
     amounts::Assets,
-    chain::{Checkpoint, Height},
-    cli::common::{Connection, Output, freshness, output::merge},
+    chain::{Checkpoint, Genesis, Height, Protocol},
+    cli::common::{Connection, Output, assumption, freshness, output::merge},
     words,
 };
 
@@ -42,12 +42,16 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
         hash: block.hash,
     }
     .to_string();
+    let protocol = client
+        .genesis()
+        .map_or(Protocol::default(), Genesis::protocol);
     let origin = match header.height.0 {
         0 => "Made from    the genesis file".into(),
         _ => format!(
-            "Proposer     {}\nCertified by {}, in view {} of epoch {}",
+            "Proposer     {}\nCertified by {}, in {} {} of epoch {}",
             header.proposer,
             words::list(&certificate.signers),
+            protocol.terms().0,
             certificate.view,
             header.epoch
         ),
@@ -77,11 +81,13 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
         ));
         lines.extend(words::content(entry, &assets));
     }
-    out.print(
+    let (value, text) = assumption::add(
+        client.genesis(),
         merge(
             json!(block),
             json!({ "checkpoint": checkpoint, "verified": verified }),
         ),
         lines.join("\n"),
-    )
+    );
+    out.print(value, text)
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::{
     api::Entry,
     chain::Checkpoint,
-    cli::common::{Connection, Exit, Output, output::merge},
+    cli::common::{Connection, Exit, Output, assumption, output::merge},
     crypto::Hash,
     files, words,
 };
@@ -39,18 +39,14 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
         connection,
     } = args;
     connection.check_output(&path)?;
-    let receipt = connection
-        .connect(out)
-        .await?
-        .receipt(hash, checkpoint)
-        .await?
-        .ok_or_else(|| {
-            Exit::unknown(format_args!(
-                "no node that answered has {hash} in a block, so there is no receipt yet\n\
+    let client = connection.connect(out).await?;
+    let receipt = client.receipt(hash, checkpoint).await?.ok_or_else(|| {
+        Exit::unknown(format_args!(
+            "no node that answered has {hash} in a block, so there is no receipt yet\n\
              To find out more:  quorate tx show {hash}{}",
-                connection.flags()
-            ))
-        })?;
+            connection.flags()
+        ))
+    })?;
     files::write_json(&path, &receipt)?;
     let entry = Entry::in_block(
         hash,
@@ -62,8 +58,7 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
         path.display(),
         words::status(&entry)
     );
-    out.print(
-        merge(json!(entry), json!({ "receipt": path.to_string_lossy() })),
-        text,
-    )
+    let value = merge(json!(entry), json!({ "receipt": path.to_string_lossy() }));
+    let (value, text) = assumption::add(client.genesis(), value, text);
+    out.print(value, text)
 }

@@ -9,7 +9,7 @@ use crate::{
     amounts::Assets,
     chain::{Checkpoint, Line, Period, PeriodBalance},
     cli::common::{
-        Connection, Exit, Output,
+        Connection, Exit, Output, assumption,
         freshness::AsOf,
         output::{merge, table},
         spreadsheet::Spreadsheet,
@@ -99,13 +99,15 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
             words::time(times_ms.end)
         ));
     }
-    out.print(
+    let (value, text) = assumption::add(
+        client.genesis(),
         merge(merge(value, as_of.json()), json!({ "open": is_open })),
         format!(
             "{text}\n\n{end}\nWrote {}",
             words::list(paths().map(|path| path.display()))
         ),
-    )
+    );
+    out.print(value, text)
 }
 
 /// What a statement proves, for programs and for people.

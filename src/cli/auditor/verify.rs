@@ -12,7 +12,7 @@ use crate::{
     api::Entry,
     chain::{Anchor, Checkpoint, EvidenceFile, Genesis, Inclusion, Receipt, Statement},
     cli::common::{
-        Exit, Output, connection::check_output, output::merge, spreadsheet::Spreadsheet,
+        Exit, Output, assumption, connection::check_output, output::merge, spreadsheet::Spreadsheet,
     },
     encoding::from_json,
     files,
@@ -95,10 +95,9 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
             .map(|checkpoint| format!(" and checkpoint {checkpoint}"));
         let basis = format!("{}{}", network(&genesis), checkpoint.unwrap_or_default());
         let label = json!({ "valid": true, "kind": kind, "chain_id": genesis.chain_id() });
-        out.print(
-            merge(value, label),
-            format!("{text}\n\nVerified against {basis}."),
-        )
+        let text = format!("{text}\n\nVerified against {basis}.");
+        let (value, text) = assumption::add(Some(&genesis), merge(value, label), text);
+        out.print(value, text)
     };
     match kind.as_str() {
         "receipt" => {

@@ -1,5 +1,6 @@
 //! What the commands share: options, output, and the way to an exit status.
 
+pub(super) mod assumption;
 pub(super) mod connection;
 pub(super) mod errors;
 pub(super) mod freshness;

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use crate::{
     adversary::Misbehaviour,
+    chain::Protocol,
     cli::common::{Exit, Output, output::table},
     ledger::MAX_VALIDATORS,
     sim::{self, Options, Summary},
@@ -20,26 +21,31 @@ const EXAMPLES: &str = "\
 Examples:
   quorate simulate --runs 1000
   quorate simulate --seed 7 --runs 1 --timeline
+  quorate simulate --consensus paxos --runs 1000
   quorate simulate --latency
 
 With too many traitors, it finds a fork:
-  quorate simulate --validators 4 --byzantine 2 --misbehave equivocate";
+  quorate simulate --validators 4 --byzantine 2 --misbehave equivocate
+  quorate simulate --consensus raft --validators 3 --byzantine 1 --misbehave equivocate";
 
 /// Run simulated networks through faults and traitors, and check that none forks or stalls
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
+    /// The protocol: pbft, raft or paxos
+    #[arg(long, value_name = "PROTOCOL", default_value_t)]
+    consensus: Protocol,
     /// The seed of the first run; each further run takes the next
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// How many runs; they stop at the first violation
     #[arg(long, value_name = "N", default_value_t = 200, value_parser = clap::value_parser!(u64).range(1..))]
     runs: u64,
-    /// How many validators found each network [default: 4 to 10, by the seed]
+    /// How many validators found each network [default: by the seed, 4 to 10, or 3 to 7 without pbft]
     #[arg(long, value_name = "N")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_VALIDATORS as u64))]
     validators: Option<usize>,
-    /// How many of them are faulty [default: less than a third, by the seed]
+    /// How many of them are faulty [default: by the seed, less than a third, or none without pbft]
     #[arg(long, value_name = "N")]
     byzantine: Option<usize>,
     /// What the faulty do, as in 'quorate devnet' [default: anything, twins and mutations included]
@@ -61,6 +67,11 @@ impl Args {
             misbehave,
             ..
         } = *self;
+        let protocol = self.consensus;
+        if let Some(kind) = misbehave.filter(|kind| *kind != Misbehaviour::LieRpc) {
+            kind.check_for(protocol).map_err(Exit::usage)?;
+        }
+        let has_none_by_default = protocol != Protocol::Pbft || matches!(validators, Some(..=3));
         match (validators, byzantine) {
             (Some(n), Some(faulty)) if faulty >= n => Err(Exit::usage(format!(
                 "--byzantine {faulty} leaves none of {n} validators honest; lower it"
@@ -71,10 +82,15 @@ impl Args {
             _ if misbehave == Some(Misbehaviour::LieRpc) => Err(Exit::usage(
                 "the simulator has no RPC; try 'quorate devnet --misbehave 0:lie-rpc'",
             )),
-            (Some(..=3), None) | (_, Some(0)) if misbehave.is_some() => Err(Exit::usage(
-                "--misbehave needs a faulty validator; give --byzantine 1 or more",
-            )),
+            _ if misbehave.is_some()
+                && byzantine.map_or(has_none_by_default, |faulty| faulty == 0) =>
+            {
+                Err(Exit::usage(
+                    "--misbehave needs a faulty validator; give --byzantine 1 or more",
+                ))
+            }
             _ => Ok(Options {
+                protocol,
                 validators,
                 byzantine,
                 misbehave,
@@ -84,6 +100,7 @@ impl Args {
 
     fn replay_command(&self, seed: u64) -> String {
         let flags = [
+            (self.consensus != Protocol::Pbft).then(|| format!(" --consensus {}", self.consensus)),
             self.validators.map(|n| format!(" --validators {n}")),
             self.byzantine.map(|n| format!(" --byzantine {n}")),
             self.misbehave.map(|kind| format!(" --misbehave {kind}")),
@@ -95,7 +112,7 @@ impl Args {
 
 pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
     if args.latency {
-        return latency(args.validators, out);
+        return latency(args.consensus, args.validators, out);
     }
     let (options, started) = (args.options()?, Instant::now());
     let bar = out.progress(args.runs, "runs");
@@ -125,7 +142,7 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
     } else {
         let rows = summary
             .marks
-            .iter()
+            .iter(args.consensus)
             .map(|(path, runs)| [path.replace('_', " "), runs.to_string()]);
         writeln!(text, "{}\n", table(["path reached", ">runs"], rows))?;
     }
@@ -159,6 +176,7 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
 
     let replay = args.replay_command(last_seed);
     let json = json!({
+        "consensus": args.consensus,
         "seed": args.seed,
         "runs": runs,
         "violations": violations,
@@ -167,7 +185,7 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
         "trace_hash": trace_hash,
         "membership_runs": changed,
         "runs_by_validators": sizes,
-        "paths": marks.iter().collect::<BTreeMap<_, _>>(),
+        "paths": marks.iter(args.consensus).collect::<BTreeMap<_, _>>(),
         "violation": violation.as_ref().map(|(seed, what)| json!({ "seed": seed, "what": what, "replay": replay })),
         "timeline": timeline,
     });
@@ -178,10 +196,13 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
     }
 }
 
-fn latency(validators: Option<usize>, out: &Output) -> Result<()> {
+fn latency(protocol: Protocol, validators: Option<usize>, out: &Output) -> Result<()> {
     let sizes = validators.map_or_else(|| vec![4, 7, 10, 16, 31, 64, 100], |n| vec![n]);
     let bar = out.progress(sizes.len() as u64, "networks");
-    let measured: Result<Vec<_>, _> = bar.wrap_iter(sizes.into_iter()).map(sim::latency).collect();
+    let measured: Result<Vec<_>, _> = bar
+        .wrap_iter(sizes.into_iter())
+        .map(|n| sim::latency(protocol, n))
+        .collect();
     bar.finish_and_clear();
     let measured = measured.map_err(|what| anyhow!("the simulated network failed: {what}"))?;
     let rows = measured.iter().map(|row| {

@@ -126,6 +126,10 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
         "--misbehave is refused, because the genesis file of {:?} does not say \"testing\": true",
         home.genesis.name()
     );
+    if let Some(kind) = misbehave {
+        kind.check_for(home.genesis.protocol())
+            .map_err(anyhow::Error::msg)?;
+    }
     let json = home.config.log.json || out.is_json();
     start_log(home.config.log.level, json)?;
     if supervised {

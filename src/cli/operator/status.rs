@@ -7,6 +7,7 @@ use anyhow::{Result, bail, ensure};
 use crate::{
     api::{Activity, Role, Status, ValidatorStatus},
     chain::Height,
+    chain::Protocol,
     cli::common::{Connection, Exit, Output, output::table, times},
     client::{self, now_ms},
     ledger::Name,
@@ -80,7 +81,7 @@ fn remedy(status: &Status) -> &'static str {
         "Too many may not vote for the rest to tell them when it is safe; restarting them will not help.\n\
          If they were restored or lost their journals, follow \"Restoring the whole network\" in docs/runbooks.md."
     } else if silenced > 0 {
-        "Some are running, but may not vote until they hear from a quorum; restarting them will not help.\n\
+        "Some are running, but may not vote until they hear from the others; restarting them will not help.\n\
          Start any that are unreachable, then see \"A stalled chain\" in docs/runbooks.md."
     } else {
         "Start or reconnect them. The chain then resumes by itself, and nothing committed is lost."
@@ -175,6 +176,9 @@ fn role(status: &Status) -> String {
         (Role::Recovering, Some(height)) => {
             format!("a recovering validator that votes again at block {height}")
         }
+        (Role::Recovering, None) if status.consensus != Protocol::Pbft => {
+            "a recovering validator that must hear from every other before it votes".into()
+        }
         (Role::Recovering, None) => {
             "a recovering validator that must hear from a quorum before it votes".into()
         }
@@ -183,6 +187,11 @@ fn role(status: &Status) -> String {
         (Role::Unknown, _) => "in a role that only a later release knows".into(),
         (Role::Outsider, _) => "not a member, as far as it has synced".into(),
     }
+}
+
+/// Under PBFT a view has its primary from the start.
+fn is_electing(status: &Status) -> bool {
+    status.consensus != Protocol::Pbft && status.changing_primary
 }
 
 fn row(status: &Status, validator: &ValidatorStatus) -> [String; 11] {
@@ -196,7 +205,10 @@ fn row(status: &Status, validator: &ValidatorStatus) -> [String; 11] {
     };
     let marks = [
         (validator.key == status.key, "this node"),
-        (validator.name == status.primary, "primary"),
+        (
+            validator.name == status.primary && !is_electing(status),
+            status.consensus.terms().1,
+        ),
         (status.evidence.contains(&validator.name), "VOTED TWICE"),
         (status.slow_links.contains(&validator.name), "SLOW LINK"),
         (status.slow_disks.contains(&validator.name), "SLOW DISK"),
@@ -260,6 +272,12 @@ fn describe(status: &Status, now_ms: u64) -> String {
         (false, ..0) => "NO, the chain already lacks a quorum".into(),
         (false, _) => format!("NO, the chain would halt without {name}"),
     };
+    let (view, primary) = status.consensus.terms();
+    let leadership = match is_electing(status) {
+        true => "electing a leader".into(),
+        false => format!("{primary} {}", status.primary),
+    };
+    let view_heading = format!(">{view}");
     let mut lines = vec![
         format!(
             "{}{}{}\n",
@@ -278,15 +296,17 @@ fn describe(status: &Status, now_ms: u64) -> String {
             status.epoch,
             status.protocol_version
         ),
+        format!(
+            "Consensus     {}, which assumes that {}",
+            status.consensus,
+            status.consensus.assumption()
+        ),
         format!("Chain id      {}", status.chain_id),
         format!(
             "Last block    {}:{}, {age}",
             status.height, status.block_hash
         ),
-        format!(
-            "Next block    view {}, primary {}",
-            status.view, status.primary
-        ),
+        format!("Next block    {view} {}, {leadership}", status.view),
         format!("Pool          {pool}"),
         format!(
             "Quorum        {} of {}; {margin}",
@@ -305,7 +325,7 @@ fn describe(status: &Status, now_ms: u64) -> String {
         "validator",
         "state",
         ">height",
-        ">view",
+        &view_heading,
         "version",
         ">clock skew",
         ">round trip",

@@ -1,11 +1,11 @@
-//! What the rules are applied in: the facts of one height, and the time and outputs of one step.
+//! What the rules are applied in: the facts of one height.
 
 use std::sync::Arc;
 
 use super::schedule::Schedule;
 use crate::{
     chain::{Head, Height, Validator, ValidatorSet, View, Vote},
-    consensus::{Now, Output, PeerMessage, Refusal, Timers},
+    consensus::Refusal,
     crypto::{Hash, PublicKey, Verifier},
     ledger::{Governance, Name, Params},
 };
@@ -95,36 +95,5 @@ impl Context {
             return Err(Refusal::BadSignature);
         }
         Ok(())
-    }
-}
-
-/// One call of `step`.
-pub(super) struct Turn {
-    pub now: Now,
-    pub timers: Timers,
-    pub outputs: Vec<Output>,
-}
-
-impl Turn {
-    pub fn new(now: Now, timers: Timers) -> Self {
-        Self {
-            now,
-            timers,
-            outputs: Vec::new(),
-        }
-    }
-
-    pub fn emit(&mut self, output: Output) {
-        self.outputs.push(output);
-    }
-
-    pub fn send(&mut self, to: Vec<PublicKey>, message: PeerMessage) {
-        self.emit(Output::Send { to, message });
-    }
-
-    pub fn report_refusal(&mut self, from: PublicKey, result: Result<(), Refusal>) {
-        if let Err(refusal) = result {
-            self.emit(Output::Refused { from, refusal });
-        }
     }
 }

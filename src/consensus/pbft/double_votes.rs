@@ -42,7 +42,7 @@ impl DoubleVoteDetector {
         turn: &mut Turn,
     ) {
         let vote = match message {
-            HeightMessage::Outline(outline) => outline.proposal.vote,
+            HeightMessage::Outline(outline) => *outline.proposal.vote(),
             HeightMessage::Whole(Message::PrePrepare(pre_prepare, _)) => pre_prepare.vote,
             HeightMessage::Whole(Message::Vote(vote)) => *vote,
             HeightMessage::Whole(Message::ViewChange(change)) => {

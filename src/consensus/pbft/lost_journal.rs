@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{Context, Turn};
 use crate::{
     chain::Height,
-    consensus::{Conditions, PeerMessage, Refusal, Stale, Timer},
+    consensus::{Conditions, PeerMessage, Refusal, Stale, waiver::Waiver},
     crypto::{Hash, PublicKey, SecretKey, Signature, SignatureCheck},
 };
 
@@ -46,9 +46,7 @@ pub(super) struct Challenger {
     seed: Hash,
     /// The first answer from each validator.
     answers: BTreeMap<PublicKey, Answer>,
-    /// With the operator's override: since when it has been listening for peers.
-    overridden_ms: Option<u64>,
-    committed_ms: Option<u64>,
+    waiver: Waiver,
 }
 
 impl Challenger {
@@ -56,8 +54,7 @@ impl Challenger {
         Self {
             seed,
             answers: BTreeMap::new(),
-            overridden_ms: is_overridden.then_some(now_ms),
-            committed_ms: None,
+            waiver: Waiver::new(is_overridden, now_ms),
         }
     }
 
@@ -108,7 +105,7 @@ impl Challenger {
     }
 
     pub fn on_commit(&mut self, now_ms: u64) {
-        self.committed_ms = Some(now_ms);
+        self.waiver.on_commit(now_ms);
     }
 
     /// The height to vote from, once it is known.
@@ -132,21 +129,9 @@ impl Challenger {
             let highest = reached.into_iter().max()?;
             return Some(Height(highest.0 + 3).max(context.height.next()));
         }
-        self.may_obey_override(conditions, turn)
+        self.waiver
+            .applies(conditions, turn)
             .then_some(context.height)
-    }
-
-    /// The operator vouches for safety here. The node still takes the blocks that its peers have.
-    fn may_obey_override(&self, conditions: &Conditions, turn: &Turn) -> bool {
-        let Some(overridden_ms) = self.overridden_ms else {
-            return false;
-        };
-        let (now_ms, timers) = (turn.now.steady_ms, &turn.timers);
-        let has_listened = now_ms - overridden_ms >= timers.duration_ms(Timer::Listening);
-        let is_fetching = self
-            .committed_ms
-            .is_some_and(|ms| now_ms < ms + timers.timeout_ms());
-        has_listened && !is_fetching && !conditions.is_behind
     }
 }
 

@@ -33,10 +33,6 @@ pub(crate) enum Subject {
 }
 
 impl Message {
-    pub fn proposing(pre_prepare: PrePrepare, block: Arc<Block>) -> Self {
-        Self::PrePrepare(pre_prepare, block)
-    }
-
     pub fn proposal(&self) -> Option<&PrePrepare> {
         match self {
             Self::PrePrepare(pre_prepare, _) => Some(pre_prepare),

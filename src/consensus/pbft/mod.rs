@@ -47,7 +47,6 @@ mod normal;
 mod round;
 mod schedule;
 mod statement;
-mod tally;
 #[cfg(test)]
 mod tests;
 mod view_change;
@@ -56,7 +55,7 @@ mod vote_state;
 
 use std::{collections::VecDeque, sync::Arc};
 
-use context::{Context, Turn};
+use context::Context;
 use double_votes::DoubleVoteDetector;
 pub(crate) use early::EARLY_HEIGHTS;
 use early::{Arrival, EarlyMessages, HeightMessage};
@@ -70,7 +69,7 @@ pub(crate) use vote_state::VoteState;
 
 use super::{
     Backoff, Conditions, Input, Now, Output, Participation, PeerMessage, Refusal, Setup, Stale,
-    Status, Timer, Timers, pace::Pace,
+    Status, Timer, Timers, Turn, VoteRecord, pace::Pace,
 };
 use crate::{
     chain::{Certificate, Evidence, Head, Phase, View},
@@ -102,7 +101,10 @@ impl Pbft {
         Self {
             context: Arc::new(Context::after(head, setup.me, setup.verifier)),
             round: None,
-            vote_state: setup.vote_state,
+            vote_state: match setup.vote_state {
+                Some(VoteRecord::Pbft(vote_state)) => Some(vote_state),
+                Some(VoteRecord::Majority(_)) | None => None,
+            },
             signing: None,
             unsynced: VecDeque::new(),
             repeats: Backoff::default(),
@@ -182,6 +184,7 @@ impl Pbft {
         let message = match message {
             PeerMessage::Ordering(message) => HeightMessage::Whole(message),
             PeerMessage::Outline(outline) => HeightMessage::Outline(outline),
+            PeerMessage::Majority(_) => return Err(Refusal::AnotherProtocol),
             // R3. One that does not vote may have lost blocks that it once held.
             PeerMessage::Challenge(_) if !self.is_voting() => {
                 return Err(Stale::NotVoting.into());
@@ -328,7 +331,7 @@ impl Pbft {
             return;
         };
         let message = vote_state.record(statement, signature, &self.context);
-        turn.emit(Output::Persist(vote_state.clone()));
+        turn.emit(Output::Persist(vote_state.clone().into()));
         self.unsynced.push_back(Some(message.clone()));
         round.on_own_message(message, turn);
     }
@@ -344,7 +347,7 @@ impl Pbft {
             Message::PrePrepare(pre_prepare, block) => {
                 let present = (self.context.height, self.status().view);
                 if (pre_prepare.height(), pre_prepare.view()) == present {
-                    turn.emit(Output::Propose(pre_prepare, block));
+                    turn.emit(Output::Propose(pre_prepare.into(), block));
                 }
             }
             // Slower validators may need it even if its view or height has ended here.
@@ -369,7 +372,7 @@ impl Pbft {
             round.report_wait(&mut self.pace, conditions, turn);
         }
         self.pace
-            .on_commit(certificate.view, &head.validators, turn.now.steady_ms);
+            .on_commit(certificate.view, head, turn.now.steady_ms);
         self.challenger.on_commit(turn.now.steady_ms);
         for vote in certificate.votes(Phase::Commit, head.height(), head.hash) {
             self.double_votes.on_vote(&self.context, vote, turn);
@@ -424,7 +427,7 @@ impl Pbft {
     fn persist(&mut self, vote_state: VoteState, turn: &mut Turn) {
         self.vote_state = Some(vote_state.clone());
         self.unsynced.push_back(None);
-        turn.emit(Output::Persist(vote_state));
+        turn.emit(Output::Persist(vote_state.into()));
     }
 }
 
@@ -437,6 +440,7 @@ impl Pbft {
             participation: self.participation(),
             view,
             primary: self.context.primary(view),
+            is_changing_primary: view > View(0),
             has_proposal: round.is_some_and(|round| round.step.has_proposal()),
             is_rebuilding: round.is_some_and(|round| matches!(round.step, Step::Rebuilding(_))),
             is_decided: round.is_some_and(|round| round.decided_block().is_some()),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{Justification, PrePrepare, Prepared, Round, Step, Turn, statement::Statement};
 use crate::{
     chain::{Block, Header, Phase, View, Vote, head::Invalid},
-    consensus::{Outline, Output, Refusal, Stale, Timer},
+    consensus::{Outline, Output, Proposal, Refusal, Stale, Timer},
 };
 
 /// The primary's part.
@@ -91,7 +91,10 @@ impl Round {
         clock_ms: u64,
         turn: &mut Turn,
     ) -> Result<(), Refusal> {
-        let (pre_prepare, view) = (&outline.proposal, outline.proposal.view());
+        let Proposal::Pbft(pre_prepare) = &outline.proposal else {
+            return Err(Refusal::AnotherProtocol);
+        };
+        let view = pre_prepare.view();
         // It gets no vote, but the others may still decide it, and then it need not be fetched.
         if view < self.view && self.is_unknown_proposal(pre_prepare, &outline.header) {
             turn.emit(Output::Rebuild(outline));

@@ -8,11 +8,12 @@ use std::{
 
 use super::{
     Context, Justification, Message, PrePrepare, Prepared, Turn, ViewChange, VoteState,
-    statement::Statement, tally::Tally,
+    statement::Statement,
 };
 use crate::{
     chain::{Block, BlockHash, Phase, View},
     consensus::Output,
+    consensus::tally::Tally,
     crypto::{Hash, PublicKey},
 };
 
@@ -96,7 +97,7 @@ impl Round {
             round.prepares.insert(pre_prepare.vote);
             if pre_prepare.proposer() == round.context.me {
                 let block = round.blocks[&pre_prepare.block()].clone();
-                turn.emit(Output::Propose(pre_prepare.clone(), block));
+                turn.emit(Output::Propose(pre_prepare.clone().into(), block));
             }
         }
         for message in state.votes() {

@@ -6,7 +6,7 @@ use super::{
     Justification, Prepared, Round, SignedClaim, Step, Turn, ViewChange, statement::Statement,
 };
 use crate::{
-    chain::{BlockHash, Phase, View},
+    chain::{BlockHash, Phase, Protocol, View},
     consensus::{Output, Refusal, Stale},
 };
 
@@ -163,6 +163,7 @@ impl Round {
         let subject = (Phase::Prepare, context.height, prepared.block);
         let certificate = &prepared.certificate;
         Ok(certificate.check(
+            Protocol::Pbft,
             &context.chain_id,
             context.validators(),
             &context.verifier,

@@ -36,7 +36,7 @@ impl Driver {
         else {
             return self.judge(&id, &source, false);
         };
-        if !frame.payload.may_be_gossiped() {
+        if !frame.payload.may_be_gossiped(self.setup.protocol) {
             return self.judge(&id, &source, false);
         }
         let is_batch = matches!(frame.payload, Payload::Transactions(_));

@@ -48,6 +48,7 @@ impl Node {
         let (network, service) = Network::new(Setup {
             key: Arc::new(SecretKey::from_seed([seed; 32])),
             chain_id: Hash([chain; 32]),
+            protocol: crate::chain::Protocol::Pbft,
             listen: address.clone(),
             counters: Arc::default(),
             deliver: Box::new(move |arrival| match arrival {

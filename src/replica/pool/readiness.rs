@@ -224,7 +224,7 @@ fn outlined_validators(context: &Context) -> Vec<PublicKey> {
 
 /// How many validators a quorum can do without.
 fn spare_validators(context: &Context) -> usize {
-    context.head.validators.len() - context.head.validators.quorum()
+    context.head.validators.len() - context.head.quorum()
 }
 
 fn absent_validators(context: &Context) -> usize {

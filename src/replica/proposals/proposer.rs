@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
     chain::{Block, BlockHash, View},
-    consensus::{self, Backoff, Outline, Proposal, Timer},
+    consensus::{Backoff, Outline, Proposal, Timer},
     crypto::PublicKey,
     ledger::Transaction,
     replica::{
@@ -89,7 +89,7 @@ impl Proposer {
         linked.retain(|key| context.peers.is_linked(key));
         // Gossip makes several copies of the whole block. Those with no link can fetch it once it
         // is decided.
-        if linked.len() + 1 < context.head.validators.quorum() {
+        if linked.len() + 1 < context.head.quorum() {
             proposed.gossip(context, outbox);
         }
         proposed.send(context, pool, linked, outbox);
@@ -186,10 +186,7 @@ impl Proposer {
 
 impl Proposed {
     fn whole(&self) -> Message {
-        Message::Consensus(consensus::Message::proposing(
-            self.proposal.clone(),
-            self.block.clone(),
-        ))
+        self.proposal.clone().with(self.block.clone()).into()
     }
 
     fn send(&mut self, context: &Context, pool: &Pool, to: Vec<PublicKey>, outbox: &mut Outbox) {

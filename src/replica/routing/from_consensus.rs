@@ -98,7 +98,7 @@ impl Replica {
         }
     }
 
-    pub(super) fn conditions(&self) -> Conditions {
+    pub(in crate::replica) fn conditions(&self) -> Conditions {
         // Not even the operator's override may have it sign where it knows that a block is final.
         let lacks_own_blocks = self.context.head.height() < self.committed_before_start;
         Conditions {
@@ -133,7 +133,7 @@ impl Replica {
             .validators
             .keys()
             .map(|key| peers.gauge(&key).round_trip_ms.unwrap_or(0));
-        let round_trip_ms = slowest_honest(round_trips, &head.validators);
+        let round_trip_ms = slowest_honest(round_trips, head);
         self.consult(Input::Measured {
             sync_ms: *sync_ms,
             round_trip_ms,

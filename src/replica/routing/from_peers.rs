@@ -36,6 +36,7 @@ impl Replica {
             Message::Evidence(evidence) => {
                 self.tell_consensus(from, PeerMessage::Evidence(evidence))
             }
+            Message::Majority(message) => self.tell_consensus(from, PeerMessage::Majority(message)),
 
             Message::Status(status) => {
                 context.peers.on_status(from, status, context.now);

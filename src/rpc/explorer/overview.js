@@ -4,7 +4,7 @@ import { chart, rate } from "./chart.js";
 import { badge, card, el, empty, fill, muted, table } from "./dom.js";
 import { live } from "./live.js";
 import { now } from "./rpc.js";
-import { accountLink, ago, amount, blockLink, change, count, duration, number, shortCode } from "./words.js";
+import { accountLink, ago, amount, blockLink, change, count, duration, number, protocol, shortCode } from "./words.js";
 
 const LISTED_BLOCKS = 7;
 
@@ -57,6 +57,11 @@ function figures() {
   ];
 }
 
+const isPbft = () => live.status.consensus === "pbft";
+
+/** Under PBFT a view has its primary from the start. A leader must first be elected. */
+const leads = (name) => name === live.status.primary && (isPbft() || !live.status.changing_primary);
+
 function seat(validator) {
   const { name, connected, height, version, clock_skew_ms } = validator;
   const cheated = hasCheated(validator);
@@ -70,7 +75,7 @@ function seat(validator) {
   return el(
     "li",
     { class: `seat ${cheated ? "bad" : tone}`, "data-name": name },
-    el("p", "name", el("strong", "", name), name === live.status.primary && badge("Primary", "accent")),
+    el("p", "name", el("strong", "", name), leads(name) && badge(protocol().primary, "accent")),
     el("p", "", badge(state, `dot ${tone}`), cheated && badge("Voted twice", "bad")),
     el("p", "note", details.filter(Boolean).join(" · ") || "not heard yet"),
   );
@@ -81,8 +86,9 @@ function validators() {
   const names = (label, nodes) => nodes.length > 0 && ` · ${label}: ${nodes.map((node) => node.name).join(", ")}`;
   const others = [names("joining", live.governance.joining), names("observers", live.governance.observers)];
   return [
-    el("h2", "", "Validators ", muted(`epoch ${epoch} · view ${view}`, others)),
+    el("h2", "", "Validators ", muted(`epoch ${epoch} · ${protocol().view} ${view}`, others)),
     el("ul", "seats", live.status.validators.map(seat)),
+    el("p", "note", `Blocks are ordered by ${protocol().name}, which assumes that ${protocol().assumption}.`),
   ];
 }
 
@@ -100,7 +106,7 @@ function evidence() {
 function blocks() {
   const row = ({ header, certificate }) => [
     blockLink(header.height),
-    [header.proposer, certificate.view > 0 && [" ", badge(`view ${certificate.view}`, "warn")]],
+    [header.proposer, isPbft() && certificate.view > 0 && [" ", badge(`view ${certificate.view}`, "warn")]],
     muted(ago(header.time_ms)),
     number(header.transaction_count),
   ];
@@ -112,7 +118,9 @@ function blocks() {
 function proposals() {
   const item = (proposal) => {
     const { id, transaction, proposer, approvals, expires_at_ms } = proposal;
-    const tally = `${approvals.length} of ${live.status.quorum} approvals (${approvals.join(", ")})`;
+    // Two thirds, whichever protocol orders the blocks.
+    const needed = Math.ceil((2 * live.status.validators.length) / 3);
+    const tally = `${approvals.length} of ${needed} approvals (${approvals.join(", ")})`;
     return el(
       "li",
       "",

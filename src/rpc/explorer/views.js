@@ -11,6 +11,7 @@ import {
   commas,
   count,
   number,
+  protocol,
   quoted,
   sentence,
   standing,
@@ -60,7 +61,7 @@ export async function blockPage(heightText, page = "1") {
   const details = facts({
     Time: time(header.time_ms),
     "Proposed by": height > 0 && header.proposer,
-    "Certified by": height > 0 && [certificate.signers.toSorted().join(", "), muted(` in view ${certificate.view}`)],
+    "Certified by": height > 0 && [certificate.signers.toSorted().join(", "), muted(` in ${protocol().view} ${certificate.view}, assuming that ${protocol().assumption}`)],
     Epoch: number(header.epoch),
     Hash: code(hash),
     [height > 0 ? "Parent" : "Chain id"]: code(header.parent),

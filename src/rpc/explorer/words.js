@@ -105,3 +105,13 @@ export function sentence({ transaction, outcome }, index) {
     ".",
   ];
 }
+
+const LEADER = { primary: "Leader", assumption: "no validator lies" };
+const PROTOCOLS = {
+  pbft: { name: "PBFT", view: "view", primary: "Primary", assumption: "fewer than a third of the validators lie" },
+  raft: { name: "Raft", view: "term", ...LEADER },
+  paxos: { name: "Multi-Paxos", view: "ballot", ...LEADER },
+};
+
+/** The network's protocol: its name, its words for a view and a primary, and what its proofs assume. */
+export const protocol = () => PROTOCOLS[live.status.consensus];

@@ -10,7 +10,7 @@ use crate::sim::{
     marks::{Mark, Marks},
 };
 use crate::{
-    chain::{Head, Height, Phase, head::Executed},
+    chain::{Head, Height, Phase, Protocol, head::Executed},
     crypto::{Hash, Verifier},
     ledger::{Address, AssetCode, Operation, Sender, Verified},
     replica::Committed,
@@ -19,6 +19,11 @@ use crate::{
 /// The least number of `n` that is at least two thirds of them.
 pub(in crate::sim) fn quorum(n: usize) -> usize {
     n - n / 3
+}
+
+/// The least number of `n` that is more than the rest.
+pub(in crate::sim) fn majority(n: usize) -> usize {
+    n - (n - 1) / 2
 }
 
 pub(in crate::sim) struct ChainRecord {
@@ -88,7 +93,11 @@ impl ChainRecord {
             parent.validators.contains(&v.key) && v.is_signed(&head.chain_id, verifier)
         });
         let signers = genuine.map(|vote| vote.key).collect::<BTreeSet<_>>().len();
-        if signers < quorum(parent.validators.len()) || signers < certificate.signatures.len() {
+        let needed = match parent.protocol {
+            Protocol::Pbft => quorum(parent.validators.len()),
+            Protocol::Raft | Protocol::Paxos => majority(parent.validators.len()),
+        };
+        if signers < needed || signers < certificate.signatures.len() {
             return Err(format!(
                 "commits block {height} on a certificate with {signers} genuine signers"
             ));

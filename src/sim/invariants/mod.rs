@@ -1,4 +1,5 @@
 //! What must hold in every run.
 
 pub(super) mod chain;
+pub(super) mod majority;
 pub(super) mod signing;

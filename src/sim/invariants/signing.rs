@@ -14,7 +14,7 @@ use crate::sim::{
 };
 use crate::{
     chain::{BlockHash, Height, Phase, View},
-    consensus::{Message, VoteState},
+    consensus::{Message, pbft::VoteState},
 };
 
 /// One signed message, without its signer.
@@ -65,7 +65,7 @@ impl SignedMessage {
             _ => vote_state.view_change.is_some(),
         };
         let slot = (self.height, self.view);
-        disk.journal.as_ref().is_some_and(|state| {
+        disk.pbft_journal().is_some_and(|state| {
             (state.height, state.view) > slot
                 || ((state.height, state.view) == slot && holds(state))
         })

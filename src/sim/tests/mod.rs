@@ -34,7 +34,7 @@ use super::{
 use crate::{
     adversary::{Misbehaviour, forge::Forger},
     chain::{Block, BlockHash, Certificate, Height, View},
-    consensus::VoteState,
+    consensus::pbft::VoteState,
     crypto::Hash,
     ledger::{Change, Transaction},
     replica::Message,
@@ -195,7 +195,7 @@ impl Scene {
             .collect();
         others.retain(|&other| other != id && self.replica(other).is_some());
         others.sort_by_key(|&other| !self.is_honest(other));
-        others[validators.quorum() - 1..]
+        others[self.head().quorum() - 1..]
             .iter()
             .for_each(|&other| self.crash(other));
         self.make_blocks(1, id);
@@ -277,7 +277,7 @@ impl World {
     }
 
     fn journal(&self, id: Id) -> &VoteState {
-        self.nodes[id].disk.journal.as_ref().unwrap()
+        self.nodes[id].disk.pbft_journal().unwrap()
     }
 
     /// The view and block of its highest prepared certificate.

@@ -62,7 +62,7 @@ fn names_that_give_other_transactions_get_no_vote_until_the_true_block_has_come(
         A,
         B,
         Message::Outline(Outline {
-            proposal,
+            proposal: proposal.into(),
             header: Box::new(block.header.clone()),
             parts,
         }),

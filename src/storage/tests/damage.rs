@@ -327,7 +327,9 @@ fn the_journal_shows_lost_blocks_in_a_folder_that_the_first_release_wrote() {
     let (data, (log, offset)) = (folder.copy(), folder.find(22));
     fs::remove_file(data.join(committed::FILE)).unwrap();
     let (mut journal, _) = Journal::open(&data.join("journal"), key("v0").public()).unwrap();
-    journal.write(&VoteState::empty_at(Height(25))).unwrap();
+    journal
+        .write(&VoteRecord::from(VoteState::empty_at(Height(25))))
+        .unwrap();
     assert_eq!(audit(&data).unwrap(), Height(BLOCKS));
     let bytes = fs::read(data.join(&log)).unwrap();
     fs::write(data.join(log), &bytes[..offset]).unwrap();
@@ -490,7 +492,9 @@ fn a_journal_that_lacks_a_vote_which_a_stored_certificate_holds_counts_as_lost()
     for (height, is_lost) in [(BLOCKS + 1, false), (BLOCKS, true), (3, true)] {
         let data = folder.copy();
         let (mut journal, _) = Journal::open(&data.join("journal"), key("v0").public()).unwrap();
-        journal.write(&VoteState::empty_at(Height(height))).unwrap();
+        journal
+            .write(&VoteRecord::from(VoteState::empty_at(Height(height))))
+            .unwrap();
         let opened = open(&data, &folder.chain).unwrap();
         assert_eq!(opened.vote_state.is_none(), is_lost, "at {height}");
         assert_eq!(data.join("journal").exists(), !is_lost);
@@ -501,7 +505,10 @@ fn a_journal_that_lacks_a_vote_which_a_stored_certificate_holds_counts_as_lost()
 fn a_journal_that_is_damaged_while_its_node_runs_fails_an_audit_and_is_written_again() {
     let folder = Folder::new();
     let data = folder.copy();
-    let (mut node, vote_state) = (Node::start(&folder, &data), VoteState::empty_at(Height(25)));
+    let (mut node, vote_state) = (
+        Node::start(&folder, &data),
+        VoteRecord::from(VoteState::empty_at(Height(25))),
+    );
     node.store.lock().unwrap().journal(&vote_state).unwrap();
     flip(&data.join("journal"), PAGE + 20);
     assert!(refusal(audit(&data)).contains("journal is damaged"));

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, fs, path::Path, sync::Arc};
 use super::{journal::Journal, *};
 use crate::{
     chain::{Height, Phase, View, Vote, tests::TestChain},
-    consensus::VoteState,
+    consensus::{VoteRecord, majority, pbft::VoteState},
     crypto::{Hash, merkle},
     ledger::{
         Change, Operation, Units,
@@ -254,7 +254,7 @@ fn a_folder_of_another_chain_or_a_newer_format_is_refused() {
 }
 
 /// Writes three records, of which the second refers to the first one's block.
-fn journal_of_three(path: &Path) -> Vec<VoteState> {
+fn journal_of_three(path: &Path) -> Vec<VoteRecord> {
     let mut chain = TestChain::new(4);
     Journal::create(path, key("v0").public()).unwrap();
     let (mut journal, fresh) = Journal::open(path, key("v0").public()).unwrap();
@@ -273,12 +273,15 @@ fn journal_of_three(path: &Path) -> Vec<VoteState> {
             View(view),
             block.hash(),
         );
-        written.push(VoteState {
-            view: View(view),
-            prepare: Some(vote),
-            blocks: vec![block],
-            ..VoteState::empty_at(height)
-        });
+        written.push(
+            VoteState {
+                view: View(view),
+                prepare: Some(vote),
+                blocks: vec![block],
+                ..VoteState::empty_at(height)
+            }
+            .into(),
+        );
         journal.write(written.last().unwrap()).unwrap();
     }
     written
@@ -338,7 +341,9 @@ fn another_keys_journal_counts_as_lost_even_if_it_is_new() {
 fn a_journal_stays_small_and_keeps_its_blocks_through_a_rotation() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("journal");
-    let mut vote_state = journal_of_three(&path).pop().unwrap();
+    let Some(VoteRecord::Pbft(mut vote_state)) = journal_of_three(&path).pop() else {
+        panic!("it wrote PBFT's");
+    };
     let (mut journal, _) = Journal::open(&path, key("v0").public()).unwrap();
     let mut block = (*vote_state.blocks[0]).clone();
     block.transactions = vec![vec![7; 6 << 20].into()];
@@ -346,9 +351,44 @@ fn a_journal_stays_small_and_keeps_its_blocks_through_a_rotation() {
         block.header.time_ms = time_ms;
         vote_state.prepare.as_mut().unwrap().block = block.hash();
         vote_state.blocks = vec![block.clone().into()];
+        let vote_state = VoteRecord::from(vote_state.clone());
         (0..2).for_each(|_| journal.write(&vote_state).unwrap());
         let bytes = fs::read(&path).unwrap();
         assert!(bytes.len() < 23 << 20);
         assert!(Journal::open(&path, key("v0").public()).unwrap().1.as_ref() == Some(&vote_state));
     }
+}
+
+#[test]
+fn a_new_journal_goes_on_under_raft_or_paxos_and_writes_an_accepted_block_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, me) = (folder.path().join("journal"), key("v0"));
+    let mut chain = TestChain::new(3);
+    pay(&mut chain);
+    let mut block = (*chain.blocks[0].block).clone();
+    block.transactions = vec![vec![7; 1 << 20].into()];
+    let chain_id = chain.head().chain_id;
+    Journal::create(&path, me.public()).unwrap();
+    for view in [2, 3].map(View) {
+        let acknowledgement =
+            Vote::sign(&me, &chain_id, Phase::Commit, Height(1), view, block.hash());
+        let record = VoteRecord::Majority(majority::State {
+            view,
+            voted_for: Some(key("v1").public()),
+            height: Height(1),
+            accepted: Some(majority::Accepted {
+                acknowledgement,
+                inherited_from: Some(View(1)),
+            }),
+            block: Some(block.clone().into()),
+            ..Default::default()
+        });
+        Journal::open(&path, me.public())
+            .unwrap()
+            .0
+            .write(&record)
+            .unwrap();
+        assert!(Journal::open(&path, me.public()).unwrap().1 == Some(record));
+    }
+    assert!(fs::metadata(&path).unwrap().len() < 2 << 20);
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use libp2p::{Multiaddr, multiaddr::Protocol};
 
 use crate::{
-    chain::{Genesis, GenesisAsset, MemberCard},
+    chain::{self, Genesis, GenesisAsset, MemberCard},
     cli::operator::{
         genesis::found,
         init::{PORT_GAP, create_home},
@@ -70,7 +70,12 @@ fn new_account(dir: &Path, account: &str) -> Result<Address> {
 }
 
 /// Fills an empty folder. The genesis file comes last, and so marks a devnet that is whole.
-pub(super) fn create(dir: &Path, validators: u16, base_port: u16) -> Result<()> {
+pub(super) fn create(
+    dir: &Path,
+    protocol: chain::Protocol,
+    validators: u16,
+    base_port: u16,
+) -> Result<()> {
     let unusable = || format!("cannot make a devnet in {}", dir.display());
     ensure!(
         storage::is_empty(dir),
@@ -110,7 +115,7 @@ pub(super) fn create(dir: &Path, validators: u16, base_port: u16) -> Result<()> 
         let address = new_account(dir, account)?;
         funds.extend(codes.iter().map(|&code| (address, code, FUNDS.to_owned())));
     }
-    let genesis = found("devnet".into(), true, cards, assets, funds)?;
+    let genesis = found("devnet".into(), protocol, true, cards, assets, funds)?;
     for card in &genesis.file().validators {
         files::write_json(
             &dir.join(card.name.as_str()).join(home::GENESIS),

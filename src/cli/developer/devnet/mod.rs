@@ -14,6 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
     adversary::Misbehaviour,
+    chain::Protocol,
     cli::{
         common::{Exit, Output, block_on, output::table},
         operator::init::PORT_GAP,
@@ -24,7 +25,6 @@ use crate::{
 use children::Running;
 use folder::{ASSETS, FUNDED, FUNDS, Folder, key_file};
 
-const VALIDATORS: u16 = 4;
 const BASE_PORT: u16 = 7400;
 const HIGHEST_BASE_PORT: u16 = u16::MAX - PORT_GAP - MAX_VALIDATORS as u16;
 
@@ -35,9 +35,13 @@ const HIGHEST_BASE_PORT: u16 = u16::MAX - PORT_GAP - MAX_VALIDATORS as u16;
 Examples:
   quorate devnet
   quorate devnet --validators 7 --dir seven --base-port 8400
+  quorate devnet --consensus raft --dir raft
   quorate devnet --misbehave 0:equivocate", misbehaviours()))]
 pub(crate) struct Args {
-    /// How many validators a new devnet has [default: 4]
+    /// The protocol of a new devnet: pbft, raft or paxos [default: pbft]
+    #[arg(long, value_name = "PROTOCOL")]
+    consensus: Option<Protocol>,
+    /// How many validators a new devnet has [default: 4 under pbft, and otherwise 3]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_VALIDATORS as i64))]
     validators: Option<u16>,
     /// The devnet's folder, which is created if it is missing
@@ -79,9 +83,10 @@ fn parse_misbehaviour(text: &str) -> Result<(usize, Misbehaviour), String> {
 
 impl Args {
     /// Each node's misbehaviour.
-    fn roles(&self, validators: usize) -> Result<Vec<Option<Misbehaviour>>> {
+    fn roles(&self, protocol: Protocol, validators: usize) -> Result<Vec<Option<Misbehaviour>>> {
         let mut roles = vec![None; validators];
         for &(index, kind) in &self.misbehave {
+            kind.check_for(protocol).map_err(Exit::usage)?;
             let last = validators - 1;
             let role = roles.get_mut(index);
             let role = role.ok_or(Exit::usage(format_args!(
@@ -99,12 +104,15 @@ impl Args {
     /// An option that an existing devnet contradicts is refused, not ignored.
     fn check_against(&self, folder: &Folder) -> Result<()> {
         let (count, port) = (folder.nodes.len(), folder.nodes[0].rpc.listen.port());
+        let protocol = folder.genesis.protocol();
         ensure!(
-            self.validators
-                .is_none_or(|asked| usize::from(asked) == count)
+            self.consensus.is_none_or(|asked| asked == protocol)
+                && self
+                    .validators
+                    .is_none_or(|asked| usize::from(asked) == count)
                 && self.base_port.is_none_or(|asked| asked == port),
-            "{} already holds a devnet of {count} validators on base port {port}; to have another, choose \
-             another --dir or delete that folder",
+            "{} already holds a devnet of {count} validators on base port {port}, under {protocol}; to have \
+             another, choose another --dir or delete that folder",
             self.dir.display()
         );
         Ok(())
@@ -184,11 +192,12 @@ fn announce(folder: &Folder, running: &[Running], out: &Output) -> Result<()> {
             .into()
     };
     let (chain_id, set) = (folder.genesis.chain_id(), folder.genesis.validators());
+    let protocol = folder.genesis.protocol();
     let text = format!(
-        "Devnet in {}, chain {chain_id:.12}: a quorum is {} of {}.\n\n{}\n\n{}\n\nEach began with {FUNDS} {}. To pay \
+        "Devnet in {}, chain {chain_id:.12}: under {protocol}, a quorum is {} of {}.\n\n{}\n\n{}\n\nEach began with {FUNDS} {}. To pay \
          Bob from another terminal:\n\n  {transfer}\n\n{next}",
         dir.display(),
-        set.quorum(),
+        protocol.quorum(set.len()),
         set.len(),
         table(["node", "URL", ">pid", ""], node_rows),
         table(["account", "address"], account_rows),
@@ -198,6 +207,7 @@ fn announce(folder: &Folder, running: &[Running], out: &Output) -> Result<()> {
         "dir": dir.to_string_lossy(),
         "genesis": genesis.to_string_lossy(),
         "chain_id": chain_id,
+        "consensus": protocol,
         "nodes": nodes,
         "accounts": accounts,
         "transfer": transfer,
@@ -232,22 +242,29 @@ async fn supervise<'a>(
 
 pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
     let dir = std::path::absolute(&args.dir).context("--dir is not a usable path")?;
-    let (is_new, validators) = (
-        !dir.join(home::GENESIS).exists(),
-        args.validators.unwrap_or(VALIDATORS),
-    );
+    let is_new = !dir.join(home::GENESIS).exists();
+    let protocol = args.consensus.unwrap_or_default();
+    // The fewest that tolerate a fault.
+    let validators = args
+        .validators
+        .unwrap_or(if protocol == Protocol::Pbft { 4 } else { 3 });
     if is_new {
-        args.roles(validators.into())?;
+        args.roles(protocol, validators.into())?;
         fs::create_dir_all(&dir)
             .with_context(|| format!("cannot create the folder {}", dir.display()))?;
     }
     let _lock = home::lock(&dir, "this devnet is already running")?;
     if is_new {
-        folder::create(&dir, validators, args.base_port.unwrap_or(BASE_PORT))?;
+        folder::create(
+            &dir,
+            protocol,
+            validators,
+            args.base_port.unwrap_or(BASE_PORT),
+        )?;
     }
     let folder = Folder::read(&dir)?;
     args.check_against(&folder)?;
-    let roles = args.roles(folder.nodes.len())?;
+    let roles = args.roles(folder.genesis.protocol(), folder.nodes.len())?;
     if args.init_only {
         return announce(&folder, &[], out);
     }

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::{
-    chain::{Consensus, Genesis, GenesisAccount, GenesisAsset, GenesisFile, MemberCard},
+    chain::{Consensus, Genesis, GenesisAccount, GenesisAsset, GenesisFile, MemberCard, Protocol},
     cli::common::Output,
     files::{self, FileError},
-    ledger::{Address, AssetCode},
+    ledger::{Address, AssetCode, Params},
     node::{config, home},
     words,
 };
@@ -60,6 +60,9 @@ struct New {
     /// An opening balance, such as qr1...:USD:1000.00; repeatable
     #[arg(long = "fund", value_name = "ADDRESS:ASSET:AMOUNT", value_parser = parse_fund)]
     funds: Vec<(Address, AssetCode, String)>,
+    /// pbft tolerates members that lie. raft and paxos need fewer nodes, and trust every one
+    #[arg(long, value_name = "PROTOCOL", default_value_t)]
+    consensus: Protocol,
     /// Let nodes be told to misbehave; never for real money
     #[arg(long)]
     testing: bool,
@@ -92,6 +95,7 @@ fn parse_fund(text: &str) -> Result<(Address, AssetCode, String)> {
 /// A checked genesis, dated now and with the default settings.
 pub(crate) fn found(
     name: String,
+    protocol: Protocol,
     testing: bool,
     validators: Vec<MemberCard>,
     assets: Vec<GenesisAsset>,
@@ -116,7 +120,7 @@ pub(crate) fn found(
         }
     }
     let created_at = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second())?;
-    let (consensus, signatures) = (Consensus::default(), Vec::new());
+    let (consensus, signatures) = (Consensus::new(protocol, Params::default()), Vec::new());
     let file = GenesisFile {
         format: 1,
         name,
@@ -151,7 +155,14 @@ fn new(args: New, out: &Output) -> Result<()> {
         .iter()
         .map(|card| read_card(card))
         .collect::<Result<_, _>>()?;
-    let genesis = found(args.name, args.testing, cards, args.assets, args.funds)?;
+    let genesis = found(
+        args.name,
+        args.consensus,
+        args.testing,
+        cards,
+        args.assets,
+        args.funds,
+    )?;
     files::create_json(path, genesis.file())?;
     out.note(format_args!(
         "Wrote {}. Pass it from member to member, for 'quorate genesis sign'.\n",

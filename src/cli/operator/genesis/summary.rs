@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::{
     amounts::Assets,
-    chain::{Genesis, GenesisAccount, MemberCard},
+    chain::{Genesis, GenesisAccount, MemberCard, Protocol},
     cli::common::{Output, output::table},
     ledger::Units,
     words,
@@ -39,28 +39,36 @@ pub(super) fn control(account: &GenesisAccount) -> Option<String> {
 
 pub(super) fn print(genesis: &Genesis, out: &Output) -> Result<()> {
     let (file, set) = (genesis.file(), genesis.validators());
+    let protocol = genesis.protocol();
+    let (quorum, faults) = (
+        protocol.quorum(set.len()),
+        protocol.faults_tolerated(set.len()),
+    );
     let json = json!({
         "name": file.name,
         "chain_id": genesis.chain_id(),
         "created_at": file.created_at,
         "testing": file.testing,
         "consensus": file.consensus,
+        "assumes": protocol.assumption(),
         "validators": cards(genesis),
-        "quorum": set.quorum(),
-        "faults_tolerated": set.faults_tolerated(),
+        "quorum": quorum,
+        "faults_tolerated": faults,
         "assets": genesis.assets(),
         "accounts": file.accounts,
         "signed": founders(genesis, true),
         "unsigned": founders(genesis, false),
     });
     let mut parts = vec![format!(
-        "Network           {}\nChain id          {}\nQuorum            {} of {}\n\
+        "Network           {}\nChain id          {}\n\
+         Consensus         {protocol}, which assumes that {}\nQuorum            {} of {}\n\
          Faults tolerated  {}\nCreated at        {}",
         file.name,
         genesis.chain_id(),
-        set.quorum(),
+        protocol.assumption(),
+        quorum,
         set.len(),
-        set.faults_tolerated(),
+        faults,
         file.created_at
     )];
     parts.extend(members(genesis));
@@ -143,8 +151,19 @@ fn settings(genesis: &Genesis) -> String {
 
 fn remarks(genesis: &Genesis) -> Vec<String> {
     let (file, mut remarks) = (genesis.file(), Vec::new());
-    if genesis.validators().faults_tolerated() == 0 {
-        remarks.push("It takes four validators to tolerate one that lies.".into());
+    let protocol = genesis.protocol();
+    if protocol != Protocol::Pbft {
+        remarks.push(
+            "Every operator must be trusted: one validator that lies can fork the chain.".into(),
+        );
+    }
+    if protocol.faults_tolerated(genesis.validators().len()) == 0 {
+        remarks.push(match protocol {
+            Protocol::Pbft => "It takes four validators to tolerate one that lies.".into(),
+            Protocol::Raft | Protocol::Paxos => {
+                "It takes three validators to tolerate one that stops.".into()
+            }
+        });
     }
     if file.created_at > jiff::Timestamp::now() {
         remarks.push(

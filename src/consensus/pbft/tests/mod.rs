@@ -58,7 +58,7 @@ impl Node {
         let setup = Setup {
             me: public(me),
             verifier: Arc::default(),
-            vote_state: journal.clone(),
+            vote_state: journal.clone().map(Into::into),
             evidence: Vec::new(),
             seed: Hash::default(),
             vote_without_journal: is_overridden,
@@ -93,7 +93,7 @@ impl Node {
                     let signature = secret(self.me).sign(&digest);
                     self.step(Input::Signed { digest, signature });
                 }
-                Output::Persist(journal) => {
+                Output::Persist(VoteRecord::Pbft(journal)) => {
                     self.journal = Some(journal);
                     self.step(Input::Persisted);
                 }
