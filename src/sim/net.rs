@@ -217,7 +217,7 @@ pub(super) struct Net {
     pub uplinks: Vec<Uplink>,
     pub traffic: Traffic,
     /// The packets sent, by [`Kind`].
-    pub sent: [u64; Kind::Transactions as usize + 1],
+    pub sent: [u64; Kind::PreVote as usize + 1],
     flying: BTreeMap<u64, Vec<Packet>>,
     random: Random,
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::harness::{Load, Network};
 
 /// Makes the home `node{index}` for a node that joins later.
-fn init(network: &Network, index: usize, options: &str) -> Value {
+pub fn init(network: &Network, index: usize, options: &str) -> Value {
     let address = format!("/ip4/127.0.0.1/tcp/{}", network.ports.peer(index));
     network
         .cli(&format!(
@@ -16,7 +16,7 @@ fn init(network: &Network, index: usize, options: &str) -> Value {
 }
 
 /// The first admin proposes, and the others approve; all of them together are exactly a quorum.
-fn decide(network: &Network, change: &str, admins: &[usize]) {
+pub fn decide(network: &Network, change: &str, admins: &[usize]) {
     let sign = |admin: usize| format!("--key accounts/admin{admin}.key --json");
     let mut reply = network
         .cli(&format!("gov propose {change} {}", sign(admins[0])))

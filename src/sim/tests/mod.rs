@@ -10,6 +10,7 @@ mod floods;
 mod forgeries;
 mod guards;
 mod loss;
+mod majorities;
 mod membership;
 mod outlines;
 mod seeds;

@@ -23,7 +23,7 @@ pub(super) fn wide_area(bytes_per_s: u64) -> Scene {
 impl Scene {
     /// Sends so many transactions of about 17 KB, through these nodes in turn, and returns their
     /// size.
-    fn burst(&mut self, count: usize, vias: &[Id]) -> usize {
+    pub(super) fn burst(&mut self, count: usize, vias: &[Id]) -> usize {
         let mut bytes = 0;
         for &via in vias.iter().cycle().take(count) {
             let transaction = self.load.bulky(self.world.head(), 100);
@@ -33,7 +33,7 @@ impl Scene {
         bytes
     }
 
-    fn carried_in_all(&self) -> usize {
+    pub(super) fn carried_in_all(&self) -> usize {
         self.net
             .traffic
             .0
@@ -46,7 +46,7 @@ impl Scene {
         self.replica(id).unwrap().diagnose("", "")
     }
 
-    fn set_disks(&mut self, sync_ms: u64) {
+    pub(super) fn set_disks(&mut self, sync_ms: u64) {
         self.net
             .speeds
             .iter_mut()

@@ -43,11 +43,15 @@ impl Network {
 
     /// A devnet's folder, with nothing running.
     pub fn create(validators: usize) -> Self {
+        Self::create_under("pbft", validators)
+    }
+
+    pub fn create_under(protocol: &str, validators: usize) -> Self {
         let network = Self::empty();
         let base = network.ports.base;
         network
             .cli(&format!(
-                "devnet --init-only --dir . --validators {validators} --base-port {base}"
+                "devnet --init-only --dir . --consensus {protocol} --validators {validators} --base-port {base}"
             ))
             .ok();
         network
@@ -307,6 +311,28 @@ impl Network {
             .trim_start_matches("node")
             .parse()
             .unwrap()
+    }
+
+    /// Under Raft or Paxos: waits until the running validators agree on one of them, and gives its
+    /// index.
+    #[track_caller]
+    pub fn leader(&self) -> usize {
+        wait_for("a leader", || {
+            let statuses = self
+                .running()
+                .into_iter()
+                .map(|index| (index, self.status(index)));
+            let voters: Vec<_> = statuses.filter(|(_, status)| status.voting).collect();
+            let (index, leader) = voters
+                .iter()
+                .find(|(_, status)| status.primary.as_str() == status.name)?;
+            let follows =
+                |status: &Status| status.primary == leader.primary && !status.changing_primary;
+            voters
+                .iter()
+                .all(|(_, status)| follows(status))
+                .then_some(*index)
+        })
     }
 
     /// A client of these nodes that verifies their answers.
