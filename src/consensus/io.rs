@@ -66,7 +66,7 @@ pub(crate) enum Input<'a> {
     },
     /// A link to a validator has come up. The last one may have lost anything.
     Linked(PublicKey),
-    /// How long this node's disk takes to sync, and the slowest honest link for a round trip.
+    /// How long this node's disk takes to sync, and the slowest needed link for a round trip.
     Measured {
         sync_ms: u64,
         round_trip_ms: u64,
@@ -173,6 +173,8 @@ pub(crate) struct Status<'a> {
     pub primary: &'a Validator,
     /// Whether a view change or an election is under way.
     pub is_changing_primary: bool,
+    /// Since when Raft or Paxos has had no leader.
+    pub leaderless_since_ms: Option<u64>,
     /// Whether this view's proposal has come, if only as an outline.
     pub has_proposal: bool,
     /// Whether it would vote on the outlined block, once that is put together.

@@ -15,6 +15,8 @@ pub(crate) mod raft;
 mod record;
 mod refusal;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod timers;
 mod turn;
 mod waiver;
@@ -24,7 +26,7 @@ use std::sync::Arc;
 pub(crate) use io::{Conditions, Contact, Input, Now, Output, Participation, PeerMessage, Status};
 use majority::Member;
 pub(crate) use outline::{Outline, Part, ShortName};
-pub(crate) use pace::slowest_honest;
+pub(crate) use pace::slowest_but;
 use paxos::Paxos;
 use pbft::Pbft;
 pub(crate) use pbft::{Answer, EARLY_HEIGHTS, Message, Subject};

@@ -15,15 +15,11 @@ const SYNCS_A_BLOCK: u64 = 8;
 /// A transaction may take this many round trips to reach the primary and to commit.
 const ROUND_TRIPS_A_BLOCK: u64 = 3;
 
-/// The greatest time once as many are left out as may lie, so that an honest validator has taken
-/// as long.
-pub(crate) fn slowest_honest(times_ms: impl Iterator<Item = u64>, head: &Head) -> u64 {
+/// The greatest time once so many of the greatest are left out.
+pub(crate) fn slowest_but(left_out: usize, times_ms: impl Iterator<Item = u64>) -> u64 {
     let mut times_ms: Vec<u64> = times_ms.collect();
     times_ms.sort_unstable();
-    times_ms
-        .into_iter()
-        .nth_back(head.liars_tolerated())
-        .unwrap_or(0)
+    times_ms.into_iter().nth_back(left_out).unwrap_or(0)
 }
 
 /// A view's timer, as this node ran it.
@@ -94,6 +90,7 @@ impl Pace {
             *held_ms = waited_ms.max(*held_ms);
         }
         self.waits_ms.retain(|key, _| head.validators.contains(key));
-        self.learned_ms = 2 * slowest_honest(self.waits_ms.values().copied(), head);
+        // So an honest validator has taken as long.
+        self.learned_ms = 2 * slowest_but(head.liars_tolerated(), self.waits_ms.values().copied());
     }
 }

@@ -45,6 +45,10 @@ pub(crate) enum Refusal {
     AnotherProposer,
     #[error("its block's time is {0} ms from this node's clock; check both clocks")]
     Untimely(i128),
+    #[error(
+        "its sender's clock is {0} ms from this node's, so it cannot support it as leader; check both clocks"
+    )]
+    AnotherTime(i128),
     #[error("its block is invalid: {0}")]
     InvalidBlock(#[from] Invalid),
 }

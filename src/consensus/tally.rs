@@ -9,6 +9,7 @@ use crate::{
 
 /// One vote per validator: its first in its highest view. So nobody counts twice, and whoever votes
 /// in many views displaces only its own votes.
+#[derive(Debug)]
 pub(super) struct Tally {
     quorum: usize,
     votes: BTreeMap<PublicKey, Vote>,

@@ -139,11 +139,17 @@ pub(super) fn diagnose(
         .next()
         .map_or(0, |(_, p)| context.now.steady_ms - p.arrived_ms);
     let has_work = !pool.pending().is_empty() || consensus.is_changing_primary || is_under_way;
-    let waited_ms = oldest_pending_ms.min(context.since_commit_ms());
+    let leaderless_ms = consensus
+        .leaderless_since_ms
+        .map_or(0, |since_ms| context.now.steady_ms - since_ms);
+    let waited_ms = oldest_pending_ms
+        .max(leaderless_ms)
+        .min(context.since_commit_ms());
     let is_stuck = waited_ms > 2 * context.timeout_ms();
     // A faulty peer can keep the pool stocked with what nobody holds the primary to.
-    let is_long_stuck =
-        is_stuck && waited_ms > UNREADY_STALL_MS && pool.watched_since_ms().is_some();
+    let is_long_stuck = is_stuck
+        && waited_ms > UNREADY_STALL_MS
+        && (pool.watched_since_ms().is_some() || leaderless_ms > 0);
     let activity = match () {
         () if context.is_behind() => Activity::Syncing,
         () if able < quorum || is_stuck => Activity::Stalled,

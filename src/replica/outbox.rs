@@ -101,7 +101,7 @@ impl Outbox {
         match refusal {
             Refusal::Stale(_) => return,
             // A slow link or a wrong clock causes these too.
-            Refusal::OverBudget | Refusal::Untimely(_) => {}
+            Refusal::OverBudget | Refusal::Untimely(_) | Refusal::AnotherTime(_) => {}
             _ => *self.offences.entry(from).or_default() += 1,
         }
         self.report(Report::Refused { from, refusal });

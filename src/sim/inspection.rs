@@ -219,7 +219,10 @@ impl World {
             }
             Report::Refused { from, refusal } => {
                 self.marks.note(Mark::of_refusal(refusal));
-                let may_be_honest = matches!(refusal, Refusal::Untimely(_) | Refusal::OverBudget);
+                let may_be_honest = matches!(
+                    refusal,
+                    Refusal::Untimely(_) | Refusal::AnotherTime(_) | Refusal::OverBudget
+                );
                 if self.setting.keeps_timeline {
                     self.log(
                         id,

@@ -79,7 +79,7 @@ marks! {
 }
 
 impl Mark {
-    /// Under Raft and Paxos nobody lies, so nothing is refused.
+    /// Under Raft and Paxos nobody lies, so only a wrong clock is refused.
     fn is_of(self, protocol: Protocol) -> bool {
         match self {
             Self::RivalCertificates
@@ -94,7 +94,6 @@ impl Mark {
             | Self::Unjustified
             | Self::WrongBlock
             | Self::NotNew
-            | Self::Untimely
             | Self::InvalidBlock => protocol == Protocol::Pbft,
             Self::Truncated => protocol != Protocol::Pbft,
             Self::SplitVote => protocol == Protocol::Raft,
@@ -137,7 +136,7 @@ impl Mark {
                 Self::WrongBlock
             }
             Refusal::EmptyBlock | Refusal::AnotherProposer => Self::NotNew,
-            Refusal::Untimely(_) => Self::Untimely,
+            Refusal::Untimely(_) | Refusal::AnotherTime(_) => Self::Untimely,
             Refusal::InvalidBlock(_) => Self::InvalidBlock,
         })
     }

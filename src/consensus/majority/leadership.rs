@@ -4,17 +4,28 @@
 
 use std::collections::BTreeMap;
 
-use super::{Context, Note, Position};
+use super::{Context, Position};
 use crate::{
     chain::View,
-    consensus::{Conditions, Output, Stale, Timer, Timers, Turn},
+    consensus::{Conditions, Output, Refusal, Stale, Timer, Timers, Turn},
     crypto::{Hash, PublicKey},
 };
 
+/// How many timeouts a node that is behind waits for a block. Then it may be that only the leader
+/// has committed that block, and can no longer read it. The others can commit it again.
+const TIMEOUTS_BEHIND: u64 = 8;
+/// The longest that a clock's reading is taken to have been on its way.
+const LONGEST_DELAY_MS: u64 = 5_000;
+
 #[derive(Clone, Copy)]
 enum Role {
-    /// It knows of no leader in its view, and has backed no candidate.
+    /// It has just started, or has stepped down.
     Unled,
+    /// It has heard of an election, and backed nobody. On a slow disk, word of a view travels
+    /// faster than its candidate's request.
+    Awaiting {
+        since_ms: u64,
+    },
     /// It has backed this candidate, which may be itself.
     Backing {
         candidate: PublicKey,
@@ -41,6 +52,10 @@ pub(in crate::consensus) struct Leadership {
     /// How many elections have failed to bring a block. Every wait grows with it.
     failures: u64,
     canvass: Option<Canvass>,
+    /// Since when it has been behind the others, with no block coming.
+    behind_since_ms: Option<u64>,
+    /// Since when it has been without a leader, to the nearest heartbeat.
+    pub(super) leaderless_since_ms: Option<u64>,
     /// Whether it has given way to another's canvass in this view. It does so only once, since
     /// that node may be deaf.
     has_given_way: bool,
@@ -60,6 +75,8 @@ impl Leadership {
             role: Role::Unled,
             failures: 0,
             canvass: None,
+            behind_since_ms: None,
+            leaderless_since_ms: None,
             has_given_way: false,
             supporters: BTreeMap::new(),
             clock_offsets_ms: BTreeMap::new(),
@@ -70,23 +87,32 @@ impl Leadership {
     fn take_role(&mut self, role: Role) {
         self.role = role;
         self.canvass = None;
+        self.behind_since_ms = None;
         self.supporters.clear();
     }
 
-    /// It has entered another view, or another epoch, or has stopped voting.
-    pub(super) fn on_view(&mut self) {
+    /// It has entered another epoch, or does not vote.
+    pub(super) fn forget_leader(&mut self) {
         self.take_role(Role::Unled);
+        self.has_given_way = false;
+        self.leaderless_since_ms = None;
+    }
+
+    pub(super) fn on_view(&mut self, turn: &Turn) {
+        let since_ms = turn.now.steady_ms;
+        self.take_role(Role::Awaiting { since_ms });
         self.has_given_way = false;
         self.failures += 1;
     }
 
     pub(super) fn on_commit(&mut self) {
         self.failures = 0;
+        self.behind_since_ms = None;
     }
 
     /// It has given this candidate its vote or its promise.
     pub fn back(&mut self, candidate: PublicKey, turn: &Turn) {
-        if matches!(self.role, Role::Unled) {
+        if matches!(self.role, Role::Unled | Role::Awaiting { .. }) {
             let since_ms = turn.now.steady_ms;
             self.take_role(Role::Backing {
                 candidate,
@@ -125,7 +151,7 @@ impl Leadership {
     /// The leader, or the candidate that is expected to become it.
     pub(super) fn primary(&self, me: PublicKey) -> Option<PublicKey> {
         match self.role {
-            Role::Unled => None,
+            Role::Unled | Role::Awaiting { .. } => None,
             Role::Backing { candidate, .. } => Some(candidate),
             Role::Following { leader, .. } => Some(leader),
             Role::Leading { .. } => Some(me),
@@ -151,6 +177,7 @@ impl Leadership {
         let closed_ms = conditions.primary.gone_ms(u64::MAX);
         match self.role {
             Role::Unled => 0,
+            Role::Awaiting { since_ms } => since_ms.saturating_add(self.election_ms(timers)),
             Role::Backing { since_ms, .. } => {
                 closed_ms.min(since_ms.saturating_add(self.election_ms(timers)))
             }
@@ -161,7 +188,12 @@ impl Leadership {
                     Some(watched_ms) if !is_excused => watched_ms.min(heard_ms),
                     _ => heard_ms,
                 };
-                closed_ms.min(since_ms.saturating_add(timeout_ms))
+                let stranded_ms = self.behind_since_ms.map_or(u64::MAX, |behind_ms| {
+                    behind_ms.saturating_add(timeout_ms.saturating_mul(TIMEOUTS_BEHIND))
+                });
+                closed_ms
+                    .min(stranded_ms)
+                    .min(since_ms.saturating_add(timeout_ms))
             }
             Role::Leading { .. } => u64::MAX,
         }
@@ -182,6 +214,8 @@ impl Leadership {
     /// L1, L2. Returns whether to ask for pre-votes now.
     pub(super) fn on_tick(&mut self, conditions: &Conditions, turn: &Turn) -> bool {
         let (now_ms, timers) = (turn.now.steady_ms, &turn.timers);
+        let is_stranded = conditions.is_behind && !conditions.is_committing;
+        self.behind_since_ms = is_stranded.then(|| self.behind_since_ms.unwrap_or(now_ms));
         if now_ms < self.loyal_until_ms(conditions, timers) {
             if self.canvass.take().is_some() {
                 self.supporters.clear();
@@ -207,6 +241,8 @@ impl Leadership {
 
     /// L3. Returns whether it still leads.
     pub(super) fn on_heartbeat(&mut self, context: &Context, has_work: bool, turn: &Turn) -> bool {
+        let since_ms = self.leaderless_since_ms.unwrap_or(turn.now.steady_ms);
+        self.leaderless_since_ms = (!self.has_leader()).then_some(since_ms);
         // On an idle chain no commit would ever shorten the waits again.
         if self.has_leader() && !has_work {
             self.failures = self.failures.saturating_sub(1);
@@ -240,7 +276,7 @@ impl Leadership {
         (from, theirs): (PublicKey, Position),
         (me, own): (PublicKey, Position),
         turn: &Turn,
-    ) -> Result<Note, Stale> {
+    ) -> Result<(), Stale> {
         if theirs < own {
             return Err(Stale::ShorterLog);
         }
@@ -256,7 +292,7 @@ impl Leadership {
                 times_asked: 0,
             };
         }
-        Ok(support(turn))
+        Ok(())
     }
 
     /// L4.
@@ -266,12 +302,19 @@ impl Leadership {
         from: PublicKey,
         clock_ms: u64,
         turn: &Turn,
-    ) {
+    ) -> Result<(), Refusal> {
         let offset_ms = i128::from(clock_ms) - i128::from(turn.now.steady_ms);
         self.clock_offsets_ms.insert(from, offset_ms);
-        if (self.is_leader() || self.has_asked()) && self.agrees_with(offset_ms, context, turn) {
-            self.supporters.insert(from, turn.now.steady_ms);
+        if !self.agrees_with(offset_ms, context, turn) {
+            return Err(Refusal::AnotherTime(
+                i128::from(clock_ms) - i128::from(turn.now.clock_ms),
+            ));
         }
+        if !self.is_leader() && !self.has_asked() {
+            return Err(Stale::Unasked.into());
+        }
+        self.supporters.insert(from, turn.now.steady_ms);
+        Ok(())
     }
 
     fn has_asked(&self) -> bool {
@@ -287,7 +330,8 @@ impl Leadership {
     fn agrees_with(&self, offset_ms: i128, context: &Context, turn: &Turn) -> bool {
         let params = context.head.params();
         let drift = i128::from(params.max_clock_drift_ms);
-        let delay = i128::from(self.timeout_ms(&turn.timers) - params.view_timeout_ms);
+        let delay_ms = self.timeout_ms(&turn.timers) - params.view_timeout_ms;
+        let delay = i128::from(delay_ms.min(LONGEST_DELAY_MS));
         let ahead = i128::from(turn.now.clock_ms) - i128::from(turn.now.steady_ms) - offset_ms;
         (-drift..=drift + delay).contains(&ahead)
     }
@@ -298,11 +342,5 @@ impl Leadership {
             context.is_validator(key) && self.agrees_with(**offset_ms, context, turn)
         });
         agreeing.count() + 1 >= context.majority()
-    }
-}
-
-pub(super) fn support(turn: &Turn) -> Note {
-    Note::Support {
-        clock_ms: turn.now.clock_ms,
     }
 }

@@ -26,7 +26,7 @@ use crate::{
     crypto::{Hash, PublicKey},
 };
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Answer {
     Knows(View, Height),
     LostToo,
@@ -106,8 +106,9 @@ impl Recovery {
             }
         }
         let have_all_answered = self.answers.len() == context.other_validators().len();
-        let meets_every_majority = knowing + context.majority() > context.head.validators.len();
-        let height = if have_all_answered && meets_every_majority {
+        // They meet every other majority, and can commit the blocks that this node sits out.
+        let is_majority_left = knowing >= context.majority();
+        let height = if have_all_answered && is_majority_left {
             highest.next().next()
         } else if self.waiver.applies(conditions, turn) {
             context.height()
@@ -122,5 +123,12 @@ impl Recovery {
             is_recovering: true,
             ..State::default()
         })
+    }
+}
+
+#[cfg(test)]
+impl Recovery {
+    pub fn fingerprint(&self) -> String {
+        format!("{:?}", (self.challenge, &self.answers))
     }
 }

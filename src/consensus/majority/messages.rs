@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     chain::{Block, BlockHash, Certificate, Height, View, Vote},
     consensus::{Proposal, paxos::Phase1, raft::Election},
-    crypto::Hash,
+    crypto::{Hash, PublicKey},
 };
 
 /// At least the encoded size of any message, without its block or its certificate's signatures.
@@ -43,6 +43,7 @@ pub(crate) enum Note {
     PreVote(Position),
     /// Yes to either of those, with the sender's clock.
     Support {
+        of: PublicKey,
         clock_ms: u64,
     },
     /// The sender is in a later view than the receiver.
@@ -50,7 +51,7 @@ pub(crate) enum Note {
 
     /// From a validator that has lost its journal.
     Challenge(Hash),
-    /// The height that the sender's journal has reached, or `None` if that is lost too.
+    /// The height that the sender's journal has reached, or `None` if it is recovering too.
     Answer {
         challenge: Hash,
         height: Option<Height>,

@@ -14,13 +14,14 @@
 //! - S4. A leader proposes one block for a height. A validator checks it in full, execution
 //!   included, and signs an acknowledgement of at most one block per height and view.
 //! - S5. A majority's acknowledgements from one view decide the block, and are its certificate.
-//! - S6. Without a journal it asks every other validator for its view and height. It enters the
-//!   highest view as if it had voted there, and takes no part below two above the highest height.
+//! - S6. Without a journal it asks every other validator for its view and height, and a majority
+//!   must know theirs. It enters the highest view as if it had voted there, and takes no part below
+//!   two above the highest height.
 //! - S7. Views, votes and leadership end with the epoch. The new validators start from view 0.
 //!
 //! **Progress** ([`leadership`])
 //! - L1. A validator gives up on a leader whose link closes, that is silent for T, or that keeps a
-//!   watched transaction waiting that long.
+//!   watched transaction waiting that long; and when it is behind, and no block comes for 8T.
 //! - L2. It then waits a random time and asks for pre-votes, which change nothing. Only one that
 //!   has given up too, and is not further on, grants one. With a majority, it stands.
 //! - L3. A leader that no majority has answered for 2T steps down.
@@ -252,7 +253,12 @@ impl Member {
     ) -> Result<Option<Event>, Refusal> {
         match note {
             Note::Challenge(challenge) => {
-                let height = self.journal.state.as_ref().map(|state| state.height);
+                let settled = self
+                    .journal
+                    .state
+                    .as_ref()
+                    .filter(|state| !state.is_recovering);
+                let height = settled.map(|state| state.height);
                 self.send_now(vec![from], Note::Answer { challenge, height }, turn);
                 return Ok(None);
             }
@@ -282,17 +288,19 @@ impl Member {
         match note {
             Note::Heartbeat => {
                 self.leadership.follow(from, turn);
-                self.send_now(vec![from], leadership::support(turn), turn);
+                self.support(from, turn);
                 self.repeat_acknowledgement(from, turn);
             }
             Note::PreVote(theirs) => {
                 let me = (self.context.me, own);
-                let support = self.leadership.on_pre_vote((from, theirs), me, turn)?;
-                self.send_now(vec![from], support, turn);
+                self.leadership.on_pre_vote((from, theirs), me, turn)?;
+                self.support(from, turn);
             }
-            Note::Support { clock_ms } => {
+            // Gossip brings it to everybody.
+            Note::Support { of, .. } if of != self.context.me => return Err(Stale::Unasked.into()),
+            Note::Support { clock_ms, .. } => {
                 self.leadership
-                    .on_support(&self.context, from, clock_ms, turn);
+                    .on_support(&self.context, from, clock_ms, turn)?;
                 let has_won = self.leadership.has_won_canvass(&self.context, turn);
                 return Ok(has_won.then_some(Event::Stand));
             }
@@ -366,9 +374,10 @@ impl Member {
         if self.journal.state.is_none() {
             self.recovery.ask(&self.context, turn);
         }
-        if self
-            .leadership
-            .on_heartbeat(&self.context, self.has_work, turn)
+        if self.is_voting
+            && self
+                .leadership
+                .on_heartbeat(&self.context, self.has_work, turn)
         {
             self.send_now(self.context.other_nodes(), Note::Heartbeat, turn);
         }
@@ -389,7 +398,7 @@ impl Member {
         self.recovery.waiver.on_commit(now_ms);
         // S7. Or the new validators could go on under a leader that the old ones then replace.
         if head.validators.epoch != self.context.epoch() {
-            self.leadership.on_view();
+            self.leadership.forget_leader();
             self.recovery.on_epoch();
             self.last_leader = None;
         }
@@ -423,7 +432,7 @@ impl Member {
             && self.context.is_validator(&self.context.me)
             && self.context.head.needs_upgrade().is_none();
         if !self.is_voting {
-            self.leadership.on_view();
+            self.leadership.forget_leader();
         }
         if let Some((accepted, _)) = self.accepted() {
             self.slot.resume(accepted, self.view());
@@ -437,6 +446,11 @@ impl Member {
     /// For what binds this node to nothing, and so need not wait for a slow disk.
     fn send_now(&self, to: Vec<PublicKey>, note: Note, turn: &mut Turn) {
         turn.emit(self.context.note(to, self.view(), note));
+    }
+
+    fn support(&self, of: PublicKey, turn: &mut Turn) {
+        let clock_ms = turn.now.clock_ms;
+        self.send_now(vec![of], Note::Support { of, clock_ms }, turn);
     }
 
     /// S1.
@@ -469,7 +483,7 @@ impl Member {
         };
         self.journal.write(state, turn);
         self.slot.step = Step::AwaitingProposal;
-        self.leadership.on_view();
+        self.leadership.on_view(turn);
         // An epoch's first election replaces nobody.
         if self.last_leader.is_some() {
             turn.emit(Output::EnteredView(view));

@@ -379,3 +379,13 @@ impl Member {
         self.slot.acknowledgements.has(validator, self.view())
     }
 }
+
+#[cfg(test)]
+impl Slot {
+    pub fn fingerprint(&self) -> String {
+        let step = std::mem::discriminant(&self.step);
+        let tally = self.decision.is_none().then_some(&self.acknowledgements);
+        let decided = self.decision.as_ref().map(|(block, _)| block);
+        format!("{:?}", (step, tally, decided))
+    }
+}

@@ -10,6 +10,7 @@ use crate::{
 impl Member {
     pub fn status(&self) -> Status<'_> {
         let heard_view = self.last_leader.map_or(View(0), |(view, _)| view);
+        let is_changing_primary = self.is_voting && !self.leadership.has_leader();
         Status {
             participation: self.participation(),
             view: if self.is_voting {
@@ -18,7 +19,11 @@ impl Member {
                 heard_view
             },
             primary: self.primary(),
-            is_changing_primary: self.is_voting && !self.leadership.has_leader(),
+            is_changing_primary,
+            leaderless_since_ms: self
+                .leadership
+                .leaderless_since_ms
+                .filter(|_| is_changing_primary),
             has_proposal: !matches!(self.slot.step, Step::AwaitingProposal | Step::Building),
             is_rebuilding: matches!(self.slot.step, Step::Rebuilding(_)),
             is_decided: self.slot.decision.is_some(),
@@ -80,5 +85,27 @@ impl Member {
     pub fn early_bytes(&self) -> (usize, usize) {
         let params = self.context.head.params();
         (self.early.bytes(), EarlyOrders::budget(params))
+    }
+}
+
+/// All on which its next signatures depend, so that the exhaustive search can merge states. It
+/// leaves out the timers, which the search fires at will, and the blocks, which it supplies.
+#[cfg(test)]
+impl Member {
+    pub fn fingerprint(&self) -> String {
+        let role = (
+            self.is_voting,
+            self.is_candidate(),
+            self.leadership.is_leader(),
+        );
+        let recovery = self
+            .journal
+            .state
+            .is_none()
+            .then(|| self.recovery.fingerprint());
+        format!(
+            "{:?}",
+            (&self.journal.state, role, self.slot.fingerprint(), recovery)
+        )
     }
 }

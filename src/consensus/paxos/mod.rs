@@ -109,3 +109,15 @@ impl Paxos {
         validators[(ballot.0 % validators.len() as u64) as usize].key
     }
 }
+
+#[cfg(test)]
+impl Paxos {
+    pub(super) fn fingerprint(&self) -> String {
+        let promises = self.member.is_candidate().then_some(&self.promises);
+        let adopted = self
+            .adopted
+            .as_ref()
+            .filter(|_| self.member.leadership.is_leader());
+        format!("{} {promises:?} {adopted:?}", self.member.fingerprint())
+    }
+}

@@ -441,6 +441,7 @@ impl Pbft {
             view,
             primary: self.context.primary(view),
             is_changing_primary: view > View(0),
+            leaderless_since_ms: None,
             has_proposal: round.is_some_and(|round| round.step.has_proposal()),
             is_rebuilding: round.is_some_and(|round| matches!(round.step, Step::Rebuilding(_))),
             is_decided: round.is_some_and(|round| round.decided_block().is_some()),
@@ -490,5 +491,28 @@ impl Pbft {
             self.early.most_bytes(),
             EarlyMessages::budget(self.context.params()),
         )
+    }
+}
+
+/// All on which its next signatures depend, so that the exhaustive search can merge states. It
+/// leaves out the lengths of timers and the search for double votes, which no rule reads.
+#[cfg(test)]
+impl Pbft {
+    pub(super) fn fingerprint(&self) -> String {
+        let Some(round) = &self.round else {
+            return format!("{:?}", self.vote_state);
+        };
+        let step = (
+            round.view,
+            std::mem::discriminant(&round.step),
+            round.timer_started_ms.is_some(),
+        );
+        let heard = (
+            &round.prepares,
+            &round.commits,
+            &round.view_changes,
+            &round.prepared,
+        );
+        format!("{:?}", (&self.vote_state, step, heard))
     }
 }

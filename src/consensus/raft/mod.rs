@@ -98,3 +98,11 @@ impl Raft {
         Log::new(self.member.context.height(), self.member.accepted())
     }
 }
+
+#[cfg(test)]
+impl Raft {
+    pub(super) fn fingerprint(&self) -> String {
+        let votes = self.member.is_candidate().then_some(&self.votes);
+        format!("{} {votes:?}", self.member.fingerprint())
+    }
+}

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     chain::{Block, View},
-    consensus::{Conditions, Input, Output, slowest_honest},
+    consensus::{Conditions, Input, Output, slowest_but},
     replica::{Context, Message, Outgoing, Replica, Report, Task},
 };
 
@@ -133,7 +133,8 @@ impl Replica {
             .validators
             .keys()
             .map(|key| peers.gauge(&key).round_trip_ms.unwrap_or(0));
-        let round_trip_ms = slowest_honest(round_trips, head);
+        let faults = head.protocol.faults_tolerated(head.validators.len());
+        let round_trip_ms = slowest_but(faults, round_trips);
         self.consult(Input::Measured {
             sync_ms: *sync_ms,
             round_trip_ms,

@@ -228,3 +228,33 @@ fn an_observer_knows_the_leader() {
         stage.make_blocks(1, observer);
     }
 }
+
+#[test]
+fn support_that_gossip_brings_to_another_is_no_pre_vote_for_it() {
+    for protocol in BOTH {
+        let mut stage = Stage::new(protocol, 3);
+        stage.let_go();
+        stage.sever(1 << A, 1 << B);
+        stage.pass(T);
+        stage.lose(FOR_EVER, |l| (l.from, l.to) == (A, C));
+        stage.pass(10 * T);
+        assert_eq!(stage.leaders(), 1);
+    }
+}
+
+#[test]
+fn a_network_whose_clocks_all_differ_says_that_it_is_stalled_though_nothing_waits() {
+    for protocol in BOTH {
+        let mut stage = Stage::new(protocol, 3);
+        stage.let_go();
+        stage.nodes[A].skew_ms = 60_000;
+        stage.nodes[B].skew_ms = -60_000;
+        stage.pass(15 * T);
+        stage.reached(Mark::Untimely);
+        let status = stage.status(C);
+        assert_eq!((status.activity, status.ready), (Activity::Stalled, false));
+        stage.nodes[B].skew_ms = 0;
+        stage.make_blocks(1, C);
+        assert!(stage.status(C).ready);
+    }
+}

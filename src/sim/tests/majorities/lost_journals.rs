@@ -103,7 +103,7 @@ fn two_of_five_recover_together_and_three_need_the_operator() {
         [A, B].into_iter().for_each(|id| stage.wipe(id, Height(0)));
         [A, B].into_iter().for_each(|id| stage.start(id));
         stage.wait(5 * T, |world| world.is_voting(A) && world.is_voting(B));
-        stage.agree(T);
+        stage.pass(T);
 
         [C, D, E]
             .into_iter()
@@ -157,5 +157,39 @@ fn a_recovery_is_repeated_if_its_epoch_ends_first() {
         stage.let_go();
         stage.prove_that_it_votes(B);
         stage.reached(Mark::AskedAgain);
+    }
+}
+
+/// Were it to sit out two blocks, too few would be left to commit them.
+#[test]
+fn without_a_majority_that_remembers_a_node_waits_for_the_operator_and_then_votes_at_once() {
+    for (protocol, validators) in BOTH.into_iter().flat_map(|p| [(p, 2), (p, 4)]) {
+        let mut stage = Stage::new(protocol, validators);
+        stage.let_go();
+        stage.make_blocks(1, A);
+        let wiped = validators / 2..validators;
+        wiped.clone().for_each(|id| stage.wipe(id, Height(0)));
+        wiped.clone().for_each(|id| stage.start(id));
+        stage.pass(5 * T);
+        assert!(wiped.clone().all(|id| stage.has_no_journal(id)));
+        stage.crash(wiped.start);
+        stage.nodes[wiped.start].vote_without_journal = true;
+        stage.start(wiped.start);
+        stage.wait(10 * T, |world| world.ids().all(|id| world.is_voting(id)));
+        stage.make_blocks(1, A);
+    }
+}
+
+#[test]
+fn a_block_that_only_its_leader_has_committed_and_cannot_read_is_committed_again() {
+    for protocol in BOTH {
+        let mut stage = Stage::new(protocol, 5);
+        stage.lose(FOR_EVER, |l| matches!(l.kind, Kind::Commit | Kind::Page));
+        stage.make_blocks(1, A);
+        stage.damage_block(A, Height(1), 0);
+        stage.pass(10);
+        stage.let_go();
+        stage.agree(12 * T);
+        stage.wait(2 * T, |world| world.nodes[A].disk.damaged.is_empty());
     }
 }
