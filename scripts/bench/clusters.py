@@ -18,6 +18,8 @@ QUORATE = os.environ["QUORATE"]
 BASE_PORT = int(os.environ.get("BASE_PORT", "17400"))
 ETCD_LOAD = Path(__file__).parent / "etcd-load/target/release/etcd-load"
 LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+# The fewest validators that tolerate a fault.
+SIZES = {"pbft": 4, "raft": 3, "paxos": 3}
 
 Json = dict[str, Any]
 Process = subprocess.Popen[str]
@@ -77,13 +79,16 @@ def memory_mb(process: Process, field: str = "VmRSS") -> int:
 class Network:
     """A devnet with default settings, whose nodes can be stopped one by one."""
 
-    def __init__(self, folder: Path, size: int, binary: str) -> None:
+    def __init__(self, folder: Path, size: int, binary: str, consensus: str) -> None:
         self.folder, self.size = folder, size
         self.client = binary
         self.binaries = [binary] * size
         self.nodes: dict[int, Process] = {}
         self.loads: list[Process] = []
         options = f"--json --init-only --validators {size} --base-port {BASE_PORT} --dir".split()
+        # Release 0.1.0 lacks the option.
+        if consensus != "pbft":
+            options.insert(0, f"--consensus={consensus}")
         made = json.loads(subprocess.check_output([binary, "devnet", *options, folder]))
         self.addresses: dict[str, str] = {account["name"]: account["address"] for account in made["accounts"]}
 
@@ -165,10 +170,10 @@ def result(load: Process, seconds: float | None = None) -> Json:
 
 
 @contextmanager
-def devnet(size: int = 4, binary: str = QUORATE) -> Iterator[Network]:
+def devnet(size: int = 4, binary: str = QUORATE, consensus: str = "pbft") -> Iterator[Network]:
     """None of its nodes runs yet."""
     with tempfile.TemporaryDirectory() as folder:
-        network = Network(Path(folder) / "devnet", size, binary)
+        network = Network(Path(folder) / "devnet", size, binary, consensus)
         try:
             yield network
         finally:
@@ -178,9 +183,11 @@ def devnet(size: int = 4, binary: str = QUORATE) -> Iterator[Network]:
 
 
 @contextmanager
-def quorate(size: int = 4, misbehave: str | None = None, binary: str = QUORATE) -> Iterator[Network]:
+def quorate(
+    size: int = 4, misbehave: str | None = None, binary: str = QUORATE, consensus: str = "pbft"
+) -> Iterator[Network]:
     """With `misbehave`, node 0, the first primary, does so."""
-    with devnet(size, binary) as network:
+    with devnet(size, binary, consensus) as network:
         for index in range(size):
             network.start(index, *(["--misbehave", misbehave] if misbehave and index == 0 else []))
         wait_until(lambda: all(get(network.url(index) + "/ready") for index in range(1, size)))

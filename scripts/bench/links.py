@@ -123,9 +123,12 @@ def route_over_links(network: Network, index: int) -> None:
 
 
 @contextmanager
-def wide_area(shape: Shape, size: int = 4) -> Iterator[tuple[Network, Links]]:
+def wide_area(shape: Shape, size: int = 4, consensus: str = "pbft") -> Iterator[tuple[Network, Links]]:
     """A running devnet, in which every node has a link to every other. Its RPC is on plain loopback."""
-    with devnet(size) as network, emulator(size, network.folder / "links.socket") as links:
+    with (
+        devnet(size, consensus=consensus) as network,
+        emulator(size, network.folder / "links.socket") as links,
+    ):
         links.reshape(shape)
         for index in range(size):
             route_over_links(network, index)

@@ -1,6 +1,7 @@
 """Measures Quorate, and etcd beside it. Every node and the load share this machine."""
 
 import argparse
+import json
 import os
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import floods
 import wan_report
 from clusters import (
     QUORATE,
+    SIZES,
     Json,
     Network,
     clean_up_on_signals,
@@ -86,22 +88,50 @@ def compare(args: argparse.Namespace) -> None:
     print(f"signature checks per signature per node: {used['signature_checks_total'] / count:.3f}")
 
 
-def wait_for_a_dead_primary(binary: str = QUORATE) -> float:
+def wait_for_a_dead_primary(binary: str = QUORATE, consensus: str = "pbft") -> float:
     """The longest wait of one client, in ms."""
-    for _ in range(10):
-        with quorate(binary=binary) as network:
-            load = network.load("--seconds 3 --rate 200 --accounts 100", [3])
+    own = SIZES[consensus] - 1
+    for _ in range(20):
+        with quorate(SIZES[consensus], binary=binary, consensus=consensus) as network:
+            load = network.load("--seconds 3 --rate 200 --accounts 100", [own])
             time.sleep(1)
-            primary = int(network.call(3, "status")["primary"].removeprefix("node"))
-            if primary != 3:
+            primary = int(network.call(own, "status")["primary"].removeprefix("node"))
+            if primary != own:
                 network.kill(primary)
                 return float(result(load)["max_ms"])
     raise RuntimeError("the client's own node was the primary every time")
 
 
+def spread(figures: list[float], digits: int = 0) -> str:
+    return f"{median(figures):.{digits}f} ({min(figures):.{digits}f} to {max(figures):.{digits}f})"
+
+
+def protocols(args: argparse.Namespace) -> None:
+    """PBFT on four nodes, Raft and Paxos on three, and etcd, in turn; and the messages that a block takes"""
+    rates: dict[str, list[float]] = {name: [] for name in [*SIZES, "etcd"]}
+    latencies: dict[str, list[float]] = {name: [] for name in rates}
+    for _ in range(args.rounds):
+        for name, size in SIZES.items():
+            with quorate(size, consensus=name) as network:
+                rates[name].append(result(network.load(f"--seconds {args.seconds}"))["tx_per_s"])
+            with quorate(size, consensus=name) as network:
+                latencies[name].append(result(network.load("--seconds 3 --in-flight 1"))["p50_ms"])
+        rates["etcd"].append(etcd(args.seconds, 1024)["puts_per_s"])
+        latencies["etcd"].append(etcd(3, 1)["p50_ms"])
+    for name, figures in rates.items():
+        print(
+            f"{name}: {spread(figures)}/s, {median(figures) / median(rates['pbft']):.2f} x PBFT;"
+            f" one client's median {spread(latencies[name], 2)} ms"
+        )
+    for name in SIZES:
+        for size in (3, 4, 5, 7, 10, 16, 31):
+            command = f"simulate --json --latency --consensus {name} --validators {size}"
+            print(name, json.loads(subprocess.check_output([QUORATE, *command.split()])), flush=True)
+
+
 def failover(args: argparse.Namespace) -> None:
     """The longest that one client waits when the primary is killed"""
-    waits = [wait_for_a_dead_primary() for _ in range(args.rounds + 2)]
+    waits = [wait_for_a_dead_primary(consensus=args.consensus) for _ in range(args.rounds + 2)]
     print(
         f"primary killed, longest wait: median {median(waits):.0f} ms, worst {max(waits):.0f} ms of {len(waits)}"
     )
@@ -127,7 +157,7 @@ def release(args: argparse.Namespace) -> None:
 
 def wan(args: argparse.Namespace) -> None:
     """Slow, lossy and broken links, and slow disks; needs root"""
-    wan_report.run(args.case or list(wan_report.CASES), args.patience)
+    wan_report.run(args.case or list(wan_report.CASES), args.patience, args.consensus)
 
 
 def faults(args: argparse.Namespace) -> None:
@@ -250,7 +280,7 @@ def curve(args: argparse.Namespace) -> None:
 def main() -> None:
     every: list[Callable[[argparse.Namespace], None]]
     every = [compare, failover, faults, flood, worst, overload, million, soak, catch_up, sizes, curve]
-    every += [wan, release]
+    every += [protocols, wan, release]
     named = {measure.__name__.replace("_", "-"): measure for measure in every}
     parser = argparse.ArgumentParser(
         prog="scripts/benchmark",
@@ -270,6 +300,7 @@ def main() -> None:
     parser.add_argument(
         "--case", action="append", choices=wan_report.CASES, metavar="NAME", help="of wan, repeatable: all"
     )
+    parser.add_argument("--consensus", default="pbft", choices=SIZES, help="of failover and wan: pbft")
     parser.add_argument("--flood", action="append", choices=floods.NAMES, help="of flood, repeatable: all")
     parser.add_argument(
         "--capped",

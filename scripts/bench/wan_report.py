@@ -123,14 +123,14 @@ CASES = {
 }
 
 
-def run(names: list[str], patience: float) -> None:
+def run(names: list[str], patience: float, consensus: str) -> None:
     """A case that does not finish is reported, and the next one runs. The exit status is then 1."""
     unfinished = []
     for name in names:
         case = CASES[name]
         print(f"{name}: {case.title} (target: {case.target})", flush=True)
         try:
-            with wide_area(case.shape) as (network, links):
+            with wide_area(case.shape, consensus=consensus) as (network, links):
                 print(f"  {case.run(network, links, patience)}", flush=True)
         except Unavailable as cause:
             sys.exit(f"error: {cause}")

@@ -494,25 +494,33 @@ impl Pbft {
     }
 }
 
-/// All on which its next signatures depend, so that the exhaustive search can merge states. It
-/// leaves out the lengths of timers and the search for double votes, which no rule reads.
+/// For the exhaustive search.
 #[cfg(test)]
 impl Pbft {
+    /// V1, whether or not its timer runs.
+    pub(super) fn time_out(&mut self, turn: &mut Turn) {
+        if let Some(round) = &mut self.round {
+            round.enter_view(View(round.view.0 + 1), turn);
+        }
+    }
+
+    /// All on which its next signatures depend, but for what it has [`heard`](Self::heard). It
+    /// leaves out the timers and the search for double votes, which no rule of safety reads.
     pub(super) fn fingerprint(&self) -> String {
-        let Some(round) = &self.round else {
-            return format!("{:?}", self.vote_state);
-        };
-        let step = (
-            round.view,
-            std::mem::discriminant(&round.step),
-            round.timer_started_ms.is_some(),
-        );
-        let heard = (
-            &round.prepares,
-            &round.commits,
-            &round.view_changes,
-            &round.prepared,
-        );
-        format!("{:?}", (&self.vote_state, step, heard))
+        let round = self.round.as_ref().map(|round| {
+            let must_justify =
+                round.primary() == self.context.me && matches!(round.step, Step::AwaitingProposal);
+            let mut changes = round.view_changes.clone();
+            changes.retain(|_, change| must_justify || change.signed.view > round.view);
+            let step = std::mem::discriminant(&round.step);
+            (round.view, step, &round.prepared, changes)
+        });
+        format!("{:?}", (&self.vote_state, round))
+    }
+
+    pub(super) fn heard(&self) -> String {
+        let round = self.round.as_ref();
+        let heard = round.map(|round| (&round.prepares, &round.commits, &round.view_changes));
+        format!("{heard:?}")
     }
 }

@@ -26,7 +26,6 @@ fn pbft(traitors: &'static [usize]) -> Bounds {
         traitors,
         last_view: 1,
         heights: 1,
-        crashes: 1,
         wipes: 0,
         forgets_in_a_crash: false,
     }
@@ -47,7 +46,10 @@ fn three(protocol: Protocol, last_view: u64, heights: u64) -> Bounds {
 fn is_safe(bounds: Bounds) {
     let outcome = search(bounds);
     println!("{bounds:?}: {} states", outcome.states);
-    assert_eq!(outcome.violation, None, "{bounds:?}");
+    if let Some(violation) = outcome.violation {
+        // `scripts/planted-bugs` reads this line.
+        panic!("violation: {violation}");
+    }
     assert_eq!(outcome.unreached, [""; 0], "{bounds:?}");
 }
 
@@ -74,7 +76,6 @@ fn paxos_is_safe() {
 fn raft_and_paxos_are_safe_with_a_lost_journal() {
     for protocol in [Raft, Paxos] {
         is_safe(Bounds {
-            crashes: 0,
             wipes: 1,
             ..three(protocol, 2, 3)
         });
@@ -88,10 +89,7 @@ fn the_search_finds_the_forks_that_a_second_traitor_or_a_forgetful_disk_allows()
         ..bounds
     };
     for bounds in [
-        Bounds {
-            crashes: 0,
-            ..pbft(&[0, 1])
-        },
+        pbft(&[0, 1]),
         forgetful(pbft(&[0])),
         forgetful(three(Raft, 2, 1)),
         forgetful(three(Paxos, 2, 1)),
@@ -120,7 +118,6 @@ fn probe() {
         validators: n(1) as usize,
         last_view: n(2),
         heights: n(3),
-        crashes: n(4) as u8,
         wipes: n(5) as u8,
         traitors,
         forgets_in_a_crash: false,

@@ -16,7 +16,7 @@ use stateright::{Checker, HasDiscoveries, Model, Property};
 use super::{
     network::{Disk, Fact, FactId, Kind, Network},
     node::{Happening, Node},
-    traitor,
+    traitor::{self, Material},
 };
 use crate::{
     chain::{Height, Protocol},
@@ -34,8 +34,7 @@ pub(super) struct Bounds {
     pub traitors: &'static [usize],
     pub last_view: u64,
     pub heights: u64,
-    /// How often in all a node may crash, and lose its journal.
-    pub crashes: u8,
+    /// How often in all a node may lose its journal. Any may crash, any number of times.
     pub wipes: u8,
     /// A fault that no protocol survives: the journal comes back empty, and nobody notices.
     pub forgets_in_a_crash: bool,
@@ -50,12 +49,15 @@ struct Known {
     disk: Disk,
     open_height: Height,
     outlook: String,
+    /// The first state that was found to differ from this one only in what it has heard.
+    like: NodeId,
 }
 
 #[derive(Clone, PartialEq)]
 struct Step {
     to: NodeId,
     sent: Vec<FactId>,
+    is_changed: bool,
     has_effect: bool,
 }
 
@@ -66,11 +68,12 @@ struct Tables {
     bounds: Bounds,
     network: Network,
     nodes: Vec<Known>,
-    node_ids: HashMap<String, NodeId>,
+    node_ids: HashMap<(String, String), NodeId>,
+    first_of_its_kind: HashMap<String, NodeId>,
     steps: HashMap<(NodeId, Happening), Option<Step>>,
     restarts: HashMap<(NodeId, bool), Step>,
     deliveries: HashMap<(NodeId, Vec<FactId>), Moves>,
-    lies: HashMap<Vec<FactId>, Vec<FactId>>,
+    lies: HashMap<Material, Vec<FactId>>,
 }
 
 impl Tables {
@@ -84,15 +87,17 @@ impl Tables {
         if !node.is_within_bounds() {
             return None;
         }
-        let id = *self.node_ids.entry(node.fingerprint()).or_insert_with(|| {
+        let (fingerprint, new) = (node.fingerprint(), self.nodes.len() as NodeId);
+        let id = *self.node_ids.entry(fingerprint.clone()).or_insert(new);
+        if id == new {
             self.nodes.push(Known {
                 history,
                 disk: node.disk.clone(),
                 open_height: node.open_height(),
                 outlook: node.outlook(),
+                like: *self.first_of_its_kind.entry(fingerprint.0).or_insert(new),
             });
-            self.nodes.len() as NodeId - 1
-        });
+        }
         Some((id, node.sent))
     }
 
@@ -111,11 +116,15 @@ impl Tables {
                 vec![self.network.number(Fact::Panic(text.unwrap_or_default()))],
             ))
         });
-        let outlook = |id: NodeId| &self.nodes[id as usize].outlook;
-        let step = result.map(|(to, sent)| Step {
-            has_effect: !sent.is_empty() || outlook(from) != outlook(to),
-            to,
-            sent,
+        let step = result.map(|(to, sent)| {
+            let known = &self.nodes[to as usize];
+            let is_changed = known.outlook != self.nodes[from as usize].outlook;
+            Step {
+                has_effect: is_changed || !sent.is_empty(),
+                to: if is_changed { known.like } else { to },
+                is_changed,
+                sent,
+            }
         });
         self.steps.insert((from, happening), step.clone());
         step
@@ -135,8 +144,9 @@ impl Tables {
             .replay((disk, Vec::new()))
             .expect("a restart raises no view");
         let step = Step {
-            to,
+            to: self.nodes[to as usize].like,
             sent,
+            is_changed: true,
             has_effect: true,
         };
         self.restarts.insert((from, is_wiped), step.clone());
@@ -179,11 +189,11 @@ impl Tables {
         if self.bounds.traitors.is_empty() {
             return sent.to_vec();
         }
-        if !self.lies.contains_key(sent) {
-            let lies = traitor::lies(self.bounds, sent, &mut self.network);
-            self.lies.insert(sent.to_vec(), lies);
-        }
-        [sent, &self.lies[sent]].concat()
+        let material = Material::of(sent, self.bounds, &self.network);
+        let lies = self.lies.entry(material);
+        let lies =
+            lies.or_insert_with_key(|from| traitor::lies(from, self.bounds, &mut self.network));
+        [sent, lies].concat()
     }
 
     fn moves(&mut self, node: NodeId, available: &[FactId]) -> Vec<(Vec<Happening>, Step)> {
@@ -223,14 +233,16 @@ struct State {
     nodes: Vec<NodeId>,
     /// In ascending order.
     sent: Vec<FactId>,
-    crashes: u8,
     wipes: u8,
 }
 
 impl State {
     fn after(&self, node: usize, step: &Step) -> Self {
         let mut next = self.clone();
-        next.nodes[node] = step.to;
+        // One that has only answered, or decided the last block, may as well not have heard.
+        if step.is_changed {
+            next.nodes[node] = step.to;
+        }
         next.sent.extend(&step.sent);
         next.sent.sort_unstable();
         next.sent.dedup();
@@ -296,7 +308,6 @@ impl Model for Search {
         vec![State {
             nodes,
             sent,
-            crashes: bounds.crashes,
             wipes: bounds.wipes,
         }]
     }
@@ -308,14 +319,8 @@ impl Model for Search {
             for (happenings, step) in tables.moves(node, &available) {
                 actions.push((index, happenings, state.after(index, &step)));
             }
-            if state.crashes > 0 {
-                let mut next = state.after(index, &tables.restart(node, false));
-                // A crash that loses nothing would only use one up.
-                if next != *state {
-                    next.crashes -= 1;
-                    actions.push((index, Vec::new(), next));
-                }
-            }
+            let restarted = state.after(index, &tables.restart(node, false));
+            actions.push((index, Vec::new(), restarted));
             if state.wipes > 0 {
                 let mut next = state.after(index, &tables.restart(node, true));
                 next.wipes -= 1;
@@ -368,6 +373,7 @@ pub(super) fn search(bounds: Bounds) -> Outcome {
         network: Network::new(bounds.protocol, bounds.validators),
         nodes: Vec::new(),
         node_ids: HashMap::default(),
+        first_of_its_kind: HashMap::default(),
         steps: HashMap::default(),
         restarts: HashMap::default(),
         deliveries: HashMap::default(),
@@ -376,7 +382,7 @@ pub(super) fn search(bounds: Bounds) -> Outcome {
     let checker = search
         .checker()
         .finish_when(HasDiscoveries::AnyFailures)
-        .spawn_dfs()
+        .spawn_bfs()
         .join();
     let mut found = checker.discoveries();
     let violation = [AGREEMENT, SOUNDNESS].into_iter().find_map(|name| {

@@ -1,6 +1,6 @@
 //! All that the search has ever seen sent or built, each numbered once.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, fmt::Debug, sync::Arc};
 
 use crate::{
     chain::{
@@ -124,7 +124,16 @@ impl Network {
     }
 
     pub fn number(&mut self, fact: Fact) -> FactId {
-        *self.fact_ids.entry(format!("{fact:?}")).or_insert_with(|| {
+        self.number_as(without_signers(&fact), fact)
+    }
+
+    /// A traitor's justification may be wrong, so each is a fact of its own.
+    pub fn number_lie(&mut self, fact: Fact) -> FactId {
+        self.number_as(format!("lie {fact:?}"), fact)
+    }
+
+    fn number_as(&mut self, name: String, fact: Fact) -> FactId {
+        *self.fact_ids.entry(name).or_insert_with(|| {
             self.facts.push(fact);
             self.facts.len() as FactId - 1
         })
@@ -187,4 +196,17 @@ pub(super) struct Disk {
     pub head: BlockHash,
     pub journal: Option<VoteRecord>,
     pub was_wiped: bool,
+}
+
+/// Its text, less the lists of who signed each certificate and justification. Once one has been
+/// found valid, another quorum's would change no vote.
+pub(super) fn without_signers(value: &impl Debug) -> String {
+    let mut text = format!("{value:?}");
+    for list in ["signatures: [", "claims: ["] {
+        while let Some(start) = text.find(list) {
+            let length = text[start..].find(']').unwrap();
+            text.replace_range(start..=start + length, "");
+        }
+    }
+    text
 }

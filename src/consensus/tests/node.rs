@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::{
     model::Bounds,
-    network::{Disk, Fact, FactId, Network},
+    network::{Disk, Fact, FactId, Network, without_signers},
 };
 use crate::{
     chain::{BlockHash, Height, Protocol},
@@ -29,7 +29,7 @@ const CALM: Conditions = Conditions {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Happening {
     Hears(FactId),
-    /// It changes view, or stands for election whether or not it would get the pre-votes.
+    /// It changes view or stands for election, whatever its timer and the pre-votes would say.
     TimesOut,
     /// As leader. A PBFT primary proposes as soon as it can.
     Proposes,
@@ -80,23 +80,27 @@ impl<'a> Node<'a> {
         self.network.head(self.disk.head).height().next()
     }
 
-    pub fn fingerprint(&self) -> String {
-        let core = match &self.core {
-            Consensus::Pbft(pbft) => pbft.fingerprint(),
-            Consensus::Raft(raft) => raft.fingerprint(),
-            Consensus::Paxos(paxos) => paxos.fingerprint(),
+    /// What it goes on from, and what it has heard besides.
+    pub fn fingerprint(&self) -> (String, String) {
+        let (core, heard) = match &self.core {
+            Consensus::Pbft(pbft) => (pbft.fingerprint(), pbft.heard()),
+            Consensus::Raft(raft) => (raft.fingerprint(), String::new()),
+            Consensus::Paxos(paxos) => (paxos.fingerprint(), String::new()),
         };
-        format!("{:?} {core}", self.disk)
+        (without_signers(&(&self.disk, core)), heard)
     }
 
     /// What shows that a message has had an effect, though nothing was sent.
     pub fn outlook(&self) -> String {
-        let is_leader = match &self.core {
-            Consensus::Pbft(_) => self.core.deadline_ms(&CALM, self.now).is_some(),
+        format!("{:?} {}", self.disk, self.is_leader())
+    }
+
+    fn is_leader(&self) -> bool {
+        match &self.core {
+            Consensus::Pbft(_) => false,
             Consensus::Raft(raft) => raft.member.leadership.is_leader(),
             Consensus::Paxos(paxos) => paxos.member.leadership.is_leader(),
-        };
-        format!("{:?} {is_leader}", self.disk)
+        }
     }
 
     pub fn is_within_bounds(&self) -> bool {
@@ -112,7 +116,7 @@ impl<'a> Node<'a> {
                 self.step(Input::Message { from, message });
             }
             Happening::TimesOut => self.time_out(),
-            Happening::Proposes => self.step(Input::ReadyToBuild),
+            Happening::Proposes => self.propose(),
             Happening::Asks if self.disk.journal.is_none() => self.step(Input::Heartbeat),
             Happening::Asks => {}
             Happening::CatchesUp(block) => {
@@ -131,16 +135,28 @@ impl<'a> Node<'a> {
         match &mut self.core {
             Consensus::Raft(raft) => raft.on_event(Event::Stand, &mut turn),
             Consensus::Paxos(paxos) => paxos.on_event(Event::Stand, &mut turn),
-            Consensus::Pbft(_) => {
-                self.now.steady_ms += 1 << 30;
-                let watched_since_ms = Some(0);
-                self.step(Input::Tick(Conditions {
-                    watched_since_ms,
-                    ..CALM
-                }));
-            }
+            Consensus::Pbft(pbft) => pbft.time_out(&mut turn),
         }
         self.carry_out(turn.outputs);
+    }
+
+    fn propose(&mut self) {
+        if !self.is_leader() {
+            return;
+        }
+        // By L4 it builds only once it has compared clocks.
+        let (of, clock_ms) = (self.network.keys[self.disk.seat].public(), START_MS);
+        for from in Vec::from_iter(self.network.genesis.validators().keys()) {
+            let message = PeerMessage::Majority(majority::Message::Note {
+                epoch: 0,
+                view: self.core.status().view,
+                note: Note::Support { of, clock_ms },
+            });
+            if from != of {
+                self.step(Input::Message { from, message });
+            }
+        }
+        self.step(Input::ReadyToBuild);
     }
 
     /// Does what a replica does after each input.

@@ -16,20 +16,59 @@ use crate::{
 
 const HEIGHT: Height = Height(1);
 
+/// As much of what honest nodes have sent as the traitors can use.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct Material {
+    blocks: BTreeSet<BlockHash>,
+    /// The VIEW-CHANGEs, and the PREPAREs that the traitors' own would bring to a quorum.
+    messages: Vec<FactId>,
+}
+
+impl Material {
+    pub fn of(sent: &[FactId], bounds: Bounds, network: &Network) -> Self {
+        let mut material = Self::default();
+        let mut prepares = BTreeMap::<_, Vec<FactId>>::new();
+        for &id in sent {
+            match network.fact(id) {
+                Fact::Pbft { message, .. } => match prepare(message) {
+                    Some(vote) => prepares.entry((vote.view, vote.block)).or_default().push(id),
+                    None if matches!(message, Message::ViewChange(_)) => material.messages.push(id),
+                    None => {}
+                },
+                _ => continue,
+            }
+        }
+        let needed = network.genesis.head().quorum() - bounds.traitors.len();
+        for ((view, block), ids) in prepares {
+            material.blocks.insert(block);
+            if view.0 < bounds.last_view && ids.len() >= needed {
+                material.messages.extend(&ids[..needed]);
+            }
+        }
+        material
+    }
+}
+
+fn prepare(message: &Message) -> Option<&Vote> {
+    match message {
+        Message::Vote(vote) | Message::PrePrepare(PrePrepare { vote, .. }, _) => {
+            (vote.phase == Phase::Prepare).then_some(vote)
+        }
+        Message::ViewChange(_) => None,
+    }
+}
+
 /// They vote for every block in every view, claim every certificate that they can make or none,
 /// and as primary propose every block with every justification that they can make.
-pub(super) fn lies(bounds: Bounds, sent: &[FactId], network: &mut Network) -> Vec<FactId> {
+pub(super) fn lies(material: &Material, bounds: Bounds, network: &mut Network) -> Vec<FactId> {
     let mut heard: Vec<Message> = Vec::new();
-    for id in sent {
+    for id in &material.messages {
         if let Fact::Pbft { message, .. } = network.fact(*id) {
             heard.push(message.clone());
         }
     }
     let genesis = network.genesis.head().hash;
-    let mut blocks: BTreeSet<BlockHash> = heard
-        .iter()
-        .filter_map(|m| Some(m.proposal()?.block()))
-        .collect();
+    let mut blocks = material.blocks.clone();
     let views = || (0..=bounds.last_view).map(View);
     let primary = |view: View| view.0 as usize % bounds.validators;
     for seat in views()
@@ -86,7 +125,7 @@ pub(super) fn lies(bounds: Bounds, sent: &[FactId], network: &mut Network) -> Ve
     }
     let number = |message: Message| {
         let from = network.seat_of(&message.signer());
-        network.number(Fact::Pbft { from, message })
+        network.number_lie(Fact::Pbft { from, message })
     };
     lies.into_iter().map(number).collect()
 }
@@ -110,15 +149,9 @@ fn vote(
 /// One for each view and block that has a quorum of PREPAREs.
 fn certificates<'a>(said: impl Iterator<Item = &'a Message>, quorum: usize) -> Vec<Prepared> {
     let mut prepares = BTreeMap::<_, BTreeMap<_, _>>::new();
-    for message in said {
-        if let Message::Vote(vote) | Message::PrePrepare(PrePrepare { vote, .. }, _) = message
-            && vote.phase == Phase::Prepare
-        {
-            prepares
-                .entry((vote.view, vote.block))
-                .or_default()
-                .insert(vote.key, vote.signature);
-        }
+    for vote in said.filter_map(prepare) {
+        let signers = prepares.entry((vote.view, vote.block)).or_default();
+        signers.insert(vote.key, vote.signature);
     }
     prepares.retain(|_, signers| signers.len() >= quorum);
     let certificate = |((view, block), signers): (_, BTreeMap<_, _>)| {
