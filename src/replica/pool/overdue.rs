@@ -28,6 +28,8 @@ struct Batch {
     /// What it named and this node has asked it for.
     asked: BTreeSet<Hash>,
     asking: Backoff,
+    /// What it has served and the present head does not admit. Asking again would only load its link.
+    refused: BTreeSet<Hash>,
 }
 
 /// Held outside the pool's limits.
@@ -117,7 +119,8 @@ impl Overdue {
             .filter(|hash| find(hash).is_none())
             .copied()
             .collect();
-        for hash in self.committed.iter().flatten() {
+        let refused = &last.refused & &lacking;
+        for hash in self.committed.iter().flatten().chain(&refused) {
             lacking.remove(hash);
         }
 
@@ -163,6 +166,7 @@ impl Overdue {
                 transactions: held,
                 asked,
                 asking,
+                refused,
             },
         );
         Ok(())
@@ -203,20 +207,26 @@ impl Overdue {
     ) -> Result<Vec<Verified>, Failure> {
         let (head, limit) = (&context.head, limit(context));
         let decode = |bytes| Transaction::from_bytes(&head.chain_id, bytes).ok();
-        let decoded = within(
+        let mut decoded = within(
             limit,
             transactions.into_iter().map_while(decode),
             Transaction::load,
         );
-        let wanted = decoded.into_iter().filter(|t| is_wanted(&t.hash()));
-        let wanted = wanted.map(|t| (Ok(Arc::new(t)), false)).collect();
+        decoded.retain(|t| is_wanted(&t.hash()));
+        let mut refused: BTreeSet<Hash> = decoded.iter().map(Transaction::hash).collect();
+        let wanted = decoded.into_iter().map(|t| (Ok(Arc::new(t)), false));
+        let wanted = wanted.collect();
         let mut screened = intake::admit(head, context.now.clock_ms, wanted, Room::default())?;
         if !intake::pass_all_or_none(&context.verifier, &mut screened) {
             return Err(Refusal::BadSignature.into());
         }
         let passed: Vec<Verified> = screened.into_iter().filter_map(|s| s.passed()).collect();
 
+        for transaction in &passed {
+            refused.remove(&transaction.hash());
+        }
         let batch = self.batches.entry(from).or_default();
+        batch.refused.append(&mut refused);
         let all = mem::take(&mut batch.transactions)
             .into_iter()
             .chain(passed.iter().cloned());
@@ -229,6 +239,7 @@ impl Overdue {
         let mut ledger = context.ledger();
         self.batches.retain(|key, _| context.is_validator(key));
         for batch in self.batches.values_mut() {
+            batch.refused.clear();
             for transaction in mem::take(&mut batch.transactions) {
                 if ledger.admit(&transaction)?.is_ok() {
                     batch.transactions.push(transaction);

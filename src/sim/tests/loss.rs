@@ -217,3 +217,18 @@ fn a_proposal_that_is_only_late_is_not_sent_again() {
         scene.wait(3 * T, |world| world.chain.committed.len() == payments);
     }
 }
+
+#[test]
+fn an_overdue_transaction_that_a_restarted_node_has_committed_is_fetched_once() {
+    let mut scene = Scene::new(4);
+    let is_of_a_block = |kind| kind < Kind::Status || matches!(kind, Kind::Page | Kind::Block);
+    scene.lose(FOR_EVER, move |l| l.to == D && is_of_a_block(l.kind));
+    let payment = scene.pay(D);
+    scene.commits(payment, T);
+    scene.pass(AT_ONCE);
+    scene.crash(A);
+    scene.start(A);
+    scene.pass(10 * T);
+    assert!(scene.net.sent[Kind::Overdue as usize] > 10);
+    assert_eq!(scene.net.sent[Kind::Parts as usize], 1);
+}
