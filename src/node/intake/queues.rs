@@ -163,7 +163,8 @@ impl Queues {
             Job::Client(submission) => &mut submission.transactions,
             Job::Peer(batch) => &mut batch.transactions,
         });
-        if transactions.len() <= SMALL_JOB {
+        // The watchdog's probe is empty, and no payer waits for it.
+        if (1..=SMALL_JOB).contains(&transactions.len()) {
             self.last_small_job = Some(Instant::now());
         }
         let queue = self.queues.entry(source).or_insert_with(|| {
