@@ -189,9 +189,11 @@ impl Collector for Scrape {
         };
         let status = &metrics.complete(diagnosis.status.clone());
         let help = "The protocol that orders blocks";
+        // A gauge, since Prometheus's own text format has no type for information.
         encoder
-            .encode_descriptor("consensus", help, None, MetricType::Info)?
-            .encode_info(&[("protocol", status.consensus.name())])?;
+            .encode_descriptor("consensus_info", help, None, MetricType::Gauge)?
+            .encode_family(&[("protocol", status.consensus.name())])?
+            .encode_gauge(&1_i64)?;
         for (name, help, value) in [
             ("height", "The last committed block", status.height.0 as f64),
             (

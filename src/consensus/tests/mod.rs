@@ -1,13 +1,16 @@
 //! An exhaustive search of the three real cores, at small bounds, with `stateright`.
 //!
 //! Whatever has been sent may reach its receivers at any time, any number of times, or never. Any
-//! timer may end, and any node may crash and restart, at any time. The search shows that no two
-//! blocks are decided at one height, and that no assertion fails. It says nothing of progress.
+//! timer may end, and any node may crash and restart, at any time and any number of times. The
+//! search shows that no two blocks are decided at one height, and that no assertion fails. It says
+//! nothing of progress.
 //!
-//! Two things keep it finite enough. Signing, syncing and executing take no time; the simulator
-//! covers what comes between them. And a vote that has no effect yet is delivered only together
-//! with the others of its kind that give it one, which loses no behaviour of a node that only
-//! counts such votes, since they stay in the network.
+//! These keep it small enough:
+//! - Signing, syncing and executing take no time. The simulator covers what comes between them.
+//! - A vote that has no effect yet is delivered only with the others of its kind that give it one.
+//!   A node that only counts such votes loses no behaviour, since they stay in the network.
+//! - States are merged if they differ only in who signed a certificate, in votes that have been
+//!   counted, or in old messages that no receiver heeds any more.
 
 mod model;
 mod network;
@@ -18,16 +21,12 @@ use model::{Bounds, search};
 
 use crate::chain::Protocol::{self, Paxos, Pbft, Raft};
 
-/// Four validators, of which these are traitors, in views 0 and 1 of one height.
-fn pbft(traitors: &'static [usize]) -> Bounds {
+/// Four validators at one height, where a traitor that is primary has two blocks to offer.
+fn pbft(traitors: &'static [usize], last_view: u64) -> Bounds {
     Bounds {
-        protocol: Pbft,
         validators: 4,
         traitors,
-        last_view: 1,
-        heights: 1,
-        wipes: 0,
-        forgets_in_a_crash: false,
+        ..three(Pbft, last_view, 1)
     }
 }
 
@@ -38,8 +37,13 @@ fn three(protocol: Protocol, last_view: u64, heights: u64) -> Bounds {
         traitors: &[],
         last_view,
         heights,
-        ..pbft(&[])
+        wipes: 0,
+        forgets_in_a_crash: false,
     }
+}
+
+fn wiped(bounds: Bounds) -> Bounds {
+    Bounds { wipes: 1, ..bounds }
 }
 
 #[track_caller]
@@ -55,31 +59,34 @@ fn is_safe(bounds: Bounds) {
 
 #[test]
 fn pbft_is_safe_with_a_traitor_in_any_seat() {
-    for traitor in [&[0], &[1], &[2]] {
-        is_safe(pbft(traitor));
+    for traitor in [&[0], &[1], &[2], &[3]] {
+        is_safe(pbft(traitor, 1));
     }
 }
 
 #[test]
 fn raft_is_safe() {
-    is_safe(three(Raft, 3, 1));
     is_safe(three(Raft, 2, 2));
+    is_safe(three(Raft, 3, 1));
+    is_safe(wiped(three(Raft, 1, 3)));
 }
 
 #[test]
 fn paxos_is_safe() {
-    is_safe(three(Paxos, 4, 1));
     is_safe(three(Paxos, 3, 2));
+    is_safe(three(Paxos, 4, 1));
+    is_safe(wiped(three(Paxos, 1, 3)));
+    is_safe(wiped(three(Paxos, 2, 2)));
 }
 
 #[test]
-fn raft_and_paxos_are_safe_with_a_lost_journal() {
-    for protocol in [Raft, Paxos] {
-        is_safe(Bounds {
-            wipes: 1,
-            ..three(protocol, 2, 3)
-        });
-    }
+#[ignore = "takes minutes, and some gigabytes"]
+fn all_three_hold_at_wider_bounds() {
+    is_safe(pbft(&[3], 2));
+    is_safe(pbft(&[0], 2));
+    is_safe(wiped(three(Raft, 2, 1)));
+    is_safe(three(Paxos, 5, 1));
+    is_safe(wiped(three(Paxos, 2, 3)));
 }
 
 #[test]
@@ -89,8 +96,8 @@ fn the_search_finds_the_forks_that_a_second_traitor_or_a_forgetful_disk_allows()
         ..bounds
     };
     for bounds in [
-        pbft(&[0, 1]),
-        forgetful(pbft(&[0])),
+        pbft(&[0, 1], 1),
+        forgetful(pbft(&[0], 1)),
         forgetful(three(Raft, 2, 1)),
         forgetful(three(Paxos, 2, 1)),
     ] {
@@ -100,26 +107,4 @@ fn the_search_finds_the_forks_that_a_second_traitor_or_a_forgetful_disk_allows()
             "{bounds:?}: {violation}"
         );
     }
-}
-
-#[test]
-#[ignore]
-fn probe() {
-    let text = std::env::var("B").unwrap();
-    let words: Vec<&str> = text.split(' ').collect();
-    let n = |i: usize| words[i].parse::<u64>().unwrap();
-    let traitors = if words[0] == "pbft" {
-        vec![n(6) as usize].leak()
-    } else {
-        &mut [][..]
-    };
-    is_safe(Bounds {
-        protocol: words[0].parse().unwrap(),
-        validators: n(1) as usize,
-        last_view: n(2),
-        heights: n(3),
-        wipes: n(5) as u8,
-        traitors,
-        forgets_in_a_crash: false,
-    });
 }

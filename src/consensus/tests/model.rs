@@ -6,6 +6,7 @@
 
 use std::{
     collections::BTreeMap,
+    mem,
     panic::{self, AssertUnwindSafe},
     sync::{Arc, Mutex},
 };
@@ -14,14 +15,11 @@ use foldhash::HashMap;
 use stateright::{Checker, HasDiscoveries, Model, Property};
 
 use super::{
-    network::{Disk, Fact, FactId, Kind, Network},
+    network::{Disk, Fact, FactId, Kind, Network, Progress},
     node::{Happening, Node},
     traitor::{self, Material},
 };
-use crate::{
-    chain::{Height, Protocol},
-    consensus::VoteRecord,
-};
+use crate::{chain::Protocol, consensus::VoteRecord};
 
 const AGREEMENT: &str = "two blocks are decided at one height";
 const SOUNDNESS: &str = "an assertion fails";
@@ -47,7 +45,7 @@ struct Known {
     /// A start and what has happened since.
     history: (Disk, Vec<Happening>),
     disk: Disk,
-    open_height: Height,
+    progress: Progress,
     outlook: String,
     /// The first state that was found to differ from this one only in what it has heard.
     like: NodeId,
@@ -93,7 +91,7 @@ impl Tables {
             self.nodes.push(Known {
                 history,
                 disk: node.disk.clone(),
-                open_height: node.open_height(),
+                progress: node.progress(),
                 outlook: node.outlook(),
                 like: *self.first_of_its_kind.entry(fingerprint.0).or_insert(new),
             });
@@ -184,6 +182,35 @@ impl Tables {
             .clone()
     }
 
+    /// Whether a message can do no more. The code must agree, or its bug would be hidden.
+    fn is_spent(&mut self, id: FactId, state: &State) -> bool {
+        let fact = self.network.fact(id);
+        let Fact::Majority { from, to, .. } = fact else {
+            return false;
+        };
+        let known = |node: &NodeId| &self.nodes[*node as usize];
+        if fact.is_challenge() {
+            return known(&state.nodes[*from]).progress.has_journal;
+        }
+        // A node that loses its journal may come back in a lower view, but not below all others.
+        let may_fall = state.wipes > 0;
+        let all = state.nodes.iter().map(|node| known(node).progress);
+        let lowest = all.map(|progress| progress.view).min().unwrap();
+        let receivers: Vec<NodeId> = to.iter().map(|seat| state.nodes[*seat]).collect();
+        let is_old = |node: &NodeId| {
+            let mut progress = known(node).progress;
+            if may_fall {
+                progress.view = lowest;
+            }
+            fact.is_old_for(&progress)
+        };
+        receivers.iter().all(is_old)
+            && receivers.into_iter().all(|node| {
+                let step = self.step(node, Happening::Hears(id));
+                step.is_none_or(|step| !step.has_effect)
+            })
+    }
+
     /// What has been sent, and what the traitors can make of it.
     fn available(&mut self, sent: &[FactId]) -> Vec<FactId> {
         if self.bounds.traitors.is_empty() {
@@ -197,9 +224,8 @@ impl Tables {
     }
 
     fn moves(&mut self, node: NodeId, available: &[FactId]) -> Vec<(Vec<Happening>, Step)> {
-        let Known {
-            disk, open_height, ..
-        } = &self.nodes[node as usize];
+        let Known { disk, progress, .. } = &self.nodes[node as usize];
+        let open_height = &progress.open_height;
         let mut alone = vec![Happening::TimesOut, Happening::Proposes, Happening::Asks];
         let mut kinds = BTreeMap::<Kind, Vec<FactId>>::new();
         for &id in available {
@@ -329,7 +355,14 @@ impl Model for Search {
         }
     }
 
-    fn next_state(&self, state: &State, (.., next): Action) -> Option<State> {
+    fn next_state(&self, state: &State, (.., mut next): Action) -> Option<State> {
+        if next == *state {
+            return None;
+        }
+        let tables = &mut *self.0.lock().unwrap();
+        let mut sent = mem::take(&mut next.sent);
+        sent.retain(|id| !tables.is_spent(*id, &next));
+        next.sent = sent;
         (next != *state).then_some(next)
     }
 

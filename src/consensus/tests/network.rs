@@ -40,7 +40,16 @@ pub(super) enum Fact {
     Rejoined,
     /// A block was decided in the last view.
     LastViewDecided,
-    Panic(String),
+    Panic(#[expect(dead_code, reason = "it is only printed")] String),
+}
+
+/// How far a node has come.
+#[derive(Clone, Copy)]
+pub(super) struct Progress {
+    pub open_height: Height,
+    pub view: View,
+    pub is_candidate: bool,
+    pub has_journal: bool,
 }
 
 /// The messages that are counted together.
@@ -78,6 +87,39 @@ impl Fact {
                 _ => Some(Kind::Alone(id)),
             },
             _ => None,
+        }
+    }
+
+    pub fn is_challenge(&self) -> bool {
+        let Self::Majority { message, .. } = self else {
+            return false;
+        };
+        matches!(
+            message,
+            majority::Message::Note {
+                note: Note::Challenge(_),
+                ..
+            }
+        )
+    }
+
+    /// Whether its time has passed for a node that has come this far.
+    pub fn is_old_for(&self, node: &Progress) -> bool {
+        use majority::Message::{Acknowledgement, Decision, Note as Noted, Proposal};
+        let Self::Majority { message, .. } = self else {
+            return false;
+        };
+        match message {
+            Noted { view, note, .. } => match note {
+                Note::Answer { .. } => node.has_journal,
+                Note::Raft(Election::Vote { .. }) | Note::Paxos(Phase1::Promise(_)) => {
+                    *view < node.view || !node.is_candidate
+                }
+                _ => *view < node.view,
+            },
+            _ if message.height() < Some(node.open_height) => true,
+            Proposal(proposal, _) => proposal.view() < node.view,
+            Acknowledgement(_) | Decision(_) => false,
         }
     }
 

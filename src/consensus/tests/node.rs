@@ -4,14 +4,14 @@ use std::collections::VecDeque;
 
 use super::{
     model::Bounds,
-    network::{Disk, Fact, FactId, Network, without_signers},
+    network::{Disk, Fact, FactId, Network, Progress, without_signers},
 };
 use crate::{
-    chain::{BlockHash, Height, Protocol},
+    chain::{BlockHash, Protocol},
     consensus::{
         Conditions, Consensus, Contact, Input, Now, Output, Participation, PeerMessage, Setup,
         Turn,
-        majority::{self, Event, Note},
+        majority::{self, Event, Member, Note},
     },
     crypto::{Hash, PublicKey},
     ledger::tests::START_MS,
@@ -76,8 +76,21 @@ impl<'a> Node<'a> {
         node
     }
 
-    pub fn open_height(&self) -> Height {
-        self.network.head(self.disk.head).height().next()
+    pub fn progress(&self) -> Progress {
+        Progress {
+            open_height: self.network.head(self.disk.head).height().next(),
+            view: self.member().map_or(self.core.status().view, Member::view),
+            is_candidate: self.member().is_some_and(Member::is_candidate),
+            has_journal: self.disk.journal.is_some(),
+        }
+    }
+
+    fn member(&self) -> Option<&Member> {
+        match &self.core {
+            Consensus::Pbft(_) => None,
+            Consensus::Raft(raft) => Some(&raft.member),
+            Consensus::Paxos(paxos) => Some(&paxos.member),
+        }
     }
 
     /// What it goes on from, and what it has heard besides.
@@ -96,11 +109,8 @@ impl<'a> Node<'a> {
     }
 
     fn is_leader(&self) -> bool {
-        match &self.core {
-            Consensus::Pbft(_) => false,
-            Consensus::Raft(raft) => raft.member.leadership.is_leader(),
-            Consensus::Paxos(paxos) => paxos.member.leadership.is_leader(),
-        }
+        self.member()
+            .is_some_and(|member| member.leadership.is_leader())
     }
 
     pub fn is_within_bounds(&self) -> bool {

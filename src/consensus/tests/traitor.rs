@@ -31,7 +31,10 @@ impl Material {
         for &id in sent {
             match network.fact(id) {
                 Fact::Pbft { message, .. } => match prepare(message) {
-                    Some(vote) => prepares.entry((vote.view, vote.block)).or_default().push(id),
+                    Some(vote) => prepares
+                        .entry((vote.view, vote.block))
+                        .or_default()
+                        .push(id),
                     None if matches!(message, Message::ViewChange(_)) => material.messages.push(id),
                     None => {}
                 },
