@@ -252,6 +252,10 @@ impl Member {
         turn: &mut Turn,
     ) -> Result<Option<Event>, Refusal> {
         match note {
+            // Gossip brings it to newcomers too, whose answers would not count.
+            Note::Challenge(_) if !self.context.is_validator(&self.context.me) => {
+                return Err(Stale::NotVoting.into());
+            }
             Note::Challenge(challenge) => {
                 let settled = self
                     .journal
