@@ -117,6 +117,28 @@ pub(crate) fn from_words(words: [u128; 2]) -> [u8; 32] {
     bytes
 }
 
+/// For `#[serde(with)]`: bytes that are base64 in JSON.
+pub(crate) mod base64_in_json {
+    use base64::{Engine, prelude::BASE64_STANDARD};
+    use bytes::Bytes;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+
+    pub fn serialize<S: Serializer>(bytes: &Bytes, output: S) -> Result<S::Ok, S::Error> {
+        if !output.is_human_readable() {
+            return bytes.serialize(output);
+        }
+        output.serialize_str(&BASE64_STANDARD.encode(bytes))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Bytes, D::Error> {
+        if !input.is_human_readable() {
+            return Bytes::deserialize(input);
+        }
+        let bytes = BASE64_STANDARD.decode(String::deserialize(input)?);
+        bytes.map(Bytes::from).map_err(D::Error::custom)
+    }
+}
+
 /// Gives a newtype its `Display` and `FromStr` form in JSON, and in BCS its field's form, or that
 /// of a stand-in with the same bytes.
 macro_rules! text_in_json {

@@ -11,7 +11,12 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{chain::Genesis, crypto::SecretKey, encoding::from_json, text};
+use crate::{
+    chain::Genesis,
+    crypto::{KeyError, SealingSecret, SecretKey},
+    encoding::from_json,
+    text,
+};
 
 /// The limit for keys, member cards and settings.
 pub(crate) const SMALL: u64 = 1 << 20;
@@ -84,6 +89,25 @@ pub(crate) fn read_key(path: &Path) -> Result<SecretKey, FileError> {
 
 /// Creates a key file with mode 0600, and never overwrites anything.
 pub(crate) fn write_key(path: &Path, key: &SecretKey) -> Result<(), FileError> {
+    let pem = key.to_pem().map_err(|error| FileError::new(path, error))?;
+    write(path, pem.as_bytes(), 0o600, false)
+}
+
+/// Reads an X25519 key with `parse`.
+pub(crate) fn read_sealing_key<T>(
+    path: &Path,
+    parse: fn(&str) -> Result<T, KeyError>,
+) -> Result<T, FileError> {
+    parse(&read_text(path, SMALL)?).map_err(|error| {
+        FileError::new(
+            path,
+            format_args!("{error}; 'quorate key new --sealing' makes one"),
+        )
+    })
+}
+
+/// As [`write_key`].
+pub(crate) fn write_sealing_key(path: &Path, key: &SealingSecret) -> Result<(), FileError> {
     let pem = key.to_pem().map_err(|error| FileError::new(path, error))?;
     write(path, pem.as_bytes(), 0o600, false)
 }

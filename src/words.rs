@@ -4,12 +4,14 @@
 
 use std::fmt::Display;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     amounts::Assets,
-    api::{Entry, Standing},
-    ledger::{AssetCode, Body, Change, Hold, Operation, Reason, Sender, Units},
+    api::{Entry, Queued, Standing},
+    ledger::{
+        AssetCode, Body, Change, Hold, Operation, QueueStatus, Reason, Sender, Settled, Units,
+    },
     text::Escaped,
 };
 
@@ -109,6 +111,23 @@ pub fn change(change: &Change) -> String {
                 "raise the protocol version to {protocol_version}, which stops every node that lacks it"
             )
         }
+        Change::Name { name, account } => format!("give the name {name} to the account {account}"),
+        Change::Unname { name } => format!("take the name {name} out of the directory"),
+        Change::RevokeRegistrar { registrar } => {
+            format!("stop {registrar}, and every account under it, from opening accounts")
+        }
+        Change::RestoreRegistrar { registrar } => {
+            format!("let {registrar}, and the registrars under it, open accounts again")
+        }
+        Change::FreezeLine { registrar } => {
+            format!("freeze {registrar} and every account under it, but for admins")
+        }
+        Change::UnfreezeLine { registrar } => {
+            format!("end the freeze of {registrar} and the accounts under it")
+        }
+        Change::RemoveServicer { account } => {
+            format!("free the account {account} of its servicer, and of any block or recovery")
+        }
     }
 }
 
@@ -179,6 +198,69 @@ pub(crate) fn sentence(
         } => format!("proposes to {}", change(proposed)),
         Operation::Approve { proposal, .. } => format!("approves proposal {proposal}"),
         Operation::Ready { .. } => "says that its node has caught up".into(),
+        Operation::Queue {
+            to,
+            asset,
+            units,
+            urgent,
+            deadline_ms,
+            ..
+        } => format!(
+            "queues {} for {to}{}, until {}",
+            assets.money(*asset, *units),
+            if *urgent { ", urgently" } else { "" },
+            time(*deadline_ms)
+        ),
+        Operation::CancelQueued { payment, .. } => format!("cancels its queued payment {payment}"),
+        Operation::Prioritise {
+            payment, urgent, ..
+        } => {
+            let priority = if *urgent { "urgent" } else { "normal" };
+            format!("makes its queued payment {payment} {priority}")
+        }
+        Operation::Settle {
+            payments, lapsed, ..
+        } => settlement(payments, lapsed.len(), assets),
+        Operation::SetServicer { servicer: None, .. } => "does without a servicer".into(),
+        Operation::SetServicer {
+            servicer: Some(servicer),
+            recovery_delay_ms,
+            ..
+        } => format!(
+            "lets {servicer} block it, and replace its keys after a delay of {}",
+            exact_length(*recovery_delay_ms)
+        ),
+        Operation::SetBlocked {
+            account,
+            blocked: true,
+            ..
+        } => format!("blocks the account {account}"),
+        Operation::SetBlocked { account, .. } => format!("unblocks the account {account}"),
+        Operation::StartRecovery {
+            account,
+            keys,
+            threshold,
+            ..
+        } => {
+            format!(
+                "starts to hand the account {account} to any {threshold} of {}",
+                list(keys)
+            )
+        }
+        Operation::CompleteRecovery {
+            account,
+            keys,
+            threshold,
+            ..
+        } => {
+            format!(
+                "hands the account {account} to any {threshold} of {}",
+                list(keys)
+            )
+        }
+        Operation::Object { .. } => "objects to its recovery, which ends it".into(),
+        Operation::PublishKey { key, .. } => format!("publishes the sealing key {key}"),
+        Operation::Attach { .. } => "adds a sealed text to that payment".into(),
     };
     match operation.reference() {
         "" => format!("{} {action}", operation.actor()),
@@ -188,6 +270,50 @@ pub(crate) fn sentence(
             quote(reference)
         ),
     }
+}
+
+/// With a line for each payment.
+fn settlement(payments: &[Settled], lapsed: usize, assets: &Assets) -> String {
+    let mut text = match (payments.len(), lapsed) {
+        (0, _) => format!("clears away {}", count(lapsed, "lapsed payment")),
+        (settled, 0) => format!("settles {}:", count(settled, "payment")),
+        (settled, _) => format!(
+            "clears away {}, and settles {settled}:",
+            count(lapsed, "lapsed payment")
+        ),
+    };
+    for payment in payments {
+        text += &format!("\n    {}", settled(payment, assets));
+    }
+    text
+}
+
+pub(crate) fn settled(payment: &Settled, assets: &Assets) -> String {
+    let Settled { id, from, to, .. } = payment;
+    let money = assets.money(payment.asset, payment.units);
+    let reference = quote(&payment.reference);
+    format!("{from} pays {money} to {to}, reference {reference}, id {id}")
+}
+
+/// Where a payment stands that had to wait, as a sentence.
+pub(crate) fn queued(queued: &Queued) -> String {
+    let (id, by) = (queued.id, queued.ended_by.unwrap_or_default());
+    match queued.status {
+        QueueStatus::Waiting => format!("Payment {id} is QUEUED, and has not been paid."),
+        QueueStatus::Settled => format!("Payment {id} has settled, in transaction {by}."),
+        QueueStatus::Cancelled => {
+            format!("Payment {id} was CANCELLED by transaction {by}, and is never paid.")
+        }
+        QueueStatus::Lapsed => format!("Payment {id} has LAPSED, and is never paid."),
+    }
+}
+
+/// A length of time with nothing rounded away: `24h`, `1m 30s`.
+pub(crate) fn exact_length(ms: u64) -> String {
+    format!(
+        "{:#}",
+        SignedDuration::from_millis(ms.try_into().unwrap_or(i64::MAX))
+    )
 }
 
 /// A capture does not name its asset, so its amount can be told only beside the hold.
@@ -216,7 +342,12 @@ pub(crate) fn sentences(body: &Body, captured: &[Option<AssetCode>], assets: &As
             for (index, each) in several.iter().enumerate() {
                 lines.push(format!("{}. {}", index + 1, say(index, each)));
             }
-            lines.push("All of these happen, or none does.".into());
+            let is_queue = |operation: &Operation| matches!(operation, Operation::Queue { .. });
+            lines.push(if several.iter().any(is_queue) {
+                "All of these happen, or none does. But what is queued may never be paid.".into()
+            } else {
+                "All of these happen, or none does.".into()
+            });
         }
     }
     if !body.memo.is_empty() {
@@ -235,11 +366,21 @@ pub fn content(entry: &Entry, assets: &Assets) -> Option<String> {
                     *asset = Some(movement.asset);
                 }
             }
-            Some(sentences(known, &moved, assets))
+            let mut lines = vec![sentences(known, &moved, assets)];
+            lines.extend(entry.queued.iter().map(queued));
+            if has_paid_at_once(entry, known) {
+                lines.push("It has settled at once.".into());
+            }
+            Some(lines.join("\n"))
         }
         None if entry.is_too_new() => Some(format!("  It holds {UNKNOWN_OPERATIONS}.")),
         None => None,
     }
+}
+
+fn has_paid_at_once(entry: &Entry, body: &Body) -> bool {
+    let is_queue = |operation: &Operation| matches!(operation, Operation::Queue { .. });
+    entry.is_settled() && entry.queued.is_empty() && body.operations.iter().any(is_queue)
 }
 
 /// What became of a transaction, to follow its hash: `committed in block 7`.
@@ -256,6 +397,12 @@ pub fn status(entry: &Entry) -> String {
         format!(": {cause}")
     };
     match entry.status {
+        Standing::Committed if entry.is_waiting() => {
+            format!("is queued since block {height}, and has not paid")
+        }
+        Standing::Committed if !entry.is_settled() => {
+            format!("was queued in block {height}, and has not paid")
+        }
         Standing::Committed => format!("committed in block {height}"),
         Standing::Failed => {
             let has_several = entry

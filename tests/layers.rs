@@ -36,7 +36,7 @@ const IMPURE: &str = "std::fs std::io std::net std::os std::env std::process std
     print! println! eprint! eprintln! dbg! Timestamp::now Zoned::now rand::rng rand::random getrandom \
     tokio futures rayon crossbeam_channel libp2p jsonrpsee rocksdb tempfile rustix tracing";
 const EXCEPTIONS: [(&str, &str); 2] = [
-    // In `SecretKey::generate`, which only the shell may call.
+    // For new keys, which only the shell and the client may make.
     ("crypto/keys.rs", "getrandom::fill"),
     // Runs go side by side, each on one thread.
     ("sim/mod.rs", "std::thread"),

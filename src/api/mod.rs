@@ -1,14 +1,16 @@
 //! The JSON that the RPC server and its clients share. Replies may gain fields in later releases.
 
+pub(crate) mod queries;
 mod raw;
 mod replies;
 pub(crate) mod requests;
 mod status;
 
+pub use queries::SettlementReply;
 pub(crate) use raw::RawEntry;
 pub use replies::{
     AccountReply, AssetsReply, BlockReply, CertificateReply, Entry, GovernanceReply, NonceReply,
-    Proof, Standing,
+    Proof, Queued, Standing,
 };
 pub(crate) use replies::{
     AnchorReply, EpochsReply, EvidenceReply, InclusionsReply, MovementReply, MovementsReply,

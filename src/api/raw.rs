@@ -4,15 +4,18 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::crypto::{Hash, merkle};
+use crate::{
+    crypto::{Hash, merkle},
+    encoding::base64_in_json,
+};
 
 /// A transaction in a block, and its outcome, both in BCS.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct RawEntry {
     pub hash: Hash,
-    #[serde(with = "base64_text")]
+    #[serde(with = "base64_in_json")]
     pub transaction_bytes: Bytes,
-    #[serde(with = "base64_text")]
+    #[serde(with = "base64_in_json")]
     pub outcome_bytes: Bytes,
 }
 
@@ -20,20 +23,5 @@ impl RawEntry {
     /// Its leaf in the block's list of results.
     pub fn result_leaf(&self) -> Hash {
         merkle::leaf(&[&self.hash.0[..], &self.outcome_bytes].concat())
-    }
-}
-
-mod base64_text {
-    use base64::{Engine, prelude::BASE64_STANDARD};
-    use bytes::Bytes;
-    use serde::{Deserialize, Deserializer, Serializer, de::Error};
-
-    pub fn serialize<S: Serializer>(bytes: &Bytes, output: S) -> Result<S::Ok, S::Error> {
-        output.serialize_str(&BASE64_STANDARD.encode(bytes))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Bytes, D::Error> {
-        let bytes = BASE64_STANDARD.decode(String::deserialize(input)?);
-        bytes.map(Bytes::from).map_err(D::Error::custom)
     }
 }

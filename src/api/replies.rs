@@ -13,7 +13,7 @@ use crate::{
     crypto::Hash,
     ledger::{
         Account, Address, Asset, AssetCode, Body, Delta, Failure, Governance, Name, Outcome,
-        Reason, StateProof, Units,
+        PaymentId, QueueStatus, QueuedPayment, Reason, StateProof, Units,
     },
 };
 
@@ -70,9 +70,24 @@ replies! {
         pub signatures: Option<Vec<Signed>>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub outcome: Option<Outcome>,
+        /// The payments that it has put in queues. **For those, `committed` does not mean paid.**
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub queued: Vec<Queued>,
         /// The certified bytes, if the client could not decode all of them. No node sends this.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub(crate) raw: Option<Box<RawEntry>>,
+    }
+
+    /// A payment that had to wait, and where it stood when that was last asked.
+    Queued {
+        pub id: PaymentId,
+        pub status: QueueStatus,
+        /// The transaction that settled it, cancelled it or cleared it away.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub ended_by: Option<Hash>,
+        /// The block in which it was cancelled, where the client has looked that up.
+        #[serde(skip)]
+        pub(crate) cancelled_at: Option<Height>,
     }
 
     /// The result of `submit`.
@@ -152,6 +167,9 @@ replies! {
         pub delta: Delta,
         pub balance_after: Units,
         pub reference: String,
+        /// The queued payment that it settles, if that had to wait.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub settles: Option<PaymentId>,
     }
 
     /// The result of `get_movements`.
@@ -182,7 +200,47 @@ replies! {
     EvidenceReply { pub evidence: Vec<Evidence>, }
 }
 
+impl Queued {
+    /// As its own block has left it.
+    pub(crate) fn waiting(id: PaymentId) -> Self {
+        Self {
+            id,
+            status: QueueStatus::Waiting,
+            ended_by: None,
+            cancelled_at: None,
+        }
+    }
+
+    /// As the state after a block of this time has it.
+    pub(crate) fn update(&mut self, payment: &QueuedPayment, time_ms: u64) {
+        (self.status, self.ended_by) = (payment.status_at(time_ms), payment.ended_by);
+    }
+}
+
 impl Entry {
+    /// Whether it has committed, and every payment in it has been made.
+    pub fn is_settled(&self) -> bool {
+        let has_settled = |queued: &Queued| queued.status == QueueStatus::Settled;
+        self.status == Standing::Committed && self.queued.iter().all(has_settled)
+    }
+
+    /// Whether a payment of it is in a queue, as far as it knows.
+    pub fn is_waiting(&self) -> bool {
+        let is_waiting = |queued: &Queued| queued.status == QueueStatus::Waiting;
+        self.queued.iter().any(is_waiting)
+    }
+
+    /// Lists what its transaction and outcome show to have been queued.
+    pub(crate) fn with_queued(mut self) -> Self {
+        if let (Some(hash), Some(body), Some(outcome)) =
+            (self.hash, &self.transaction, &self.outcome)
+        {
+            self.queued =
+                Vec::from_iter(body.queued(hash, outcome).into_iter().map(Queued::waiting));
+        }
+        self
+    }
+
     /// Whether it is proved to be in a block, and holds an operation or a reason from a later
     /// release. Its `hash`, `status` and `height` are then true as always, and what this version
     /// cannot decode is `None`: `transaction` and `signatures`, or `reason` and `outcome`.
@@ -203,6 +261,7 @@ impl Entry {
             transaction: None,
             signatures: None,
             outcome: None,
+            queued: Vec::new(),
             raw: None,
         }
     }

@@ -113,6 +113,11 @@ requests! {
         pub checkpoint_height: Option<Height>,
     }
 
+    GetSettlement {
+        pub address: Option<Address>,
+        pub min_height: Option<Height>,
+    }
+
     /// The last header of each epoch from `from_epoch` on.
     GetEpochs {
         #[serde(default)]

@@ -85,7 +85,7 @@ impl Receipt {
     }
 
     /// Returns the proved outcome, **which may be a failure**: a payment was made only if its
-    /// `failure` is `None`.
+    /// `failure` is `None`. A `queue` operation may even then be unpaid: see [`Body::queued`].
     pub fn verify(
         &self,
         genesis: &Genesis,

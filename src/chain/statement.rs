@@ -10,7 +10,7 @@ use crate::{
     crypto::Hash,
     encoding::encode,
     ledger::{
-        Account, Address, AssetCode, Balance, Delta, Movement, Operation, StateProof, Units,
+        Account, Address, AssetCode, Balance, Delta, Movement, PaymentId, StateProof, Units,
         state::Key,
     },
 };
@@ -88,6 +88,9 @@ pub struct Line {
     /// The other account that the operation names, if any.
     pub counterparty: Option<Address>,
     pub reference: String,
+    /// The operation that asked for it. For a payment that waited in a queue, that is in an earlier
+    /// transaction than `hash`.
+    pub payment: PaymentId,
 }
 
 impl Inclusion {
@@ -111,24 +114,21 @@ impl Inclusion {
     }
 
     pub(crate) fn lines(&self, address: Address) -> impl Iterator<Item = Line> {
-        self.movements_of(address).map(move |movement| {
-            let operations = &self.transaction.operations;
-            let operation = operations.get(usize::from(movement.operation));
-            let mut parties = operation.and_then(Operation::parties).into_iter().flatten();
-            Line {
-                seq: movement.seq,
-                height: self.header.height,
-                time_ms: self.header.time_ms,
-                hash: self.hash,
-                asset: movement.asset,
-                delta: movement.delta,
-                balance_after: movement.balance_after,
-                counterparty: parties.find(|party| *party != address),
-                reference: operation
-                    .map(Operation::reference)
-                    .unwrap_or_default()
-                    .into(),
-            }
+        let legs = self.transaction.legs(&self.outcome);
+        let own = legs.filter(move |leg| leg.movement.account == address);
+        own.map(|leg| Line {
+            seq: leg.movement.seq,
+            height: self.header.height,
+            time_ms: self.header.time_ms,
+            hash: self.hash,
+            asset: leg.movement.asset,
+            delta: leg.movement.delta,
+            balance_after: leg.movement.balance_after,
+            counterparty: leg.counterparty,
+            reference: leg.reference.into(),
+            payment: leg
+                .settles
+                .unwrap_or(PaymentId::new(self.hash, leg.movement.operation)),
         })
     }
 }

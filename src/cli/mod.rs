@@ -19,7 +19,7 @@ use auditor::{audit, block, evidence, movements, receipt, statement, verify};
 use common::{Exit, Output, block_on};
 use developer::{bench, devnet, simulate};
 use operator::{backup, genesis, gov, init, restore, run, status};
-use payer::{account, burn, hold, key, mint, pay, transfer, tx};
+use payer::{account, burn, hold, key, mint, pay, queue, settle, transfer, tx};
 
 const EPILOGUE: &str = "\
 Start here:
@@ -46,6 +46,8 @@ enum Command {
     Account(account::Args),
     Transfer(transfer::Args),
     Pay(pay::Args),
+    Queue(queue::Args),
+    Settle(settle::Args),
     Mint(mint::Args),
     Burn(burn::Args),
     Hold(hold::Args),
@@ -76,6 +78,8 @@ fn run(command: Command, out: &Output) -> Result<()> {
         Command::Account(args) => block_on(account::run(args, out)),
         Command::Transfer(args) => block_on(transfer::run(args, out)),
         Command::Pay(args) => block_on(pay::run(args, out)),
+        Command::Queue(args) => block_on(queue::run(args, out)),
+        Command::Settle(args) => block_on(settle::run(args, out)),
         Command::Mint(args) => block_on(mint::run(args, out)),
         Command::Burn(args) => block_on(burn::run(args, out)),
         Command::Hold(args) => block_on(hold::run(args, out)),

@@ -20,7 +20,7 @@ pub struct Consent {
     /// Its other keys.
     pub unsigned: Vec<PublicKey>,
     #[serde(skip)]
-    is_frozen: bool,
+    stopped: Option<Reason>,
 }
 
 impl Consent {
@@ -41,6 +41,13 @@ pub(crate) struct Authority {
 }
 
 impl Authority {
+    /// For an objection to a recovery, which a blocked account may send.
+    pub fn overlook_blocks(&mut self) {
+        for consent in &mut self.consents {
+            consent.stopped.take_if(|reason| *reason == Reason::Blocked);
+        }
+    }
+
     /// Gives the reason for which the ledger would reject a transaction with these signatures.
     pub fn check(&self) -> Result<(), Error> {
         let refuse = |reason, message| Err(Error::Refused { reason, message });
@@ -50,8 +57,13 @@ impl Authority {
         }
         for consent in &self.consents {
             let address = consent.address;
-            if consent.is_frozen {
-                return refuse(Reason::Frozen, format!("the account {address} is frozen"));
+            match consent.stopped {
+                Some(Reason::Blocked) => {
+                    let message = format!("the account {address} is blocked by its servicer");
+                    return refuse(Reason::Blocked, message);
+                }
+                Some(reason) => return refuse(reason, format!("the account {address} is frozen")),
+                None => {}
             }
             if consent.missing() > 0 {
                 let (needed, given) = (consent.threshold, consent.signed.len());
@@ -89,12 +101,17 @@ impl Client {
                 .stray_keys
                 .retain(|key| !account.keys.contains(key));
             let (signed, unsigned) = account.keys.iter().partition(|key| keys.contains(key));
+            let stopped = if self.has_version_2().await? {
+                self.customer(address).await?.value.stopped
+            } else {
+                account.frozen.then_some(Reason::Frozen)
+            };
             authority.consents.push(Consent {
                 address,
                 threshold: account.threshold,
                 signed,
                 unsigned,
-                is_frozen: account.frozen,
+                stopped,
             });
         }
         Ok(authority)

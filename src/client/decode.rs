@@ -20,6 +20,7 @@ impl Entry {
             outcome: Some(outcome),
             ..entry
         }
+        .with_queued()
     }
 
     /// As [`Self::proved`], from bytes that a certified header covers. A quorum has executed them,
@@ -44,7 +45,7 @@ impl Entry {
         if entry.transaction.is_none() || entry.outcome.is_none() {
             entry.raw = Some(Box::new(raw.clone()));
         }
-        entry
+        entry.with_queued()
     }
 
     /// In every version, an outcome opens with whether it is a failure, and a failure with the
@@ -71,9 +72,9 @@ impl Entry {
         }
     }
 
-    /// Whether it committed exactly these operations.
+    /// Whether it committed these operations, whatever texts it sealed.
     pub(crate) fn has_committed(&self, operations: &[Operation]) -> bool {
-        let is_same = |body: &Body| body.operations == operations;
+        let is_same = |body: &Body| body.is_doing(operations);
         self.status == Standing::Committed && self.transaction.as_ref().is_some_and(is_same)
     }
 

@@ -14,7 +14,7 @@ use crate::{
     api::{AnchorReply, EpochsReply, EvidenceReply, MAX_PAGE, MovementReply, requests},
     chain::{Checkpoint, EvidenceFile, Height, Line, Link, Period, ProofError, Receipt, Statement},
     crypto::Hash,
-    ledger::{Address, Movement},
+    ledger::{Address, Movement, PaymentId},
 };
 
 /// The most movements in one statement, which takes about 4 KB for each.
@@ -112,6 +112,7 @@ impl Client {
             balance_after: movement.balance_after,
             counterparty: None,
             reference: String::new(),
+            payment: PaymentId::new(hash, movement.operation),
         };
         let movements = outcome.movements.into_iter();
         let own = movements.filter(|movement| movement.account == address);

@@ -29,10 +29,13 @@ mod outcomes;
 mod pages;
 mod progress;
 mod proposals;
+mod queries;
+mod queued;
 mod report;
 mod search;
 mod send;
 mod state;
+mod texts;
 mod transport;
 mod url;
 
@@ -54,8 +57,10 @@ pub use blocks::Blocks;
 pub use error::{Error, Fault};
 pub use history::Movements;
 pub(crate) use proposals::{Fate, Motion};
+pub use queries::Proved;
 pub(crate) use search::Found;
 pub(crate) use send::now_ms;
+pub use texts::{Details, Keyring, Opened};
 pub(crate) use url::Url;
 
 use crate::{

@@ -13,6 +13,7 @@ pub(super) struct Place {
     epoch: u64,
     pub height: Height,
     pub time_ms: u64,
+    pub protocol_version: u32,
 }
 
 impl Place {
@@ -21,6 +22,7 @@ impl Place {
             epoch: header.epoch,
             height: header.height,
             time_ms: header.time_ms,
+            protocol_version: header.protocol_version,
         }
     }
 }

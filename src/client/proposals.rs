@@ -66,6 +66,7 @@ impl Client {
             let account = self.account(address).await?.account;
             Ok::<_, Error>(account.is_some_and(|account| account.frozen))
         };
+        let customer = async |address| Ok::<_, Error>(self.customer(address).await?.value);
         Ok(match change {
             Change::AddValidator { name, key, .. } | Change::ReplaceKey { name, key, .. } => {
                 nodes(name).any(|node| node.key == *key)
@@ -92,6 +93,17 @@ impl Client {
             }
             Change::Upgrade { protocol_version } => {
                 governance.protocol_version >= *protocol_version
+            }
+            Change::Name { name, account } => {
+                self.directory().await?.value.find(name) == Some(*account)
+            }
+            Change::Unname { name } => self.directory().await?.value.find(name).is_none(),
+            Change::RevokeRegistrar { registrar } => customer(*registrar).await?.line.revoked,
+            Change::RestoreRegistrar { registrar } => !customer(*registrar).await?.line.revoked,
+            Change::FreezeLine { registrar } => customer(*registrar).await?.line.frozen,
+            Change::UnfreezeLine { registrar } => !customer(*registrar).await?.line.frozen,
+            Change::RemoveServicer { account } => {
+                customer(*account).await?.profile.servicer.is_none()
             }
         })
     }

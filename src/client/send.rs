@@ -103,7 +103,12 @@ impl Client {
             .iter()
             .map(|(key, _)| *key)
             .collect();
-        self.authority(&senders, &keys).await?.check()
+        self.require_version_of(&body.operations).await?;
+        let mut authority = self.authority(&senders, &keys).await?;
+        if let [Operation::Object { .. }] = body.operations[..] {
+            authority.overlook_blocks();
+        }
+        authority.check()
     }
 
     /// Sends a transaction until it has an outcome, or the timeout passes.

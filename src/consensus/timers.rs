@@ -39,6 +39,8 @@ pub(crate) enum Timer {
     StragglerIgnored,
     /// After which unacknowledged batches count as lost, if the link holds none of them.
     BatchLost,
+    /// How long the backup in this place, from 0, waits for the primary to settle what can be.
+    Settlement { place: u64 },
 
     /// The longest round trip that a peer is believed to have.
     LongestRoundTrip,
@@ -94,6 +96,7 @@ impl Timers {
             Timer::QuickBlock | Timer::Straggler => timeout_ms / 2,
             Timer::StragglerIgnored => 4 * timeout_ms,
             Timer::BatchLost => timeout_ms,
+            Timer::Settlement { place } => timeout_ms / 2 + place * timeout_ms,
 
             Timer::LongestRoundTrip => unlearned_ms,
             Timer::Answer => unlearned_ms / 4,

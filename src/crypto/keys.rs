@@ -105,7 +105,20 @@ text_in_json!(
 /// A key that could not be made, read or written.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct KeyError(String);
+pub struct KeyError(pub(super) String);
+
+pub(super) fn random_bytes() -> Result<[u8; 32], KeyError> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes)
+        .map_err(|error| KeyError(format!("the system has no randomness: {error}")))?;
+    Ok(bytes)
+}
+
+/// Editors and mail indent lines and add blank ones, which strict PEM forbids.
+pub(super) fn tidy_pem(text: &str) -> String {
+    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+    Vec::from_iter(lines).join("\n")
+}
 
 /// An Ed25519 private key.
 #[derive(Clone)]
@@ -114,10 +127,7 @@ pub struct SecretKey(SigningKey);
 impl SecretKey {
     /// A new key from the operating system's randomness.
     pub fn generate() -> Result<Self, KeyError> {
-        let mut seed = [0; 32];
-        getrandom::fill(&mut seed)
-            .map_err(|error| KeyError(format!("the system has no randomness: {error}")))?;
-        Ok(Self::from_seed(seed))
+        random_bytes().map(Self::from_seed)
     }
 
     /// The key with this RFC 8032 seed.
@@ -131,13 +141,7 @@ impl SecretKey {
 
     /// Reads PKCS#8 PEM, as `openssl genpkey -algorithm ed25519` writes it.
     pub fn from_pem(text: &str) -> Result<Self, KeyError> {
-        // Editors and mail indent lines and add blank ones, which strict PEM forbids.
-        let lines: Vec<_> = text
-            .lines()
-            .map(str::trim)
-            .filter(|line| !line.is_empty())
-            .collect();
-        SigningKey::from_pkcs8_pem(&lines.join("\n"))
+        SigningKey::from_pkcs8_pem(&tidy_pem(text))
             .map(Self)
             .map_err(|error| {
                 KeyError(format!(

@@ -1,9 +1,10 @@
-//! Hashes, keys, signature verification and the Merkle list.
+//! Hashes, keys, signature verification, sealed texts and the Merkle list.
 
 mod hash;
 mod keys;
 pub(crate) mod merkle;
 mod recent;
+mod sealing;
 #[cfg(test)]
 mod tests;
 pub(crate) mod verifier;
@@ -12,5 +13,7 @@ pub(crate) mod zip215;
 pub use hash::Hash;
 pub use keys::{KeyError, PublicKey, SecretKey, Signature};
 pub(crate) use recent::Recent;
+pub(crate) use sealing::{MAX_TEXT_BYTES, TEXT_STEP_BYTES};
+pub use sealing::{SealedText, SealingKey, SealingSecret, TextKey};
 pub(crate) use verifier::Verifier;
 pub(crate) use zip215::SignatureCheck;

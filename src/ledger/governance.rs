@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, AssetCode, MAX_DECIMALS, Name, Params};
+use super::{Address, Alias, AssetCode, MAX_DECIMALS, Name, Params};
 use crate::{
     crypto::{Hash, PublicKey},
     encoding::tagged_in_json,
@@ -68,6 +68,21 @@ tagged_in_json! {
         SetParams { values: Vec<(String, u64)> },
         /// Raises the protocol version by one. Binaries that do not know it stop.
         Upgrade { protocol_version: u32 },
+
+        /// Lists an account in the directory, under a name that is free.
+        Name { name: Alias, account: Address },
+        /// Takes a name out of the directory.
+        Unname { name: Alias },
+        /// Stops the registrar at the top of a line, and all accounts under it, from opening more.
+        RevokeRegistrar { registrar: Address },
+        /// Undoes that.
+        RestoreRegistrar { registrar: Address },
+        /// Freezes the registrar at the top of a line and all accounts under it, but for admins.
+        FreezeLine { registrar: Address },
+        /// Undoes that. An account that was frozen by itself stays so.
+        UnfreezeLine { registrar: Address },
+        /// Frees an account of its servicer, and ends any block and recovery.
+        RemoveServicer { account: Address },
     }
 }
 
@@ -85,7 +100,14 @@ impl Change {
             | Self::Freeze { .. }
             | Self::Unfreeze { .. }
             | Self::SetParams { .. }
-            | Self::Upgrade { .. } => None,
+            | Self::Upgrade { .. }
+            | Self::Name { .. }
+            | Self::Unname { .. }
+            | Self::RevokeRegistrar { .. }
+            | Self::RestoreRegistrar { .. }
+            | Self::FreezeLine { .. }
+            | Self::UnfreezeLine { .. }
+            | Self::RemoveServicer { .. } => None,
         }
     }
 
@@ -116,7 +138,14 @@ impl Change {
             | Self::RemoveObserver { .. }
             | Self::Freeze { .. }
             | Self::Unfreeze { .. }
-            | Self::Upgrade { .. } => Ok(()),
+            | Self::Upgrade { .. }
+            | Self::Name { .. }
+            | Self::Unname { .. }
+            | Self::RevokeRegistrar { .. }
+            | Self::RestoreRegistrar { .. }
+            | Self::FreezeLine { .. }
+            | Self::UnfreezeLine { .. }
+            | Self::RemoveServicer { .. } => Ok(()),
         }
     }
 }
@@ -169,10 +198,9 @@ pub struct Governance {
 
 impl Governance {
     /// As a chain starts. The members are in order of name.
-    pub(crate) fn founding(members: Vec<Member>, params: Params) -> Self {
+    pub(crate) fn founding(members: Vec<Member>, params: Params, protocol_version: u32) -> Self {
         Self {
-            // Not `PROTOCOL_VERSION`: the chain id covers it.
-            protocol_version: 1,
+            protocol_version,
             params,
             epoch: 0,
             members,

@@ -3,7 +3,7 @@
 use super::{Change, Operation, State};
 
 /// The newest protocol version that this binary knows.
-pub(crate) const PROTOCOL_VERSION: u32 = 1;
+pub(crate) const PROTOCOL_VERSION: u32 = 2;
 
 /// The rules under which one block is executed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,24 +29,51 @@ impl Rules {
     }
 
     pub fn allows(self, operation: &Operation) -> bool {
-        self.version >= version_of_operation(operation)
+        self.version >= operation.protocol_version()
+    }
+
+    /// Whether accounts have lines, servicers and lists of the holds in their favour.
+    pub fn has_profiles(self) -> bool {
+        self.version >= 2
+    }
+
+    /// Whether an account at a key leaves that key free to be a node's.
+    pub fn judges_node_keys_apart(self) -> bool {
+        self.version >= 2
+    }
+
+    pub fn has_queues(self) -> bool {
+        self.version >= 2
     }
 }
 
-/// The first protocol version that has this operation.
-fn version_of_operation(operation: &Operation) -> u32 {
-    match operation {
-        Operation::Transfer { .. }
-        | Operation::Open { .. }
-        | Operation::Mint { .. }
-        | Operation::Burn { .. }
-        | Operation::SetKeys { .. }
-        | Operation::Hold { .. }
-        | Operation::Capture { .. }
-        | Operation::Release { .. }
-        | Operation::Approve { .. }
-        | Operation::Ready { .. } => 1,
-        Operation::Propose { change, .. } => version_of_change(change),
+impl Operation {
+    /// The first protocol version that has this operation.
+    pub fn protocol_version(&self) -> u32 {
+        match self {
+            Operation::Transfer { .. }
+            | Operation::Open { .. }
+            | Operation::Mint { .. }
+            | Operation::Burn { .. }
+            | Operation::SetKeys { .. }
+            | Operation::Hold { .. }
+            | Operation::Capture { .. }
+            | Operation::Release { .. }
+            | Operation::Approve { .. }
+            | Operation::Ready { .. } => 1,
+            Operation::Propose { change, .. } => version_of_change(change),
+            Operation::Queue { .. }
+            | Operation::CancelQueued { .. }
+            | Operation::Prioritise { .. }
+            | Operation::Settle { .. }
+            | Operation::SetServicer { .. }
+            | Operation::SetBlocked { .. }
+            | Operation::StartRecovery { .. }
+            | Operation::CompleteRecovery { .. }
+            | Operation::Object { .. }
+            | Operation::PublishKey { .. }
+            | Operation::Attach { .. } => 2,
+        }
     }
 }
 
@@ -64,5 +91,12 @@ fn version_of_change(change: &Change) -> u32 {
         | Change::Unfreeze { .. }
         | Change::SetParams { .. }
         | Change::Upgrade { .. } => 1,
+        Change::Name { .. }
+        | Change::Unname { .. }
+        | Change::RevokeRegistrar { .. }
+        | Change::RestoreRegistrar { .. }
+        | Change::FreezeLine { .. }
+        | Change::UnfreezeLine { .. }
+        | Change::RemoveServicer { .. } => 2,
     }
 }

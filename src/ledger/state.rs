@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
-    Account, Address, Asset, Governance, Nonce, ReadError, Sender,
+    Account, Address, Asset, Directory, Governance, LineState, Nonce, PaymentId, Profile,
+    QueuedPayment, ReadError, Sender,
+    queue::{QueueId, QueueTotals},
     tree::{Leaf, Tree},
 };
 use crate::{
@@ -20,6 +22,18 @@ pub(crate) enum Key {
     Nonces(Address, u64),
     Assets,
     Governance,
+    Profile(Address),
+    Line(Address),
+    Directory,
+    Payment(PaymentId),
+    QueueTotals,
+    /// The rest are [lists](super::list). The flag says whether a lane is the urgent one.
+    Lane(QueueId, bool),
+    LaneLink(QueueId, bool, PaymentId),
+    Queues,
+    QueuesLink(QueueId),
+    HoldsFor(Address),
+    HoldsForLink(Address, Address, u64),
 }
 
 impl Key {
@@ -107,6 +121,59 @@ impl TypedKey for GovernanceKey {
 
     fn read(state: &State, _: &Hash) -> Result<Option<Self::Value>, ReadError> {
         Ok(Some(state.governance.clone()))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct ProfileKey(pub Address);
+
+impl TypedKey for ProfileKey {
+    type Value = Profile;
+
+    fn untyped(self) -> Key {
+        Key::Profile(self.0)
+    }
+}
+
+/// By the registrar at its top.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct LineKey(pub Address);
+
+impl TypedKey for LineKey {
+    type Value = LineState;
+
+    fn untyped(self) -> Key {
+        Key::Line(self.0)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct DirectoryKey;
+
+impl TypedKey for DirectoryKey {
+    type Value = Directory;
+
+    fn untyped(self) -> Key {
+        Key::Directory
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct QueueTotalsKey;
+
+impl TypedKey for QueueTotalsKey {
+    type Value = QueueTotals;
+
+    fn untyped(self) -> Key {
+        Key::QueueTotals
+    }
+}
+
+impl TypedKey for PaymentId {
+    type Value = QueuedPayment;
+
+    fn untyped(self) -> Key {
+        Key::Payment(self)
     }
 }
 

@@ -85,16 +85,23 @@ impl Body {
             }
         }
         for (index, operation) in self.operations.iter().enumerate() {
-            self.check_operation(operation)
+            self.check_operation(index, operation)
                 .map_err(|cause| format!("operation {index}: {cause}"))?;
         }
         Ok(())
     }
 
-    fn check_operation(&self, operation: &Operation) -> Result<(), String> {
+    fn check_operation(&self, index: usize, operation: &Operation) -> Result<(), String> {
         let actor = operation.actor();
         if !self.senders.iter().any(|sender| sender.address == actor) {
             return Err(format!("it acts for {actor}, which is not a sender"));
+        }
+        let is_its_payment =
+            |before: &Operation| before.parties().is_some() && before.actor() == actor;
+        if matches!(operation, Operation::Attach { .. })
+            && !self.operations[..index].last().is_some_and(is_its_payment)
+        {
+            return Err("a sealed text must follow a payment of the same sender".into());
         }
         operation.check()
     }

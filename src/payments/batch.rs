@@ -5,12 +5,13 @@
 
 use std::str::FromStr;
 
-use super::Error;
+use super::{Error, QueueTerms};
 use crate::{
     amounts::Assets,
     api::{Entry, Standing},
     chain::Height,
-    client::Client,
+    client::{Client, Details},
+    crypto::Hash,
     ledger::{Address, AssetCode, Body, Nonce, Operation, Sender, Units},
     words,
 };
@@ -60,10 +61,11 @@ impl Batch {
         let (mut first_height, mut cancellation) = (None, None);
         for number in first..u32::MAX {
             let sender = self.sender(address, reference, number);
-            let (spender, height) = client.spent_by_as_of(sender).await?;
+            let (mut spender, height) = client.spent_by_as_of(sender).await?;
+            client.refresh(&mut spender).await?;
             let first_height = *first_height.get_or_insert(height);
             match spender {
-                Some(void) if is_cancellation(&void) => cancellation = Some(void),
+                Some(void) if cancellation_of(&void).is_some() => cancellation = Some(void),
                 Some(void) if is_void(&void) => {}
                 spender => {
                     return Ok(Current {
@@ -107,6 +109,7 @@ pub struct Payment {
     asset: AssetCode,
     units: Units,
     reference: String,
+    details: Option<Details>,
 }
 
 impl Payment {
@@ -123,7 +126,23 @@ impl Payment {
             asset,
             units,
             reference,
+            details: None,
         })
+    }
+
+    /// Adds a text that is sealed to the payee and the payer. It is no part of what makes two
+    /// payments the same.
+    #[must_use]
+    pub fn with_details(self, details: Details) -> Self {
+        Self {
+            details: Some(details),
+            ..self
+        }
+    }
+
+    /// What is to be sealed.
+    pub fn details(&self) -> Option<&Details> {
+        self.details.as_ref()
     }
 
     /// The recipient.
@@ -146,17 +165,26 @@ impl Payment {
         &self.reference
     }
 
-    /// The payer and the payment, if a transaction is one transfer and nothing else.
+    /// The payer and the payment, if a transaction is one payment and nothing else.
     pub(super) fn of(body: &Body) -> Option<(Address, Self)> {
-        let [
-            Operation::Transfer {
-                from,
-                to,
-                asset,
-                units,
-                reference,
-            },
-        ] = &body.operations[..]
+        let ([payment] | [payment, Operation::Attach { .. }]) = &body.operations[..] else {
+            return None;
+        };
+        let (Operation::Transfer {
+            from,
+            to,
+            asset,
+            units,
+            reference,
+        }
+        | Operation::Queue {
+            from,
+            to,
+            asset,
+            units,
+            reference,
+            ..
+        }) = payment
         else {
             return None;
         };
@@ -165,37 +193,60 @@ impl Payment {
             asset: *asset,
             units: *units,
             reference: reference.clone(),
+            details: None,
         };
         Some((*from, payment))
     }
 
-    pub(super) fn operation(&self, from: Address) -> Operation {
-        Operation::Transfer {
+    /// A transfer, or with terms a payment that may wait. `now_ms` is what a deadline counts from.
+    pub(crate) fn operation(
+        &self,
+        from: Address,
+        terms: Option<QueueTerms>,
+        now_ms: u64,
+    ) -> Operation {
+        let Self {
+            to,
+            asset,
+            units,
+            reference,
+            ..
+        } = self.clone();
+        let transfer = Operation::Transfer {
             from,
-            to: self.to,
-            asset: self.asset,
-            units: self.units,
-            reference: self.reference.clone(),
+            to,
+            asset,
+            units,
+            reference,
+        };
+        match terms {
+            Some(terms) => terms.apply(transfer, now_ms),
+            None => transfer,
         }
+    }
+
+    /// Whether a transaction is this payment, queued or not.
+    pub(super) fn is_made_by(&self, from: Address, spender: &Entry) -> bool {
+        let Some((payer, paid)) = spender.transaction.as_ref().and_then(Self::of) else {
+            return false;
+        };
+        payer == from
+            && (paid.to, paid.asset, paid.units) == (self.to, self.asset, self.units)
+            && Nonce::normal_reference(&paid.reference) == Nonce::normal_reference(&self.reference)
     }
 
     /// What it means for this payment that `spender`, which is proved to be in a block, has used
     /// the nonce of one of its attempts.
     pub(super) fn attempt(&self, from: Address, spender: &Entry) -> Attempt {
         if is_void(spender) {
-            return Attempt::Void;
-        }
-        // Whatever else committed may have moved money, so it never frees the next attempt.
-        let Some((payer, paid)) = spender.transaction.as_ref().and_then(Self::of) else {
-            return Attempt::Conflict;
-        };
-        let is_same = payer == from
-            && (paid.to, paid.asset, paid.units) == (self.to, self.asset, self.units)
-            && Nonce::normal_reference(&paid.reference) == Nonce::normal_reference(&self.reference);
-        if is_same {
+            Attempt::Void
+        } else if !self.is_made_by(from, spender) {
+            // Whatever else committed may have moved money, so it never frees the next attempt.
+            Attempt::Conflict
+        } else if spender.is_settled() {
             Attempt::Paid
         } else {
-            Attempt::Conflict
+            Attempt::Waiting
         }
     }
 
@@ -211,9 +262,14 @@ impl Payment {
             None => words::UNKNOWN_OPERATIONS.into(),
         };
         format!(
-            "the reference {} was already paid in this batch with other content (transaction {}: \
+            "the reference {} was already {} in this batch with other content (transaction {}: \
              {content}); a new payment needs a new reference",
             words::quote(&self.reference),
+            if earlier.is_waiting() {
+                "queued"
+            } else {
+                "paid"
+            },
             earlier.hash.unwrap_or_default(),
         )
     }
@@ -223,32 +279,52 @@ impl Payment {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Attempt {
     Paid,
-    /// It failed or was cancelled, so the next attempt is free.
+    /// It is in its queue, and may yet pay.
+    Waiting,
+    /// It failed, lapsed or was cancelled, so the next attempt is free.
     Void,
     /// Something else was done under this reference.
     Conflict,
 }
 
-/// Whether a transaction in a block did nothing but spend its nonces.
+/// Whether a transaction in a block did nothing but spend its nonces, and never will do more.
 pub(super) fn is_void(entry: &Entry) -> bool {
-    entry.status == Standing::Failed || is_cancellation(entry)
+    entry.status == Standing::Failed || entry.has_committed(&[]) || has_only_queued_in_vain(entry)
 }
 
-fn is_cancellation(entry: &Entry) -> bool {
-    entry.has_committed(&[])
+fn has_only_queued_in_vain(entry: &Entry) -> bool {
+    is_all_queued(entry) && entry.queued.iter().all(|queued| queued.status.is_void())
+}
+
+/// Whether all that a transaction did was to put payments in queues.
+pub(super) fn is_all_queued(entry: &Entry) -> bool {
+    let operations = entry.transaction.iter().flat_map(|body| &body.operations);
+    let acts = operations.filter(|operation| !matches!(operation, Operation::Attach { .. }));
+    !entry.queued.is_empty() && acts.count() == entry.queued.len()
+}
+
+/// The block and the transaction by which this attempt was cancelled, if it was.
+fn cancellation_of(entry: &Entry) -> Option<(Height, Hash)> {
+    if entry.has_committed(&[]) {
+        return entry.height.zip(entry.hash);
+    }
+    let queued = entry
+        .queued
+        .first()
+        .filter(|_| has_only_queued_in_vain(entry))?;
+    queued.cancelled_at.zip(queued.ended_by)
 }
 
 /// Whether this cancels a payment that was begun when the chain stood at `began`.
 pub(super) fn cancels_since(entry: &Entry, began: Height) -> bool {
-    is_cancellation(entry) && entry.height > Some(began)
+    cancellation_of(entry).is_some_and(|(height, _)| height > began)
 }
 
 /// Explains why a payment that was under way has stopped.
 pub(super) fn cancelled(cancellation: &Entry) -> String {
+    let (height, hash) = cancellation_of(cancellation).unwrap_or_default();
     format!(
-        "it was cancelled in block {}, by transaction {}; to run this again would pay it afresh",
-        cancellation.height.unwrap_or_default(),
-        cancellation.hash.unwrap_or_default()
+        "it was cancelled in block {height}, by transaction {hash}; to run this again would pay it afresh"
     )
 }
 

@@ -1,12 +1,13 @@
 //! Cancels a payment by spending its nonce on nothing, so that only one of the two can commit.
+//! One that has committed and waits in a queue is withdrawn from there.
 
 use super::{
     Batch, Error, Payer, Payment,
-    batch::{Attempt, is_void, trim_reference},
+    batch::{is_all_queued, is_void, trim_reference},
 };
 use crate::{
-    api::Entry,
-    ledger::{Body, Nonce},
+    api::{Entry, Standing},
+    ledger::{Body, Nonce, Operation, PaymentId, QueueStatus, Reason},
 };
 
 /// How a payment's nonce was spent in the end.
@@ -17,7 +18,8 @@ pub struct Cancellation {
     /// True if the payment can never happen, and false if it already has.
     pub is_cancelled: bool,
     pub nonce: Nonce,
-    /// The transaction that has the nonce: an empty one, unless another came first.
+    /// The transaction that has the nonce: an empty one, unless another came first. If that
+    /// was queued, it says what has become of its payment.
     pub spent_by: Entry,
 }
 
@@ -43,11 +45,11 @@ impl Payer {
         let from = |number| batch.current_attempt(&self.client, self.address, reference, number);
         let mut current = from(0).await?;
         loop {
-            if let Some(payment) = current.spender {
-                return Ok(Cancellation::by(current.nonce, payment));
-            }
-            let (spender, is_own) = self.send_nothing(current.nonce).await?;
-            let cancellation = Cancellation::by(current.nonce, spender);
+            let (spender, is_own) = match current.spender {
+                Some(payment) => (payment, false),
+                None => self.send_nothing(current.nonce).await?,
+            };
+            let cancellation = Cancellation::by(current.nonce, self.withdraw(spender).await?);
             if !cancellation.is_cancelled {
                 return Ok(cancellation);
             }
@@ -73,19 +75,65 @@ impl Payer {
             let senders = body.senders.iter().map(|sender| sender.address);
             return Err(Error::NotSender(senders.collect()));
         };
-        let mut cancellation = self.cancel_nonce(own.nonce).await?;
-        cancellation.is_cancelled |= !has_done(&cancellation.spent_by, body);
-        Ok(cancellation)
+        let spender = self.spend(own.nonce).await?;
+        if !has_done(&spender, body) {
+            return Ok(Cancellation {
+                is_cancelled: true,
+                nonce: own.nonce,
+                spent_by: spender,
+            });
+        }
+        Ok(Cancellation::by(own.nonce, self.withdraw(spender).await?))
     }
 
     /// Cancels whatever was signed with this nonce. After [`Error::Unknown`] the payment may still
     /// happen, and calling again settles it.
     pub async fn cancel_nonce(&self, nonce: Nonce) -> Result<Cancellation, Error> {
-        let spender = match self.client.spent_by(self.sender(nonce)).await? {
-            Some(spender) => spender,
-            None => self.send_nothing(nonce).await?.0,
+        let spender = self.spend(nonce).await?;
+        Ok(Cancellation::by(nonce, self.withdraw(spender).await?))
+    }
+
+    /// The transaction that has the nonce, after an empty one has been sent if none had.
+    async fn spend(&self, nonce: Nonce) -> Result<Entry, Error> {
+        match self.client.spent_by(self.sender(nonce)).await? {
+            Some(spender) => Ok(spender),
+            None => Ok(self.send_nothing(nonce).await?.0),
+        }
+    }
+
+    /// Withdraws a transaction's payments from their queues, if it has done nothing else. It returns
+    /// the entry with what has become of them, once none of them waits.
+    async fn withdraw(&self, mut entry: Entry) -> Result<Entry, Error> {
+        self.client.refresh([&mut entry]).await?;
+        if !is_all_queued(&entry) {
+            return Ok(entry);
+        }
+        let waiting = entry
+            .queued
+            .iter()
+            .filter(|one| one.status == QueueStatus::Waiting);
+        let (ids, mut last): (Vec<PaymentId>, _) = (waiting.map(|one| one.id).collect(), None);
+        // One at a time, since one that has settled meanwhile would fail them all.
+        for payment in ids {
+            let cancel = Operation::CancelQueued {
+                by: self.address,
+                payment,
+            };
+            let transaction = self.sign(self.client.next_nonce(), vec![cancel])?;
+            last = Some(self.check_and_send(&transaction).await?);
+        }
+        let Some(last) = last else {
+            return Ok(entry);
         };
-        Ok(Cancellation::by(nonce, spender))
+        // Whether or not this fails, the payments may still be waiting.
+        let _ = self.client.refresh([&mut entry]).await;
+        match (entry.is_waiting(), last.status) {
+            (false, _) => Ok(entry),
+            (true, Standing::Failed) if last.reason == Some(Reason::NotPayer) => {
+                Err(Error::Failed(last.into()))
+            }
+            (true, _) => Err(Error::Unknown(last.into())),
+        }
     }
 
     /// The transaction that has the nonce in the end, and whether it is this call's.
@@ -102,6 +150,7 @@ impl Payer {
 
 /// Whether `spender` did what `body` would. Two runs may spell one reference in two ways.
 fn has_done(spender: &Entry, body: &Body) -> bool {
-    let is_paid = |(from, payment): (_, Payment)| payment.attempt(from, spender) == Attempt::Paid;
-    spender.has_committed(&body.operations) || Payment::of(body).is_some_and(is_paid)
+    let is_made = |(from, payment): (_, Payment)| payment.is_made_by(from, spender);
+    spender.has_committed(&body.operations)
+        || (spender.status == Standing::Committed && Payment::of(body).is_some_and(is_made))
 }

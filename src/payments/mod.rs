@@ -38,15 +38,17 @@ mod repeats;
 mod rewriting;
 mod run;
 mod send;
+mod terms;
 mod transaction_file;
 
 pub use batch::{Batch, Payment};
 pub use cancel::Cancellation;
 pub use error::{Error, Problem};
 pub use file::{DecimalMark, FileReader, Row, Table};
-pub use payer::{Committed, Deadline, Payer};
+pub use payer::{Committed, Payer};
 pub use run::{RowResult, RowStatus, Run, Total};
 pub use send::Event;
+pub use terms::{Deadline, QueueTerms};
 pub use transaction_file::{Review, TransactionFile};
 
 pub(crate) use file::MAX_FILE_BYTES;

@@ -1,9 +1,9 @@
 //! An account with its keys, which makes one transaction at a time and never the same one twice.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc};
 
 use super::{
-    Batch, Error, Event, Payment,
+    Batch, Deadline, Error, Event, Payment, QueueTerms,
     batch::{self, Attempt, cancels_since},
     send::{self, Listener, require_committed},
 };
@@ -12,33 +12,12 @@ use crate::{
     api::Entry,
     chain::Height,
     client::{self, Client},
-    crypto::{Hash, PublicKey, SecretKey},
+    crypto::{Hash, PublicKey, SealingKey, SecretKey},
     ledger::{Address, Body, Malformed, Nonce, Operation, Reason, Sender, Transaction},
 };
 
-/// An instant to come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Deadline {
-    /// In milliseconds since 1970.
-    AtMs(u64),
-    /// This long after the moment at which it is used.
-    After(Duration),
-}
-
-impl Deadline {
-    /// The instant, in milliseconds since 1970. For `now_ms`, give [`Client::time_ms`].
-    pub fn time_ms(self, now_ms: u64) -> u64 {
-        match self {
-            Self::AtMs(time_ms) => time_ms,
-            Self::After(length) => {
-                now_ms.saturating_add(length.as_millis().try_into().unwrap_or(u64::MAX))
-            }
-        }
-    }
-}
-
-/// A transaction that is proved to have committed.
+/// A transaction that is proved to have committed. If it may queue a payment, ask
+/// [`Entry::is_settled`] whether that has been made.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Committed {
@@ -67,6 +46,8 @@ pub struct Payer {
     pub(super) listener: Arc<Listener<'static>>,
     pub(super) allows_repeats: bool,
     pub(super) begun_at: Option<Height>,
+    pub(super) terms: Option<QueueTerms>,
+    auditors: Vec<Address>,
     keys: Arc<[SecretKey]>,
     memo: String,
     expiry: Option<Deadline>,
@@ -85,6 +66,8 @@ impl Payer {
             listener: Arc::new(|_| ()),
             allows_repeats: false,
             begun_at: None,
+            terms: None,
+            auditors: Vec::new(),
             keys: keys.into_iter().collect(),
             memo: String::new(),
             expiry: None,
@@ -105,6 +88,21 @@ impl Payer {
             expiry: Some(expiry),
             ..self
         }
+    }
+
+    /// Has [`Self::pay`] and [`Self::plan`] queue what the balance does not cover yet. **A payment that
+    /// is queued has not been made**, and the next attempt at its reference is free only once it has
+    /// lapsed or been cancelled.
+    pub fn queueing(self, terms: QueueTerms) -> Self {
+        Self {
+            terms: Some(terms),
+            ..self
+        }
+    }
+
+    /// Seals each text to these accounts too, of which there may be six.
+    pub fn auditors(self, auditors: Vec<Address>) -> Self {
+        Self { auditors, ..self }
     }
 
     /// Lets [`Self::plan`] accept a row that looks like a payment of the same batch under a
@@ -136,7 +134,8 @@ impl Payer {
     /// Makes a payment, unless its reference has been paid in this batch. It is always safe to call
     /// again: after [`Error::Unknown`] that finds out, and after [`Error::Failed`] it tries afresh.
     ///
-    /// If the reference is cancelled meanwhile, it stops with [`Error::Failed`].
+    /// If the reference is cancelled meanwhile, it stops with [`Error::Failed`]. If it waits in a
+    /// queue, and this payer is not [`queueing`](Self::queueing), the error is [`Error::Unknown`].
     pub async fn pay(&self, batch: &Batch, payment: &Payment) -> Result<Committed, Error> {
         self.pay_with_warning(batch, payment, None).await
     }
@@ -149,7 +148,6 @@ impl Payer {
         warn: Option<&(dyn Fn(&str) + Sync)>,
     ) -> Result<Committed, Error> {
         let (client, from) = (&self.client, self.address);
-        let is_paid_by = |spender: &Entry| payment.attempt(from, spender) == Attempt::Paid;
         let attempt_from =
             |number| batch.current_attempt(client, from, payment.reference(), number);
         let mut current = attempt_from(0).await?;
@@ -162,8 +160,12 @@ impl Payer {
         }
         loop {
             if let Some(earlier) = current.spender {
-                if is_paid_by(&earlier) {
-                    return Ok(Committed::new(earlier, true));
+                match payment.attempt(from, &earlier) {
+                    Attempt::Waiting if self.terms.is_none() => {
+                        return Err(Error::Unknown(earlier.into()));
+                    }
+                    Attempt::Paid | Attempt::Waiting => return Ok(Committed::new(earlier, true)),
+                    Attempt::Void | Attempt::Conflict => {}
                 }
                 // The conflict is proved, and without the decimals it can still be told in units.
                 let assets = Assets::fetch(client).await.unwrap_or_default();
@@ -177,7 +179,8 @@ impl Payer {
             {
                 return Err(stopped_by(cancellation, sent));
             }
-            let transaction = self.sign(current.nonce, vec![payment.operation(from)])?;
+            let readers = self.readers(payment).await?;
+            let transaction = self.sign_payment(current.nonce, payment, &readers)?;
             let entry = self.check_and_send(&transaction).await?;
             match entry.spent_by {
                 None => {
@@ -186,7 +189,9 @@ impl Payer {
                         false,
                     ));
                 }
-                Some(other) if is_paid_by(&other) => return Ok(Committed::new(*other, true)),
+                Some(other) if payment.attempt(from, &other) == Attempt::Paid => {
+                    return Ok(Committed::new(*other, true));
+                }
                 // Another call took this attempt, so these bytes can never pay.
                 Some(_) => sent = Some(transaction),
             }
@@ -201,10 +206,20 @@ impl Payer {
         nonce: Option<Nonce>,
         operations: Vec<Operation>,
     ) -> Result<Committed, Error> {
-        let transaction = self.sign(
+        let body = self.body(
             nonce.unwrap_or_else(|| self.client.next_nonce()),
             operations,
-        )?;
+        );
+        self.commit_body(body, nonce).await
+    }
+
+    /// As [`Self::commit`]. `nonce` is the body's, if the caller chose it.
+    pub(crate) async fn commit_body(
+        &self,
+        body: Body,
+        nonce: Option<Nonce>,
+    ) -> Result<Committed, Error> {
+        let transaction = self.sign_body(body)?;
         // A repeat must learn of the first call even if the account has been frozen since.
         let spender = match nonce {
             Some(nonce) => self.client.spent_by(self.sender(nonce)).await?,
@@ -215,7 +230,9 @@ impl Payer {
             None => self.check_and_send(&transaction).await?,
         };
         match entry.spent_by {
-            Some(other) if other.has_committed(&transaction.body().operations) => {
+            Some(mut other) if other.has_committed(&transaction.body().operations) => {
+                // If this fails, what it has queued still counts as waiting.
+                let _ = self.client.refresh([&mut *other]).await;
                 Ok(Committed::new(*other, true))
             }
             _ => Ok(Committed::new(
@@ -251,8 +268,36 @@ impl Payer {
         nonce: Nonce,
         operations: Vec<Operation>,
     ) -> Result<Transaction, Malformed> {
-        self.body(nonce, operations)
-            .sign(&self.client.chain_id(), self.keys.iter())
+        self.sign_body(self.body(nonce, operations))
+    }
+
+    fn sign_body(&self, body: Body) -> Result<Transaction, Malformed> {
+        body.sign(&self.client.chain_id(), self.keys.iter())
+    }
+
+    /// The keys to seal a payment's details to, if it has any.
+    pub(super) async fn readers(&self, payment: &Payment) -> Result<Vec<SealingKey>, Error> {
+        if payment.details().is_none() {
+            return Ok(Vec::new());
+        }
+        Ok(self
+            .client
+            .readers(self.address, payment.to(), &self.auditors)
+            .await?)
+    }
+
+    pub(super) fn sign_payment(
+        &self,
+        nonce: Nonce,
+        payment: &Payment,
+        readers: &[SealingKey],
+    ) -> Result<Transaction, Error> {
+        let operation = payment.operation(self.address, self.terms, self.client.time_ms());
+        let mut body = self.body(nonce, vec![operation]);
+        if let Some(details) = payment.details() {
+            details.attach(&mut body, &self.client.chain_id(), readers)?;
+        }
+        Ok(self.sign_body(body)?)
     }
 
     pub(super) async fn check_and_send(&self, transaction: &Transaction) -> Result<Entry, Error> {

@@ -1,7 +1,8 @@
 //! Finds rows that would be paid afresh, and look like payments that the account has already made.
 //!
 //! A nonce protects a row only while its batch and its reference stay as they were. So the rows to
-//! pay are compared with the account's latest movements, by recipient, asset and amount.
+//! pay are compared with the account's latest movements and its queues, by recipient, asset and
+//! amount.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,7 +11,7 @@ use crate::{
     api::MovementReply,
     client::Found,
     crypto::Hash,
-    ledger::{AssetCode, Nonce, Units},
+    ledger::{AssetCode, Delta, Nonce, Operation, PaymentId, Units},
     words,
 };
 
@@ -119,7 +120,11 @@ impl<'a> Comparison<'a> {
             movement.delta.is_debit() && sums.contains(&(movement.asset, movement.delta.units()))
         };
         let (client, address) = (&self.payer.client, self.payer.address);
-        let search = client.search_movements(address, limit, is_relevant, |all| self.choose(all));
+        // First, so that a payment which settles meanwhile is found in one place or the other.
+        let mut waiting = self.waiting(&sums, limit).await?;
+        waiting.retain(is_relevant);
+        let choose = |moved: &[MovementReply]| self.choose(&[moved, &waiting].concat());
+        let search = client.search_movements(address, limit, is_relevant, choose);
         let search = search.await?;
         let mut repeats = self.judge(&search.found);
         if search.found.len() >= MAX_WARNINGS && !repeats.warnings.is_empty() {
@@ -139,6 +144,35 @@ impl<'a> Comparison<'a> {
             )));
         }
         Ok(repeats)
+    }
+
+    /// The payer's queued payments, as the movements that they will be.
+    async fn waiting(
+        &self,
+        sums: &HashSet<(AssetCode, Units)>,
+        limit: u64,
+    ) -> Result<Vec<MovementReply>, Error> {
+        let (client, mut movements) = (&self.payer.client, Vec::new());
+        if !client.has_version_2().await? {
+            return Ok(movements);
+        }
+        for asset in HashSet::<AssetCode>::from_iter(sums.iter().map(|(asset, _)| *asset)) {
+            let queue = client
+                .queue(self.payer.address, asset, limit as usize)
+                .await?;
+            movements.extend(queue.value.payments.into_iter().map(|one| MovementReply {
+                seq: u64::MAX,
+                height: queue.height,
+                time_ms: one.payment.queued_ms,
+                hash: one.id.transaction(),
+                asset,
+                delta: Delta::debit(one.payment.units),
+                balance_after: queue.value.balance,
+                reference: one.payment.reference,
+                settles: None,
+            }));
+        }
+        Ok(movements)
     }
 
     /// The transactions that are worth a proof. A movement shows neither recipient nor batch.
@@ -165,7 +199,10 @@ impl<'a> Comparison<'a> {
         }
         // In the chain's order, so that the node opens each block once.
         chosen.sort_by_key(|movement| movement.seq);
-        let mut hashes: Vec<_> = chosen.iter().map(|movement| movement.hash).collect();
+        let mut hashes: Vec<_> = chosen
+            .iter()
+            .map(|one| one.settles.map_or(one.hash, PaymentId::transaction))
+            .collect();
         hashes.dedup();
         hashes
     }
@@ -243,15 +280,19 @@ fn explain(likeness: Likeness, row: &Row, earlier: &Payment, found: &Found) -> S
         words::time(found.time_ms / 1_000 * 1_000),
         found.hash
     );
+    let verb = match found.body.operations.first() {
+        Some(Operation::Queue { .. }) => "queued",
+        _ => "paid",
+    };
     match likeness {
         Likeness::Rewritten => {
-            format!("the reference {new} may be {old} rewritten, which this batch paid {paid}")
+            format!("the reference {new} may be {old} rewritten, which this batch {verb} {paid}")
         }
         Likeness::OtherBatch => format!(
-            "{new} may be a repeat: {old} was already paid {paid}, under another batch name or none"
+            "{new} may be a repeat: {old} was already {verb} {paid}, under another batch name or none"
         ),
         Likeness::Missing => format!(
-            "{new} may be a repeat: this batch already paid {old}, which is no longer listed, \
+            "{new} may be a repeat: this batch already {verb} {old}, which is no longer listed, \
              {paid}"
         ),
     }

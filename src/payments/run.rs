@@ -16,11 +16,11 @@ use super::{
 };
 use crate::{
     amounts::Assets,
-    api::{Entry, MAX_BATCH, Standing},
+    api::{Entry, MAX_BATCH, Queued, Standing},
     chain::Height,
     client::now_ms,
-    crypto::Hash,
-    ledger::{Account, AssetCode, Reason, Sender, Transaction, Units},
+    crypto::{Hash, SealingKey},
+    ledger::{Account, Address, AssetCode, QueueStatus, Reason, Sender, Transaction, Units},
     words,
 };
 
@@ -29,12 +29,12 @@ use crate::{
 const CHUNK_ROWS: usize = 1_024;
 const CHUNKS_IN_FLIGHT: usize = 4;
 
-/// Where a row stands, from the best news to the worst.
+/// Where a row stands. But for `Queued`, they go from the best news to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum RowStatus {
-    /// This run has paid it.
+    /// This run has paid it, or has seen it settle.
     Paid,
     /// Another run has paid it, with the same recipient, amount and asset.
     AlreadyPaid,
@@ -47,16 +47,19 @@ pub enum RowStatus {
     Conflict,
     /// It was sent, and may still pay.
     Unknown,
+    /// It waits in its payer's queue. It has not paid, and may yet.
+    Queued,
 }
 
 impl RowStatus {
-    pub(crate) const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 7] = [
         Self::Paid,
         Self::AlreadyPaid,
         Self::Unpaid,
         Self::Failed,
         Self::Conflict,
         Self::Unknown,
+        Self::Queued,
     ];
 
     /// The stable name, such as `already_paid`.
@@ -68,6 +71,7 @@ impl RowStatus {
             Self::Failed => "failed",
             Self::Conflict => "conflict",
             Self::Unknown => "unknown",
+            Self::Queued => "queued",
         }
     }
 }
@@ -86,6 +90,8 @@ pub struct RowResult {
     pub message: Option<String>,
     /// Whether it is `Failed` because somebody cancelled it during this run.
     pub is_cancelled: bool,
+    /// If it has had to wait in a queue: its id there, and the transaction that ended the wait.
+    pub queued: Option<Queued>,
     attempt: u32,
 }
 
@@ -99,6 +105,7 @@ impl RowResult {
             reason: None,
             message: None,
             is_cancelled: false,
+            queued: None,
             attempt,
         }
     }
@@ -110,6 +117,7 @@ impl RowResult {
     fn set(&mut self, status: RowStatus, entry: &Entry, message: Option<String>) {
         (self.status, self.hash, self.height) = (status, entry.hash, entry.height);
         (self.reason, self.message, self.is_cancelled) = (entry.reason, message, false);
+        self.queued = entry.queued.first().cloned();
     }
 }
 
@@ -119,7 +127,7 @@ impl RowResult {
 pub struct Total {
     pub rows: usize,
     pub units: Units,
-    /// The part of `units` that no earlier run had paid.
+    /// The part of `units` that no earlier run had paid or queued.
     pub owed: Units,
     /// What the payer could spend.
     pub balance: Units,
@@ -152,11 +160,12 @@ impl Payer {
         // The balance is read first, so that rows which an earlier run is still paying cannot count
         // both as owed and as gone from it.
         let reply = self.client.account(self.address).await?;
-        let context = Context {
+        let mut context = Context {
             payer: self.clone(),
             batch: batch.clone(),
             assets: Assets::fetch(&self.client).await?,
             began: self.begun_at.unwrap_or(reply.height),
+            readers: BTreeMap::new(),
         };
         let mut results: Vec<_> = rows
             .into_iter()
@@ -171,6 +180,14 @@ impl Payer {
             .try_collect::<()>()
             .await?;
         refuse_if_any(context.problems(&results).await?)?;
+        for result in results.iter().filter(|result| result.is_unpaid()) {
+            let payment = &result.row.payment;
+            if payment.details().is_some() && !context.readers.contains_key(&payment.to()) {
+                context
+                    .readers
+                    .insert(payment.to(), self.readers(payment).await?);
+            }
+        }
         Ok(Run {
             warnings: context.check_repeats(&results).await?,
             totals: totals(&results, reply.account.as_ref())?,
@@ -198,7 +215,8 @@ impl Run {
         &self.warnings
     }
 
-    /// Checks that the keys and the balance suffice for the unpaid rows. It is the end of a dry
+    /// Checks that the keys suffice for the unpaid rows, and the balance too unless they may be
+    /// queued. It is the end of a dry
     /// run, and [`Self::pay`] does it if the caller has not.
     pub async fn check(&mut self) -> Result<(), Error> {
         if self.is_checked || !self.results.iter().any(RowResult::is_unpaid) {
@@ -212,9 +230,12 @@ impl Run {
         authority
             .and_then(|authority| authority.check())
             .map_err(|cause| Error::NotSent { hash: None, cause })?;
+        if payer.terms.is_some() {
+            payer.client.require_version_2().await?;
+        }
         let mut shortfalls = Vec::new();
         for (&asset, total) in &self.totals {
-            if total.owed > total.balance {
+            if total.owed > total.balance && payer.terms.is_none() {
                 shortfalls.push(format!(
                     "{} is still to pay, and the account has {}, so {} is {} short",
                     assets.money(asset, total.owed),
@@ -248,6 +269,28 @@ impl Run {
             .collect::<()>()
             .await;
         Ok(())
+    }
+
+    /// Finds out what has become of the queued rows, and waits until none is left or the client's
+    /// timeout passes with none having ended. One that lapses or is cancelled has then failed. The
+    /// results stay true after an error, and if this future is dropped.
+    pub async fn wait(&mut self) -> Result<(), Error> {
+        let is_queued = |result: &&mut RowResult| result.status == RowStatus::Queued;
+        let mut rows: Vec<_> = self.results.iter_mut().filter(is_queued).collect();
+        let mut queued: Vec<_> = rows.iter().filter_map(|row| row.queued.clone()).collect();
+        let client = &self.context.payer.client;
+        let result = client.wait_for_payments(queued.iter_mut().collect()).await;
+        for (row, queued) in rows.iter_mut().zip(queued) {
+            row.status = match queued.status {
+                QueueStatus::Waiting => RowStatus::Queued,
+                QueueStatus::Settled => RowStatus::Paid,
+                QueueStatus::Cancelled | QueueStatus::Lapsed => RowStatus::Failed,
+            };
+            row.is_cancelled = queued.status == QueueStatus::Cancelled;
+            row.message = queued.status.is_void().then(|| words::queued(&queued));
+            row.queued = Some(queued);
+        }
+        Ok(result?)
     }
 }
 
@@ -295,6 +338,8 @@ struct Context {
     assets: Assets,
     /// How far the chain had come when the run was planned.
     began: Height,
+    /// The keys to seal to, by payee.
+    readers: BTreeMap<Address, Vec<SealingKey>>,
 }
 
 impl Context {
@@ -319,7 +364,9 @@ impl Context {
     async fn follow_attempts(&self, mut open: Vec<&mut RowResult>) -> Result<(), Error> {
         while !open.is_empty() {
             let senders: Vec<_> = open.iter().map(|result| self.sender(result)).collect();
-            let spenders = self.payer.client.spenders(&senders).await?;
+            let mut spenders = self.payer.client.spenders(&senders).await?;
+            let found: Vec<_> = spenders.iter_mut().flatten().collect();
+            self.payer.client.refresh(found).await?;
             for (result, spender) in std::mem::take(&mut open).into_iter().zip(spenders) {
                 let Some(spender) = spender else { continue };
                 self.record_spender(result, &spender);
@@ -393,7 +440,13 @@ impl Context {
                     sent.push(result);
                 }
             }
-            let entries = self.payer.client.send_all(&transactions).await;
+            let mut entries = self.payer.client.send_all(&transactions).await;
+            // If this fails, what another run has queued counts as waiting, which frees no attempt.
+            let others: Vec<_> = entries
+                .iter_mut()
+                .filter_map(|entry| entry.spent_by.as_deref_mut())
+                .collect();
+            let _ = self.payer.client.refresh(others).await;
             let (mut finished, mut cancelled) = (0, Vec::new());
             for (result, entry) in sent.into_iter().zip(entries) {
                 self.record_outcome(result, &entry);
@@ -413,8 +466,15 @@ impl Context {
 
     /// Signs a row's present attempt, whose outcome is unknown from then on.
     fn sign(&self, result: &mut RowResult) -> Option<Transaction> {
-        let operation = result.row.payment.operation(self.payer.address);
-        match self.payer.sign(self.sender(result).nonce, vec![operation]) {
+        let payment = &result.row.payment;
+        let readers = self
+            .readers
+            .get(&payment.to())
+            .map_or(&[][..], Vec::as_slice);
+        match self
+            .payer
+            .sign_payment(self.sender(result).nonce, payment, readers)
+        {
             Ok(transaction) => {
                 (result.status, result.hash) = (RowStatus::Unknown, Some(transaction.hash()));
                 Some(transaction)
@@ -431,6 +491,8 @@ impl Context {
         let message = || Some(format!("its transaction {}", words::status(entry)));
         if let Some(spender) = &entry.spent_by {
             self.record_spender(result, spender);
+        } else if entry.is_waiting() {
+            result.set(RowStatus::Queued, entry, None);
         } else if entry.status == Standing::Committed {
             result.set(RowStatus::Paid, entry, None);
         } else if entry.is_final {
@@ -445,6 +507,12 @@ impl Context {
         let payment = &result.row.payment;
         match payment.attempt(self.payer.address, spender) {
             Attempt::Paid => result.set(RowStatus::AlreadyPaid, spender, None),
+            Attempt::Waiting => {
+                result.set(RowStatus::Queued, spender, None);
+                for queued in &spender.queued {
+                    (self.payer.listener)(Event::Waiting(queued.id));
+                }
+            }
             Attempt::Void => {
                 let next = result.attempt.saturating_add(1);
                 if cancels_since(spender, self.began) {

@@ -5,7 +5,7 @@ use crate::{
     api::{Entry, Standing},
     client::Client,
     crypto::PublicKey,
-    ledger::Transaction,
+    ledger::{PaymentId, Transaction},
 };
 
 /// What a call tells its listener while it works.
@@ -16,6 +16,8 @@ pub enum Event<'a> {
     Sending(&'a Transaction),
     /// This key has signed a transaction file, and belongs to none of its senders.
     StraySignature(PublicKey),
+    /// An earlier run has queued a row, which may pay whatever becomes of this run.
+    Waiting(PaymentId),
 }
 
 pub(super) type Listener<'a> = dyn Fn(Event<'_>) + Send + Sync + 'a;

@@ -12,7 +12,9 @@ use crate::{
     client::{self, Authority, Client, Consent, now_ms},
     crypto::{Hash, PublicKey, SecretKey, SignatureCheck},
     encoding::from_json,
-    ledger::{Address, AssetCode, Body, MAX_LIFETIME_MS, Operation, Reason, Sender, Transaction},
+    ledger::{
+        Address, AssetCode, Body, MAX_LIFETIME_MS, Operation, Reason, Sender, Settled, Transaction,
+    },
     words,
 };
 
@@ -375,7 +377,23 @@ async fn explain(
             notes.extend(hold.map(|hold| words::capture(units, hold, assets)));
             return Ok(hold.map(|hold| hold.asset));
         }
-        Operation::SetKeys { ref keys, .. } => {
+        Operation::CancelQueued { payment: id, .. } | Operation::Prioritise { payment: id, .. } => {
+            let payment = client
+                .payments(&[id])
+                .await?
+                .pop()
+                .and_then(|one| one.value);
+            notes.push(match payment {
+                Some(payment) => format!(
+                    "In that payment, {}.",
+                    words::settled(&Settled::new(id, &payment), assets)
+                ),
+                None => format!("NOTHING has been queued as {id}."),
+            });
+        }
+        Operation::SetKeys { ref keys, .. }
+        | Operation::StartRecovery { ref keys, .. }
+        | Operation::CompleteRecovery { ref keys, .. } => {
             let warnings = key_warnings(client, keys).await?;
             notes.extend(warnings.iter().map(|text| format!("Warning: {text}.")));
         }
@@ -386,7 +404,14 @@ async fn explain(
         | Operation::Hold { .. }
         | Operation::Release { .. }
         | Operation::Propose { .. }
-        | Operation::Ready { .. } => {}
+        | Operation::Ready { .. }
+        | Operation::Queue { .. }
+        | Operation::Settle { .. }
+        | Operation::SetServicer { .. }
+        | Operation::SetBlocked { .. }
+        | Operation::Object { .. }
+        | Operation::PublishKey { .. }
+        | Operation::Attach { .. } => {}
     }
     Ok(None)
 }

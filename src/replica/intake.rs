@@ -67,9 +67,9 @@ pub(crate) fn admit(
     let mut ledger = Execution::new(&head.state, ledger_time_ms(head, clock_ms));
     let decoded = batch.iter().filter_map(|(one, _)| one.as_deref().ok());
     ledger.read_ahead(decoded, [].into_iter())?;
-    let mut has_room = |transaction: &Transaction| {
-        let flow = Flow::of(transaction, &head.state.governance);
-        room.take(flow, charge(transaction.as_bytes().len()))
+    let mut has_room = |transaction: &Transaction, ledger: &mut Execution| {
+        let flow = Flow::of(transaction, ledger)?;
+        Ok::<_, ReadError>(room.take(flow, charge(transaction.as_bytes().len())))
     };
     let mut screened = Vec::with_capacity(batch.len());
     for (decoded, needs_room) in batch {
@@ -78,7 +78,9 @@ pub(crate) fn admit(
             Ok(transaction) => {
                 let reason = match ledger.admit(&transaction)? {
                     Err(reason) => reason,
-                    Ok(()) if needs_room && !has_room(&transaction) => Reason::PoolFull,
+                    Ok(()) if needs_room && !has_room(&transaction, &mut ledger)? => {
+                        Reason::PoolFull
+                    }
                     Ok(()) => Reason::BadSignature,
                 };
                 Screening::Rejected(transaction, reason)

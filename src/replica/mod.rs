@@ -16,11 +16,13 @@ mod mending;
 mod messages;
 mod notices;
 mod outbox;
+mod own_transaction;
 mod peers;
 mod pool;
 mod proposals;
 mod queue;
 mod routing;
+mod settler;
 mod statuses;
 mod writer;
 
@@ -44,6 +46,7 @@ pub(crate) use pool::DEFAULT_POOL_BYTES;
 use pool::Pool;
 use proposals::{Proposer, Rebuilder};
 pub(crate) use queue::{Lane, Postage, SendQueue};
+use settler::Settler;
 use writer::Writer;
 pub(crate) use writer::{Disk, Write, Written};
 
@@ -53,7 +56,7 @@ use crate::{
     chain::{Block, BlockHash, Evidence, Head, Height, View},
     consensus::{self, Consensus, Timer},
     crypto::{Hash, PublicKey, Verifier},
-    ledger::{Sender, Verified},
+    ledger::{Address, AssetCode, Sender, Units, Verified, netting::Plan},
 };
 
 /// What a replica starts from.
@@ -75,6 +78,7 @@ pub(crate) struct Replica {
     catch_up: CatchUp,
     server: Server,
     notices: Notices,
+    settler: Settler,
     outbox: Outbox,
     next_heartbeat_ms: u64,
     committed_before_start: Height,
@@ -103,6 +107,7 @@ impl Replica {
             catch_up: CatchUp::default(),
             server: Server::default(),
             notices: Notices::new(seed),
+            settler: Settler::default(),
             outbox: Outbox::default(),
             next_heartbeat_ms: now.steady_ms,
             committed_before_start: setup.committed,
@@ -230,6 +235,7 @@ impl Replica {
         }
         self.pool.spread(context, outbox);
         if !self.executor.is_committing(context) {
+            self.settler.advance(context, &self.pool, outbox)?;
             if !self.catch_up.is_next_block_coming(context) {
                 self.rebuilder.fetch(context, outbox);
             }
@@ -289,6 +295,22 @@ impl Replica {
 
     pub fn pending_with(&self, sender: &Sender) -> Option<&Verified> {
         self.pool.pending().spending(sender)
+    }
+
+    /// What could settle when this node last looked.
+    pub fn settlement(&self) -> &Plan {
+        self.settler.plan()
+    }
+
+    /// What waits in queues in an account's favour.
+    pub fn incoming(&self, payee: Address, asset: AssetCode) -> Units {
+        let book = self.settler.book();
+        book.map_or(Units(0), |book| book.incoming(payee, asset))
+    }
+
+    /// How many payments wait in queues.
+    pub fn queued_payments(&self) -> usize {
+        self.settler.book().map_or(0, |book| book.len())
     }
 
     /// The bytes in the pool, and its capacity.

@@ -1,13 +1,11 @@
 //! The transactions that a node sends with its own key, so that it comes to vote.
 
-use std::sync::Arc;
-
-use super::{Context, pool::Pool};
+use super::{Context, own_transaction::OwnTransaction, pool::Pool};
 use crate::{
     chain::Height,
     consensus::{Participation, Timer},
     crypto::{Hash, Signature},
-    ledger::{Body, Nonce, Operation, Sender, Transaction, Verified},
+    ledger::{Body, Nonce, Operation, Sender, Verified},
 };
 
 const LIFETIME_MS: u64 = 24 * 3_600_000;
@@ -18,7 +16,7 @@ pub(super) struct Notices {
     /// The hash of its latest notice.
     latest: Option<Hash>,
     /// That notice, while it is with the signer.
-    unsigned: Option<Body>,
+    unsigned: Option<OwnTransaction>,
     /// On which head it was drafted, and when.
     drafted: Option<(Height, u64)>,
 }
@@ -59,10 +57,10 @@ impl Notices {
             nonce: Nonce(u64::from_le_bytes(unique.0.as_chunks().0[0])),
         };
         let expires_at_ms = context.ledger_time_ms().saturating_add(LIFETIME_MS);
-        let body = self
-            .unsigned
-            .insert(Body::new(vec![sender], expires_at_ms, operations));
-        self.latest = Some(body.hash(&context.head.chain_id));
+        let notice =
+            OwnTransaction::new(context, Body::new(vec![sender], expires_at_ms, operations));
+        self.latest = Some(notice.digest());
+        self.unsigned = Some(notice);
         self.latest
     }
 
@@ -73,10 +71,8 @@ impl Notices {
         digest: Hash,
         signature: Signature,
     ) -> Option<Verified> {
-        let body = self.unsigned.take_if(|_| self.latest == Some(digest))?;
-        let notice =
-            Transaction::new(&context.head.chain_id, body, vec![(context.me, signature)]).ok()?;
-        Verified::all(&context.verifier, vec![Arc::new(notice)]).pop()?
+        let notice = self.unsigned.take_if(|own| own.digest() == digest)?;
+        notice.signed(context, signature)
     }
 }
 

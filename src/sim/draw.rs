@@ -6,6 +6,7 @@ use rand::{RngExt, seq::SliceRandom};
 use super::{
     Id, Options, Random, fixtures,
     net::Weather,
+    settlement_load,
     speed::Speed,
     state::Caching,
     world::{Conduct, Setting, World},
@@ -193,6 +194,7 @@ pub(super) fn draw(
     let mut world = World::new(Setting {
         seed,
         protocol: options.protocol,
+        protocol_version: if seed % 7 < 2 { 1 } else { 2 },
         validators,
         faulty,
         params,
@@ -217,6 +219,17 @@ pub(super) fn draw(
         (Vec::new(), validators)
     };
     agenda.extend(other_business(&mut world, random));
+    if seed % 7 == 1 {
+        agenda.insert(
+            0,
+            Change::Upgrade {
+                protocol_version: 2,
+            },
+        );
+    }
+    if seed % 7 >= 1 {
+        agenda.extend(settlement_load::business(random));
+    }
     if is_pbft && random.random_ratio(1, 6) {
         world.net.first_dialect = random.random();
         world.log(

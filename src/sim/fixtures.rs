@@ -59,7 +59,12 @@ pub(super) fn asset(code: &str) -> AssetCode {
     code.parse().expect("the simulator's codes are well formed")
 }
 
-pub(super) fn genesis(network: &str, validators: usize, consensus: Consensus) -> Genesis {
+pub(super) fn genesis(
+    network: &str,
+    validators: usize,
+    consensus: Consensus,
+    protocol_version: u32,
+) -> Genesis {
     let card = |seat| MemberCard {
         name: name(seat),
         key: node_key(seat).public(),
@@ -84,6 +89,7 @@ pub(super) fn genesis(network: &str, validators: usize, consensus: Consensus) ->
         name: network.into(),
         created_at: jiff::Timestamp::constant(START_MS as i64 / 1_000, 0),
         testing: true,
+        protocol_version: Some(protocol_version),
         consensus,
         validators: (0..validators).map(card).collect(),
         assets: ["EUR", "USD"].map(issued).into(),

@@ -8,6 +8,7 @@ use super::{
     Random, fixtures,
     load::Load,
     net::{Kind, Packet, Payload},
+    settlement_load,
     world::{Conduct, Setting, World},
 };
 use crate::{
@@ -17,8 +18,14 @@ use crate::{
     replica::{Message, PeerStatus},
 };
 
-static GENESIS: LazyLock<Genesis> =
-    LazyLock::new(|| fixtures::genesis("simulation", 4, Consensus::default()));
+static GENESIS: LazyLock<Genesis> = LazyLock::new(|| {
+    fixtures::genesis(
+        "simulation",
+        4,
+        Consensus::default(),
+        Setting::honest(4).protocol_version,
+    )
+});
 
 /// As if its signatures were good, which no fuzzer could make them.
 pub(crate) fn execute(transaction: &Transaction) {
@@ -67,7 +74,7 @@ pub(crate) fn samples() -> (Vec<Transaction>, Vec<Message>, VoteState) {
     let (mut world, mut load) = (World::new(Setting::honest(4)), Load::default());
     let (mut random, mut messages) = (Random::seed_from_u64(0), Vec::new());
     let transactions: Vec<_> = (0..40)
-        .map(|_| load.any(world.head(), fixtures::START_MS, &mut random))
+        .map(|_| settlement_load::any(&mut load, world.head(), fixtures::START_MS, &mut random))
         .collect();
     world.lose(u64::MAX, |l| {
         (l.kind, l.height, l.view) == (Kind::Commit, Height(1), View(0))

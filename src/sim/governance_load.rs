@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 
 use super::{
     Id, fixtures,
-    load::Load,
+    load::{IN_MEMORY, Load},
     world::{Conduct, World},
 };
 use crate::{
     chain::Head,
-    ledger::{Change, Operation, Transaction, quorum},
+    ledger::{Address, Change, Operation, Reader, Transaction, quorum},
 };
 
 /// One transaction has at most this many senders.
@@ -76,6 +76,14 @@ pub(super) fn has_passed(head: &Head, change: &Change) -> bool {
             .flatten()
             .is_some_and(|account| account.frozen)
     };
+    let customer = |address: &Address| Reader::of(&head.state).customer(*address).expect(IN_MEMORY);
+    let is_listed = |name| {
+        Reader::of(&head.state)
+            .directory()
+            .expect(IN_MEMORY)
+            .find(name)
+            .is_some()
+    };
     match change {
         Change::AddValidator { key, .. } | Change::ReplaceKey { key, .. } => {
             governance.nodes().any(|node| node.key == *key)
@@ -103,6 +111,13 @@ pub(super) fn has_passed(head: &Head, change: &Change) -> bool {
                 && params == governance.params
         }
         Change::Upgrade { protocol_version } => governance.protocol_version >= *protocol_version,
+        Change::Name { name, .. } => is_listed(name),
+        Change::Unname { name } => !is_listed(name),
+        Change::RevokeRegistrar { registrar } => customer(registrar).line.revoked,
+        Change::RestoreRegistrar { registrar } => !customer(registrar).line.revoked,
+        Change::FreezeLine { registrar } => customer(registrar).line.frozen,
+        Change::UnfreezeLine { registrar } => !customer(registrar).line.frozen,
+        Change::RemoveServicer { account } => customer(account).profile.servicer.is_none(),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Makes the transactions of a run. Together they use every operation.
+//! Makes the transactions of a run. Together they use every operation of protocol version 1.
 
 use rand::{RngExt, seq::IndexedRandom};
 
@@ -13,7 +13,10 @@ use crate::{
 };
 
 /// Later than any run ends.
-const FAR_MS: u64 = fixtures::START_MS + 7 * 24 * 3_600_000;
+pub(super) const FAR_MS: u64 = fixtures::START_MS + 7 * 24 * 3_600_000;
+
+/// Why reading the simulator's own record of the chain cannot fail.
+pub(super) const IN_MEMORY: &str = "the true chain's state is in memory";
 
 fn account(head: &Head, address: &Address) -> Option<Account> {
     head.state.account(address).ok().flatten()

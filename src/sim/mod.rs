@@ -22,6 +22,7 @@ mod marks;
 mod mutation;
 mod net;
 mod random_run;
+mod settlement_load;
 mod speed;
 mod state;
 #[cfg(test)]

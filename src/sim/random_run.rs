@@ -11,6 +11,7 @@ use super::{
     governance_load::GovernanceLoad,
     load::Load,
     net::{Kind, Nodes, has, nodes},
+    settlement_load,
     speed::Speed,
     traffic::{Carried, Traffic},
     world::World,
@@ -185,7 +186,7 @@ impl RandomRun {
                 let (head, clock_ms) = (self.world.head(), self.world.clock_ms());
                 let count = one_of(&mut self.random, &[1, 1, 1, 1, 1, 1, 2, 2, 3, 7]);
                 let batch: Vec<_> = (0..count)
-                    .map(|_| self.load.any(head, clock_ms, &mut self.random))
+                    .map(|_| settlement_load::any(&mut self.load, head, clock_ms, &mut self.random))
                     .collect();
                 self.offer(&batch);
                 // A block hard on the heels of the last leaves the slower nodes a height behind.
@@ -497,6 +498,7 @@ impl RandomRun {
     /// An honest node that is not yet where it should be.
     fn laggard(&self, probe: Option<Hash>) -> Option<(Id, &'static str)> {
         let (world, head) = (&self.world, self.world.head());
+        let can_settle = world.chain.queues.can_settle(head);
         let fault = |id: Id| {
             let Some(replica) = world.replica(id) else {
                 return Some("it is not running");
@@ -524,6 +526,7 @@ impl RandomRun {
                     !self.admins.agenda.is_empty(),
                     "a change of the network has not taken effect",
                 ),
+                (can_settle, "payments that could settle still wait"),
                 (
                     probe.is_some_and(|hash| !world.chain.committed.contains(&hash)),
                     "a payment has not committed",

@@ -22,7 +22,7 @@ use crate::{
     adversary::{Adversary, Misbehaviour},
     chain::{Consensus, Head, Protocol},
     crypto::{Hash, PublicKey, SecretKey, Verifier},
-    ledger::{Params, Reason, Transaction},
+    ledger::{PROTOCOL_VERSION, Params, Reason, Transaction},
     replica::{DEFAULT_POOL_BYTES, Dialect, Input, Now, Outgoing, Replica, Source, Write, intake},
 };
 
@@ -44,6 +44,7 @@ pub(super) enum Conduct {
 pub(super) struct Setting {
     pub seed: u64,
     pub protocol: Protocol,
+    pub protocol_version: u32,
     pub validators: usize,
     pub faulty: Vec<(Id, Conduct)>,
     pub params: Params,
@@ -58,6 +59,7 @@ impl Setting {
         Self {
             seed: 0,
             protocol: Protocol::Pbft,
+            protocol_version: PROTOCOL_VERSION,
             validators,
             faulty: Vec::new(),
             params,
@@ -143,7 +145,12 @@ impl World {
     /// The founders, running and linked.
     pub fn new(setting: Setting) -> Self {
         let consensus = Consensus::new(setting.protocol, setting.params);
-        let genesis = fixtures::genesis("simulation", setting.validators, consensus);
+        let genesis = fixtures::genesis(
+            "simulation",
+            setting.validators,
+            consensus,
+            setting.protocol_version,
+        );
         let mut world = Self {
             now_ms: 0,
             nodes: Vec::new(),

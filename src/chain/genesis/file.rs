@@ -19,6 +19,9 @@ pub(crate) struct GenesisFile {
     /// Whether nodes may be told to misbehave.
     #[serde(default)]
     pub testing: bool,
+    /// Without it the network starts under version 1. Release 0.1.0 refuses a file that has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub protocol_version: Option<u32>,
     #[serde(default)]
     pub consensus: Consensus,
     pub validators: Vec<MemberCard>,

@@ -11,7 +11,7 @@ use crate::{
     },
     ledger::{
         Account, Address, Asset, Governance, MAX_ASSETS, MAX_DECIMALS, MAX_VALIDATORS, Member,
-        State, Units, check_keys,
+        PROTOCOL_VERSION, State, Units, check_keys,
     },
 };
 
@@ -161,13 +161,19 @@ pub(super) fn first_head(file: &GenesisFile) -> Result<Head, String> {
     params
         .check()
         .map_err(|cause| format!("consensus: {cause}"))?;
+    let protocol_version = file.protocol_version.unwrap_or(1);
+    if !(1..=PROTOCOL_VERSION).contains(&protocol_version) {
+        return Err(format!(
+            "protocol_version: this program knows 1 to {PROTOCOL_VERSION}, and not {protocol_version}"
+        ));
+    }
     let members = members(file)?;
     let mut assets = assets(file)?;
     let accounts = accounts(file, &mut assets)?;
 
     let validators = ValidatorSet::new(0, &members);
     let proposer = members[0].name.clone();
-    let governance = Governance::founding(members, params);
+    let governance = Governance::founding(members, params, protocol_version);
     let state = State::founding(&accounts, &assets, &governance).map_err(|error| error.0)?;
 
     // The state root stands for the members, settings, assets and accounts, whatever their order.

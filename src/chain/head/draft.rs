@@ -102,7 +102,7 @@ impl<'a> Draft<'a> {
         } = self;
         let height = parent.height().next();
         let rules = self.execution.rules();
-        let (state, authority_changed) = self.execution.finish(height.0)?;
+        let (state, changes) = self.execution.finish(height.0)?;
         let results = transactions.iter().zip(&outcomes);
         let leaves: Vec<Hash> = results
             .map(|(t, outcome)| result_leaf(&t.hash(), outcome))
@@ -138,7 +138,7 @@ impl<'a> Draft<'a> {
             transactions,
             outcomes,
             subtrees,
-            authority_changed,
+            changes,
             head,
         })
     }

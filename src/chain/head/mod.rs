@@ -2,7 +2,7 @@
 
 mod draft;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use draft::Draft;
 
@@ -12,8 +12,8 @@ use super::{
 use crate::{
     crypto::{Hash, Verifier, merkle::Frontier},
     ledger::{
-        Address, Load, Malformed, Name, Outcome, PROTOCOL_VERSION, Params, ReadError, Reason,
-        Rules, State, Transaction, Verified,
+        Load, Malformed, Name, Outcome, PROTOCOL_VERSION, Params, ReadError, Reason, Rules, State,
+        Transaction, Verified, execution::Changes,
     },
 };
 
@@ -40,8 +40,7 @@ pub(crate) struct Executed {
     pub outcomes: Vec<Outcome>,
     /// The roots of the history subtrees that this block completes, by level.
     pub subtrees: Vec<Hash>,
-    /// The senders whose pooled transactions need admitting again.
-    pub authority_changed: BTreeSet<Address>,
+    pub changes: Changes,
     pub head: Head,
 }
 

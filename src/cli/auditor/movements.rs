@@ -1,12 +1,18 @@
 //! `quorate movements`: pages through an account's history.
 
 use anyhow::{Result, ensure};
+use serde_json::json;
 
 use crate::{
     amounts::Assets,
     api::MAX_PAGE,
     chain::Line,
-    cli::common::{Connection, Output, freshness::warn_if_stale, output::table},
+    cli::common::{
+        Connection, Output,
+        freshness::warn_if_stale,
+        output::table,
+        texts::{self, Opening},
+    },
     ledger::Address,
     words,
 };
@@ -29,6 +35,8 @@ pub(crate) struct Args {
     #[arg(value_parser = clap::value_parser!(u64).range(1..=MAX_PAGE as u64))]
     limit: u64,
     #[command(flatten)]
+    opening: Opening,
+    #[command(flatten)]
     connection: Connection,
 }
 
@@ -37,8 +45,10 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
         address,
         after,
         limit,
+        opening,
         connection,
     } = args;
+    let keyring = opening.keyring()?;
     let client = connection.connect(out).await?;
     let reply = client.account(address).await?;
     let account = reply.account;
@@ -55,6 +65,7 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     );
     let page = client.movements(address, after, limit as usize).await?;
     let assets = Assets::fetch(&client).await?;
+    let texts = texts::of_lines(&client, &keyring, &page.movements).await?;
     let (total, height) = (page.total, page.height);
     let text = match page.movements.last().map(|line| line.seq) {
         None => format!("No movements to show; the account has had {total} up to block {height}."),
@@ -64,18 +75,20 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
             } else {
                 String::new()
             };
-            let lines = lines(&page.movements, &assets);
+            let lines = lines(&page.movements, texts.as_deref(), &assets);
             format!(
                 "{lines}\n\nThese are {} to {last} of {total}, at block {height}.{more}",
                 after + 1
             )
         }
     };
-    out.print(&page, text)
+    let mut value = json!(page);
+    texts::add_to_movements(&mut value, texts.as_deref());
+    out.print(value, text)
 }
 
-fn lines(lines: &[Line], assets: &Assets) -> String {
-    let row = |line: &Line| {
+fn lines(lines: &[Line], texts: Option<&[Option<String>]>, assets: &Assets) -> String {
+    let row = |(index, line): (usize, &Line)| {
         [
             line.seq.to_string(),
             words::time(line.time_ms / 1_000 * 1_000),
@@ -85,6 +98,9 @@ fn lines(lines: &[Line], assets: &Assets) -> String {
                 .map(|other| other.to_string())
                 .unwrap_or_default(),
             line.reference.clone(),
+            texts
+                .and_then(|texts| texts[index].clone())
+                .unwrap_or_default(),
         ]
     };
     table(
@@ -95,7 +111,8 @@ fn lines(lines: &[Line], assets: &Assets) -> String {
             ">balance",
             "counterparty",
             "reference",
+            if texts.is_some() { "text" } else { "" },
         ],
-        lines.iter().map(row),
+        lines.iter().enumerate().map(row),
     )
 }

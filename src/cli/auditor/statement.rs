@@ -13,6 +13,7 @@ use crate::{
         freshness::AsOf,
         output::{merge, table},
         spreadsheet::Spreadsheet,
+        texts::{self, Opening},
         times,
     },
     files,
@@ -50,6 +51,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "HEIGHT:HASH")]
     checkpoint: Option<Checkpoint>,
     #[command(flatten)]
+    opening: Opening,
+    #[command(flatten)]
     connection: Connection,
 }
 
@@ -70,18 +73,30 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     }
     let paths = || args.out.iter().chain(&args.csv);
     paths().try_for_each(|path| args.connection.check_output(path))?;
+    let keyring = args.opening.keyring()?;
     let client = args.connection.connect(out).await?;
     let (statement, period) = client
         .statement(args.address, times_ms.clone(), args.checkpoint)
         .await?;
     let assets = Assets::fetch(&client).await?;
+    let texts = texts::of_lines(&client, &keyring, &period.movements).await?;
     if let Some(path) = &args.out {
         files::write_json(path, &statement)?;
     }
     if let Some(path) = &args.csv {
-        write_csv(path, args.spreadsheet, &period, &assets)?;
+        write_csv(path, args.spreadsheet, &period, texts.as_deref(), &assets)?;
     }
-    let (value, text) = summary(&period, &assets);
+    let (mut value, mut text) = summary(&period, &assets);
+    texts::add_to_movements(&mut value, texts.as_deref());
+    for (line, opened) in period.movements.iter().zip(texts.iter().flatten()) {
+        if let (Some(opened), None) = (opened, &args.csv) {
+            text += &format!(
+                "\nSealed text of movement {}: {}",
+                line.seq,
+                words::quote(opened)
+            );
+        }
+    }
     let as_of = AsOf::new(&client, period.height, period.time_ms, out);
     let is_open = !period.reaches(times_ms.end);
     let end = if is_open {
@@ -151,6 +166,7 @@ pub(crate) fn write_csv(
     path: &Path,
     spreadsheet: Spreadsheet,
     period: &Period,
+    texts: Option<&[Option<String>]>,
     assets: &Assets,
 ) -> Result<()> {
     let row = |line: &Line| {
@@ -187,5 +203,13 @@ pub(crate) fn write_csv(
         "height",
         "hash",
     ];
-    spreadsheet.write(path, headings, period.movements.iter().map(row))
+    let rows = period.movements.iter().map(row);
+    let Some(texts) = texts else {
+        return spreadsheet.write(path, headings, rows);
+    };
+    let texts = texts.iter().map(|text| text.clone().unwrap_or_default());
+    let rows = rows
+        .zip(texts)
+        .map(|(row, text)| row.into_iter().chain([text]));
+    spreadsheet.write(path, headings.into_iter().chain(["text"]), rows)
 }

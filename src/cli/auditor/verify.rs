@@ -28,7 +28,8 @@ use crate::{
   quorate verify january.json --genesis genesis.json --csv january.csv
   quorate verify receipt.json --genesis genesis.json --checkpoint 1200:9f3c...
 
-Exit status: 0 the proof holds, 1 it does not, or it is the receipt of a transaction that failed.
+Exit status: 0 the proof holds, 1 it does not, or it is the receipt of a transaction that failed, 3 it \
+proves only that a payment was queued.
 
 Read what is printed: a true proof of another payment or another period passes too.")]
 pub(crate) struct Args {
@@ -106,7 +107,20 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
                 .verify(&genesis, args.checkpoint)
                 .with_context(invalid)?
                 .failure;
+            let Inclusion {
+                hash,
+                transaction,
+                outcome,
+                ..
+            } = &receipt.inclusion;
+            let queued = transaction.queued(*hash, outcome);
             print(describe(receipt.inclusion, &assets))?;
+            if let Some(id) = queued.first() {
+                return Err(Exit::unknown(format_args!(
+                    "the receipt is genuine, and it proves only that the payment was QUEUED; once it \
+                     has settled, 'quorate receipt {id}' gives the proof of that"
+                )));
+            }
             ensure!(
                 failure.is_none(),
                 "the receipt is genuine, and it proves that the transaction FAILED"
@@ -119,7 +133,7 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
                 .verify(&genesis, args.checkpoint)
                 .with_context(invalid)?;
             if let Some(path) = &args.csv {
-                statement::write_csv(path, args.spreadsheet, &period, &assets)?;
+                statement::write_csv(path, args.spreadsheet, &period, None, &assets)?;
             }
             let (value, mut text) = statement::summary(&period, &assets);
             if period.before_ms.is_none() {
@@ -179,7 +193,10 @@ fn describe(
         words::status(&entry)
     );
     (
-        merge(json!(entry), json!({ "time_ms": header.time_ms })),
+        merge(
+            json!(entry),
+            json!({ "time_ms": header.time_ms, "settled": entry.is_settled() }),
+        ),
         format!("{title}\n{}", lines.join("\n")),
     )
 }

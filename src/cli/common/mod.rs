@@ -6,9 +6,12 @@ pub(super) mod errors;
 pub(super) mod freshness;
 pub(super) mod money;
 pub(super) mod output;
+pub(super) mod payee;
+pub(super) mod queueing;
 pub(super) mod signing;
 pub(super) mod spreadsheet;
 pub(super) mod submission;
+pub(super) mod texts;
 pub(super) mod times;
 pub(super) mod transaction_file;
 

@@ -5,13 +5,15 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use serde_json::json;
 
-use super::{Connection, Exit, Output, submission::Submission, times, transaction_file};
+use super::{
+    Connection, Exit, Output, payee::Payee, submission::Submission, times, transaction_file,
+};
 use crate::{
     api::{Entry, Standing},
     client,
     crypto::SecretKey,
     files,
-    ledger::{Address, Nonce, Operation, Reason, Sender},
+    ledger::{Address, Body, Nonce, Operation, Reason, Sender},
     payments::{Deadline, Error, Payer, TransactionFile},
 };
 
@@ -88,7 +90,7 @@ pub(crate) struct Signing {
     #[arg(long, global = true, value_name = "FILE", conflicts_with = "receipt")]
     unsigned: Option<PathBuf>,
     #[command(flatten)]
-    connection: Connection,
+    pub connection: Connection,
 }
 
 impl Signing {
@@ -159,27 +161,43 @@ impl Session<'_> {
         self.submission.announce(&entry, json!({}), "").await
     }
 
+    pub async fn resolve(&self, payee: &Payee) -> Result<Address> {
+        payee
+            .resolve(&self.submission.client, self.submission.out)
+            .await
+    }
+
     pub fn is_unsigned(&self) -> bool {
         self.options.unsigned.is_some()
     }
 
     /// The committed entry, which the caller announces; `None` if a file was written instead.
     pub async fn commit(&self, operations: Vec<Operation>) -> Result<Option<Entry>> {
+        self.commit_body(self.body(operations)).await
+    }
+
+    pub fn body(&self, operations: Vec<Operation>) -> Body {
+        let nonce = self.options.nonce;
+        let nonce = nonce.unwrap_or_else(|| self.submission.client.next_nonce());
+        self.payer.body(nonce, operations)
+    }
+
+    /// As [`Self::commit`], for what has been made of [`Self::body`].
+    pub async fn commit_body(&self, body: Body) -> Result<Option<Entry>> {
         let Submission {
             client,
             out,
             assets,
             ..
         } = &self.submission;
-        let nonce = self.options.nonce;
         if let Some(path) = &self.options.unsigned {
-            let body = self
-                .payer
-                .body(nonce.unwrap_or_else(|| client.next_nonce()), operations);
+            client.require_version_of(&body.operations).await?;
             transaction_file::create(client, body, path, assets, out).await?;
             return Ok(None);
         }
-        let committed = self.wait(self.payer.commit(nonce, operations)).await?;
+        let committed = self
+            .wait(self.payer.commit_body(body, self.options.nonce))
+            .await?;
         if committed.is_repeat {
             out.note(
                 "note: this was already done with the same nonce, and has not been done again",

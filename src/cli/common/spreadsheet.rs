@@ -41,17 +41,17 @@ pub(crate) struct Spreadsheet {
 }
 
 impl Spreadsheet {
-    pub fn write<const N: usize>(
+    pub fn write<Row: IntoIterator<Item = String>>(
         self,
         path: &Path,
-        headings: [&str; N],
-        rows: impl IntoIterator<Item = [String; N]>,
+        headings: impl IntoIterator<Item = &'static str>,
+        rows: impl IntoIterator<Item = Row>,
     ) -> Result<()> {
         let start = if self.bom { "\u{feff}" } else { "" };
         let mut writer = csv::Writer::from_writer(Vec::from(start));
         writer.write_record(headings)?;
         for row in rows {
-            writer.write_record(row.map(|cell| guard_formulas(&cell)))?;
+            writer.write_record(row.into_iter().map(|cell| guard_formulas(&cell)))?;
         }
         Ok(files::write_atomic(path, writer.into_inner()?)?)
     }

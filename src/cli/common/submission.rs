@@ -72,6 +72,7 @@ impl<'a> Submission<'a> {
             Event::Sending(transaction) => {
                 last_sent.send_replace(Some(transaction.clone()));
             }
+            Event::Waiting(_) => {}
             Event::StraySignature(key) => Output::new(false).note(format_args!(
                 "warning: {key} has signed, and belongs to no sender"
             )),
@@ -155,8 +156,13 @@ impl<'a> Submission<'a> {
     fn how_to_settle(&self, entry: &Entry) -> String {
         let (hash, flags) = (entry.hash.unwrap_or_default(), self.connection.flags());
         let mut advice = format!(
-            "It may still commit, so do not send it afresh.\n\
-             To find out:  quorate tx show {hash}{flags}"
+            "It may still {}, so do not send it afresh.\n\
+             To find out:  quorate tx show {hash}{flags}",
+            if entry.is_waiting() {
+                "settle"
+            } else {
+                "commit"
+            }
         );
         let sender = entry
             .transaction
@@ -185,9 +191,20 @@ impl<'a> Submission<'a> {
         }
         let mut value = merge(json!(entry), more);
         if let Some(path) = self.receipt {
+            // The receipt of a payment that has waited is that of its settlement.
+            let hash = match &entry.queued[..] {
+                [only] if entry.is_settled() => only.ended_by.unwrap_or(hash),
+                _ => hash,
+            };
             match self.save_receipt(hash, path).await {
                 Ok(()) => {
                     lines.push(format!("Wrote the receipt to {}", path.display()));
+                    if !entry.is_settled() {
+                        lines.push(
+                            "It proves that the payment was queued, and not that it was paid."
+                                .into(),
+                        );
+                    }
                     value["receipt"] = path.to_string_lossy().into();
                 }
                 Err(error) => self.out.note(format_args!(

@@ -1,5 +1,7 @@
 //! Times as people type them, and lengths of time as they read them. All are in UTC.
 
+use std::time::Duration;
+
 use jiff::{Span, SpanRelativeTo, Timestamp};
 
 use crate::{client::now_ms, payments::Deadline};
@@ -40,16 +42,24 @@ pub(crate) fn end(text: &str) -> Result<u64, &'static str> {
     Ok(time_ms + if is_date { DAY_MS } else { 0 })
 }
 
+fn span(text: &str) -> Option<Duration> {
+    let length = text.parse::<Span>().ok()?;
+    let length = length
+        .to_duration(SpanRelativeTo::days_are_24_hours())
+        .ok()?;
+    Some(length.try_into().unwrap_or_default())
+}
+
+/// A length of time of at least a second, in milliseconds.
+pub(crate) fn delay(text: &str) -> Result<u64, &'static str> {
+    let ms = span(text).and_then(|length| length.as_millis().try_into().ok());
+    ms.filter(|ms| *ms >= 1_000)
+        .ok_or("write a length of at least a second, such as 90s, 2h or 7d")
+}
+
 /// An instant to come, as a time or as a length of time.
 pub(crate) fn deadline(text: &str) -> Result<Deadline, &'static str> {
-    let length = || {
-        let length = text
-            .parse::<Span>()
-            .ok()?
-            .to_duration(SpanRelativeTo::days_are_24_hours())
-            .ok()?;
-        Some(Deadline::After(length.try_into().unwrap_or_default()))
-    };
+    let length = || span(text).map(Deadline::After);
     let now = now_ms();
     match end(text).ok().map(Deadline::AtMs).or_else(length) {
         Some(deadline) if deadline.time_ms(now) > now => Ok(deadline),

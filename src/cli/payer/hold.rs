@@ -9,6 +9,7 @@ use crate::{
         Output,
         freshness::warn_if_stale,
         money::{Money, Reference},
+        payee::Payee,
         signing::{Session, Signing},
         times,
     },
@@ -25,7 +26,8 @@ use crate::{
   quorate hold capture 4 --key bob.key --payer ALICE --amount 280
   quorate hold release 4 --key bob.key --payer ALICE
 
-'quorate account show PAYER' lists the open holds with their ids. An account may have 64.")]
+'quorate account show' lists an account's open holds, of which it may have 64, and those in its favour. \
+A capture has its hold's reference, unless it is given another.")]
 pub(crate) struct Args {
     #[command(subcommand)]
     action: Action,
@@ -42,9 +44,9 @@ enum Action {
   quorate hold create --key alice.key --to qr1... --amount 300 --asset USD \\
       --deadline 7d")]
     Create {
-        /// The payee
+        /// The payee: an address, or a name from the directory
         #[arg(long, value_name = "ADDRESS")]
-        to: Address,
+        to: Payee,
         #[command(flatten)]
         money: Money,
         /// Until when the payee may capture: a length such as 7d, or a time such as
@@ -85,7 +87,16 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
             to,
             money,
             deadline,
-        } => create(&session, to, &money, deadline, reference).await,
+        } => {
+            create(
+                &session,
+                session.resolve(&to).await?,
+                &money,
+                deadline,
+                reference,
+            )
+            .await
+        }
         Action::Capture { id, payer, amount } => {
             capture(&session, id, payer, amount.as_deref(), reference).await
         }
@@ -141,7 +152,7 @@ async fn capture(
     id: u64,
     payer: Address,
     amount: Option<&str>,
-    reference: String,
+    mut reference: String,
 ) -> Result<()> {
     let submission = &session.submission;
     let reply = submission.client.account(payer).await?;
@@ -163,6 +174,14 @@ async fn capture(
         Some(amount) => submission.assets.parse(amount, asset.as_str())?.1,
         None => held,
     };
+    if reference.is_empty() {
+        // A hold's id is the number of the movement that reserved its funds.
+        let made = submission
+            .client
+            .movements(payer, id.saturating_sub(1), 1)
+            .await?;
+        reference.extend(made.movements.into_iter().map(|line| line.reference));
+    }
     let capture = Operation::Capture {
         by: session.from,
         payer,

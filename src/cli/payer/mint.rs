@@ -6,9 +6,10 @@ use crate::{
     cli::common::{
         Output,
         money::{Money, Reference},
+        payee::Payee,
         signing::Signing,
     },
-    ledger::{Address, Operation},
+    ledger::Operation,
 };
 
 /// Create more of an asset that you issue
@@ -19,7 +20,7 @@ use crate::{
 pub(crate) struct Args {
     /// The account that receives it [default: the issuer's own]
     #[arg(long, value_name = "ADDRESS")]
-    to: Option<Address>,
+    to: Option<Payee>,
     #[command(flatten)]
     money: Money,
     #[command(flatten)]
@@ -32,10 +33,13 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     let session = args.signing.start(out).await?;
     let (asset, units) = args.money.read(&session.submission.assets)?;
     let (by, reference) = (session.from, args.reference.text());
+    let to = session
+        .resolve(&args.to.unwrap_or(Payee::Address(by)))
+        .await?;
     session
         .run(vec![Operation::Mint {
             by,
-            to: args.to.unwrap_or(by),
+            to,
             asset,
             units,
             reference,

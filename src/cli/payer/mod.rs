@@ -6,5 +6,7 @@ pub(super) mod hold;
 pub(super) mod key;
 pub(super) mod mint;
 pub(super) mod pay;
+pub(super) mod queue;
+pub(super) mod settle;
 pub(super) mod transfer;
 pub(super) mod tx;

@@ -1,6 +1,13 @@
 //! `quorate pay`: pays each row of a file exactly once, however often it is run.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use anyhow::{Result, anyhow, bail};
 use serde::Serialize;
@@ -10,14 +17,14 @@ use crate::{
     amounts::Assets,
     chain::Height,
     cli::common::{
-        Connection, Exit, Output, freshness::warn_if_stale, output::table, signing::Signers,
-        spreadsheet::Spreadsheet, submission::interrupt,
+        Connection, Exit, Output, freshness::warn_if_stale, output::table, queueing::Queueing,
+        signing::Signers, spreadsheet::Spreadsheet, submission::interrupt,
     },
     crypto::Hash,
     files,
-    ledger::{Address, AssetCode, Reason},
+    ledger::{Address, AssetCode, PaymentId, Reason},
     payments::{
-        Batch, DecimalMark, Error, FileReader, MAX_FILE_BYTES, Payer, Problem, RowResult,
+        Batch, DecimalMark, Error, Event, FileReader, MAX_FILE_BYTES, Payer, Problem, RowResult,
         RowStatus, Run, Table, Total,
     },
     words,
@@ -25,6 +32,8 @@ use crate::{
 
 /// How many problems or rows are spelled out on a terminal. `--json` and `--out` have them all.
 const SHOWN: usize = 20;
+const STILL_QUEUED: &str =
+    "Some rows wait in a queue, and may still pay; 'quorate queue list' shows them.";
 
 /// Pay each row of a CSV file exactly once, however often it is run
 #[derive(clap::Args)]
@@ -40,7 +49,8 @@ Examples:
 If anything goes wrong, run the same command again, from any machine. Keep the batch's name: under a new \
 name every row is a new payment.
 
-Exit status: 0 all paid, 1 refused or some rows failed, 2 wrong usage, 3 some rows may still pay."
+Exit status: 0 all paid, 1 refused or some rows failed, 2 wrong usage, 3 some rows may still pay. \
+With --queue and without --wait, 0 means that all are paid or queued."
 )]
 pub(crate) struct Args {
     /// The payments, as a spreadsheet saves them
@@ -64,6 +74,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     spreadsheet: Spreadsheet,
     #[command(flatten)]
+    queueing: Queueing,
+    #[command(flatten)]
     signers: Signers,
     #[command(flatten)]
     connection: Connection,
@@ -78,6 +90,18 @@ enum Mark {
 }
 
 pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
+    let has_waiting_rows = Arc::new(AtomicBool::new(false));
+    let Err(error) = pay(&args, has_waiting_rows.clone(), out).await else {
+        return Ok(());
+    };
+    // Status 1 would say that nothing more is paid.
+    if has_waiting_rows.load(Relaxed) && !error.is::<Exit>() {
+        return Err(Exit::unknown(format_args!("{error:#}\n{STILL_QUEUED}")));
+    }
+    Err(error)
+}
+
+async fn pay(args: &Args, has_waiting_rows: Arc<AtomicBool>, out: &Output) -> Result<()> {
     let (from, keys) = args.signers.read()?;
     let text = files::read_text(&args.file, MAX_FILE_BYTES)?;
     if let Some(path) = &args.out {
@@ -91,13 +115,20 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     let client = args.connection.connect(out).await?;
     let began = client.height();
     let assets = Assets::fetch(&client).await?;
-    let reader = FileReader::new(&assets);
+    let directory = match client.has_version_2().await? {
+        true => Some(client.directory().await?.value),
+        false => None,
+    };
+    let mut reader = FileReader::new(&assets);
+    if let Some(directory) = &directory {
+        reader = reader.directory(directory);
+    }
     let reader = match args.decimal_mark {
         Some(Mark::Point) => reader.decimal_mark(DecimalMark::Point),
         Some(Mark::Comma) => reader.decimal_mark(DecimalMark::Comma),
         None => reader,
     };
-    let refuse = |error| refuse(&args, error, out);
+    let refuse = |error| refuse(args, error, has_waiting_rows.load(Relaxed), out);
     let Table {
         rows,
         ignored_columns,
@@ -109,9 +140,23 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
             words::list(names)
         ));
     }
+    let named = rows
+        .iter()
+        .filter_map(|row| Some((row.payee_name.as_ref()?, row.payment.to())));
+    for (name, address) in BTreeMap::from_iter(named) {
+        out.note(format_args!("{name} is {address}"));
+    }
     warn_if_stale(&client, out);
 
-    let mut payer = Payer::new(&client, from, keys).begun_at(began);
+    let noticed = has_waiting_rows.clone();
+    let mut payer = Payer::new(&client, from, keys)
+        .begun_at(began)
+        .on_event(move |event| {
+            noticed.fetch_or(matches!(event, Event::Waiting(_)), Relaxed);
+        });
+    if let Some(terms) = args.queueing.terms() {
+        payer = payer.queueing(terms);
+    }
     if args.allow_repeats {
         payer = payer.allow_repeats();
     }
@@ -139,15 +184,26 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
             run.results().iter().filter(is_owed).count() as u64,
             "rows paid",
         );
+        let paying = async {
+            run.pay(move |rows| bar.inc(rows as u64)).await?;
+            if args.queueing.wait
+                && let Err(error) = run.wait().await
+            {
+                out.note(format_args!("warning: {error}"));
+            }
+            anyhow::Ok(())
+        };
         tokio::select! {
-            result = run.pay(move |rows| bar.inc(rows as u64)) => result?,
+            result = paying => result?,
             () = interrupt() => {}
         }
     }
-    report(&args, &run, &ignored_columns, &assets, out)
+    let is_queued = |result: &RowResult| result.status == RowStatus::Queued;
+    has_waiting_rows.store(run.results().iter().any(is_queued), Relaxed);
+    report(args, &run, &ignored_columns, &assets, out)
 }
 
-fn refuse(args: &Args, error: Error, out: &Output) -> anyhow::Error {
+fn refuse(args: &Args, error: Error, has_waiting_rows: bool, out: &Output) -> anyhow::Error {
     let Error::Rows(problems) = error else {
         return error.into();
     };
@@ -158,7 +214,7 @@ fn refuse(args: &Args, error: Error, out: &Output) -> anyhow::Error {
     );
     if out.is_json() {
         out.report(
-            json!({ "error": message, "exit_status": 1, "problems": problems }),
+            json!({ "error": message, "exit_status": if has_waiting_rows { 3 } else { 1 }, "problems": problems }),
             "",
         );
     }
@@ -212,6 +268,11 @@ struct Line<'a> {
     reason: Option<Reason>,
     message: Option<&'a str>,
     cancelled: bool,
+    /// If it has had to wait: its id in the queue, and the transaction that ended the wait.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<PaymentId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ended_by: Option<Hash>,
 }
 
 impl<'a> Line<'a> {
@@ -229,6 +290,8 @@ impl<'a> Line<'a> {
             reason: result.reason,
             message: result.message.as_deref(),
             cancelled: result.is_cancelled,
+            id: result.queued.as_ref().map(|queued| queued.id),
+            ended_by: result.queued.as_ref().and_then(|queued| queued.ended_by),
         }
     }
 
@@ -295,7 +358,16 @@ fn report(
         }
     }
     out.report(&results, describe(&results, is_saved));
-    exit_status(&results)
+    exit_status(&results)?;
+    let queued = results.counts[&RowStatus::Queued];
+    let is_enough = args.dry_run || (args.queueing.terms().is_some() && !args.queueing.wait);
+    if queued > 0 && !is_enough {
+        return Err(Exit::unknown(format_args!(
+            "{} queued and not paid yet; run the same command again, which finds out and pays no row twice",
+            words::count(queued, "row")
+        )));
+    }
+    Ok(())
 }
 
 fn describe(results: &Results, is_saved: bool) -> String {
@@ -325,6 +397,7 @@ fn describe(results: &Results, is_saved: bool) -> String {
     }
     if results.dry_run {
         let verdict = match results.counts[&RowStatus::Unpaid] {
+            0 if results.counts[&RowStatus::Queued] > 0 => "Nothing is left to send.",
             0 => "Nothing is left to pay.",
             _ if results.warnings.is_empty() => "The file can be paid.",
             _ => "The file can be paid, but read the warning first.",
@@ -336,9 +409,10 @@ fn describe(results: &Results, is_saved: bool) -> String {
     parts.join("\n")
 }
 
-/// The worst row decides.
+/// The worst row decides, of those that are not queued.
 fn exit_status(results: &Results) -> Result<()> {
-    let Some((worst, &count)) = results.counts.iter().rfind(|(_, count)| **count > 0) else {
+    let mut counts = results.counts.range(..RowStatus::Queued);
+    let Some((worst, &count)) = counts.rfind(|(_, count)| **count > 0) else {
         return Ok(());
     };
     let rows = words::count(count, "row");
@@ -354,7 +428,7 @@ fn exit_status(results: &Results) -> Result<()> {
         RowStatus::Unknown if cancelled > 0 => Err(Exit::unknown(format_args!(
             "the outcome of {rows} is unknown, with {caution}; then run the same command again"
         ))),
-        RowStatus::Paid | RowStatus::AlreadyPaid => Ok(()),
+        RowStatus::Paid | RowStatus::AlreadyPaid | RowStatus::Queued => Ok(()),
         RowStatus::Unpaid if results.dry_run => Ok(()),
         RowStatus::Unpaid => bail!("stopped with {rows} to pay; run the same command again"),
         RowStatus::Failed => bail!("{rows} failed; mend the cause and run the same command again"),

@@ -4,7 +4,7 @@
 use super::{Abort, Execution, require};
 use crate::{
     crypto::PublicKey,
-    ledger::{Address, MAX_LIFETIME_MS, Reason, Transaction, state::NoncePageKey},
+    ledger::{Address, MAX_LIFETIME_MS, Operation, Reason, Transaction, state::NoncePageKey},
 };
 
 /// Some of a transaction's signatures, of which there are at most 32. Bit i stands for the ith.
@@ -38,22 +38,35 @@ impl Execution {
 
     /// Checks that the transaction may act for `sender`, and returns the signatures that say so.
     fn authorize(&mut self, sender: &Address, transaction: &Transaction) -> Result<Signers, Abort> {
-        if let Some(account) = self.account(sender)? {
-            require(!account.frozen, Reason::Frozen)?;
-            return check_threshold(transaction, &account.keys, account.threshold);
-        }
         let is_node = self.governance().nodes().any(|node| node.key == sender.0);
-        require(is_node, Reason::UnknownSender)?;
-        let body = transaction.body();
-        let node_may_send = match &body.operations[..] {
-            [] => true,
-            [only] => only.is_open_to_node_keys(),
-            [_, _, ..] => false,
-        };
-        require(node_may_send, Reason::Unauthorized)?;
-        require(body.senders.len() == 1, Reason::Unauthorized)?;
-        check_threshold(transaction, &[sender.0], 1)
+        // First, so that nothing which is done to an account at a node's key holds up the node.
+        if is_node {
+            let as_node = authorize_node(sender, transaction);
+            if as_node.is_ok() || self.account(sender)?.is_none() {
+                return as_node;
+            }
+        }
+        let is_objection = matches!(transaction.body().operations[..], [Operation::Object { account }] if account == *sender);
+        if is_objection && self.is_being_recovered(sender)? {
+            self.check_not_frozen(sender)?;
+        } else {
+            self.check_not_stopped(sender)?;
+        }
+        let account = self.account(sender)?.ok_or(Reason::UnknownSender)?;
+        check_threshold(transaction, &account.keys, account.threshold)
     }
+}
+
+fn authorize_node(sender: &Address, transaction: &Transaction) -> Result<Signers, Abort> {
+    let body = transaction.body();
+    let node_may_send = match &body.operations[..] {
+        [] => true,
+        [only] => only.is_open_to_node_keys(),
+        [_, _, ..] => false,
+    };
+    require(node_may_send, Reason::Unauthorized)?;
+    require(body.senders.len() == 1, Reason::Unauthorized)?;
+    check_threshold(transaction, &[sender.0], 1)
 }
 
 /// The transaction's signatures by any of `keys`, if there are at least `threshold`.

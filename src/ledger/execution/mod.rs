@@ -1,18 +1,20 @@
 //! Runs transactions, each all or nothing, over a working copy of the state.
 
 mod admission;
+mod customers;
 mod operations;
 mod proposals;
+mod queues;
 #[cfg(test)]
 mod tests;
 
 use std::{collections::BTreeSet, mem, sync::Arc};
 
 use super::{
-    Account, Address, AssetCode, Failure, Governance, Movement, Outcome, ReadError, Reason, Rules,
-    State, Transaction,
+    Account, Address, AssetCode, Failure, Governance, Movement, Outcome, PaymentId, QueuedPayment,
+    ReadError, Reason, Rules, State, Transaction,
     overlay::Overlay,
-    state::{AccountKey, NoncePageKey},
+    state::{AccountKey, NoncePageKey, ProfileKey},
 };
 
 /// Why execution stopped early.
@@ -64,9 +66,19 @@ pub(crate) struct Execution {
     operation_index: u16,
     /// The running transaction's movements so far.
     movements: Vec<Movement>,
-    /// The senders whose transactions, if authorised before, may no longer be. It is not undone
-    /// when a transaction fails, since naming too many only has the pool check them again.
-    authority_changed: BTreeSet<Address>,
+    changes: Changes,
+}
+
+/// What a block has changed, for those that keep something beside the state. It is not undone when
+/// a transaction fails, since naming too much only has them look again.
+#[derive(Clone, Default)]
+pub(crate) struct Changes {
+    /// The accounts that may have gained or lost the right to send.
+    pub authority: BTreeSet<Address>,
+    /// Whether that holds for a whole line, whose accounts cannot be listed.
+    pub is_any_line_changed: bool,
+    /// The queued payments that it has made or changed, as they now are.
+    pub payments: Vec<(PaymentId, QueuedPayment)>,
 }
 
 impl Execution {
@@ -77,7 +89,7 @@ impl Execution {
             time_ms,
             operation_index: 0,
             movements: Vec::new(),
-            authority_changed: BTreeSet::new(),
+            changes: Changes::default(),
         }
     }
 
@@ -95,8 +107,12 @@ impl Execution {
         let senders: Vec<_> = transactions.flat_map(|t| &t.body().senders).collect();
         let pages = senders.iter().map(|sender| NoncePageKey::of(sender));
         self.state.prefetch(pages.collect())?;
-        let addresses = senders.iter().map(|sender| sender.address).chain(others);
-        self.state.prefetch(addresses.map(AccountKey).collect())
+        let addresses = || senders.iter().map(|sender| sender.address);
+        if self.rules.has_profiles() {
+            self.state.prefetch(addresses().map(ProfileKey).collect())?;
+        }
+        let accounts = addresses().chain(others).map(AccountKey);
+        self.state.prefetch(accounts.collect())
     }
 
     /// Whether the transaction may be in a block here, its signatures aside.
@@ -150,9 +166,8 @@ impl Execution {
         })
     }
 
-    /// The state after block `height`, and the senders whose pooled transactions need admitting
-    /// again.
-    pub fn finish(mut self, height: u64) -> Result<(State, BTreeSet<Address>), ReadError> {
+    /// The state after block `height`.
+    pub fn finish(mut self, height: u64) -> Result<(State, Changes), ReadError> {
         let before = self.state.base().governance.clone();
         if !Arc::ptr_eq(self.governance(), &before) {
             if !self.governance().has_same_validators(&before) {
@@ -160,14 +175,18 @@ impl Execution {
                 governance.epoch += 1;
                 governance.previous_members = before.members.clone();
             }
-            let node_keys = before.nodes().map(|node| Address(node.key));
-            self.authority_changed.extend(node_keys);
+            // One that is no longer an admin is frozen with its line, and a new one is not.
+            let after = self.governance().clone();
+            for node in before.nodes().chain(after.nodes()) {
+                self.changes.authority.extend([node.key.into(), node.admin]);
+            }
         }
-        Ok((self.state.finish(height)?, self.authority_changed))
+        self.changes.payments = self.state.changed_payments();
+        Ok((self.state.finish(height)?, self.changes))
     }
 
     /// As this block has left it so far. For the protocol version, ask `rules` instead.
-    fn governance(&self) -> &Arc<Governance> {
+    pub fn governance(&self) -> &Arc<Governance> {
         self.state.governance()
     }
 

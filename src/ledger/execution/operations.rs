@@ -6,8 +6,9 @@ use super::{Abort, Execution, require};
 use crate::{
     crypto::{Hash, PublicKey},
     ledger::{
-        Account, Address, AssetCode, Delta, Hold, Movement, Operation, Reason, Units,
-        account::MAX_HOLDS, state::AccountKey,
+        Account, Address, AssetCode, Delta, Hold, Movement, Operation, PaymentId, QueueStatus,
+        QueuedPayment, Reason, Servicer, Units, account::MAX_HOLDS, list::HoldsFor,
+        state::AccountKey,
     },
 };
 
@@ -78,30 +79,111 @@ impl Execution {
             Operation::Propose { by, ref change } => self.propose(&by, change, transaction),
             Operation::Approve { by, proposal } => self.approve(&by, proposal),
             Operation::Ready { node } => self.ready(&node),
+
+            Operation::Queue {
+                from,
+                to,
+                asset,
+                units,
+                urgent,
+                deadline_ms,
+                ref reference,
+            } => {
+                let payment = QueuedPayment {
+                    from,
+                    to,
+                    asset,
+                    units,
+                    reference: reference.clone(),
+                    urgent,
+                    deadline_ms,
+                    queued_ms: self.time_ms,
+                    place: 0,
+                    line: self.line_of(&from)?,
+                    status: QueueStatus::Waiting,
+                    ended_by: None,
+                };
+                self.queue(PaymentId::new(transaction, self.operation_index), payment)
+            }
+            Operation::CancelQueued { by, payment } => {
+                self.cancel_queued(&by, payment, transaction)
+            }
+            Operation::Prioritise {
+                by,
+                payment,
+                urgent,
+            } => self.prioritise(&by, payment, urgent),
+            Operation::Settle {
+                ref payments,
+                ref lapsed,
+                ..
+            } => self.settle(payments, lapsed, transaction),
+
+            Operation::SetServicer {
+                account,
+                servicer,
+                recovery_delay_ms,
+            } => {
+                let servicer = servicer.map(|address| Servicer {
+                    address,
+                    recovery_delay_ms,
+                });
+                self.set_servicer(&account, servicer)
+            }
+            Operation::SetBlocked {
+                by,
+                account,
+                blocked,
+            } => self.set_blocked(&by, &account, blocked),
+            Operation::StartRecovery {
+                by,
+                account,
+                ref keys,
+                threshold,
+            } => self.start_recovery(&by, &account, keys, threshold),
+            Operation::CompleteRecovery {
+                by,
+                account,
+                ref keys,
+                threshold,
+            } => self.complete_recovery(&by, &account, keys, threshold),
+            Operation::Object { account } => self.object(&account),
+            Operation::PublishKey { account, key } => {
+                self.profile_mut(&account)?.sealing_key = Some(key);
+                Ok(())
+            }
+            // Its readers find it in the block.
+            Operation::Attach { .. } => Ok(()),
         }
     }
 
     fn open(&mut self, by: &Address, address: Address, registrar: bool) -> Result<(), Abort> {
         let is_registrar = self.account(by)?.is_some_and(|account| account.registrar);
         require(is_registrar, Reason::NotRegistrar)?;
+        require(!self.line(by)?.revoked, Reason::LineRevoked)?;
         require(self.account(&address)?.is_none(), Reason::AccountExists)?;
         require(!self.governance().is_node_key(&address.0), Reason::KeyInUse)?;
         // Otherwise any registrar could veto a new node, by opening an account at its key.
         let is_proposed = self.governance().is_proposed_key(&address.0, self.time_ms);
         require(!is_proposed, Reason::KeyInUse)?;
         require(address.0.is_usable(), Reason::UnusableKey)?;
+        if self.rules.has_profiles() {
+            self.profile_mut(&address)?.line = Some(self.line_of(by)?);
+        }
         let account = Account::new(address, registrar);
         Ok(self.state.put(AccountKey(address), account)?)
     }
 
-    fn set_keys(
+    pub(super) fn set_keys(
         &mut self,
         address: Address,
         keys: &[PublicKey],
         threshold: u8,
     ) -> Result<(), Abort> {
         require(keys.iter().all(PublicKey::is_usable), Reason::UnusableKey)?;
-        self.authority_changed.insert(address);
+        self.changes.authority.insert(address);
+        // Whoever can change the keys has not lost them.
+        self.end_recovery(&address)?;
         let account = self.account_mut(&address)?;
         account.keys = keys.to_vec();
         account.threshold = threshold;
@@ -121,13 +203,17 @@ impl Execution {
         self.post(payer, asset, Delta::debit(units))?;
         let account = self.account_mut(payer)?;
         require(account.holds.len() < MAX_HOLDS, Reason::TooManyHolds)?;
+        let id = account.movements;
         account.holds.push(Hold {
-            id: account.movements,
+            id,
             payee,
             asset,
             units,
             deadline_ms,
         });
+        if self.rules.has_profiles() {
+            self.state.push(HoldsFor(payee), (*payer, id))?;
+        }
         Ok(())
     }
 
@@ -140,7 +226,7 @@ impl Execution {
     ) -> Result<(), Abort> {
         let hold = self.take_hold(payer, id)?;
         require(*by == hold.payee, Reason::NotParty)?;
-        require(!self.account_mut(payer)?.frozen, Reason::Frozen)?;
+        self.check_not_stopped(payer)?;
         require(self.time_ms < hold.deadline_ms, Reason::DeadlinePassed)?;
         let rest = Delta::debit(units).apply(hold.units);
         let rest = rest.ok_or(Reason::ExceedsHold)?;
@@ -160,7 +246,7 @@ impl Execution {
         self.post(payer, hold.asset, Delta::credit(hold.units))
     }
 
-    fn check_payment(&mut self, to: &Address, asset: AssetCode) -> Result<(), Abort> {
+    pub(super) fn check_payment(&mut self, to: &Address, asset: AssetCode) -> Result<(), Abort> {
         self.asset_index(asset)?;
         require(self.account(to)?.is_some(), Reason::UnknownRecipient)
     }
@@ -177,11 +263,18 @@ impl Execution {
         let entry = self.state.entry_mut(AccountKey(*payer))?;
         let holds = &mut entry.as_mut().ok_or(Reason::UnknownHold)?.holds;
         let index = holds.iter().position(|hold| hold.id == id);
-        Ok(holds.remove(index.ok_or(Reason::UnknownHold)?))
+        let hold = holds.remove(index.ok_or(Reason::UnknownHold)?);
+        self.state.remove(HoldsFor(hold.payee), (*payer, id))?;
+        Ok(hold)
     }
 
     /// The one place where a balance changes, so every change is a numbered movement.
-    fn post(&mut self, address: &Address, asset: AssetCode, delta: Delta) -> Result<(), Abort> {
+    pub(super) fn post(
+        &mut self,
+        address: &Address,
+        asset: AssetCode,
+        delta: Delta,
+    ) -> Result<(), Abort> {
         require(delta.units() > Units(0), Reason::ZeroAmount)?;
         let operation = self.operation_index;
         let account = self.account_mut(address)?;

@@ -4,8 +4,11 @@ use super::{Abort, Execution, require};
 use crate::{
     crypto::{Hash, PublicKey},
     ledger::{
-        Account, Address, Asset, Change, MAX_ASSETS, MAX_OBSERVERS, MAX_VALIDATORS, Member, Name,
-        Observer, Params, Proposal, Reason, Units, quorum, state::AccountKey,
+        Account, Address, Asset, Change, Listing, MAX_ASSETS, MAX_OBSERVERS, MAX_VALIDATORS,
+        Member, Name, Observer, Params, Proposal, Reason, Units,
+        directory::MAX_LISTINGS,
+        quorum,
+        state::{AccountKey, DirectoryKey},
     },
 };
 
@@ -92,7 +95,13 @@ impl Execution {
 
     fn check_node_key(&mut self, key: &PublicKey) -> Result<(), Abort> {
         require(key.is_usable(), Reason::UnusableKey)?;
-        let taken = self.governance().is_node_key(key) || self.account(&Address(*key))?.is_some();
+        // Otherwise any registrar could veto a new node, by opening an account at its key in time.
+        let is_an_accounts = if self.rules.judges_node_keys_apart() {
+            self.governance().is_admin(&Address(*key))
+        } else {
+            self.account(&Address(*key))?.is_some()
+        };
+        let taken = self.governance().is_node_key(key) || is_an_accounts;
         require(!taken, Reason::KeyInUse)
     }
 
@@ -168,6 +177,29 @@ impl Execution {
                 let next = governance.protocol_version.checked_add(1);
                 require(Some(*protocol_version) == next, Reason::Unworkable)
             }
+            Change::Name { name, account } => {
+                let directory = self.state.get(DirectoryKey)?;
+                let is_taken = directory.is_some_and(|all| all.find(name).is_some());
+                require(!is_taken, Reason::NameInUse)?;
+                let count = directory.map_or(0, |all| all.names.len());
+                require(count < MAX_LISTINGS, Reason::LimitReached)?;
+                require(self.account(account)?.is_some(), Reason::UnknownAccount)
+            }
+            Change::Unname { name } => {
+                let directory = self.state.get(DirectoryKey)?;
+                let is_listed = directory.is_some_and(|all| all.find(name).is_some());
+                require(is_listed, Reason::UnknownName)
+            }
+            Change::RevokeRegistrar { registrar }
+            | Change::RestoreRegistrar { registrar }
+            | Change::FreezeLine { registrar }
+            | Change::UnfreezeLine { registrar } => {
+                require(self.account(registrar)?.is_some(), Reason::UnknownAccount)?;
+                require(self.line_of(registrar)? == *registrar, Reason::NotTopOfLine)
+            }
+            Change::RemoveServicer { account } => {
+                require(self.account(account)?.is_some(), Reason::UnknownAccount)
+            }
         }
     }
 
@@ -185,12 +217,20 @@ impl Execution {
         let entry = self.state.entry_mut(AccountKey(*admin))?;
         let account = entry.get_or_insert_with(|| Account::new(*admin, true));
         account.registrar = true;
+        // It starts a line of its own, and no servicer has a hold on it any more.
+        if let Some(profile) = self.end_recovery(admin)? {
+            (profile.line, profile.blocked) = (None, false);
+        }
         Ok(())
     }
 
     fn set_frozen(&mut self, address: &Address, frozen: bool) -> Result<(), Abort> {
         self.account_mut(address)?.frozen = frozen;
-        self.authority_changed.insert(*address);
+        self.changes.authority.insert(*address);
+        // A frozen account could not object.
+        if frozen {
+            self.end_recovery(address)?;
+        }
         Ok(())
     }
 
@@ -271,6 +311,24 @@ impl Execution {
             }
             Change::Upgrade { protocol_version } => {
                 self.state.governance_mut()?.protocol_version = protocol_version;
+            }
+            Change::Name { name, account } => {
+                let directory = self.state.entry_mut(DirectoryKey)?.get_or_insert_default();
+                let (Ok(place) | Err(place)) = directory.position(&name);
+                directory.names.insert(place, Listing { name, account });
+            }
+            Change::Unname { name } => {
+                let directory = self.state.entry_mut(DirectoryKey)?.get_or_insert_default();
+                directory.names.retain(|listing| listing.name != name);
+            }
+            Change::RevokeRegistrar { registrar } => self.line_mut(registrar)?.revoked = true,
+            Change::RestoreRegistrar { registrar } => self.line_mut(registrar)?.revoked = false,
+            Change::FreezeLine { registrar } => self.set_line_frozen(registrar, true)?,
+            Change::UnfreezeLine { registrar } => self.set_line_frozen(registrar, false)?,
+            Change::RemoveServicer { account } => {
+                if let Some(profile) = self.end_recovery(&account)? {
+                    (profile.servicer, profile.blocked) = (None, false);
+                }
             }
         }
         Ok(())

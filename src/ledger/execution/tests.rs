@@ -15,7 +15,7 @@ fn state_at(protocol_version: u32) -> State {
     let accounts = BTreeMap::from([(at("alice"), Account::new(at("alice"), true))]);
     let governance = Governance {
         protocol_version,
-        ..Governance::founding(Vec::new(), Params::default())
+        ..Governance::founding(Vec::new(), Params::default(), 1)
     };
     State::founding(&accounts, &[], &governance).unwrap()
 }

@@ -12,8 +12,12 @@ use std::sync::Arc;
 use table::{Savepoint, Table, Writes};
 
 use super::{
-    Asset, Governance, ReadError, State,
-    state::{AccountKey, AssetsKey, GovernanceKey, NoncePageKey, TypedKey, missing_entry},
+    Asset, Governance, PaymentId, QueuedPayment, ReadError, State,
+    list::{HoldsFor, Lane, LinkKey, Queues},
+    state::{
+        AccountKey, AssetsKey, DirectoryKey, GovernanceKey, LineKey, NoncePageKey, ProfileKey,
+        QueueTotalsKey, TypedKey, missing_entry,
+    },
 };
 
 /// A kind of key for which the overlay has a table.
@@ -58,6 +62,17 @@ tables! {
     nonces: NoncePageKey,
     assets: AssetsKey,
     governance: GovernanceKey,
+    profiles: ProfileKey,
+    lines: LineKey,
+    directory: DirectoryKey,
+    payments: PaymentId,
+    queue_totals: QueueTotalsKey,
+    lanes: Lane,
+    lane_links: LinkKey<Lane>,
+    queues: Queues,
+    queue_links: LinkKey<Queues>,
+    holds_for: HoldsFor,
+    hold_links: LinkKey<HoldsFor>,
 }
 
 pub(super) struct Overlay {
@@ -103,8 +118,6 @@ impl Overlay {
         Ok(())
     }
 
-    /// No operation of protocol version 1 deletes an entry, so only tests call this.
-    #[cfg(test)]
     pub fn delete<K: HasTable>(&mut self, key: K) -> Result<(), ReadError> {
         *self.entry_mut(key)? = None;
         Ok(())
@@ -149,6 +162,11 @@ impl Overlay {
     pub fn governance_mut(&mut self) -> Result<&mut Governance, ReadError> {
         let entry = self.entry_mut(GovernanceKey)?;
         entry.as_mut().map(Arc::make_mut).ok_or_else(missing_entry)
+    }
+
+    /// The queued payments that it has made or changed, in no particular order.
+    pub fn changed_payments(&self) -> Vec<(PaymentId, QueuedPayment)> {
+        self.tables.payments.all_changed()
     }
 
     /// The state with every change, as made by block `height`.

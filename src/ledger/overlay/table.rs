@@ -109,6 +109,12 @@ impl<K: TypedKey> Table<K> {
         slot.value.as_ref()
     }
 
+    pub(super) fn all_changed(&self) -> Vec<(K, K::Value)> {
+        let dirty = self.slots.iter().filter(|(_, slot)| slot.is_dirty);
+        let present = dirty.filter_map(|(key, slot)| Some((*key, slot.value.clone()?)));
+        present.collect()
+    }
+
     pub(super) fn entry_mut(
         &mut self,
         base: &State,

@@ -33,7 +33,7 @@ fn nonce_key(number: u8) -> NoncePageKey {
 }
 
 fn empty_state() -> State {
-    let governance = Governance::founding(Vec::new(), Params::default());
+    let governance = Governance::founding(Vec::new(), Params::default(), 1);
     State::founding(&BTreeMap::new(), &[], &governance).unwrap()
 }
 

@@ -80,7 +80,7 @@ fn the_keys_must_satisfy_every_sender_and_each_belong_to_one() {
     let mut bank = Bank::new();
     bank.run("alice", set_keys("alice", &["x", "y", "z"], 2))
         .unwrap();
-    assert_eq!(bank.authority_changed, [at("alice")].into());
+    assert_eq!(bank.changes.authority, [at("alice")].into());
     for (senders, signers, refusal) in [
         (&["alice"][..], &["alice"][..], Some(Reason::Unauthorized)),
         (&["alice"], &["x"], Some(Reason::Unauthorized)),
@@ -100,7 +100,7 @@ fn the_keys_must_satisfy_every_sender_and_each_belong_to_one() {
             "{senders:?} signed by {signers:?}"
         );
     }
-    assert!(bank.authority_changed.is_empty());
+    assert!(bank.changes.authority.is_empty());
 }
 
 #[test]

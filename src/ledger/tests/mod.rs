@@ -1,17 +1,22 @@
 //! A small ledger for tests, and short ways to write its transactions.
 
 mod admission;
+mod customers;
 mod forms;
 mod governance;
 mod manual;
 mod model;
 mod payments;
+mod queues;
 mod random;
 mod vectors;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{execution::Execution, *};
+use super::{
+    execution::{Changes, Execution},
+    *,
+};
 use crate::crypto::{Hash, SecretKey};
 
 pub(crate) const START_MS: u64 = 1_800_000_000_000;
@@ -88,7 +93,7 @@ struct Bank {
     height: u64,
     time_ms: u64,
     nonce: u64,
-    authority_changed: BTreeSet<Address>,
+    changes: Changes,
 }
 
 impl Bank {
@@ -97,6 +102,14 @@ impl Bank {
     }
 
     fn with_validators(count: usize) -> Self {
+        Self::founded(count, 1)
+    }
+
+    fn under_version_2() -> Self {
+        Self::founded(4, 2)
+    }
+
+    fn founded(count: usize, version: u32) -> Self {
         let member = |who: String| Member {
             name: name(&who),
             key: at(&who).0,
@@ -129,14 +142,14 @@ impl Bank {
                 .iter()
                 .for_each(|asset| account.balance_mut(asset.code).units = Units(1_000));
         }
-        let governance = Governance::founding(members, Params::default());
+        let governance = Governance::founding(members, Params::default(), version);
         let state = State::founding(&accounts, &assets, &governance).unwrap();
         Self {
             state,
             height: 0,
             time_ms: START_MS,
             nonce: 0,
-            authority_changed: BTreeSet::new(),
+            changes: Changes::default(),
         }
     }
 
@@ -156,7 +169,7 @@ impl Bank {
             .map(|t| execution.apply(t).unwrap())
             .collect();
         self.height += 1;
-        (self.state, self.authority_changed) = execution.finish(self.height).unwrap();
+        (self.state, self.changes) = execution.finish(self.height).unwrap();
         results
     }
 

@@ -19,7 +19,8 @@ use layout::{Layout, Record, records};
 use super::{Error, Payment, Problem, batch::trim_reference};
 use crate::{
     amounts::Assets,
-    ledger::{Address, Nonce},
+    encoding::ParseError,
+    ledger::{Address, Alias, Directory, Nonce},
     text::{self, FORMULA_MARKS},
     words,
 };
@@ -36,6 +37,8 @@ pub struct Row {
     /// What messages call it. In a file, it is the number that a spreadsheet shows.
     pub number: usize,
     pub payment: Payment,
+    /// The name by which the file gave the payee, which a person should be shown beside its address.
+    pub payee_name: Option<Alias>,
     pub(super) conditions: Conditions,
 }
 
@@ -45,6 +48,7 @@ impl Row {
         Self {
             number,
             payment,
+            payee_name: None,
             conditions: Conditions::default(),
         }
     }
@@ -64,6 +68,7 @@ pub struct Table {
 #[must_use]
 pub struct FileReader<'a> {
     assets: &'a Assets,
+    directory: Option<&'a Directory>,
     decimal_mark: Option<DecimalMark>,
 }
 
@@ -72,7 +77,16 @@ impl<'a> FileReader<'a> {
     pub fn new(assets: &'a Assets) -> Self {
         Self {
             assets,
+            directory: None,
             decimal_mark: None,
+        }
+    }
+
+    /// Lets the column `to` hold names from the directory, as well as addresses.
+    pub fn directory(self, directory: &'a Directory) -> Self {
+        Self {
+            directory: Some(directory),
+            ..self
         }
     }
 
@@ -126,7 +140,7 @@ impl<'a> FileReader<'a> {
                     Ok(row) => rows.push(row),
                     Err(cause) => problems.push(Problem::in_row(record.number, cause)),
                 }
-            } else if looks_like_a_payment(layout.cells(&record.cells)) {
+            } else if self.looks_like_a_payment(layout.cells(&record.cells)) {
                 let cause = format!(
                     "it looks like a payment, and stands above the header in row {}",
                     layout.header_row
@@ -163,6 +177,7 @@ impl<'a> FileReader<'a> {
             self.check_commas(record, layout, style, &payment)?;
         }
         Ok(Row {
+            payee_name: layout.cells(&record.cells)[1].parse().ok(),
             conditions: extras.read(&record.cells, self.assets, payment.asset())?,
             ..Row::new(record.number, payment)
         })
@@ -207,6 +222,13 @@ impl<'a> FileReader<'a> {
         Ok(())
     }
 
+    fn payee(&self, text: &str) -> Result<Address, ParseError> {
+        match self.directory {
+            Some(directory) => directory.resolve(text),
+            None => text.parse(),
+        }
+    }
+
     fn payment(&self, cells: [&str; 4], style: Style) -> Result<Payment, String> {
         let [reference, to, amount, asset] = cells;
         if to.is_empty() {
@@ -215,8 +237,8 @@ impl<'a> FileReader<'a> {
             );
         }
         check_reference(trim_reference(reference)?)?;
-        let to = to
-            .parse()
+        let to = self
+            .payee(to)
             .map_err(|error| format!("in the column \"to\", {error}"))?;
         let asset = self
             .assets
@@ -225,10 +247,10 @@ impl<'a> FileReader<'a> {
         let units = amount::read(amount, asset.decimals, style)?;
         Payment::new(to, asset.code, units, reference).map_err(|error| error.to_string())
     }
-}
 
-fn looks_like_a_payment([_, to, amount, _]: [&str; 4]) -> bool {
-    to.parse::<Address>().is_ok() && amount.contains(|c: char| c.is_ascii_digit())
+    fn looks_like_a_payment(&self, [_, to, amount, _]: [&str; 4]) -> bool {
+        self.payee(to).is_ok() && amount.contains(|c: char| c.is_ascii_digit())
+    }
 }
 
 /// A reference decides the nonce, so one that a program has rewritten could be paid a second time.

@@ -186,8 +186,8 @@ impl Pool {
                 verdicts.push(Ok(()));
                 continue;
             }
+            let flow = Flow::of(&transaction, &mut ledger)?;
             verdicts.push(ledger.admit(&transaction)?.and_then(|()| {
-                let flow = Flow::of(&transaction, &context.head.state.governance);
                 let pooled = Pooled {
                     flow,
                     transaction,
@@ -222,11 +222,16 @@ impl Pool {
         if self.pending.is_empty() {
             self.acknowledger.on_pool_empty();
         }
-        if !executed.authority_changed.is_empty() {
+        let changes = &executed.changes;
+        // Only a vote changes a line.
+        if changes.is_any_line_changed {
+            return self.revalidate(context);
+        }
+        if !changes.authority.is_empty() {
             // Only theirs, or any account could have the whole pool admitted again at every block.
             let is_affected = |transaction: &Transaction| {
                 let mut senders = transaction.body().senders.iter();
-                senders.any(|sender| executed.authority_changed.contains(&sender.address))
+                senders.any(|sender| changes.authority.contains(&sender.address))
             };
             let mut ledger = context.ledger();
             self.retain(|transaction| {

@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use super::share::{Flow, Share, work};
 use crate::{
     crypto::{Hash, PublicKey},
-    ledger::{Reason, Sender, Transaction, Verified},
+    ledger::{Address, Reason, Sender, Transaction, Verified},
     replica::BatchNumber,
 };
 
@@ -150,6 +150,11 @@ impl Pending {
     pub(super) fn heavy(&self) -> impl Iterator<Item = Flow> {
         let heavy = self.by_origin.values().flat_map(Share::heavy);
         heavy.map(|(flow, _)| flow)
+    }
+
+    /// As [`Self::heavy`], for the lines of which many accounts are sending.
+    pub(super) fn crowded_lines(&self) -> impl Iterator<Item = Address> {
+        self.by_origin.values().flat_map(Share::crowded_lines)
     }
 
     /// Members' votes and nodes' notices, oldest first.

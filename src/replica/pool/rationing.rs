@@ -13,7 +13,7 @@ use super::{
     share::{BACKLOG_BYTES, Flow},
 };
 use crate::{
-    ledger::Load,
+    ledger::{Address, Load},
     replica::{Context, block_size::BlockSize},
 };
 
@@ -46,7 +46,10 @@ impl LightSenders {
         if parts <= 1 {
             return None;
         }
-        let heavy: HashSet<Flow> = pending.heavy().collect();
+        let heavy = Heavy {
+            senders: pending.heavy().collect(),
+            lines: pending.crowded_lines().collect(),
+        };
         let remembered_ms = REMEMBERED_TIMEOUTS * params.view_timeout_ms;
         let is_expected = |(flow, arrived_ms): &(Flow, u64)| {
             context.now.steady_ms < arrived_ms + remembered_ms && !heavy.contains(flow)
@@ -67,11 +70,23 @@ impl LightSenders {
     }
 }
 
+/// Those that are heavy at any origin.
+struct Heavy {
+    senders: HashSet<Flow>,
+    lines: HashSet<Address>,
+}
+
+impl Heavy {
+    fn contains(&self, flow: &Flow) -> bool {
+        self.senders.contains(flow) || (!flow.is_governance && self.lines.contains(&flow.line))
+    }
+}
+
 /// The heavy senders' part of one block. The transaction that fills it may go past it, so that one
 /// of any size gets its turn.
 pub(super) struct Ration<'a> {
     pending: &'a Pending,
-    heavy: HashSet<Flow>,
+    heavy: Heavy,
     part: Load,
     taken: Load,
 }

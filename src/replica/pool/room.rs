@@ -1,8 +1,9 @@
 //! Which of this node's own clients may add to the pool.
 //!
 //! What has been accepted is never dropped to make room, so room is kept back instead. Anybody may
-//! fill the common part. The reserve after it is for governance, and for senders that hold at most
-//! half of what the heaviest does. So a flooder is the one that is refused.
+//! fill the common part. The reserve after it is for governance, and for lines that hold at most
+//! half of what the heaviest does. Within a heavy line, a sender that holds at most half of what the
+//! heaviest sender does may use half of it. So a flooder is the one that is refused.
 
 use std::collections::BTreeMap;
 
@@ -22,6 +23,10 @@ pub(crate) struct Room {
     is_empty: bool,
     held: BTreeMap<Flow, usize>,
     heaviest: usize,
+    held_by_line: BTreeMap<Address, usize>,
+    heaviest_line: usize,
+    /// The part of the reserve that a heavy line must leave.
+    for_other_lines: usize,
     /// What each sender that is being slowed may still add.
     slowed: BTreeMap<Address, usize>,
 }
@@ -32,6 +37,7 @@ impl Room {
     pub(super) fn new(own: Option<&Share>, share: usize, slowed: BTreeMap<Address, usize>) -> Self {
         let used = own.map_or(0, |own| own.bytes);
         let held: BTreeMap<_, _> = own.into_iter().flat_map(Share::heavy).collect();
+        let held_by_line: BTreeMap<_, _> = own.into_iter().flat_map(Share::heavy_lines).collect();
         Self {
             common: (share / 4 * 3).saturating_sub(used),
             all: (share / 8 * 7).saturating_sub(used),
@@ -39,6 +45,9 @@ impl Room {
             is_empty: own.is_none(),
             heaviest: held.values().copied().max().unwrap_or(0),
             held,
+            heaviest_line: held_by_line.values().copied().max().unwrap_or(0),
+            held_by_line,
+            for_other_lines: share / 16,
             slowed,
         }
     }
@@ -65,13 +74,19 @@ impl Room {
         let held = self.held.get(&flow).copied().unwrap_or(0) + bytes;
         // The more a sender holds, the more it must leave for lighter ones.
         let needed = bytes + held / 8;
+        let by_line = self.held_by_line.get(&flow.line).copied().unwrap_or(0) + bytes;
         let may_take = if flow.is_governance {
             held <= self.for_governance && needed <= self.all
+        } else if by_line <= self.heaviest_line / 2 {
+            bytes + by_line / 8 + self.for_governance <= self.all
         } else {
-            held <= self.heaviest / 2 && needed + self.for_governance <= self.all
+            held <= self.heaviest / 2 && needed + self.for_other_lines <= self.all
         };
         if may_take {
             self.held.insert(flow, held);
+            if !flow.is_governance {
+                self.held_by_line.insert(flow.line, by_line);
+            }
         }
         may_take
     }

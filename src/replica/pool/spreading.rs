@@ -47,7 +47,8 @@ pub(super) fn may_overtake(context: &Context, own: Option<&Share>, pooled: &Pool
     held.batched == 0
         && held.bytes + pooled.charge() <= SENDERS_BYTES_AHEAD
         && own.unbatched_bytes + pooled.charge() <= ALL_BYTES_AHEAD
-        && (pooled.flow.is_governance || own.heavy().next().is_some())
+        && !own.is_crowded(&pooled.flow)
+        && (pooled.flow.is_governance || own.heavy_lines().next().is_some())
         && (primary == context.me || context.peers.is_linked(&primary))
 }
 

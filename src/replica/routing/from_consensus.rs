@@ -58,12 +58,17 @@ impl Replica {
 
     fn build(&mut self, view: View, allows_empty: bool) {
         let (context, outbox) = (&self.context, &mut self.outbox);
-        match self
-            .proposer
-            .select(context, &self.pool, allows_empty, outbox)
-        {
-            Some(selection) => {
+        let settlement = self.settler.for_own_block();
+        let selection = if self.settler.is_signing_for_own_block() {
+            None
+        } else {
+            let is_due = allows_empty || settlement.is_some();
+            self.proposer.select(context, &self.pool, is_due, outbox)
+        };
+        match selection {
+            Some(mut selection) => {
                 self.pool.on_selected(context, selection.findings);
+                selection.transactions.splice(..0, settlement.cloned());
                 self.executor
                     .build(context, view, selection.transactions, allows_empty, outbox);
             }

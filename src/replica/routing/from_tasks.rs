@@ -12,8 +12,10 @@ impl Replica {
         digest: Hash,
         signature: Signature,
     ) -> Result<(), Fatal> {
-        if let Some(notice) = self.notices.on_signed(&self.context, digest, signature) {
-            self.pool.admit_own(&self.context, vec![notice])?;
+        let notice = self.notices.on_signed(&self.context, digest, signature);
+        let settlement = self.settler.on_signed(&self.context, digest, signature);
+        if let Some(own) = notice.or(settlement) {
+            self.pool.admit_own(&self.context, vec![own])?;
         }
         self.consult(Input::Signed { digest, signature });
         Ok(())
@@ -33,7 +35,10 @@ impl Replica {
                 let block = executed.as_ref().map(|executed| executed.block.clone());
                 match executed {
                     Some(executed) => self.executor.keep(executed),
-                    None => self.pool.revalidate(&self.context)?,
+                    None => {
+                        self.settler.on_nothing_built();
+                        self.pool.revalidate(&self.context)?;
+                    }
                 }
                 self.consult(Input::Built { view, block });
             }
@@ -111,6 +116,7 @@ impl Replica {
         self.rebuilder.on_commit();
         self.catch_up.on_commit();
         self.pool.on_commit(&self.context, executed)?;
+        self.settler.on_commit(&self.context, executed)?;
         self.report_upgrade();
         for output in outputs {
             self.carry_out(output);

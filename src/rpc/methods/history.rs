@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{
     Answer, Backend, Caller, Fault, Json,
     opened::{READ_BYTES, with_content},
+    queries::add_queued,
 };
 use crate::{
     api::{
@@ -14,7 +15,7 @@ use crate::{
     },
     chain::{Anchor, Head, Height, Inclusion, Link, Receipt},
     crypto::{Hash, merkle},
-    ledger::{Operation, Sender},
+    ledger::Sender,
     storage::{Located, Position},
 };
 
@@ -53,9 +54,14 @@ impl Backend {
         let Some(position) = position else {
             return Ok(None);
         };
-        self.read_reply(caller, move |backend, _| backend.entry_at(position))
-            .await
-            .map(Some)
+        let read = move |backend: &Self, head: &Head| {
+            let mut entry = backend.entry_at(position)?;
+            if let Some(body) = entry.transaction.clone().filter(|_| entry.is_waiting()) {
+                add_queued(&mut entry, &body, head)?;
+            }
+            Ok(entry)
+        };
+        self.read_reply(caller, read).await.map(Some)
     }
 
     /// Proves a transaction against the header at `anchor`, and says how large its block is.
@@ -192,14 +198,13 @@ pub(super) async fn movements(
             let block = &opened.stored.block;
             for position in in_block {
                 let (transaction, outcome) = opened.transaction(position.index.into())?;
-                let operations = &transaction.body().operations;
-                for movement in &outcome.movements {
+                for leg in transaction.body().legs(outcome) {
+                    let movement = leg.movement;
                     let is_asked_for =
                         after_seq < movement.seq && movement.seq - after_seq <= count;
                     if movement.account != address || !is_asked_for {
                         continue;
                     }
-                    let operation = operations.get(usize::from(movement.operation));
                     movements.push(MovementReply {
                         seq: movement.seq,
                         height: position.height,
@@ -208,7 +213,8 @@ pub(super) async fn movements(
                         asset: movement.asset,
                         delta: movement.delta,
                         balance_after: movement.balance_after,
-                        reference: operation.map_or("", Operation::reference).into(),
+                        reference: leg.reference.into(),
+                        settles: leg.settles,
                     });
                 }
             }

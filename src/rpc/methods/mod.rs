@@ -6,6 +6,7 @@ mod blocks;
 mod history;
 mod lies;
 mod opened;
+mod queries;
 mod readers;
 mod state;
 mod submit;
@@ -25,7 +26,11 @@ pub(crate) use backend::{Node, Question, Submission};
 
 use super::front::{CallResult, Caller, Exhausted, Methods, Params, Sink};
 use crate::{
-    api::{EvidenceReply, code, requests::Nothing},
+    api::{
+        EvidenceReply, code,
+        queries::{GetCustomer, GetDirectory, GetHolds, GetPayments, GetQueue, Query},
+        requests::Nothing,
+    },
     ledger::ReadError,
     storage::StorageError,
 };
@@ -185,6 +190,19 @@ async fn dispatch(
         "get_nonce" => backend.json(&state::nonce(backend, parse(&params)?).await?),
         "get_assets" => backend.json(&state::assets(backend, parse(&params)?).await?),
         "get_governance" => backend.json(&state::governance(backend, parse(&params)?).await?),
+
+        GetCustomer::METHOD => {
+            queries::answer::<GetCustomer>(backend, parse(&params)?, caller).await
+        }
+        GetDirectory::METHOD => {
+            queries::answer::<GetDirectory>(backend, parse(&params)?, caller).await
+        }
+        GetHolds::METHOD => queries::answer::<GetHolds>(backend, parse(&params)?, caller).await,
+        GetPayments::METHOD => {
+            queries::answer::<GetPayments>(backend, parse(&params)?, caller).await
+        }
+        GetQueue::METHOD => queries::answer::<GetQueue>(backend, parse(&params)?, caller).await,
+        "get_settlement" => queries::settlement(backend, parse(&params)?, caller).await,
 
         "get_block" => blocks::block(backend, parse(&params)?, caller).await,
         "get_transaction" => history::transaction(backend, parse(&params)?, caller).await,

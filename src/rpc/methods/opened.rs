@@ -62,7 +62,8 @@ impl Opened {
         Ok(Entry {
             outcome: Some(outcome.clone()),
             ..with_content(entry, &transaction)
-        })
+        }
+        .with_queued())
     }
 
     pub fn raw_entry(&self, index: usize) -> Answer<RawEntry> {

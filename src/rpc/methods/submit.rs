@@ -10,12 +10,15 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{Answer, Backend, Caller, Fault, Params, Submission, opened::READ_BYTES, parse};
+use super::{
+    Answer, Backend, Caller, Fault, Params, Submission, opened::READ_BYTES, parse,
+    queries::add_queued,
+};
 use crate::{
     api::{Entry, MAX_SUBMIT, Standing, Submitted, code, requests::Submit},
     chain::Head,
     crypto::Hash,
-    ledger::{Reason, Transaction, execution::Execution},
+    ledger::{Operation, Reason, Transaction, execution::Execution},
     replica::intake::{Screening, charge},
     storage::{Located, Position},
 };
@@ -111,11 +114,30 @@ pub(super) async fn submit(
             }
         };
     }
+    let mut queueing: Unresolved = pending.iter().chain(&spent).cloned().collect();
+    queueing.retain(|(_, transaction)| transaction.body().operations.iter().any(is_queue));
+    let operations = queueing.iter().flat_map(|(_, one)| &one.body().operations);
+    caller.reserve(operations.filter(|one| is_queue(one)).count() * ENTRY_BYTES / 2)?;
     resolve(backend, caller, spent, &mut results).await?;
     if wait {
         watch(backend, caller, pending, &mut results).await?;
     }
+    queueing.retain(|(place, _)| results[*place].status == Standing::Committed);
+    if !queueing.is_empty() {
+        let read = move |_: &Backend, head: &Head| {
+            let mut results = results.clone();
+            for (place, transaction) in &queueing {
+                add_queued(&mut results[*place], transaction.body(), head)?;
+            }
+            Ok(results)
+        };
+        results = backend.read_blocks(read).await?;
+    }
     Ok(Submitted { results })
+}
+
+fn is_queue(operation: &Operation) -> bool {
+    matches!(operation, Operation::Queue { .. })
 }
 
 async fn watch(
@@ -188,10 +210,9 @@ async fn resolve(
             let opened = backend.open(in_block[0].0.height)?;
             for (position, index) in in_block {
                 let (other, outcome) = opened.transaction(position.index.into())?;
-                let (spent_by, entry) = (
-                    Entry::in_block(other.hash(), position.height, outcome.failure),
-                    &mut entries[*index].1,
-                );
+                let mut spent_by = Entry::in_block(other.hash(), position.height, outcome.failure);
+                add_queued(&mut spent_by, other.body(), head)?;
+                let entry = &mut entries[*index].1;
                 (entry.is_final, entry.spent_by) = (true, Some(Box::new(spent_by)));
             }
             bytes += opened.stored.block.size();

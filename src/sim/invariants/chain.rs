@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::queues::QueueRecord;
 use crate::sim::{
     fixtures,
     marks::{Mark, Marks},
@@ -30,6 +31,7 @@ pub(in crate::sim) struct ChainRecord {
     /// From the genesis on, each as the first honest node committed it, with all state in memory.
     pub heads: Vec<Head>,
     pub committed: BTreeSet<Hash>,
+    pub queues: QueueRecord,
     spent: BTreeSet<Sender>,
     supply: BTreeMap<AssetCode, u128>,
     /// All that have ever held funds.
@@ -41,6 +43,7 @@ impl ChainRecord {
         Self {
             heads: vec![genesis.clone()],
             committed: BTreeSet::new(),
+            queues: QueueRecord::default(),
             spent: BTreeSet::new(),
             supply: genesis
                 .state
@@ -126,6 +129,8 @@ impl ChainRecord {
                 "commits block {height}, which gives other results with all state in memory"
             ));
         };
+        let settled = self.queues.on_block(executed, parent, marks);
+        settled.map_err(|what| format!("commits block {height}, {what}"))?;
         self.heads.push(head.clone());
 
         for (transaction, outcome) in executed.transactions.iter().zip(&executed.outcomes) {

@@ -2,4 +2,5 @@
 
 pub(super) mod chain;
 pub(super) mod majority;
+pub(super) mod queues;
 pub(super) mod signing;

@@ -83,7 +83,7 @@ fn a_signature_covers_every_field_and_the_chain() {
     let (mut scene, forger) = Scene::with_puppet(D);
     let (chain, relaunch) = (
         scene.head().chain_id,
-        fixtures::genesis("relaunch", 4, Default::default()).chain_id(),
+        fixtures::genesis("relaunch", 4, Default::default(), 1).chain_id(),
     );
     let (key, other_key, block) = (
         &*forger.key,

@@ -115,7 +115,7 @@ fn at_a_protocol_version_that_it_does_not_know_a_validator_stops_voting_and_stil
     scene.crash(D);
     scene.enact(
         &Change::Upgrade {
-            protocol_version: 2,
+            protocol_version: crate::ledger::PROTOCOL_VERSION + 1,
         },
         A,
     );

@@ -14,6 +14,7 @@ mod majorities;
 mod membership;
 mod outlines;
 mod seeds;
+mod settlement;
 mod slowness;
 mod tasks;
 mod view_changes;

@@ -72,7 +72,7 @@ fn new_account(dir: &Path, account: &str) -> Result<Address> {
 /// Fills an empty folder. The genesis file comes last, and so marks a devnet that is whole.
 pub(super) fn create(
     dir: &Path,
-    protocol: chain::Protocol,
+    rules: (chain::Protocol, Option<u32>),
     validators: u16,
     base_port: u16,
 ) -> Result<()> {
@@ -115,7 +115,7 @@ pub(super) fn create(
         let address = new_account(dir, account)?;
         funds.extend(codes.iter().map(|&code| (address, code, FUNDS.to_owned())));
     }
-    let genesis = found("devnet".into(), protocol, true, cards, assets, funds)?;
+    let genesis = found("devnet".into(), rules, true, cards, assets, funds)?;
     for card in &genesis.file().validators {
         files::write_json(
             &dir.join(card.name.as_str()).join(home::GENESIS),

@@ -15,6 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::{
     adversary::Misbehaviour,
     chain::Protocol,
+    cli::operator::genesis::known_version,
     cli::{
         common::{Exit, Output, block_on, output::table},
         operator::init::PORT_GAP,
@@ -41,6 +42,9 @@ pub(crate) struct Args {
     /// The protocol of a new devnet: pbft, raft or paxos [default: pbft]
     #[arg(long, value_name = "PROTOCOL")]
     consensus: Option<Protocol>,
+    /// The version of a new devnet; queues, servicers, names and sealed texts need 2 [default: 1]
+    #[arg(long, value_name = "N", value_parser = known_version())]
+    protocol_version: Option<u32>,
     /// How many validators a new devnet has [default: 4 under pbft, and otherwise 3]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_VALIDATORS as i64))]
     validators: Option<u16>,
@@ -105,13 +109,15 @@ impl Args {
     fn check_against(&self, folder: &Folder) -> Result<()> {
         let (count, port) = (folder.nodes.len(), folder.nodes[0].rpc.listen.port());
         let protocol = folder.genesis.protocol();
+        let version = folder.genesis.head().header.protocol_version;
         ensure!(
             self.consensus.is_none_or(|asked| asked == protocol)
+                && self.protocol_version.is_none_or(|asked| asked == version)
                 && self
                     .validators
                     .is_none_or(|asked| usize::from(asked) == count)
                 && self.base_port.is_none_or(|asked| asked == port),
-            "{} already holds a devnet of {count} validators on base port {port}, under {protocol}; to have \
+            "{} already holds a devnet of {count} validators on base port {port}, under {protocol} and founded at version {version}; to have \
              another, choose another --dir or delete that folder",
             self.dir.display()
         );
@@ -257,7 +263,7 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
     if is_new {
         folder::create(
             &dir,
-            protocol,
+            (protocol, args.protocol_version),
             validators,
             args.base_port.unwrap_or(BASE_PORT),
         )?;

@@ -6,12 +6,13 @@ mod summary;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::RangedI64ValueParser;
 
 use crate::{
     chain::{Consensus, Genesis, GenesisAccount, GenesisAsset, GenesisFile, MemberCard, Protocol},
     cli::common::Output,
     files::{self, FileError},
-    ledger::{Address, AssetCode, Params},
+    ledger::{Address, AssetCode, PROTOCOL_VERSION, Params},
     node::{config, home},
     words,
 };
@@ -63,9 +64,16 @@ struct New {
     /// pbft tolerates members that lie. raft and paxos need fewer nodes, and trust every one
     #[arg(long, value_name = "PROTOCOL", default_value_t)]
     consensus: Protocol,
+    /// Start under this version; queues, servicers, names and sealed texts need 2 [default: 1]
+    #[arg(long, value_name = "N", value_parser = known_version())]
+    protocol_version: Option<u32>,
     /// Let nodes be told to misbehave; never for real money
     #[arg(long)]
     testing: bool,
+}
+
+pub(crate) fn known_version() -> RangedI64ValueParser<u32> {
+    clap::value_parser!(u32).range(1..=i64::from(PROTOCOL_VERSION))
 }
 
 fn three_parts(text: &str) -> Result<[&str; 3]> {
@@ -95,7 +103,7 @@ fn parse_fund(text: &str) -> Result<(Address, AssetCode, String)> {
 /// A checked genesis, dated now and with the default settings.
 pub(crate) fn found(
     name: String,
-    protocol: Protocol,
+    (protocol, protocol_version): (Protocol, Option<u32>),
     testing: bool,
     validators: Vec<MemberCard>,
     assets: Vec<GenesisAsset>,
@@ -126,6 +134,7 @@ pub(crate) fn found(
         name,
         created_at,
         testing,
+        protocol_version,
         consensus,
         validators,
         assets,
@@ -157,7 +166,7 @@ fn new(args: New, out: &Output) -> Result<()> {
         .collect::<Result<_, _>>()?;
     let genesis = found(
         args.name,
-        args.consensus,
+        (args.consensus, args.protocol_version),
         args.testing,
         cards,
         args.assets,

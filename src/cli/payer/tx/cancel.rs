@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::target::Target;
 use crate::{
+    api::Entry,
     cli::common::{
         Connection, Exit, Output, errors::with_advice, signing::Signers, submission::Submission,
     },
@@ -21,6 +22,8 @@ use crate::{
   quorate tx cancel swap.json --key alice.key
   quorate tx cancel --nonce 7 --key alice.key
   quorate tx cancel --batch invoices --reference INV-7 --key alice.key
+
+A payment that waits in a queue is withdrawn from it.
 
 With --batch, a command that is waiting to pay the reference stops, and one started later pays it afresh.
 
@@ -112,6 +115,8 @@ fn report(
             "Cancelled in block {height}, by transaction {hash}. This batch has not paid the \
              reference, and nothing signed for it so far can. Running the batch again would pay it."
         )
+    } else if is_withdrawn(spender) {
+        "It has left its queue unpaid, and can never happen.".into()
     } else if spender.has_committed(&[]) {
         format!("Cancelled in block {height}, by transaction {hash}. It can never happen.")
     } else {
@@ -135,4 +140,8 @@ fn report(
         bail!("it has already happened, and cannot be cancelled");
     }
     Ok(())
+}
+
+fn is_withdrawn(entry: &Entry) -> bool {
+    !entry.queued.is_empty() && entry.queued.iter().all(|one| one.status.is_void())
 }

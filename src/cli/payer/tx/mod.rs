@@ -12,10 +12,19 @@ use crate::{
     amounts::Assets,
     api::Standing,
     cli::common::{
-        Connection, Exit, Output, errors::with_advice, freshness::warn_if_stale, money::Reference,
-        output::merge, signing::read_keys, submission::Submission, times, transaction_file,
+        Connection, Exit, Output,
+        errors::with_advice,
+        freshness::warn_if_stale,
+        money::Reference,
+        output::merge,
+        payee::Payee,
+        queueing::require_settled,
+        signing::read_keys,
+        submission::Submission,
+        texts::{self, Opening},
+        times, transaction_file,
     },
-    client,
+    client::{self, Keyring},
     crypto::Hash,
     files,
     ledger::{Address, Operation},
@@ -50,12 +59,14 @@ enum Action {
     #[command(
         after_help = "Examples:\n  quorate tx show 5f2c...\n  quorate tx show swap.json
 
-Exit status for a hash: 0 committed, 1 failed, 3 in no block yet."
+Exit status for a hash: 0 committed and paid, 1 failed, lapsed or cancelled, 3 queued or in no block yet."
     )]
     Show {
         /// A transaction's hash, or a file from 'quorate tx build'
         #[arg(value_name = "HASH|FILE")]
         target: String,
+        #[command(flatten)]
+        opening: Opening,
     },
     /// Write a file of transfers that all happen or none does, for every payer to sign
     #[command(after_help = "Example:
@@ -111,11 +122,18 @@ struct Build {
 pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     let connection = &args.connection;
     match args.action {
-        Action::Show { target } => match Target::read(&target)? {
-            Target::Hash(hash) => look_up(hash, connection, out).await,
+        Action::Show { target, opening } => match Target::read(&target)? {
+            Target::Hash(hash) => look_up(hash, &opening.keyring()?, connection, out).await,
             Target::File(file) => {
                 let (assets, review) = review(&file, connection, out).await?;
-                transaction_file::print(&file, review.as_ref(), &assets, "", out)
+                let (keyring, mut texts) = (opening.keyring()?, Vec::new());
+                if !keyring.is_empty() {
+                    texts = texts::describe(
+                        file.body(),
+                        &keyring.open_all(&file.chain_id(), file.body()),
+                    );
+                }
+                transaction_file::print(&file, review.as_ref(), &assets, &texts.join("\n"), out)
             }
         },
         Action::Build(args) => build(args, connection, out).await,
@@ -131,7 +149,12 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     }
 }
 
-async fn look_up(hash: Hash, connection: &Connection, out: &Output) -> Result<()> {
+async fn look_up(
+    hash: Hash,
+    keyring: &Keyring,
+    connection: &Connection,
+    out: &Output,
+) -> Result<()> {
     // This is the command that settles a doubt, so no answer must not read as "it failed".
     let still_unknown = |error: anyhow::Error| match error.downcast_ref() {
         Some(client::Error::Unanswered(_) | client::Error::TooNew(_)) => Exit::unknown(error),
@@ -139,7 +162,9 @@ async fn look_up(hash: Hash, connection: &Connection, out: &Output) -> Result<()
     };
     let asked = async {
         let client = connection.connect(out).await?;
-        Ok((client.transaction(hash).await?, client))
+        let mut entry = client.transaction(hash).await?;
+        client.refresh([&mut entry]).await?;
+        Ok((entry, client))
     };
     let (mut entry, client) = asked.await.map_err(still_unknown)?;
     // The outcome is known, and without the decimals it can still be told in units.
@@ -148,12 +173,18 @@ async fn look_up(hash: Hash, connection: &Connection, out: &Output) -> Result<()
     let mut lines = vec![format!("Transaction {hash} {}", words::status(&entry))];
     lines.extend(words::content(&entry, &assets));
     let verified = entry.is_final && connection.genesis.is_some();
-    out.report(
-        merge(json!(entry), json!({ "verified": verified })),
-        lines.join("\n"),
+    let mut value = merge(
+        json!(entry),
+        json!({ "verified": verified, "settled": entry.is_settled() }),
     );
+    if let Some(body) = entry.transaction.as_ref().filter(|_| !keyring.is_empty()) {
+        let opened = keyring.open_all(&client.chain_id(), body);
+        lines.extend(texts::describe(body, &opened));
+        value["texts"] = json!(opened);
+    }
+    out.report(value, lines.join("\n"));
     match entry.status {
-        Standing::Committed => Ok(()),
+        Standing::Committed => require_settled(&entry),
         Standing::Failed => bail!("the transaction failed"),
         Standing::Rejected | Standing::Pending | Standing::Unknown => {
             warn_if_stale(&client, out);
@@ -172,7 +203,8 @@ async fn build(args: Build, connection: &Connection, out: &Output) -> Result<()>
     let assets = Assets::fetch(&client).await?;
     let mut operations = Vec::new();
     for [from, to, amount, asset] in args.transfer.as_chunks().0 {
-        let (from, to): (Address, Address) = (from.parse()?, to.parse()?);
+        let from: Address = from.parse()?;
+        let to = to.parse::<Payee>()?.resolve(&client, out).await?;
         let (asset, units) = assets.parse(amount, asset)?;
         ensure!(
             client.account(to).await?.exists,
@@ -280,6 +312,14 @@ async fn submit(
     let submission = Submission::connect(connection, receipt, out).await?;
     let call = file.submit(&submission.client, submission.listener());
     let result = submission.wait(call).await;
-    let entry = result.map_err(|error| submission.fail(error))?;
-    submission.announce(&entry, json!({}), "").await
+    let mut entry = result.map_err(|error| submission.fail(error))?;
+    // The file may have been submitted long ago. If this fails, what it queued counts as waiting.
+    let _ = submission.client.refresh([&mut entry]).await;
+    submission
+        .announce(&entry, json!({ "settled": entry.is_settled() }), "")
+        .await?;
+    if entry.is_waiting() {
+        return Ok(());
+    }
+    require_settled(&entry)
 }

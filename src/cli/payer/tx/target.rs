@@ -7,6 +7,7 @@ use anyhow::Result;
 use crate::{
     cli::common::{Exit, transaction_file},
     crypto::Hash,
+    ledger::PaymentId,
     payments::TransactionFile,
 };
 
@@ -17,8 +18,9 @@ pub(super) enum Target {
 
 impl Target {
     pub fn read(text: &str) -> Result<Self> {
-        if let Ok(hash) = text.parse() {
-            return Ok(Self::Hash(hash));
+        // A bare hash is an id too.
+        if let Ok(id) = text.parse::<PaymentId>() {
+            return Ok(Self::Hash(id.transaction()));
         }
         let path = Path::new(text);
         if !path.exists() {

@@ -1,24 +1,32 @@
 //! Seeded runs of every operation through both the ledger and its [`Model`].
 
+mod version_2;
+
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng, seq::IteratorRandom};
 
 use super::{
     model::{Fate, Holder, Model, seats},
     *,
 };
-use crate::crypto::{PublicKey, Signature};
+use crate::{
+    crypto::{PublicKey, Signature},
+    ledger::netting::Book,
+};
 
 struct Run {
     random: ChaCha8Rng,
     bank: Bank,
     model: Model,
+    /// As a node keeps it, from block to block.
+    book: Book,
     /// Few enough that operations often meet: accounts, admins, nodes and strangers.
     cast: Vec<Address>,
 }
 
 impl Run {
     fn new(seed: u64) -> Self {
-        let bank = Bank::with_validators(1 + seed as usize % 4);
+        let version = if seed.is_multiple_of(3) { 1 } else { 2 };
+        let bank = Bank::founded(1 + seed as usize % 4, version);
         let (state, founders) = (&bank.state, &bank.state.governance.members);
         let mut cast = ["alice", "bob", "treasury", "a", "b", "c", "d", "e", "f"]
             .map(at)
@@ -36,12 +44,14 @@ impl Run {
                 .map(|asset| (asset.code, asset.issuer))
                 .collect(),
             members: seats(founders),
+            upgrades: version - 1,
             ..Model::default()
         };
         Self {
             random: ChaCha8Rng::seed_from_u64(seed),
             bank,
             model,
+            book: Book::default(),
             cast,
         }
     }
@@ -64,6 +74,9 @@ impl Run {
     }
 
     fn change(&mut self) -> Change {
+        if self.is_of_version_2(3) {
+            return self.change_of_version_2();
+        }
         let name = name(self.pick(["v0", "v1", "v2", "v3", "n"]));
         let (key, account, address) = (self.anyone().0, self.anyone(), String::new());
         match self.random.random_range(0..13) {
@@ -98,6 +111,9 @@ impl Run {
     }
 
     fn operation(&mut self) -> Operation {
+        if self.is_of_version_2(2) {
+            return self.operation_of_version_2();
+        }
         let model = self.model.clone();
         let holders: Vec<_> = model.accounts.keys().copied().collect();
         let (from, to) = (
@@ -187,9 +203,10 @@ impl Run {
     }
 
     fn transaction(&mut self) -> (Body, BTreeSet<PublicKey>) {
-        let operations: Vec<_> = (0..self.pick([0, 1, 1, 1, 1, 1, 2, 2, 4]))
+        let mut operations: Vec<_> = (0..self.pick([0, 1, 1, 1, 1, 1, 2, 2, 4]))
             .map(|_| self.operation())
             .collect();
+        self.sometimes_attach_a_text(&mut operations);
         let mut actors: BTreeSet<_> = operations.iter().map(Operation::actor).collect();
         if actors.is_empty() {
             actors.insert(self.anyone());
@@ -232,7 +249,7 @@ impl Run {
             .model
             .accounts
             .iter()
-            .filter(|(_, holder)| !holder.frozen);
+            .filter(|(address, _)| !self.model.is_stopped(**address));
         let holders =
             holders.map(|(&address, holder)| (address, (holder.keys.clone(), holder.threshold)));
         holders
@@ -322,15 +339,15 @@ fn kind(operation: &Operation) -> String {
 #[test]
 fn every_operation_does_what_a_plain_model_does() {
     let (mut kinds, mut reasons, mut epochs) = (BTreeSet::new(), BTreeSet::new(), 0);
-    for seed in 0..60 {
+    for seed in 0..90 {
         let mut run = Run::new(seed);
         for _ in 0..100 {
-            run.bank.time_ms += if run.random.random_ratio(1, 25) {
-                4 * 86_400_000
-            } else {
-                run.pick(0..3)
+            run.bank.time_ms += match run.random.random_range(0..25) {
+                0 => 4 * 86_400_000,
+                1 => 1_000,
+                _ => run.pick(0..3),
             };
-            run.model.now_ms = run.bank.time_ms;
+            (run.model.now_ms, run.model.version) = (run.bank.time_ms, 1 + run.model.upgrades);
             let (mut block, mut fates, before) = (Vec::new(), Vec::new(), run.authorities());
             for _ in 0..run.pick(1..8) {
                 let (body, signers) = run.transaction();
@@ -341,9 +358,12 @@ fn every_operation_does_what_a_plain_model_does() {
                     .map(|&key| (key, Signature::from_bytes([0; 64])));
                 block.push(Transaction::new(&CHAIN, body, signatures.collect()).unwrap());
             }
-            for ((transaction, result), expected) in
-                block.iter().zip(run.bank.block(&block)).zip(fates)
-            {
+            let results = run.bank.block(&block);
+            let outcomes: Vec<_> = results.iter().flatten().cloned().collect();
+            run.book
+                .on_block(&run.bank.state, &outcomes, &run.bank.changes)
+                .unwrap();
+            for ((transaction, result), expected) in block.iter().zip(results).zip(fates) {
                 assert_eq!(
                     fate(&result),
                     expected,
@@ -360,13 +380,15 @@ fn every_operation_does_what_a_plain_model_does() {
                 }
             }
             run.assert_same_state();
+            run.assert_same_state_of_version_2();
             let after = run.authorities();
             for (sender, _) in before
                 .iter()
                 .filter(|&(sender, keys)| after.get(sender) != Some(keys))
             {
                 assert!(
-                    run.bank.authority_changed.contains(sender),
+                    run.bank.changes.authority.contains(sender)
+                        || run.bank.changes.is_any_line_changed,
                     "seed {seed}: the pool is not told"
                 );
             }
@@ -379,10 +401,10 @@ fn every_operation_does_what_a_plain_model_does() {
         );
         epochs += run.bank.state.governance.epoch;
     }
-    // Ten operations besides `propose`, and its eleven changes.
-    assert_eq!(kinds.len(), 21, "only these ever applied: {kinds:?}");
+    // Every operation besides `propose`, and each of its changes.
+    assert_eq!(kinds.len(), 21 + 18, "only these ever applied: {kinds:?}");
     assert!(
-        reasons.len() >= 30 && epochs >= 30,
+        reasons.len() >= 42 && epochs >= 30,
         "{epochs} epochs, and only {reasons:?}"
     );
 }

@@ -1,6 +1,9 @@
 //! A plain model of the ledger's rules: no tree, no cache and no undo log. It works on a copy of
 //! itself, and says only whether a transaction is rejected, fails or applies.
 
+mod customers;
+mod queues;
+
 use super::*;
 use crate::crypto::PublicKey;
 
@@ -73,6 +76,8 @@ pub(super) enum Fate {
 #[derive(Clone, Default)]
 pub(super) struct Model {
     pub now_ms: u64,
+    /// Of the block, which an upgrade within it does not change.
+    pub version: u32,
     pub accounts: BTreeMap<Address, Holder>,
     pub spent: BTreeSet<Sender>,
     pub issuers: BTreeMap<AssetCode, Address>,
@@ -84,6 +89,14 @@ pub(super) struct Model {
     pub upgrades: u32,
     pub params: Params,
     pub posted: Vec<(Address, u64, Delta, u128)>,
+    /// Oldest first.
+    pub waiting: Vec<queues::Waiting>,
+    pub ended: BTreeMap<PaymentId, QueueStatus>,
+    pub profiles: BTreeMap<Address, Profile>,
+    pub lines: BTreeMap<Address, LineState>,
+    pub names: BTreeMap<Alias, Address>,
+    /// The holds that were made under version 2, each by its payer and its id, oldest first.
+    pub listed_holds: Vec<(Address, u64)>,
 }
 
 fn need(condition: bool) -> Option<()> {
@@ -97,10 +110,10 @@ impl Model {
         }
         self.spent.extend(&body.senders);
         let mut copy = self.clone();
-        match body
-            .operations
-            .iter()
-            .position(|operation| copy.operate(operation).is_none())
+        let hash = body.hash(&CHAIN);
+        let mut numbered = (0..).zip(&body.operations);
+        match numbered
+            .position(|(index, one)| copy.operate(one, PaymentId::new(hash, index)).is_none())
         {
             Some(index) => Fate::Failed(index as u16),
             None => {
@@ -136,27 +149,30 @@ impl Model {
 
     fn admit(&self, body: &Body, signers: &BTreeSet<PublicKey>) -> Option<()> {
         need((self.now_ms + 1..=self.now_ms + 30 * 86_400_000).contains(&body.expires_at_ms))?;
+        need(
+            body.operations
+                .iter()
+                .all(|one| one.protocol_version() <= self.version),
+        )?;
         let mut strangers = signers.clone();
         for sender in &body.senders {
             need(!self.spent.contains(sender))?;
-            let (keys, threshold) = match self.accounts.get(&sender.address) {
-                Some(holder) => {
-                    (!holder.frozen).then(|| (holder.keys.clone(), holder.threshold))?
-                }
-                None => {
-                    need(
-                        self.nodes().any(|node| node.0 == sender.address.0)
-                            && body.senders.len() == 1,
-                    )?;
-                    need(
-                        body.operations.is_empty()
-                            || body.operations
-                                == [Operation::Ready {
-                                    node: sender.address,
-                                }],
-                    )?;
-                    (vec![sender.address.0], 1)
-                }
+            let who = sender.address;
+            let is_nodes = self.nodes().any(|node| node.0 == who.0)
+                && body.senders.len() == 1
+                && signers.contains(&who.0)
+                && matches!(
+                    body.operations[..],
+                    [] | [Operation::Ready { .. } | Operation::Settle { .. }]
+                );
+            let (keys, threshold) = if is_nodes {
+                (vec![who.0], 1)
+            } else {
+                let objects = body.operations == [Operation::Object { account: who }]
+                    && self.profile(who).recovery.is_some();
+                need(!self.is_frozen(who) && (objects || !self.profile(who).blocked))?;
+                let holder = self.accounts.get(&who)?;
+                (holder.keys.clone(), holder.threshold)
             };
             need(keys.iter().filter(|key| signers.contains(key)).count() >= threshold.into())?;
             strangers.retain(|key| !keys.contains(key));
@@ -171,7 +187,7 @@ impl Model {
         *balance = if delta.is_debit() {
             balance.checked_sub(units)?
         } else {
-            *balance + units
+            balance.checked_add(units)?
         };
         holder.movements += 1;
         self.posted.push((who, holder.movements, delta, *balance));
@@ -186,7 +202,7 @@ impl Model {
         })
     }
 
-    fn operate(&mut self, operation: &Operation) -> Option<()> {
+    fn operate(&mut self, operation: &Operation, id: PaymentId) -> Option<()> {
         let now_ms = self.now_ms;
         self.proposals
             .retain(|_, pending| pending.until_ms > now_ms);
@@ -212,7 +228,11 @@ impl Model {
                         | Change::AddObserver { key, .. } if key == address.0)
                 };
                 need(!self.is_node(address.0) && !self.proposals.values().any(claims))?;
+                need(!self.line(by).revoked)?;
                 self.open(address).registrar = registrar;
+                if self.version >= 2 {
+                    self.profile_mut(address).line = Some(self.top(by));
+                }
             }
             Operation::Mint {
                 by,
@@ -238,6 +258,7 @@ impl Model {
             } => {
                 let holder = self.open(account);
                 (holder.keys, holder.threshold) = (keys, threshold);
+                self.profile_mut(account).recovery = None;
             }
             Operation::Hold {
                 from,
@@ -261,6 +282,10 @@ impl Model {
                     },
                 );
                 need(payer.holds.len() <= 64)?;
+                let hold = payer.movements;
+                if self.version >= 2 {
+                    self.listed_holds.push((from, hold));
+                }
             }
             Operation::Capture {
                 by,
@@ -269,12 +294,8 @@ impl Model {
                 units,
                 ..
             } => {
-                let hold = self
-                    .accounts
-                    .get_mut(&payer)
-                    .filter(|holder| !holder.frozen)?
-                    .holds
-                    .remove(&hold)?;
+                need(!self.is_stopped(payer))?;
+                let hold = self.accounts.get_mut(&payer)?.holds.remove(&hold)?;
                 need(by == hold.payee && now_ms < hold.deadline_ms && units <= hold.units)?;
                 self.post(by, hold.asset, Delta::credit(units))?;
                 if units < hold.units {
@@ -309,10 +330,8 @@ impl Model {
                     approvals: vec![],
                 };
                 self.proposals.insert(self.proposed, pending);
-                self.operate(&Operation::Approve {
-                    by,
-                    proposal: self.proposed,
-                })?;
+                let proposal = self.proposed;
+                self.operate(&Operation::Approve { by, proposal }, id)?;
             }
             Operation::Approve { by, proposal } => {
                 let member = self.member_of(by)?;
@@ -336,6 +355,17 @@ impl Model {
                     .clone();
                 self.members.extend(self.joining.remove_entry(&name));
             }
+            Operation::Queue { .. }
+            | Operation::CancelQueued { .. }
+            | Operation::Prioritise { .. }
+            | Operation::Settle { .. } => self.operate_on_queues(operation, id)?,
+            Operation::SetServicer { .. }
+            | Operation::SetBlocked { .. }
+            | Operation::StartRecovery { .. }
+            | Operation::CompleteRecovery { .. }
+            | Operation::Object { .. }
+            | Operation::PublishKey { .. } => self.operate_on_profiles(operation)?,
+            Operation::Attach { .. } => {}
         }
         Some(())
     }
@@ -358,12 +388,18 @@ impl Model {
     }
 
     fn free_key(&self, key: PublicKey) -> Option<()> {
-        need(!self.is_node(key) && !self.accounts.contains_key(&key.into()))
+        let is_an_accounts = match self.version {
+            1 => self.accounts.contains_key(&key.into()),
+            _ => self.is_admin(key.into()),
+        };
+        need(!self.is_node(key) && !is_an_accounts)
     }
 
     fn appoint(&mut self, admin: Address) -> Option<()> {
         need(!self.is_node(admin.0) && self.nodes().all(|node| node.1 != admin))?;
         self.open(admin).registrar = true;
+        let profile = self.profile_mut(admin);
+        (profile.line, profile.blocked, profile.recovery) = (None, false, None);
         need(!self.accounts[&admin].frozen)
     }
 
@@ -380,6 +416,7 @@ impl Model {
             Change::AddValidator {
                 name, key, admin, ..
             } => {
+                need(key != admin.0)?;
                 self.appoint(admin)?;
                 self.free_name(&name).and(self.free_key(key))?;
                 self.joining.insert(name, (key, admin));
@@ -414,6 +451,7 @@ impl Model {
             Change::Freeze { account } => {
                 need(self.nodes().all(|node| node.1 != account))?;
                 self.accounts.get_mut(&account)?.frozen = true;
+                self.profile_mut(account).recovery = None;
             }
             Change::Unfreeze { account } => self.accounts.get_mut(&account)?.frozen = false,
             Change::SetParams { values } => {
@@ -426,6 +464,28 @@ impl Model {
             Change::Upgrade { protocol_version } => {
                 self.upgrades += 1;
                 need(protocol_version == 1 + self.upgrades)?;
+            }
+            Change::Name { name, account } => {
+                need(
+                    self.accounts.contains_key(&account)
+                        && self.names.insert(name, account).is_none(),
+                )?;
+            }
+            Change::Unname { name } => self.names.remove(&name).map(drop)?,
+            Change::RevokeRegistrar { registrar } => self.line_at(registrar)?.revoked = true,
+            Change::RestoreRegistrar { registrar } => self.line_at(registrar)?.revoked = false,
+            Change::FreezeLine { registrar } => self.line_at(registrar)?.frozen = true,
+            Change::UnfreezeLine { registrar } => {
+                let now_ms = self.now_ms;
+                let line = self.line_at(registrar)?;
+                if std::mem::take(&mut line.frozen) {
+                    line.thawed_ms = now_ms;
+                }
+            }
+            Change::RemoveServicer { account } => {
+                need(self.accounts.contains_key(&account))?;
+                let profile = self.profile_mut(account);
+                (profile.servicer, profile.blocked, profile.recovery) = (None, false, None);
             }
         }
         Some(())

@@ -1,0 +1,286 @@
+//! A copy of all that waits, kept in step with the chain, so that solving reads no state.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ethnum::U256;
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::solver::{self, Payer, Payment};
+use crate::ledger::{
+    Address, AssetCode, MAX_SETTLED, Operation, Outcome, PaymentId, QueueStatus, QueuedPayment,
+    ReadError, Reader, Settled, State, Units, execution::Changes, queue::QueueId,
+};
+
+/// Lapsed payments get at most this much of a settlement, so that they cannot crowd out the rest.
+const MAX_LAPSED: usize = MAX_SETTLED / 2;
+
+/// Sorts as a queue is paid: whether a payment is normal, and then its place.
+type Rank = (bool, u64);
+
+struct Waiting {
+    id: PaymentId,
+    to: Address,
+    units: Units,
+    deadline_ms: u64,
+}
+
+#[derive(Default)]
+struct Queue {
+    balance: Units,
+    is_stopped: bool,
+    payments: BTreeMap<Rank, Waiting>,
+}
+
+#[derive(Default)]
+pub(crate) struct Book {
+    queues: BTreeMap<QueueId, Queue>,
+    ranks: HashMap<PaymentId, Rank>,
+    deadlines: BTreeSet<(u64, PaymentId)>,
+    /// What waits in each account's favour.
+    incoming: HashMap<(Address, AssetCode), U256>,
+}
+
+/// Payments that could settle together, if one `settle` had room for them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Gridlock {
+    pub asset: AssetCode,
+    pub payments: usize,
+}
+
+/// What one `settle` can do.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Plan {
+    pub payments: Vec<PaymentId>,
+    pub lapsed: Vec<PaymentId>,
+    /// Whether more could settle or be cleared away right after it.
+    pub is_partial: bool,
+    pub too_large: Vec<Gridlock>,
+    /// The earliest deadline of its payments.
+    pub holds_until_ms: u64,
+}
+
+impl Plan {
+    pub fn is_empty(&self) -> bool {
+        self.payments.is_empty() && self.lapsed.is_empty()
+    }
+
+    pub fn operation(&self, by: Address, state: &State) -> Result<Operation, ReadError> {
+        Ok(Operation::Settle {
+            by,
+            payments: self.entries(state)?,
+            lapsed: self.lapsed.clone(),
+        })
+    }
+
+    pub fn entries(&self, state: &State) -> Result<Vec<Settled>, ReadError> {
+        let entry = |&id| {
+            let missing = || ReadError(format!("the state lacks the queued payment {id}"));
+            Ok(Settled::new(id, &state.get(id)?.ok_or_else(missing)?))
+        };
+        self.payments.iter().map(entry).collect()
+    }
+}
+
+impl Book {
+    pub fn load(state: &State) -> Result<Self, ReadError> {
+        let (mut book, mut reader) = (Self::default(), Reader::of(state));
+        for id in reader.queues()? {
+            let queue = reader.queue(id.payer, id.asset, None, usize::MAX)?;
+            for one in queue.into_iter().flat_map(|queue| queue.payments) {
+                book.insert(one.id, &one.payment);
+            }
+            book.read_payer(id, state)?;
+        }
+        Ok(book)
+    }
+
+    pub fn len(&self) -> usize {
+        self.ranks.len()
+    }
+
+    pub fn next_deadline_ms(&self) -> Option<u64> {
+        self.deadlines.first().map(|(deadline_ms, _)| *deadline_ms)
+    }
+
+    /// What waits in an account's favour, or the most that `Units` can hold.
+    pub fn incoming(&self, payee: Address, asset: AssetCode) -> Units {
+        let sum = self.incoming.get(&(payee, asset)).copied();
+        Units(sum.unwrap_or_default().try_into().unwrap_or(u128::MAX))
+    }
+
+    /// Follows a block, which has led to `state`. Returns whether it touched any queue or its payer.
+    pub fn on_block(
+        &mut self,
+        state: &State,
+        outcomes: &[Outcome],
+        changes: &Changes,
+    ) -> Result<bool, ReadError> {
+        let mut touched = BTreeSet::new();
+        for (id, payment) in &changes.payments {
+            let was_waiting = self.remove(*id, payment.queue());
+            let is_waiting = payment.status == QueueStatus::Waiting;
+            if is_waiting {
+                self.insert(*id, payment);
+            }
+            if was_waiting || is_waiting {
+                touched.insert(payment.queue());
+            }
+        }
+        if self.queues.is_empty() {
+            return Ok(!touched.is_empty());
+        }
+        let moved = outcomes.iter().flat_map(|outcome| &outcome.movements);
+        let moved = moved.map(|movement| (movement.asset, movement.account));
+        let assets = || state.assets.iter().map(|asset| asset.code);
+        let authority = changes.authority.iter();
+        let authority = authority.flat_map(|account| assets().map(|asset| (asset, *account)));
+        let affected = moved
+            .chain(authority)
+            .map(|(asset, payer)| QueueId { asset, payer });
+        touched.extend(affected.filter(|id| self.queues.contains_key(id)));
+        if changes.is_any_line_changed {
+            touched.extend(self.queues.keys());
+        }
+        for id in &touched {
+            self.read_payer(*id, state)?;
+        }
+        Ok(!touched.is_empty())
+    }
+
+    fn read_payer(&mut self, id: QueueId, state: &State) -> Result<(), ReadError> {
+        if let Some(queue) = self.queues.get_mut(&id) {
+            let account = state.account(&id.payer)?;
+            queue.balance = account.map_or(Units(0), |account| account.balance(id.asset));
+            queue.is_stopped = Reader::of(state).customer(id.payer)?.stopped.is_some();
+        }
+        Ok(())
+    }
+
+    fn insert(&mut self, id: PaymentId, payment: &QueuedPayment) {
+        let QueuedPayment {
+            to,
+            asset,
+            units,
+            deadline_ms,
+            ..
+        } = *payment;
+        let rank = (!payment.urgent, payment.place);
+        let queue = self.queues.entry(payment.queue()).or_default();
+        queue.payments.insert(
+            rank,
+            Waiting {
+                id,
+                to,
+                units,
+                deadline_ms,
+            },
+        );
+        self.ranks.insert(id, rank);
+        self.deadlines.insert((deadline_ms, id));
+        *self.incoming.entry((to, asset)).or_default() += units.0;
+    }
+
+    /// Returns whether it was here.
+    fn remove(&mut self, id: PaymentId, queue_id: QueueId) -> bool {
+        let Some(rank) = self.ranks.remove(&id) else {
+            return false;
+        };
+        let queue = self
+            .queues
+            .get_mut(&queue_id)
+            .expect("a rank is in a queue");
+        let waiting = queue.payments.remove(&rank).expect("a rank is in a queue");
+        if queue.payments.is_empty() {
+            self.queues.remove(&queue_id);
+        }
+        self.deadlines.remove(&(waiting.deadline_ms, id));
+        let payee = (waiting.to, queue_id.asset);
+        let incoming = self.incoming.entry(payee).or_default();
+        *incoming -= waiting.units.0;
+        if *incoming == 0 {
+            self.incoming.remove(&payee);
+        }
+        true
+    }
+
+    /// What can be done in a block of this time. `turn` says which asset comes first, so that a busy
+    /// one does not starve the rest.
+    pub fn plan(&self, time_ms: u64, turn: u64) -> Plan {
+        let mut due = self.deadlines.iter().take_while(|(ms, _)| *ms <= time_ms);
+        let lapsed: Vec<PaymentId> = due.by_ref().take(MAX_LAPSED).map(|(_, id)| *id).collect();
+        // What has lapsed and stays for now ends its queue, since nothing may pass it.
+        let first_left = due.next().copied();
+        let mut plan = Plan {
+            lapsed,
+            is_partial: first_left.is_some(),
+            holds_until_ms: u64::MAX,
+            ..Plan::default()
+        };
+        let queues = self.queues.iter().filter(|(_, queue)| !queue.is_stopped);
+        let queues = Vec::from_iter(queues);
+        let mut by_asset = Vec::from_iter(queues.chunk_by(|a, b| a.0.asset == b.0.asset));
+        let first = turn % by_asset.len().max(1) as u64;
+        by_asset.rotate_left(first as usize);
+        for queues in by_asset {
+            let stays =
+                |one: &Waiting| first_left.is_some_and(|left| (one.deadline_ms, one.id) >= left);
+            plan.add(queues, time_ms, stays);
+        }
+        plan
+    }
+}
+
+impl Plan {
+    /// Adds what can settle of one asset's queues. `stays` says of a lapsed payment whether it is
+    /// not cleared away yet.
+    fn add(
+        &mut self,
+        queues: &[(&QueueId, &Queue)],
+        time_ms: u64,
+        stays: impl Fn(&Waiting) -> bool,
+    ) {
+        let has_lapsed = |one: &Waiting| one.deadline_ms <= time_ms;
+        let candidates: Vec<Vec<&Waiting>> = queues
+            .iter()
+            .map(|(_, queue)| {
+                let reachable = queue.payments.values();
+                let reachable = reachable.take_while(|one| !(has_lapsed(one) && stays(one)));
+                reachable.filter(|one| !has_lapsed(one)).collect()
+            })
+            .collect();
+        let indexes: HashMap<Address, usize> =
+            queues.iter().map(|(id, _)| id.payer).zip(0..).collect();
+        let payment = |one: &&Waiting| Payment {
+            to: indexes.get(&one.to).copied(),
+            units: one.units.0,
+        };
+        let payers = queues
+            .iter()
+            .zip(&candidates)
+            .map(|((_, queue), waiting)| Payer {
+                balance: queue.balance.0,
+                payments: waiting.iter().map(payment).collect(),
+            });
+        let room = MAX_SETTLED - self.lapsed.len() - self.payments.len();
+        let solution = solver::solve(&Vec::from_iter(payers), room);
+
+        let before = self.payments.len();
+        for (waiting, count) in candidates.iter().zip(solution.fronts) {
+            for one in &waiting[..count] {
+                self.payments.push(one.id);
+                self.holds_until_ms = self.holds_until_ms.min(one.deadline_ms);
+            }
+        }
+        let taken = self.payments.len() - before;
+        if taken == 0 && solution.greatest > 0 && room == MAX_SETTLED {
+            self.too_large.push(Gridlock {
+                asset: queues[0].0.asset,
+                payments: solution.greatest,
+            });
+        } else {
+            self.is_partial |= taken < solution.greatest;
+        }
+    }
+}
