@@ -3,6 +3,7 @@
 Each type is a function from JSON to BCS. It raises Invalid for a value of another shape.
 """
 
+import base64
 import hashlib
 import re
 from collections.abc import Callable
@@ -82,6 +83,16 @@ def key_text(raw: bytes) -> str:
     return codecs.bech32_encode("qr", bytes(codecs.convertbits(raw, 8, 5)), codecs.Encoding.BECH32M)
 
 
+def blob(value: Json) -> bytes:
+    raw = base64.b64decode(matching("[A-Za-z0-9+/]*={0,2}", value, "base64"))
+    return uleb128(len(raw)) + raw
+
+
+def payment_id(value: Json) -> bytes:
+    transaction, index = matching("[0-9a-f]{64}:[0-9]{1,5}", value, "a payment's id").split(":")
+    return digest(transaction) + u16(int(index))
+
+
 def vec(item: Type) -> Type:
     def encode(value: Json) -> bytes:
         require(isinstance(value, list), f"{value!r:.80} is not a list")
@@ -146,7 +157,16 @@ change = variants(
     unfreeze={"account": key},
     set_params={"values": vec(pair(string, u64))},
     upgrade={"protocol_version": u32},
+    name={"name": string, "account": key},
+    unname={"name": string},
+    revoke_registrar={"registrar": key},
+    restore_registrar={"registrar": key},
+    freeze_line={"registrar": key},
+    unfreeze_line={"registrar": key},
+    remove_servicer={"account": key},
 )
+money: dict[str, Type] = {"from": key, "to": key, "asset": string, "units": units}
+settled = struct({"id": payment_id} | money | {"reference": string})
 operation = variants(
     transfer={"from": key, "to": key, "asset": string, "units": units, "reference": string},
     open={"by": key, "address": key, "registrar": boolean},
@@ -159,6 +179,17 @@ operation = variants(
     propose={"by": key, "change": change},
     approve={"by": key, "proposal": u64},
     ready={"node": key},
+    queue=money | {"urgent": boolean, "deadline_ms": u64, "reference": string},
+    cancel_queued={"by": key, "payment": payment_id},
+    prioritise={"by": key, "payment": payment_id, "urgent": boolean},
+    settle={"by": key, "payments": vec(settled), "lapsed": vec(payment_id)},
+    set_servicer={"account": key, "servicer": option(key), "recovery_delay_ms": u64},
+    set_blocked={"by": key, "account": key, "blocked": boolean},
+    start_recovery={"by": key, "account": key, "keys": vec(key), "threshold": u8},
+    complete_recovery={"by": key, "account": key, "keys": vec(key), "threshold": u8},
+    object={"account": key},
+    publish_key={"account": key, "key": digest},
+    attach={"by": key, "text": struct({"key_hash": digest, "envelopes": blob, "ciphertext": blob})},
 )
 sender = struct({"address": key, "nonce": decimal(8)})
 body = struct(
@@ -179,6 +210,8 @@ REASONS = """
     unusable_key not_issuer unknown_hold too_many_holds not_party deadline_passed deadline_not_reached
     exceeds_hold not_admin unknown_proposal too_many_proposals already_approved unknown_account
     unknown_member name_in_use key_in_use admin_in_use limit_reached unworkable not_joining
+    queue_full unknown_payment not_waiting not_payer not_as_queued out_of_order blocked not_servicer
+    no_recovery line_revoked not_top_of_line unknown_name
 """
 failure = struct({"operation": u16, "reason": one_of(REASONS.split())})
 movement = struct(

@@ -90,7 +90,7 @@ def state_root(file: Json, members: list[Json]) -> bytes:
     )
     params = b"".join(u64(file.get("consensus", {}).get(name, value)) for name, value in DEFAULTS.items())
     seats = joined([string(m["name"]) + key(m["key"]) + key(m["admin"]) + string("") for m in members])
-    state[b"\3"] = u32(1) + params + u64(0) + seats + 4 * EMPTY_LIST + u64(1)
+    state[b"\3"] = u32(file.get("protocol_version") or 1) + params + u64(0) + seats + 4 * EMPTY_LIST + u64(1)
     return tree_root({sha256(name): value for name, value in state.items()})
 
 

@@ -94,7 +94,16 @@ class OnRealNodes(unittest.TestCase):
             {"type": "unfreeze", "account": bob},
             {"type": "set_params", "values": [["term_ms", 5000]]},
             {"type": "upgrade", "protocol_version": 2},
+            {"type": "name", "name": "NORTDEFF", "account": bob},
+            {"type": "unname", "name": "NORTDEFF"},
+            {"type": "revoke_registrar", "registrar": bob},
+            {"type": "restore_registrar", "registrar": bob},
+            {"type": "freeze_line", "registrar": bob},
+            {"type": "unfreeze_line", "registrar": bob},
+            {"type": "remove_servicer", "account": bob},
         ]
+        payment, new_keys = "ab" * 32 + ":258", {"account": bob, "keys": [admin], "threshold": 1}
+        settled = {"id": payment, "from": bob, "to": me} | money
         operations: list[Json] = [
             {"type": "transfer", "from": me, "to": bob} | money,
             {"type": "open", "by": me, "address": bob, "registrar": True},
@@ -106,6 +115,16 @@ class OnRealNodes(unittest.TestCase):
             {"type": "release", "by": me, "payer": bob, "hold": 7, "reference": "x"},
             {"type": "approve", "by": me, "proposal": 9},
             {"type": "ready", "node": me},
+            {"type": "queue", "from": me, "to": bob, "urgent": True, "deadline_ms": 7} | money,
+            {"type": "cancel_queued", "by": me, "payment": payment},
+            {"type": "prioritise", "by": me, "payment": payment, "urgent": False},
+            {"type": "settle", "by": me, "payments": [settled], "lapsed": [payment]},
+            {"type": "set_servicer", "account": me, "servicer": bob, "recovery_delay_ms": 1000},
+            {"type": "set_blocked", "by": me, "account": bob, "blocked": True},
+            {"type": "start_recovery", "by": me} | new_keys,
+            {"type": "complete_recovery", "by": me} | new_keys,
+            {"type": "object", "account": me},
+            {"type": "publish_key", "account": me, "key": "cd" * 32},
             *({"type": "propose", "by": me, "change": change} for change in proposals),
         ]
         inclusion = settle(os.environ["QUORATE_RPC"], genesis, sign(genesis, secret, 1, operations))[

@@ -83,6 +83,10 @@ def report(inclusion: Json) -> None:
     """Prints what was proved, and exits with status 1 unless it took effect."""
     if failure := inclusion["outcome"]["failure"]:
         sys.exit(f"{inclusion['hash']} failed: {failure['reason']}")
+    moved = {movement["operation"] for movement in inclusion["outcome"]["movements"]}
+    for index, operation in enumerate(inclusion["transaction"]["operations"]):
+        if operation["type"] == "queue" and index not in moved:
+            sys.exit(f"{inclusion['hash']}:{index} was queued, and this does not prove that it was paid")
     print(f"{inclusion['hash']} committed in block {inclusion['header']['height']}")
     for movement in inclusion["outcome"]["movements"]:
         print(f"{movement['account']} {int(movement['delta']):+} units of {movement['asset']}")

@@ -79,16 +79,18 @@ def memory_mb(process: Process, field: str = "VmRSS") -> int:
 class Network:
     """A devnet with default settings, whose nodes can be stopped one by one."""
 
-    def __init__(self, folder: Path, size: int, binary: str, consensus: str) -> None:
+    def __init__(self, folder: Path, size: int, binary: str, consensus: str, version: int) -> None:
         self.folder, self.size = folder, size
         self.client = binary
         self.binaries = [binary] * size
         self.nodes: dict[int, Process] = {}
         self.loads: list[Process] = []
         options = f"--json --init-only --validators {size} --base-port {BASE_PORT} --dir".split()
-        # Release 0.1.0 lacks the option.
+        # Release 0.1.0 lacks these options.
         if consensus != "pbft":
             options.insert(0, f"--consensus={consensus}")
+        if version > 1:
+            options.insert(0, f"--protocol-version={version}")
         made = json.loads(subprocess.check_output([binary, "devnet", *options, folder]))
         self.addresses: dict[str, str] = {account["name"]: account["address"] for account in made["accounts"]}
 
@@ -170,10 +172,10 @@ def result(load: Process, seconds: float | None = None) -> Json:
 
 
 @contextmanager
-def devnet(size: int = 4, binary: str = QUORATE, consensus: str = "pbft") -> Iterator[Network]:
+def devnet(size: int = 4, binary: str = QUORATE, consensus: str = "pbft", version: int = 1) -> Iterator[Network]:
     """None of its nodes runs yet."""
     with tempfile.TemporaryDirectory() as folder:
-        network = Network(Path(folder) / "devnet", size, binary, consensus)
+        network = Network(Path(folder) / "devnet", size, binary, consensus, version)
         try:
             yield network
         finally:
@@ -184,10 +186,10 @@ def devnet(size: int = 4, binary: str = QUORATE, consensus: str = "pbft") -> Ite
 
 @contextmanager
 def quorate(
-    size: int = 4, misbehave: str | None = None, binary: str = QUORATE, consensus: str = "pbft"
+    size: int = 4, misbehave: str | None = None, binary: str = QUORATE, consensus: str = "pbft", version: int = 1
 ) -> Iterator[Network]:
     """With `misbehave`, node 0, the first primary, does so."""
-    with devnet(size, binary, consensus) as network:
+    with devnet(size, binary, consensus, version) as network:
         for index in range(size):
             network.start(index, *(["--misbehave", misbehave] if misbehave and index == 0 else []))
         wait_until(lambda: all(get(network.url(index) + "/ready") for index in range(1, size)))

@@ -1,4 +1,7 @@
-"""Upgrades a network of the release one node at a time, while the released client pays."""
+"""Upgrades a network of the release one node at a time, while the released client pays.
+
+Its members then vote in protocol version 2.
+"""
 
 import json
 import os
@@ -123,6 +126,43 @@ class Upgrade:
         self.restart(SIZE - 1, "new")
         self.pay_file(SIZE - 1)
 
+    def vote(self, words: str) -> None:
+        """A quorum of admins proposes a change, and approves it."""
+        command = self.network.command
+        proposal = result(command(f"gov propose {words} --key accounts/admin0.key"), PATIENCE)["proposal"]
+        for admin in (1, 2):
+            result(command(f"gov approve {proposal} --key accounts/admin{admin}.key"), PATIENCE)
+
+    def raise_version(self) -> None:
+        """One member is late with its upgrade. The released client still pays meanwhile."""
+        network, late = self.network, SIZE - 1
+        result(payments.transfer(network, "--reference old --receipt old.json"), PATIENCE)
+        self.acknowledged.append("old")
+        self.restart(late, "old")
+        file = payments.pay(network, "amid-the-vote", FILE_ROWS, [0])
+        self.vote("upgrade 2")
+        result(file, PATIENCE)
+        self.acknowledged += payments.references("amid-the-vote", FILE_ROWS)
+
+        status = network.nodes.pop(late).wait(PATIENCE)
+        last_words = (network.folder / f"node{late}.log").read_text().splitlines()[-1]
+        require(status != 0 and "upgrade" in last_words.lower(), f"the released node said: {last_words}")
+        print(f"  node{late}, old, stopped: {last_words}", flush=True)
+        self.versions[late], network.binaries[late] = "new", QUORATE
+        self.rejoin(late)
+
+    def net_two_payments(self) -> None:
+        network = self.network
+        network.client = QUORATE
+        for payer, payee, wait in [("bob", "alice", ""), ("alice", "bob", "--wait")]:
+            payment = f"--to {network.addresses[payee]} --amount 5000000 --asset EUR --queue {wait}"
+            queued = result(network.command(f"transfer {payment} --key accounts/{payer}.key"), PATIENCE)
+            require(queued["settled"] == bool(wait), f"a queued payment gave {queued}")
+        verify = [QUORATE, "verify", "old.json", "--genesis", "genesis.json"]
+        checked = subprocess.run(verify, cwd=network.folder, capture_output=True, text=True, check=False)
+        require(checked.returncode == 0, f"the old receipt does not verify: {checked.stderr}")
+        print("  under version 2, two payments were netted and the old receipt verified", flush=True)
+
     def check_books(self, opening: dict[str, int]) -> None:
         network, paid = self.network, len(self.acknowledged)
         wait_until(lambda: len(set(network.each("height"))) == 1, PATIENCE, "the heights did not meet")
@@ -152,11 +192,14 @@ class Upgrade:
         singles = background.submit(self.pay_singly, enough)
         try:
             self.roll()
+            print("Voting in protocol version 2", flush=True)
+            self.raise_version()
         finally:
             enough.set()
             if singles.done():
                 singles.result()
         singles.result()
+        self.net_two_payments()
         self.check_books(opening)
         self.audit()
         print(

@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import mean, median
 
 import floods
+import settlement
 import wan_report
 from clusters import (
     QUORATE,
@@ -135,6 +136,16 @@ def failover(args: argparse.Namespace) -> None:
     print(
         f"primary killed, longest wait: median {median(waits):.0f} ms, worst {max(waits):.0f} ms of {len(waits)}"
     )
+
+
+def day(_: argparse.Namespace) -> None:
+    """A day of 100,000 payments among 20 banks, with netting and without; draws docs/netting.svg"""
+    settlement.day()
+
+
+def backlog(args: argparse.Namespace) -> None:
+    """The rate of ordinary transfers while 100,000 payments wait in queues"""
+    settlement.backlog(args.seconds, args.rounds)
 
 
 def release(args: argparse.Namespace) -> None:
@@ -280,7 +291,7 @@ def curve(args: argparse.Namespace) -> None:
 def main() -> None:
     every: list[Callable[[argparse.Namespace], None]]
     every = [compare, failover, faults, flood, worst, overload, million, soak, catch_up, sizes, curve]
-    every += [protocols, wan, release]
+    every += [protocols, day, backlog, wan, release]
     named = {measure.__name__.replace("_", "-"): measure for measure in every}
     parser = argparse.ArgumentParser(
         prog="scripts/benchmark",

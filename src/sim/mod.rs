@@ -6,6 +6,7 @@
 //! both.
 
 mod damage;
+mod day;
 mod disk;
 mod draw;
 mod faults;
@@ -43,6 +44,7 @@ use std::{
     thread,
 };
 
+pub(crate) use day::day;
 pub(crate) use latency::latency;
 use marks::{Mark, Marks};
 

@@ -125,9 +125,9 @@ fn four_become_five_rotate_a_key_and_vote_out_the_primary_under_load() {
 
 #[test]
 fn an_older_binary_stops_at_a_protocol_upgrade_and_says_so() {
-    let mut network = Network::launch(1);
+    let mut network = Network::launch_version_2(1);
     // The node may end before it has answered, so the command's own outcome is open.
-    let _ = network.cli("gov propose upgrade 2 --key accounts/admin0.key --timeout 2");
+    let _ = network.cli("gov propose upgrade 3 --key accounts/admin0.key --timeout 2");
     assert_eq!(network.wait_exit(0).code(), Some(1));
     assert!(network.log(0).to_lowercase().contains("upgrade"));
 }

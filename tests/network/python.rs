@@ -9,7 +9,7 @@ use crate::harness::{Network, Run};
 #[test]
 #[ignore = "needs Python packages; scripts/test-python installs them and runs it"]
 fn the_python_example_pays_once_and_verifies_its_receipt() {
-    let network = Network::launch(4);
+    let network = Network::launch_version_2(4);
     let example = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/python");
     let python = |words: &str| {
         let mut command = Command::new("python3");
@@ -46,4 +46,26 @@ fn the_python_example_pays_once_and_verifies_its_receipt() {
     );
 
     python("unittest test_example").ok();
+
+    for who in ["bob", "admin0"] {
+        network.cli(&format!("key new --sealing {who}.seal")).ok();
+        network
+            .cli(&format!(
+                "account publish-key {who}.seal --key accounts/{who}.key"
+            ))
+            .ok();
+    }
+    network
+        .cli(&format!(
+            "transfer --key accounts/alice.key --to {bob} --amount 9999999 --asset USD --queue --text Zoë --receipt sealed.json"
+        ))
+        .ok();
+    let unseal = |who| {
+        python(&format!(
+            "unseal sealed.json --genesis genesis.json --sealing-key {who}.seal"
+        ))
+    };
+    assert_eq!(unseal("bob").json(), json!(["Zoë"]));
+    unseal("admin0").fails(1, "opens no text");
+    python("verify sealed.json --genesis genesis.json").fails(1, "was queued");
 }

@@ -1,9 +1,11 @@
-//! `quorate simulate`: runs the real replica through seeded faults, or measures wide-area latency.
+//! `quorate simulate`: runs the real replica through seeded faults, or measures wide-area latency or
+//! what netting saves.
 
 use std::{collections::BTreeMap, fmt::Write, time::Instant};
 
 use anyhow::{Result, anyhow, bail};
 use clap::builder::RangedU64ValueParser;
+use rayon::prelude::*;
 use serde_json::json;
 
 use crate::{
@@ -16,6 +18,9 @@ use crate::{
 
 /// How much of a failure's timeline is shown unasked.
 const LAST_EVENTS: usize = 60;
+
+/// Each bank's opening funds, in thousandths of what it pays in the day.
+const FUNDS_PER_MILLE: [u32; 7] = [5, 10, 20, 50, 100, 200, 400];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -57,6 +62,9 @@ pub(crate) struct Args {
     /// Instead, print the time to commit across five regions, for 4 to 100 validators
     #[arg(long, conflicts_with_all = ["seed", "runs", "byzantine", "misbehave", "timeline"])]
     latency: bool,
+    /// Instead, play a day of 100,000 payments among 20 banks, with netting and without
+    #[arg(long, conflicts_with_all = ["runs", "validators", "byzantine", "misbehave", "timeline", "latency"])]
+    day: bool,
 }
 
 impl Args {
@@ -111,6 +119,9 @@ impl Args {
 }
 
 pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
+    if args.day {
+        return day(args.seed, out);
+    }
     if args.latency {
         return latency(args.consensus, args.validators, out);
     }
@@ -230,4 +241,33 @@ fn latency(protocol: Protocol, validators: Option<usize>, out: &Output) -> Resul
         json!({ "latency": measured }),
         format_args!("{table}\n{method}"),
     )
+}
+
+fn day(seed: u64, out: &Output) -> Result<()> {
+    let cases = FUNDS_PER_MILLE.map(|funds| [(funds, false), (funds, true)]);
+    let bar = out.progress(2 * cases.len() as u64, "days");
+    let play = |&(funds, is_netted): &(u32, bool)| {
+        let day = sim::day(seed, 100_000, funds, is_netted);
+        bar.inc(1);
+        day
+    };
+    let days: Vec<_> = cases.as_flattened().par_iter().map(play).collect();
+    bar.finish_and_clear();
+    let rows = days.iter().map(|day| {
+        [
+            format!("{:.1}%", f64::from(day.funds_per_mille) / 10.0),
+            if day.is_netted { "yes" } else { "no" }.into(),
+            format!("{:.1}%", 100.0 * day.settled),
+            format!("{:.1}%", 100.0 * day.settled_value),
+            format!("{:.0} s", day.mean_delay_s),
+        ]
+    });
+    let headings = [
+        ">opening funds",
+        "netting",
+        ">settled",
+        ">by value",
+        ">mean delay",
+    ];
+    out.print(json!({ "days": days }), table(headings, rows))
 }

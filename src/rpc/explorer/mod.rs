@@ -18,6 +18,7 @@ pub(crate) fn file(path: &str) -> Option<(&'static str, &'static str)> {
         "/live.js" => (SCRIPT, include_str!("live.js")),
         "/overview.js" => (SCRIPT, include_str!("overview.js")),
         "/rpc.js" => (SCRIPT, include_str!("rpc.js")),
+        "/settlement.js" => (SCRIPT, include_str!("settlement.js")),
         "/views.js" => (SCRIPT, include_str!("views.js")),
         "/words.js" => (SCRIPT, include_str!("words.js")),
         _ => return None,

@@ -3,6 +3,7 @@
 import { badge, card, el, empty, facts, muted, table } from "./dom.js";
 import { live } from "./live.js";
 import { call, keepDigits } from "./rpc.js";
+import { accountExtras, transactionExtras } from "./settlement.js";
 import {
   accountLink,
   amount,
@@ -133,10 +134,12 @@ export async function transactionPage(hash) {
       transaction && story(entry),
       details,
     ),
+    transactionExtras(entry),
     outcome?.movements.length > 0 &&
       card("Movements", table(["Account", ">Change", ">?Balance after"], outcome.movements.map(row))),
   ];
-  return { title: `Transaction ${hash.slice(0, 8)}`, content, changes: !entry.final };
+  const isWaiting = entry.queued?.some(({ status }) => status === "waiting");
+  return { title: `Transaction ${hash.slice(0, 8)}`, content, changes: !entry.final || isWaiting };
 }
 
 /** The movements after `after` up to `last`, newest first. A reply may hold fewer than were asked for. */
@@ -182,7 +185,9 @@ export async function accountPage(text, upTo = Infinity) {
   const { keys, threshold, balances, holds } = account;
   const member = live.governance.members.find(({ admin }) => admin === address);
   const issued = live.assets.filter(({ issuer }) => issuer === address).map((asset) => asset.code);
+  const extras = await accountExtras(address);
   const roles = [
+    extras.badges,
     account.frozen && badge("Frozen", "bad"),
     member && badge(`Admin of ${member.name}`, "accent"),
     issued.length > 0 && badge(["Issuer of ", commas(issued)], "accent"),
@@ -204,10 +209,11 @@ export async function accountPage(text, upTo = Infinity) {
   const hold = (h) => [number(h.id), accountLink(h.payee), time(h.deadline_ms), amount(h.units, h.asset)];
   const content = [
     heading("Account", roles),
-    el("section", "card", facts({ Address: code(address), "Signs with": signers })),
+    el("section", "card", facts({ Address: code(address), "Signs with": signers, ...extras.facts })),
     card("Balances", balances.length > 0 ? el("ul", "balances", balances.map(balance)) : empty("None.")),
     holds.length > 0 &&
       card("Holds", el("div", "stacked", table(["Id", "Payee", "Deadline", ">Amount"], holds.map(hold)))),
+    extras.cards,
     card("Movements", await movementList(address, account.movements, Number(upTo))),
   ];
   return { title: `Account ${address.slice(0, 9)}`, content, changes: true };

@@ -45,7 +45,13 @@ export function duration(ms) {
 
 export const ago = (ms) => (now() - ms < 2_000 ? "just now" : `${duration(now() - ms)} ago`);
 
-export function standing({ status }) {
+const UNPAID = { waiting: ["Queued", "warn"], cancelled: ["Cancelled", "bad"], lapsed: ["Lapsed", "bad"] };
+
+/** A transaction that has queued a payment has committed, and yet may not have paid. */
+export function standing({ status, queued = [] }) {
+  const unpaid = queued.find((payment) => payment.status in UNPAID);
+  if (unpaid) return badge(...UNPAID[unpaid.status]);
+  if (queued.length > 0) return badge("Settled", "good");
   const tones = { committed: "good", failed: "bad", rejected: "bad", pending: "warn" };
   return badge(status[0].toUpperCase() + status.slice(1), tones[status]);
 }
@@ -66,6 +72,13 @@ const CHANGES = {
   unfreeze: (c) => say`unfreeze ${who(c.account)}`,
   set_params: (c) => `set ${c.values.map(([name, value]) => `${name} to ${number(value)}`).join(", ")}`,
   upgrade: (c) => `raise the protocol version to ${c.protocol_version}`,
+  name: (c) => say`give the name ${c.name} to ${who(c.account)}`,
+  unname: (c) => `take the name ${c.name} out of the directory`,
+  revoke_registrar: (c) => say`stop the line of ${who(c.registrar)} from opening accounts`,
+  restore_registrar: (c) => say`let the line of ${who(c.registrar)} open accounts again`,
+  freeze_line: (c) => say`freeze the line of ${who(c.registrar)}`,
+  unfreeze_line: (c) => say`unfreeze the line of ${who(c.registrar)}`,
+  remove_servicer: (c) => say`free ${who(c.account)} of its servicer`,
 };
 
 export const change = (value) => CHANGES[value.type](value);
@@ -77,18 +90,33 @@ function captured(operation, movement) {
   return movement ? amount(operation.units, movement.asset) : count(BigInt(operation.units), "unit");
 }
 
+const anyOf = (o) => say`any ${o.threshold} of ${commas(o.keys.map(shortCode))}`;
+const transactionOf = (id) => id.split(":")[0];
+export const paymentLink = (id) => link(`#/tx/${transactionOf(id)}`, id);
+
 const OPERATIONS = {
   transfer: (o) => say`${who(o.from)} pays ${money(o)} to ${who(o.to)}`,
   open: (o) => say`${who(o.by)} opens the account ${who(o.address)}${o.registrar && " as a registrar"}`,
   mint: (o) => say`${who(o.by)} mints ${money(o)} for ${who(o.to)}`,
   burn: (o) => say`${who(o.by)} burns ${money(o)}`,
-  set_keys: (o) => say`${who(o.account)} changes its keys to any ${o.threshold} of ${commas(o.keys.map(shortCode))}`,
+  set_keys: (o) => say`${who(o.account)} changes its keys to ${anyOf(o)}`,
   hold: (o) => say`${who(o.from)} reserves ${money(o)} for ${who(o.to)} until ${time(o.deadline_ms)}`,
   capture: (o, movement) => say`${who(o.by)} captures ${captured(o, movement)} from hold ${o.hold} of ${who(o.payer)}`,
   release: (o) => say`${who(o.by)} releases hold ${o.hold} of ${who(o.payer)}`,
   propose: (o) => say`${who(o.by)} proposes to ${change(o.change)}`,
   approve: (o) => say`${who(o.by)} approves proposal ${o.proposal}`,
   ready: (o) => say`The node ${shortCode(o.node)} says that it is ready to validate`,
+  queue: (o) => say`${who(o.from)} queues ${money(o)} for ${who(o.to)}${o.urgent && ", urgently,"} until ${time(o.deadline_ms)}`,
+  cancel_queued: (o) => say`${who(o.by)} cancels the queued payment ${paymentLink(o.payment)}`,
+  prioritise: (o) => say`${who(o.by)} makes the queued payment ${paymentLink(o.payment)} ${o.urgent ? "urgent" : "normal"}`,
+  settle: (o) => say`${shortCode(o.by)} settles ${count(o.payments.length, "payment")}${o.lapsed.length > 0 && `, and clears away ${o.lapsed.length} that lapsed`}`,
+  set_servicer: (o) => o.servicer ? say`${who(o.account)} makes ${who(o.servicer)} its servicer, with a recovery delay of ${duration(o.recovery_delay_ms)}` : say`${who(o.account)} does without a servicer`,
+  set_blocked: (o) => say`${who(o.by)} ${o.blocked ? "blocks" : "unblocks"} ${who(o.account)}`,
+  start_recovery: (o) => say`${who(o.by)} starts to hand ${who(o.account)} to ${anyOf(o)}`,
+  complete_recovery: (o) => say`${who(o.by)} hands ${who(o.account)} to ${anyOf(o)}`,
+  object: (o) => say`${who(o.account)} objects to its recovery`,
+  publish_key: (o) => say`${who(o.account)} publishes the sealing key ${shortCode(o.key)}`,
+  attach: (o) => say`${who(o.by)} adds a sealed text to that payment`,
 };
 
 export const commas = (items) => items.map((item, i) => [i > 0 && ", ", item]);

@@ -344,3 +344,49 @@ fn at_full_load_the_page_keeps_up_and_stays_small() {
     assert_eq!(count(".entries li"), 50);
     assert_sound(&browser);
 }
+
+#[test]
+#[ignore = "needs Chromium: run scripts/test-explorer"]
+fn a_queued_payment_shows_what_it_lacks_and_is_not_shown_as_paid_until_it_settles() {
+    let network = Network::launch_version_2(1);
+    let [alice, bob] = ["alice", "bob"].map(|who| network.address(who));
+    let queue = |payer: &str, to, amount: &str| {
+        let words = format!(
+            "transfer --key accounts/{payer}.key --to {to} --amount {amount} --asset USD --queue --reference <b>R-1 --json"
+        );
+        network.cli(&words).json()["hash"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    };
+    let hash = queue("alice", bob, "2500000");
+    queue("alice", bob, "7");
+    network
+        .cli(&format!(
+            "hold create --key accounts/bob.key --to {alice} --amount 3 --asset EUR --deadline 1h"
+        ))
+        .ok();
+    network
+        .cli(&format!(
+            "account set-servicer {bob} --key accounts/alice.key"
+        ))
+        .ok();
+    let browser = visit(&network, 0);
+    browser.wait_text(".verdict", "healthy");
+    search(&browser, alice);
+    browser.wait_text(".obstacle", "1,500,000.00 USD more would release the first");
+    browser.wait_text("#view", "Holds in its favour");
+    browser.photograph("queue");
+
+    search(&browser, &hash);
+    browser.wait_text(".heading .badge", "Queued");
+    browser.wait_text(".fates", "has not been paid");
+    queue("bob", alice, "2000000");
+    browser.wait_text(".heading .badge", "Settled");
+    let entry = network.rpc(0, "get_transaction", json!({ "hash": hash }));
+    search(&browser, entry["queued"][0]["ended_by"].as_str().unwrap());
+    browser.wait_text("#view", "Payments settled");
+    browser.wait_text(".quoted", "<b>R-1");
+    browser.photograph("settlement");
+    assert_sound(&browser);
+}

@@ -47,17 +47,27 @@ impl Network {
     }
 
     pub fn create_under(protocol: &str, validators: usize) -> Self {
+        Self::create_with(&format!("--consensus {protocol}"), validators)
+    }
+
+    /// `options` go to `quorate devnet`.
+    pub fn create_with(options: &str, validators: usize) -> Self {
         let network = Self::empty();
         let base = network.ports.base;
         network
             .cli(&format!(
-                "devnet --init-only --dir . --consensus {protocol} --validators {validators} --base-port {base}"
+                "devnet --init-only --dir . {options} --validators {validators} --base-port {base}"
             ))
             .ok();
         network
     }
 
-    /// A devnet whose nodes are all ready.
+    pub fn launch_version_2(validators: usize) -> Self {
+        let mut network = Self::create_with("--protocol-version 2", validators);
+        network.start_all();
+        network
+    }
+
     pub fn launch(validators: usize) -> Self {
         let mut network = Self::create(validators);
         network.start_all();

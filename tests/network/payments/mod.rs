@@ -2,19 +2,23 @@
 
 mod cancelling;
 mod connecting;
+mod customers;
 mod doubt;
 mod files;
 mod forgery;
 mod freshness;
 mod governance;
+mod gridlock;
 mod library;
 mod messages;
 mod operations;
 mod proofs;
 mod proxy;
+mod queues;
 mod random;
 mod releases;
 mod repeats;
+mod texts;
 
 use std::fs;
 

@@ -13,7 +13,7 @@ use jsonrpsee::{
 use quorate::crypto::SecretKey;
 use serde_json::{Value, json};
 
-use super::transactions::{base64, every_operation, hold, payment, settle, signed};
+use super::transactions::{base64, every_operation_of_version_2, hold, payment, settle, signed};
 use crate::harness::{Network, Run, block_on};
 
 /// Subscribes and unsubscribes over a WebSocket, and gives the two calls.
@@ -52,7 +52,7 @@ async fn subscription_calls(url: String) -> [Value; 2] {
 
 #[test]
 fn the_openrpc_document_fits_real_replies_of_every_method() {
-    let mut network = Network::create(4);
+    let mut network = Network::create_with("--protocol-version 2", 4);
     network.start_with(3, "--misbehave double-vote");
     network.start_all();
     let network = network;
@@ -79,7 +79,7 @@ fn the_openrpc_document_fits_real_replies_of_every_method() {
     // A history with a hold, a failure, evidence, a finished epoch and an open proposal.
     let paid = commit("alice", 0, payment(&network, 5, "first"));
     commit("alice", 1, hold(&network));
-    let everything = signed(&network, "alice", 2, every_operation(&network));
+    let everything = signed(&network, "alice", 2, every_operation_of_version_2(&network));
     let failed = settle(&network, 0, &everything);
     assert_eq!(failed["status"], "failed");
     network.wait_status(0, "to hold evidence", |status| !status.evidence.is_empty());
@@ -92,6 +92,12 @@ fn the_openrpc_document_fits_real_replies_of_every_method() {
             json!({ "type": "approve", "by": network.address(admin), "proposal": proposal }),
         );
     }
+    let queue = json!({
+        "type": "queue", "from": alice, "to": bob, "asset": "USD", "units": "999999999999",
+        "urgent": false, "deadline_ms": u64::MAX, "reference": "",
+    });
+    let queued = commit("alice", 4, queue);
+    let id = format!("{}:0", queued.as_str().unwrap());
     propose(1, json!({ "type": "freeze", "account": bob }));
     assert_eq!(governance()["epoch"], 1);
     let head = network.status(0).height;
@@ -120,6 +126,36 @@ fn the_openrpc_document_fits_real_replies_of_every_method() {
         ("get_assets", json!({ "min_height": head, "proof": true })),
         (
             "get_governance",
+            json!({ "min_height": head, "proof": true }),
+        ),
+        ("get_transaction", json!({ "hash": queued })),
+        (
+            "get_queue",
+            json!({ "address": alice, "asset": "USD", "limit": 9, "min_height": head, "proof": true }),
+        ),
+        (
+            "get_queue",
+            json!({ "address": alice, "asset": "EUR", "after": id }),
+        ),
+        (
+            "get_payments",
+            json!({ "ids": [id, paid], "min_height": head, "proof": true }),
+        ),
+        (
+            "get_settlement",
+            json!({ "address": bob, "min_height": head }),
+        ),
+        (
+            "get_customer",
+            json!({ "address": alice, "min_height": head, "proof": true }),
+        ),
+        (
+            "get_holds",
+            json!({ "address": bob, "limit": 9, "min_height": head, "proof": true }),
+        ),
+        ("get_holds", json!({ "address": bob, "after": [alice, 99] })),
+        (
+            "get_directory",
             json!({ "min_height": head, "proof": true }),
         ),
         ("get_block", json!({ "height": 0 })),

@@ -65,7 +65,47 @@ pub fn hold(network: &Network) -> Value {
     hold
 }
 
-/// One of each operation and of each change. Together they fail, which leaves them in a block all
+/// As [`every_operation`], with those of protocol version 2 too.
+pub fn every_operation_of_version_2(network: &Network) -> Value {
+    let (me, you) = (network.address("alice"), network.address("bob"));
+    let (hash, zeros) = ("ab".repeat(32), |bytes| {
+        BASE64_STANDARD.encode(vec![0; bytes])
+    });
+    let id = format!("{hash}:1");
+    let settled =
+        json!({ "id": id, "from": you, "to": me, "asset": "USD", "units": "1", "reference": "" });
+    let text = json!({ "key_hash": hash, "envelopes": zeros(80), "ciphertext": zeros(272) });
+    let changes = [
+        json!({ "type": "name", "name": "NORTH", "account": you }),
+        json!({ "type": "unname", "name": "NORTH" }),
+        json!({ "type": "revoke_registrar", "registrar": you }),
+        json!({ "type": "restore_registrar", "registrar": you }),
+        json!({ "type": "freeze_line", "registrar": you }),
+        json!({ "type": "unfreeze_line", "registrar": you }),
+        json!({ "type": "remove_servicer", "account": you }),
+    ];
+    let operations = [
+        json!({ "type": "queue", "from": me, "to": you, "asset": "USD", "units": "1", "urgent": true, "deadline_ms": 1, "reference": "" }),
+        json!({ "type": "attach", "by": me, "text": text }),
+        json!({ "type": "cancel_queued", "by": me, "payment": id }),
+        json!({ "type": "prioritise", "by": me, "payment": id, "urgent": true }),
+        json!({ "type": "settle", "by": me, "payments": [settled], "lapsed": [id] }),
+        json!({ "type": "set_servicer", "account": me, "servicer": you, "recovery_delay_ms": 1000 }),
+        json!({ "type": "set_blocked", "by": me, "account": you, "blocked": true }),
+        json!({ "type": "start_recovery", "by": me, "account": you, "keys": [me], "threshold": 1 }),
+        json!({ "type": "complete_recovery", "by": me, "account": you, "keys": [me], "threshold": 1 }),
+        json!({ "type": "object", "account": me }),
+        json!({ "type": "publish_key", "account": me, "key": hash }),
+    ];
+    let proposals = changes.map(|change| json!({ "type": "propose", "by": me, "change": change }));
+    let mut all = every_operation(network);
+    all.as_array_mut()
+        .unwrap()
+        .extend(operations.into_iter().chain(proposals));
+    all
+}
+
+/// One of each operation and of each change of protocol version 1. Together they fail, which leaves them in a block all
 /// the same.
 pub fn every_operation(network: &Network) -> Value {
     let (me, you) = (network.address("alice"), network.address("bob"));

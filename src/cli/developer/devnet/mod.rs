@@ -43,7 +43,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PROTOCOL")]
     consensus: Option<Protocol>,
     /// The version of a new devnet; queues, servicers, names and sealed texts need 2 [default: 1]
-    #[arg(long, value_name = "N", value_parser = known_version())]
+    #[arg(long, value_name = "N", value_parser = known_version(), overrides_with = "protocol_version")]
     protocol_version: Option<u32>,
     /// How many validators a new devnet has [default: 4 under pbft, and otherwise 3]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_VALIDATORS as i64))]
@@ -109,15 +109,13 @@ impl Args {
     fn check_against(&self, folder: &Folder) -> Result<()> {
         let (count, port) = (folder.nodes.len(), folder.nodes[0].rpc.listen.port());
         let protocol = folder.genesis.protocol();
-        let version = folder.genesis.head().header.protocol_version;
         ensure!(
             self.consensus.is_none_or(|asked| asked == protocol)
-                && self.protocol_version.is_none_or(|asked| asked == version)
                 && self
                     .validators
                     .is_none_or(|asked| usize::from(asked) == count)
                 && self.base_port.is_none_or(|asked| asked == port),
-            "{} already holds a devnet of {count} validators on base port {port}, under {protocol} and founded at version {version}; to have \
+            "{} already holds a devnet of {count} validators on base port {port}, under {protocol}; to have \
              another, choose another --dir or delete that folder",
             self.dir.display()
         );
@@ -270,6 +268,12 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
     }
     let folder = Folder::read(&dir)?;
     args.check_against(&folder)?;
+    let founded = folder.genesis.head().header.protocol_version;
+    if args.protocol_version.is_some_and(|asked| asked != founded) {
+        out.note(format_args!(
+            "note: this devnet was founded under protocol version {founded}, and only a vote changes that"
+        ));
+    }
     let roles = args.roles(folder.genesis.protocol(), folder.nodes.len())?;
     if args.init_only {
         return announce(&folder, &[], out);
