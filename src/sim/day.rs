@@ -14,7 +14,7 @@ use crate::{
     crypto::{Hash, Signature},
     ledger::{
         Account, Address, Asset, Body, Governance, Nonce, Operation, Outcome, PROTOCOL_VERSION,
-        Params, QueueStatus, Reader, Sender, Settled, State, Transaction, Units,
+        Params, QueueStatus, Reader, Reason, Sender, Settled, State, Transaction, Units,
         execution::Execution, netting::Book,
     },
 };
@@ -134,7 +134,9 @@ impl Ledger {
                 .apply(&transaction.expect("it keeps the limits"))
                 .expect(IN_MEMORY);
             let outcome = outcome.expect("it is authorised");
-            assert_eq!(outcome.failure, None);
+            // A payment that finds its queue full counts as one that did not settle.
+            let reason = outcome.failure.map(|failure| failure.reason);
+            assert!(matches!(reason, None | Some(Reason::QueueFull)));
             outcome
         };
         let outcomes: Vec<_> = operations.into_iter().map(&mut apply).collect();
@@ -221,8 +223,8 @@ pub(crate) fn day(seed: u64, count: usize, funds_per_mille: u32, is_netted: bool
 }
 
 #[test]
-fn netting_settles_no_less_than_funds_alone_and_ample_funds_settle_all_at_once() {
-    let [gross, netted] = [false, true].map(|is_netted| day(1, 600, 100, is_netted));
+fn netting_settles_more_than_funds_alone_and_ample_funds_settle_all_at_once() {
+    let [gross, netted] = [false, true].map(|is_netted| day(1, 3_000, 5, is_netted));
     assert!(
         netted.settled > gross.settled,
         "{netted:?} against {gross:?}"

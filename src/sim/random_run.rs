@@ -483,6 +483,9 @@ impl RandomRun {
                     self.world.submit(via, &[payment]);
                 }
                 (Some((id, what)), _) if self.world.now_ms > end_ms => {
+                    if self.has_too_many_liars() {
+                        return;
+                    }
                     self.world.violate(
                         id,
                         format_args!("is stalled long after the last fault: {what}"),
@@ -493,6 +496,15 @@ impl RandomRun {
             self.world.run_for(timeout_ms / 20);
             self.check_traffic(views_before);
         }
+    }
+
+    /// Progress is then not promised. Such a run is there to show a fork.
+    fn has_too_many_liars(&self) -> bool {
+        let validators = &self.world.head().validators;
+        let is_liar = |id: &Id| {
+            !self.world.is_honest(*id) && validators.contains(&self.world.nodes[*id].public)
+        };
+        self.world.ids().filter(is_liar).count() > validators.faults_tolerated()
     }
 
     /// An honest node that is not yet where it should be.

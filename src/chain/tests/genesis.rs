@@ -148,8 +148,12 @@ fn each_wrong_field_is_named() {
             "created_at: it must not be before 1970",
         ),
         (
-            with("/consensus", json!({ "protocol": "raft" })),
-            "consensus.protocol: unknown variant `raft`",
+            with("/consensus", json!({ "protocol": "pow" })),
+            "consensus.protocol: unknown variant `pow`",
+        ),
+        (
+            with("/protocol_version", json!(3)),
+            "protocol_version: this program knows 1 to 2, and not 3",
         ),
         (
             with("/consensus", json!({ "timeout": 1 })),

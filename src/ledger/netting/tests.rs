@@ -57,7 +57,7 @@ const SMALL: [u128; 6] = [1, 2, 3, 5, 8, 13];
 #[test]
 fn the_solution_is_the_one_greatest_feasible_set() {
     let mut netted = 0;
-    for seed in 0..3_000 {
+    for seed in 0..6_000 {
         let payers = draw(seed, &SMALL);
         let (found, all) = (
             solve(&payers, usize::MAX).fronts,

@@ -48,6 +48,9 @@ impl QueueRecord {
             let is_proposers = place == 0
                 && validator == Some(&header.proposer)
                 && sender.nonce.0 == header.height.0;
+            if validator.is_some() && !is_proposers {
+                marks.note([Mark::SettledByBackup]);
+            }
             match outcome.failure {
                 Some(failure) if is_proposers => {
                     return Err(format!(
@@ -56,12 +59,7 @@ impl QueueRecord {
                     ));
                 }
                 Some(_) => {}
-                None => {
-                    marks.note(
-                        (validator.is_some() && !is_proposers).then_some(Mark::SettledByBackup),
-                    );
-                    self.apply(transaction, outcome, header.time_ms, marks)?;
-                }
+                None => self.apply(transaction, outcome, header.time_ms, marks)?,
             }
         }
         Ok(())
