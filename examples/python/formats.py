@@ -211,7 +211,7 @@ REASONS = """
     exceeds_hold not_admin unknown_proposal too_many_proposals already_approved unknown_account
     unknown_member name_in_use key_in_use admin_in_use limit_reached unworkable not_joining
     queue_full unknown_payment not_waiting not_payer not_as_queued out_of_order blocked not_servicer
-    no_recovery line_revoked not_top_of_line unknown_name
+    no_recovery line_revoked not_top_of_line unknown_name deadline_too_late
 """
 failure = struct({"operation": u16, "reason": one_of(REASONS.split())})
 movement = struct(

@@ -107,6 +107,15 @@ pub struct Status {
     /// differ.
     #[serde(default)]
     pub time_ahead_ms: Option<u64>,
+    /// Why its key cannot sign at present. It follows the chain meanwhile, and does not vote.
+    #[serde(default)]
+    pub signer_fault: Option<String>,
+    /// How long its last signature took.
+    #[serde(default)]
+    pub signing_ms: u64,
+    /// The nodes that still run release 0.1.0, and so refuse a peer whose key is in a module.
+    #[serde(default)]
+    pub not_upgraded: Vec<Name>,
     /// A thread of this node that has long been stuck.
     #[serde(default)]
     pub hung: Option<String>,

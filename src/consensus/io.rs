@@ -36,6 +36,8 @@ pub(crate) struct Conditions {
     pub primary: Contact,
     /// Whether so many validators claim more blocks that an honest one does.
     pub is_behind: bool,
+    /// False while the signer fails, or is long overdue.
+    pub can_sign: bool,
     /// Whether a certified block of the open height is being executed or synced.
     pub is_committing: bool,
 }
@@ -66,7 +68,7 @@ pub(crate) enum Input<'a> {
     },
     /// A link to a validator has come up. The last one may have lost anything.
     Linked(PublicKey),
-    /// How long this node's disk takes to sync, and the slowest needed link for a round trip.
+    /// How long this node's disk and signer hold up a vote, and the slowest needed link for a round trip.
     Measured {
         sync_ms: u64,
         round_trip_ms: u64,

@@ -117,6 +117,7 @@ reasons! {
     LineRevoked "line_revoked" "the members have stopped this line of registrars from opening accounts",
     NotTopOfLine "not_top_of_line" "the account is not at the top of its line",
     UnknownName "unknown_name" "the directory has no such name",
+    DeadlineTooLate "deadline_too_late" "a payment may wait for at most 30 days",
 }
 
 impl fmt::Display for Reason {

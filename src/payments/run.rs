@@ -505,14 +505,13 @@ impl Context {
     /// Records that another transaction is proved to have spent a row's present attempt.
     fn record_spender(&self, result: &mut RowResult, spender: &Entry) {
         let payment = &result.row.payment;
+        // Even one that differs from the row may still be paid.
+        for queued in spender.queued.iter().filter(|_| spender.is_waiting()) {
+            (self.payer.listener)(Event::Waiting(queued.id));
+        }
         match payment.attempt(self.payer.address, spender) {
             Attempt::Paid => result.set(RowStatus::AlreadyPaid, spender, None),
-            Attempt::Waiting => {
-                result.set(RowStatus::Queued, spender, None);
-                for queued in &spender.queued {
-                    (self.payer.listener)(Event::Waiting(queued.id));
-                }
-            }
+            Attempt::Waiting => result.set(RowStatus::Queued, spender, None),
             Attempt::Void => {
                 let next = result.attempt.saturating_add(1);
                 if cancels_since(spender, self.began) {

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::peers::{Peer, Peers};
+use super::{
+    peers::{Peer, Peers},
+    signatures::Signer,
+};
 use crate::{
     chain::{BlockHash, Head, Height},
     consensus::{Consensus, Now, Participation, Timer},
@@ -23,6 +26,7 @@ pub(super) struct Context {
     pub committed_ms: Option<u64>,
     /// How long its disk has lately taken to sync.
     pub sync_ms: u64,
+    pub signer: Signer,
     pub peers: Peers,
     pub consensus: Consensus,
 }
@@ -59,6 +63,15 @@ impl Context {
 
     pub fn is_voting(&self) -> bool {
         self.consensus.status().participation == Participation::Voting
+    }
+
+    pub fn signer_fault(&self) -> Option<&str> {
+        self.signer.fault(self.now.steady_ms, self.timeout_ms())
+    }
+
+    /// Whether the others can count on its votes.
+    pub fn can_vote(&self) -> bool {
+        self.is_voting() && self.signer_fault().is_none()
     }
 
     /// Whether consensus needs this block, and lacks it.

@@ -131,7 +131,7 @@ pub(super) fn diagnose(
         v.voting && height.saturating_add(if is_at_rest { 0 } else { 500 }) >= head.height().0
     };
     let able = validators.iter().filter(is_able).count();
-    let able_others = able - usize::from(context.is_voting());
+    let able_others = able - usize::from(context.can_vote());
 
     let oldest_pending_ms = pool
         .pending()
@@ -188,6 +188,15 @@ pub(super) fn diagnose(
     };
     let slow_links = named(&|v| v.link.is_some_and(|link| is_slow(&link, set_ms)));
     let slow_disks = named(&|v| v.sync_ms.is_some_and(|ms| ms >= set_ms / 4));
+    let is_first_release = |key: &PublicKey| {
+        let status = context.peers.get(key).and_then(|peer| peer.status.as_ref());
+        status.is_some_and(|status| status.version < [0, 2, 0])
+    };
+    let nodes = admitted(head).into_iter();
+    let not_upgraded = nodes
+        .filter(|node| is_first_release(&node.key))
+        .map(|node| node.name)
+        .collect();
     let ahead_ms = head.header.time_ms.saturating_sub(context.now.clock_ms);
     let own_name = admitted(head)
         .into_iter()
@@ -213,7 +222,7 @@ pub(super) fn diagnose(
         quorum,
         spare: able as i64 - quorum as i64,
         role,
-        voting: context.is_voting(),
+        voting: context.can_vote(),
         votes_from: match consensus.participation {
             Participation::Recovering { votes_from }
             | Participation::BehindItsJournal { votes_from }
@@ -227,16 +236,20 @@ pub(super) fn diagnose(
         ready: able >= quorum
             && !context.is_behind()
             && !is_long_stuck
+            && (role != Role::Validator || context.can_vote())
             && !matches!(role, Role::Recovering | Role::Outsider),
         pending: pool.pending().len(),
         oldest_pending_ms,
         waiting_for,
-        safe_to_stop: !context.is_voting() || able_others >= quorum,
+        safe_to_stop: !context.can_vote() || able_others >= quorum,
         evidence,
         timeout_ms: context.timeout_ms(),
         slow_links,
         slow_disks,
         time_ahead_ms: (ahead_ms > head.params().max_clock_drift_ms).then_some(ahead_ms),
+        signer_fault: context.signer_fault().map(Into::into),
+        signing_ms: context.signer.took_ms,
+        not_upgraded,
         // Only the shell knows of these.
         hung: None,
         damage: None,

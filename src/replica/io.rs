@@ -60,6 +60,9 @@ pub(crate) enum Input {
         digest: Hash,
         signature: Signature,
     },
+    /// The signer cannot sign at present. The shell goes on trying, and the next signature, of
+    /// anything, says that it is back.
+    SignerFailed(String),
     /// Answers [`Task::Execute`].
     Executed(Box<Done>),
     /// Answers [`Replica::take_write`](super::Replica::take_write).

@@ -23,6 +23,7 @@ mod proposals;
 mod queue;
 mod routing;
 mod settler;
+mod signatures;
 mod statuses;
 mod writer;
 
@@ -47,6 +48,7 @@ use pool::Pool;
 use proposals::{Proposer, Rebuilder};
 pub(crate) use queue::{Lane, Postage, SendQueue};
 use settler::Settler;
+use signatures::{Asker, Signer};
 use writer::Writer;
 pub(crate) use writer::{Disk, Write, Written};
 
@@ -96,6 +98,7 @@ impl Replica {
                 head: setup.head.clone(),
                 committed_ms: None,
                 sync_ms: 0,
+                signer: Signer::default(),
                 peers: Peers::new(now.steady_ms),
                 consensus: Consensus::new(setup.consensus, &setup.head, now),
             },
@@ -149,6 +152,7 @@ impl Replica {
             outbox,
         );
         self.server.serve(context, stored, outbox)?;
+        self.context.signer.ask_next(now.steady_ms, outbox);
         Ok(mem::take(&mut outbox.effects))
     }
 
@@ -199,6 +203,7 @@ impl Replica {
             Input::Refetch(height) => self.catch_up.refetch(height),
             Input::Salvaged(blocks) => self.catch_up.on_salvaged(&self.context, blocks),
             Input::Signed { digest, signature } => self.on_signed(digest, signature)?,
+            Input::SignerFailed(cause) => self.context.signer.on_failed(cause),
             Input::Executed(done) => self.on_executed(*done)?,
             Input::Written(written) => self.on_written(written)?,
         }
@@ -231,7 +236,7 @@ impl Replica {
                 .execute_certified(context, page.from, page.blocks, outbox);
         }
         if let Some(digest) = self.notices.draft(context, &self.pool) {
-            outbox.start(Task::Sign(digest));
+            outbox.sign(Asker::Notices, digest);
         }
         self.pool.spread(context, outbox);
         if !self.executor.is_committing(context) {

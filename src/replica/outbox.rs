@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Context, Effects, Fatal, Message, Outgoing, Report, Task};
+use super::{Context, Effects, Fatal, Message, Outgoing, Report, Task, signatures::Asker};
 use crate::{
     consensus::{Refusal, Stale},
-    crypto::PublicKey,
+    crypto::{Hash, PublicKey},
     ledger::ReadError,
 };
 
@@ -47,6 +47,8 @@ pub(super) struct Outbox {
     pub effects: Effects,
     /// The earliest time for which the last step left something to do.
     pub wake_ms: Option<u64>,
+    /// What waits for the signer.
+    pub to_sign: BTreeMap<Asker, Hash>,
     /// How many of each peer's messages were such as no honest node sends, since the heartbeat.
     offences: BTreeMap<PublicKey, usize>,
 }
@@ -54,6 +56,11 @@ pub(super) struct Outbox {
 impl Outbox {
     pub fn start(&mut self, task: Task) {
         self.effects.tasks.push(task);
+    }
+
+    /// This takes the place of whatever of the asker's still waits.
+    pub fn sign(&mut self, asker: Asker, digest: Hash) {
+        self.to_sign.insert(asker, digest);
     }
 
     pub fn push(&mut self, outgoing: Outgoing) {

@@ -4,7 +4,9 @@
 //! where nothing can make it stale. If none comes, the other validators send theirs as ordinary
 //! transactions, one after the other, and so hold the primary to it or replace it.
 
-use super::{Context, Fatal, Outbox, Task, own_transaction::OwnTransaction, pool::Pool};
+use super::{
+    Context, Fatal, Outbox, own_transaction::OwnTransaction, pool::Pool, signatures::Asker,
+};
 use crate::{
     chain::head::Executed,
     consensus::{Backoff, Timer},
@@ -30,11 +32,14 @@ pub(super) struct Settler {
     planned_ms: u64,
     is_outdated: bool,
     rests_until_ms: u64,
-    /// Counts from when something could first settle, or a block last settled anything.
-    waiting: Option<Backoff>,
+    /// Counts from when this payment, the oldest, could first settle. Settling others, of which
+    /// anybody can make any number, gains the primary no time.
+    waiting: Option<(Option<u64>, Backoff)>,
     signing: Option<(Purpose, OwnTransaction)>,
     /// `Some(None)` if the ledger would not take it, so that it is not signed again and again.
     for_own_block: Option<Option<Verified>>,
+    /// How many it has asked for at this height.
+    own_signatures: u32,
     pooled: Option<Hash>,
 }
 
@@ -65,14 +70,12 @@ impl Settler {
             let is_settle = |operation| matches!(operation, &Operation::Settle { .. });
             outcome.failure.is_none() && transaction.body().operations.iter().any(is_settle)
         });
-        if has_settled {
-            self.waiting = None;
-        }
         // A plan that was too late for this block must not be too late for the next as well.
         if self.plan.is_partial || !(has_settled || self.plan.is_empty()) {
             self.rests_until_ms = context.now.steady_ms;
         }
         self.forget_own();
+        self.own_signatures = 0;
         Ok(())
     }
 
@@ -99,7 +102,8 @@ impl Settler {
         }
         if let Some(purpose) = self.turn(context, pool, outbox) {
             let own = OwnTransaction::new(context, self.body(context, purpose)?);
-            outbox.start(Task::Sign(own.digest()));
+            outbox.sign(Asker::Settler, own.digest());
+            self.own_signatures += u32::from(purpose == Purpose::OwnBlock);
             self.signing = Some((purpose, own));
         }
         Ok(())
@@ -125,10 +129,13 @@ impl Settler {
         if now_ms < self.rests_until_ms {
             outbox.wake_at(self.rests_until_ms);
         } else if let Some(book) = &self.book {
-            self.plan = book.plan(time_ms, context.head.height().0);
+            self.plan =
+                book.plan_lasting(time_ms, 2 * context.signer.took_ms, context.head.height().0);
             (self.planned_ms, self.is_outdated) = (time_ms, false);
             self.rests_until_ms = now_ms + (book.len() / WAITING_PER_MS) as u64;
-            self.waiting.take_if(|_| self.plan.is_empty());
+            let has_ended =
+                |watched: Option<u64>| self.plan.is_empty() || self.plan.oldest > watched;
+            self.waiting.take_if(|(watched, _)| has_ended(*watched));
         }
         Ok(())
     }
@@ -149,7 +156,9 @@ impl Settler {
         let place = backups.position(|key| key == context.me)? as u64;
         let patience_ms = context.duration_ms(Timer::Settlement { place });
         let now_ms = context.now.steady_ms;
-        let waiting = self.waiting.get_or_insert(Backoff::new(now_ms));
+        let (_, waiting) = self
+            .waiting
+            .get_or_insert((self.plan.oldest, Backoff::new(now_ms)));
         if now_ms < waiting.last_ms + patience_ms {
             outbox.wake_at(waiting.last_ms + patience_ms);
         }
@@ -198,9 +207,10 @@ impl Settler {
         }
     }
 
-    /// Whether the next block should wait for its settlement to be signed.
+    /// Whether the next block should wait for its settlement to be signed. It waits only once, since
+    /// a ladder of deadlines can outdate one settlement after another.
     pub fn is_signing_for_own_block(&self) -> bool {
-        matches!(self.signing, Some((Purpose::OwnBlock, _)))
+        self.own_signatures == 1 && matches!(self.signing, Some((Purpose::OwnBlock, _)))
     }
 
     /// What goes first in this node's next block.

@@ -16,7 +16,7 @@ pub(super) fn own(context: &Context) -> PeerStatus {
     PeerStatus {
         height: context.head.height(),
         view: context.consensus.status().view,
-        voting: context.is_voting(),
+        voting: context.can_vote(),
         clock_ms: context.now.clock_ms,
         version: version.map(|number| number.parse().unwrap_or(0)),
     }

@@ -70,7 +70,7 @@ fn speed(random: &mut Random) -> Speed {
         },
         execute_ns_per_byte: one_of(random, &[0, 100, 100, 3_000, 30_000]),
         signature_us: one_of(random, &[0, 50, 50, 5_000]),
-        signing_ms: one_of(random, &[0, 0, 0, 5, 100]),
+        signing_ms: one_of(random, &[0, 0, 0, 0, 0, 0, 5, 5, 100, 100, 700]),
     }
 }
 

@@ -24,6 +24,14 @@ const SILENCE_MS: u64 = 5_000;
 
 impl World {
     /// A node with a new disk, not yet started.
+    /// A node's signer signs nothing for so long, or until the node restarts.
+    pub fn take_signer(&mut self, id: Id, ms: u64, says_so: bool) {
+        if let Some(process) = &mut self.nodes[id].process {
+            process.workers.signer_outage = Some((self.now_ms + ms, says_so));
+            self.log(id, format_args!("loses its signer for {ms} ms"));
+        }
+    }
+
     pub fn add_node(&mut self, name: String, key: &Arc<SecretKey>, conduct: Conduct) -> Id {
         self.nodes.push(Node {
             name,

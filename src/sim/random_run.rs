@@ -244,7 +244,7 @@ impl RandomRun {
         ];
         let (blow, node) = (one_of(&mut self.random, &blows), self.any_node());
         let (these, those, ms) = (self.some_nodes(), self.some_nodes(), self.duration_ms());
-        match self.random.random_range(0..21) {
+        match self.random.random_range(0..23) {
             0..=1 => self.strike(node, blow),
             2..=7 => {
                 let moments = [Kind::Prepare, Kind::Commit, Kind::ViewChange, Kind::Block];
@@ -290,6 +290,11 @@ impl RandomRun {
                 self.for_a_while(Event::SetClock(node));
             }
             19 => self.world.silence(these, !these),
+            20..=21 => {
+                for id in self.world.ids().filter(|id| has(these, *id)) {
+                    self.world.take_signer(id, ms, self.random.random());
+                }
+            }
             _ => {
                 self.world.net.weather = weather(&mut self.random);
                 self.world

@@ -16,6 +16,8 @@ pub(super) enum Finished {
 
 #[derive(Default)]
 pub(super) struct Workers {
+    /// Until when the signer is away, and whether it says so or just hangs.
+    pub signer_outage: Option<(u64, bool)>,
     signer_free_us: u64,
     executor_free_us: u64,
     /// By the millisecond in which each ends.
@@ -30,6 +32,15 @@ impl Workers {
         };
         let (end_ms, finished) = match task {
             Task::Sign(digest) => {
+                if let Some((until_ms, says_so)) = self.signer_outage
+                    && now_ms < until_ms
+                {
+                    self.signer_free_us = self.signer_free_us.max(until_ms * 1_000);
+                    if says_so {
+                        let failed = Finished::Answer(Input::SignerFailed("it is away".into()));
+                        self.under_way.entry(now_ms).or_default().push(failed);
+                    }
+                }
                 let signed = Input::Signed {
                     digest,
                     signature: key.sign(&digest),

@@ -216,6 +216,10 @@ impl Leadership {
         let (now_ms, timers) = (turn.now.steady_ms, &turn.timers);
         let is_stranded = conditions.is_behind && !conditions.is_committing;
         self.behind_since_ms = is_stranded.then(|| self.behind_since_ms.unwrap_or(now_ms));
+        // A leader's heartbeats would otherwise keep the others loyal to one that cannot propose.
+        if self.is_leader() && !conditions.can_sign {
+            self.take_role(Role::Unled);
+        }
         if now_ms < self.loyal_until_ms(conditions, timers) {
             if self.canvass.take().is_some() {
                 self.supporters.clear();
@@ -234,9 +238,11 @@ impl Leadership {
         let pause_ms = pause_ms.min(timers.duration_ms(Timer::Heartbeat));
         self.canvass = Some(Canvass {
             next_ms: now_ms + pause_ms + self.chance_ms(timers),
-            times_asked: canvass.times_asked.saturating_add(1),
+            times_asked: canvass
+                .times_asked
+                .saturating_add(conditions.can_sign.into()),
         });
-        true
+        conditions.can_sign
     }
 
     /// L3. Returns whether it still leads.

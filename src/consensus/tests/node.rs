@@ -18,6 +18,7 @@ use crate::{
 };
 
 const CALM: Conditions = Conditions {
+    can_sign: true,
     has_work: true,
     watched_since_ms: None,
     primary: Contact::HeardAt(u64::MAX),

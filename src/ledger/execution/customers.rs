@@ -42,10 +42,13 @@ impl Execution {
     }
 
     /// By a vote on the account, or on its line. A frozen admin could not vote for its own release.
+    pub(super) fn is_frozen(&mut self, address: &Address) -> Result<bool, ReadError> {
+        Ok(self.account(address)?.is_some_and(|account| account.frozen)
+            || (self.line(address)?.frozen && !self.governance().is_admin(address)))
+    }
+
     pub(super) fn check_not_frozen(&mut self, address: &Address) -> Result<(), Abort> {
-        let is_frozen = self.account(address)?.is_some_and(|account| account.frozen)
-            || (self.line(address)?.frozen && !self.governance().is_admin(address));
-        require(!is_frozen, Reason::Frozen)
+        require(!self.is_frozen(address)?, Reason::Frozen)
     }
 
     /// Whether anything may leave an account.

@@ -226,7 +226,8 @@ impl Execution {
     ) -> Result<(), Abort> {
         let hold = self.take_hold(payer, id)?;
         require(*by == hold.payee, Reason::NotParty)?;
-        self.check_not_stopped(payer)?;
+        // A block does not count, or a payer could go back on a hold through a servicer of its own.
+        self.check_not_frozen(payer)?;
         require(self.time_ms < hold.deadline_ms, Reason::DeadlinePassed)?;
         let rest = Delta::debit(units).apply(hold.units);
         let rest = rest.ok_or(Reason::ExceedsHold)?;

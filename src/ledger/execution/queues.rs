@@ -7,7 +7,8 @@ use super::{Abort, Execution, require};
 use crate::{
     crypto::Hash,
     ledger::{
-        Address, Delta, PaymentId, QueueStatus, QueuedPayment, ReadError, Reason, Settled, Units,
+        Address, Delta, MAX_LIFETIME_MS, PaymentId, QueueStatus, QueuedPayment, ReadError, Reason,
+        Settled, Units,
         list::{Lane, Queues},
         queue::{MAX_IN_A_LINE, MAX_IN_A_QUEUE, MAX_WAITING, QueueId},
         state::QueueTotalsKey,
@@ -34,6 +35,8 @@ impl Execution {
         self.check_payment(&to, asset)?;
         require(units > Units(0), Reason::ZeroAmount)?;
         require(self.time_ms < payment.deadline_ms, Reason::DeadlinePassed)?;
+        let wait_ms = payment.deadline_ms - self.time_ms;
+        require(wait_ms <= MAX_LIFETIME_MS, Reason::DeadlineTooLate)?;
         let [urgent, normal] = self.lane_lengths(payment.queue())?;
         let ahead = if payment.urgent {
             urgent
@@ -52,7 +55,9 @@ impl Execution {
 
         require(urgent + normal < MAX_IN_A_QUEUE, Reason::QueueFull)?;
         let line = self.line_mut(payment.line)?;
-        require(line.waiting < MAX_IN_A_LINE, Reason::QueueFull)?;
+        // Its customers must not be able to shut a bank out.
+        let has_room = line.waiting < MAX_IN_A_LINE || from == payment.line;
+        require(has_room, Reason::QueueFull)?;
         line.waiting += 1;
         let totals = self
             .state
@@ -109,9 +114,14 @@ impl Execution {
     ) -> Result<(), Abort> {
         for &id in lapsed {
             let payment = self.waiting(id)?;
-            let has_lapsed = self.time_ms >= payment.deadline_ms;
-            require(has_lapsed, Reason::DeadlineNotReached)?;
-            self.end(id, payment, QueueStatus::Lapsed, transaction)?;
+            let status = if self.time_ms >= payment.deadline_ms {
+                QueueStatus::Lapsed
+            } else {
+                // A frozen payer cannot cancel, and may have been frozen for filling the queues.
+                require(self.is_frozen(&payment.from)?, Reason::DeadlineNotReached)?;
+                QueueStatus::Cancelled
+            };
+            self.end(id, payment, status, transaction)?;
         }
         for entry in payments {
             // An entry that is listed twice is no longer waiting the second time.

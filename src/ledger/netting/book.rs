@@ -9,11 +9,15 @@ use serde::{Deserialize, Serialize};
 use super::solver::{self, Payer, Payment};
 use crate::ledger::{
     Address, AssetCode, MAX_SETTLED, Operation, Outcome, PaymentId, QueueStatus, QueuedPayment,
-    ReadError, Reader, Settled, State, Units, execution::Changes, queue::QueueId,
+    ReadError, Reader, Reason, Settled, State, Units,
+    execution::Changes,
+    queue::{MAX_WAITING, QueueId},
 };
 
 /// Lapsed payments get at most this much of a settlement, so that they cannot crowd out the rest.
 const MAX_LAPSED: usize = MAX_SETTLED / 2;
+/// While more than this wait, the payments of frozen payers are cleared away too.
+const CROWDED: usize = MAX_WAITING as usize / 2;
 
 /// Sorts as a queue is paid: whether a payment is normal, and then its place.
 type Rank = (bool, u64);
@@ -28,7 +32,7 @@ struct Waiting {
 #[derive(Default)]
 struct Queue {
     balance: Units,
-    is_stopped: bool,
+    stopped: Option<Reason>,
     payments: BTreeMap<Rank, Waiting>,
 }
 
@@ -54,11 +58,13 @@ pub struct Gridlock {
 pub(crate) struct Plan {
     pub payments: Vec<PaymentId>,
     pub lapsed: Vec<PaymentId>,
-    /// Whether more could settle or be cleared away right after it.
+    /// Whether it has run out of room, so that more can be done right after it.
     pub is_partial: bool,
     pub too_large: Vec<Gridlock>,
     /// The earliest deadline of its payments.
     pub holds_until_ms: u64,
+    /// The place, among all that were ever queued, of the oldest payment that it ends.
+    pub oldest: Option<u64>,
 }
 
 impl Plan {
@@ -153,7 +159,7 @@ impl Book {
         if let Some(queue) = self.queues.get_mut(&id) {
             let account = state.account(&id.payer)?;
             queue.balance = account.map_or(Units(0), |account| account.balance(id.asset));
-            queue.is_stopped = Reader::of(state).customer(id.payer)?.stopped.is_some();
+            queue.stopped = Reader::of(state).customer(id.payer)?.stopped;
         }
         Ok(())
     }
@@ -208,8 +214,18 @@ impl Book {
     /// What can be done in a block of this time. `turn` says which asset comes first, so that a busy
     /// one does not starve the rest.
     pub fn plan(&self, time_ms: u64, turn: u64) -> Plan {
+        self.plan_lasting(time_ms, 0, turn)
+    }
+
+    /// A plan that still holds after `margin_ms`. A payment that lapses by then ends its queue.
+    pub fn plan_lasting(&self, time_ms: u64, margin_ms: u64, turn: u64) -> Plan {
         let mut due = self.deadlines.iter().take_while(|(ms, _)| *ms <= time_ms);
-        let lapsed: Vec<PaymentId> = due.by_ref().take(MAX_LAPSED).map(|(_, id)| *id).collect();
+        let mut lapsed: Vec<PaymentId> = due.by_ref().take(MAX_LAPSED).map(|(_, id)| *id).collect();
+        let excess = self.len().saturating_sub(CROWDED);
+        lapsed.extend(
+            self.frozen(time_ms)
+                .take(excess.min(MAX_LAPSED - lapsed.len())),
+        );
         // What has lapsed and stays for now ends its queue, since nothing may pass it.
         let first_left = due.next().copied();
         let mut plan = Plan {
@@ -218,35 +234,54 @@ impl Book {
             holds_until_ms: u64::MAX,
             ..Plan::default()
         };
-        let queues = self.queues.iter().filter(|(_, queue)| !queue.is_stopped);
+        let queues = self
+            .queues
+            .iter()
+            .filter(|(_, queue)| queue.stopped.is_none());
         let queues = Vec::from_iter(queues);
         let mut by_asset = Vec::from_iter(queues.chunk_by(|a, b| a.0.asset == b.0.asset));
         let first = turn % by_asset.len().max(1) as u64;
         by_asset.rotate_left(first as usize);
+        let ends_its_queue = |one: &Waiting| {
+            if one.deadline_ms <= time_ms {
+                first_left.is_some_and(|left| (one.deadline_ms, one.id) >= left)
+            } else {
+                one.deadline_ms <= time_ms.saturating_add(margin_ms)
+            }
+        };
         for queues in by_asset {
-            let stays =
-                |one: &Waiting| first_left.is_some_and(|left| (one.deadline_ms, one.id) >= left);
-            plan.add(queues, time_ms, stays);
+            plan.add(queues, time_ms, ends_its_queue);
         }
+        let ended = plan.payments.iter().chain(&plan.lapsed);
+        plan.oldest = ended.map(|id| self.ranks[id].1).min();
         plan
+    }
+
+    /// The payments of frozen payers that have not lapsed.
+    pub fn frozen(&self, time_ms: u64) -> impl Iterator<Item = PaymentId> {
+        self.queues
+            .values()
+            .filter(|queue| queue.stopped == Some(Reason::Frozen))
+            .flat_map(|queue| queue.payments.values())
+            .filter(move |one| one.deadline_ms > time_ms)
+            .map(|one| one.id)
     }
 }
 
 impl Plan {
-    /// Adds what can settle of one asset's queues. `stays` says of a lapsed payment whether it is
-    /// not cleared away yet.
+    /// Adds what can settle of one asset's queues.
     fn add(
         &mut self,
         queues: &[(&QueueId, &Queue)],
         time_ms: u64,
-        stays: impl Fn(&Waiting) -> bool,
+        ends_its_queue: impl Fn(&Waiting) -> bool,
     ) {
         let has_lapsed = |one: &Waiting| one.deadline_ms <= time_ms;
         let candidates: Vec<Vec<&Waiting>> = queues
             .iter()
             .map(|(_, queue)| {
                 let reachable = queue.payments.values();
-                let reachable = reachable.take_while(|one| !(has_lapsed(one) && stays(one)));
+                let reachable = reachable.take_while(|one| !ends_its_queue(one));
                 reachable.filter(|one| !has_lapsed(one)).collect()
             })
             .collect();
@@ -280,7 +315,9 @@ impl Plan {
                 payments: solution.greatest,
             });
         } else {
-            self.is_partial |= taken < solution.greatest;
+            // A knot that is too large always leaves something over.
+            let is_crowded = 2 * (self.lapsed.len() + self.payments.len()) >= MAX_SETTLED;
+            self.is_partial |= is_crowded && taken < solution.greatest;
         }
     }
 }

@@ -38,13 +38,19 @@ fn size(fronts: &Fronts) -> usize {
 /// itself. Settling a part never keeps the rest from settling.
 pub(super) fn solve(payers: &[Payer], limit: usize) -> Solution {
     let all = payers.iter().map(|payer| payer.payments.len()).collect();
-    let mut too_large = greatest_within(payers, all);
-    let greatest = size(&too_large);
+    let feasible = greatest_within(payers, all);
+    let greatest = size(&feasible);
     if greatest <= limit {
-        let fronts = too_large;
+        let fronts = feasible;
         return Solution { fronts, greatest };
     }
-    // The deepest look into the queues whose result still fits.
+    let fronts = deepest_within(payers, feasible.clone(), limit);
+    let fronts = grow_within(payers, fronts, &feasible, limit);
+    Solution { fronts, greatest }
+}
+
+/// The result of the deepest look into the queues that still fits.
+fn deepest_within(payers: &[Payer], mut too_large: Fronts, limit: usize) -> Fronts {
     let (mut fronts, mut depth) = (vec![0; payers.len()], 0);
     let mut too_deep = too_large.iter().copied().max().unwrap_or(0);
     while depth + 1 < too_deep {
@@ -57,10 +63,7 @@ pub(super) fn solve(payers: &[Payer], limit: usize) -> Solution {
             (too_large, too_deep) = (found, middle);
         }
     }
-    if size(&fronts) == 0 {
-        fronts = grow_within(payers, &too_large, limit);
-    }
-    Solution { fronts, greatest }
+    fronts
 }
 
 /// What each payer would have if a set settled. Sums of `u128` need wider integers.
@@ -73,14 +76,18 @@ struct Positions<'a> {
 }
 
 impl<'a> Positions<'a> {
-    fn new(payers: &'a [Payer]) -> Self {
+    fn new(payers: &'a [Payer], fronts: &Fronts) -> Self {
         let balances: Vec<I256> = payers.iter().map(|payer| payer.balance.into()).collect();
-        Self {
+        let mut positions = Self {
             payers,
             fronts: vec![0; payers.len()],
             credited: balances.clone(),
             net: balances,
+        };
+        for (payer, count) in fronts.iter().enumerate() {
+            (0..*count).for_each(|_| positions.add_next(payer));
         }
+        positions
     }
 
     fn book(&mut self, payer: usize, payment: Payment, units: I256) {
@@ -153,24 +160,22 @@ impl<'a> Positions<'a> {
 }
 
 fn greatest_within(payers: &[Payer], fronts: Fronts) -> Fronts {
-    let mut positions = Positions::new(payers);
-    for (payer, count) in fronts.into_iter().enumerate() {
-        (0..count).for_each(|_| positions.add_next(payer));
-    }
+    let mut positions = Positions::new(payers, &fronts);
     positions.drop_while_short((0..payers.len()).collect());
     positions.drop_overflows();
     positions.fronts
 }
 
-/// Where even the fronts of the queues are too many, it builds a part of `feasible` from below. It
-/// takes each payer's next payment, and for whoever is then short, the nearest in its favour.
-fn grow_within(payers: &[Payer], feasible: &Fronts, limit: usize) -> Fronts {
-    let mut positions = Positions::new(payers);
+/// Fills the room that `fronts` leaves with more of `feasible`, so that one large knot holds up
+/// nobody else. It takes each payer's next payment, and for whoever is then short, the nearest in
+/// its favour. Where that leads nowhere it steps back, and tries the next nearest.
+fn grow_within(payers: &[Payer], mut fronts: Fronts, feasible: &Fronts, limit: usize) -> Fronts {
+    let mut positions = Positions::new(payers, &fronts);
     let incoming = positions.incoming(feasible);
-    // Those that were part of something too large are not drawn in again, which bounds the work.
-    let (mut is_tangled, mut room) = (vec![false; payers.len()], limit);
-    for first in (0..payers.len()).filter(|payer| feasible[*payer] > 0) {
-        if room == 0 || positions.fronts[first] == feasible[first] {
+    // Those that led nowhere are not drawn in again, which bounds the work.
+    let (mut is_tangled, mut room) = (vec![false; payers.len()], limit - size(&fronts));
+    for first in 0..payers.len() {
+        if room == 0 || fronts[first] == feasible[first] {
             continue;
         }
         positions.add_next(first);
@@ -183,22 +188,24 @@ fn grow_within(payers: &[Payer], feasible: &Fronts, limit: usize) -> Fronts {
             let is_open = |(place, payer): &&(usize, usize)| {
                 *place >= positions.fronts[*payer] && !is_tangled[*payer]
             };
-            let next = incoming[short].iter().find(is_open);
-            let Some(&(_, payer)) = next.filter(|_| added.len() < room) else {
-                break;
-            };
-            positions.add_next(payer);
-            added.push(payer);
-            suspects.push(payer);
+            match incoming[short].iter().find(is_open) {
+                Some(&(_, payer)) if added.len() < room => {
+                    positions.add_next(payer);
+                    added.push(payer);
+                    suspects.push(payer);
+                }
+                _ => {
+                    is_tangled[short] = true;
+                    while positions.fronts[short] > fronts[short]
+                        && let Some(payer) = added.pop()
+                    {
+                        suspects.extend(positions.drop_last(payer));
+                    }
+                }
+            }
         }
-        if suspects.is_empty() {
-            room -= added.len();
-            continue;
-        }
-        for payer in added {
-            positions.drop_last(payer);
-            is_tangled[payer] = true;
-        }
+        room -= added.len();
+        added.into_iter().for_each(|payer| fronts[payer] += 1);
     }
-    positions.fronts
+    fronts
 }

@@ -169,3 +169,17 @@ fn a_small_ring_is_found_beside_one_that_is_too_large() {
     );
     assert_eq!(solution.fronts[3_000..], [1, 1]);
 }
+
+#[test]
+fn a_knot_that_is_too_large_holds_up_no_deeper_netting_even_of_those_whom_it_pays() {
+    let (a, b) = (0, 1);
+    let mut payers = vec![payer(0, &[(b, 100)]), payer(0, &[(a, 60), (a, 40)])];
+    payers.extend((0..1_025).map(|index| payer(0, &[(2 + (index + 1) % 1_025, 1)])));
+    assert_eq!(solve(&payers, 1_024).fronts[..3], [1, 2, 0]);
+
+    // A payment that only the whole knot can fund is the nearest in A's favour.
+    payers.push(payer(0, &[(a, 1)]));
+    payers[2] = payer(1, &[(3, 2), (1_027, 1)]);
+    (3..1_027).for_each(|index| payers[index].payments[0].units = 2);
+    assert_eq!(solve(&payers, 1_024).fronts[..3], [1, 2, 0]);
+}

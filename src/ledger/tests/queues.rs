@@ -10,7 +10,7 @@ fn queue(from: &str, to: &str, units: u128) -> Operation {
         asset: code("USD"),
         units: Units(units),
         urgent: false,
-        deadline_ms: u64::MAX,
+        deadline_ms: START_MS + MAX_LIFETIME_MS,
         reference: format!("{from}-{units}"),
     }
 }
@@ -180,4 +180,47 @@ fn lapsed_payments_leave_room_for_others_and_nothing_passes_one_that_stays() {
         bank.run("v0", plan.operation(at("v0"), &bank.state).unwrap())
             .unwrap();
     }
+}
+
+#[test]
+fn nothing_waits_past_30_days_and_a_frozen_payers_queue_can_be_cleared() {
+    let mut bank = Bank::under_version_2();
+    let mut lasting = queue("alice", "bob", 9_000);
+    if let Operation::Queue { deadline_ms, .. } = &mut lasting {
+        *deadline_ms = bank.time_ms + MAX_LIFETIME_MS + 1;
+    }
+    assert_eq!(bank.run("alice", lasting), Err(Reason::DeadlineTooLate));
+
+    let id = bank.enqueue("alice", vec![queue("alice", "bob", 9_000)]).0;
+    let clear = Operation::Settle {
+        by: at("bob"),
+        payments: Vec::new(),
+        lapsed: vec![id],
+    };
+    assert_eq!(
+        bank.run("bob", clear.clone()),
+        Err(Reason::DeadlineNotReached)
+    );
+    let account = at("alice");
+    bank.enact(Change::Freeze { account }).unwrap();
+    let book = Book::load(&bank.state).unwrap();
+    assert_eq!(Vec::from_iter(book.frozen(bank.time_ms)), [id]);
+    assert!(book.plan(bank.time_ms, 0).is_empty());
+    assert_eq!(bank.run("bob", clear), Ok(()));
+    let payment = Reader::of(&bank.state).payment(id).unwrap().unwrap();
+    assert_eq!(payment.status, QueueStatus::Cancelled);
+}
+
+#[test]
+fn a_plan_for_a_slow_signer_leaves_out_what_would_lapse_meanwhile() {
+    let mut bank = Bank::under_version_2();
+    for (from, to) in [("alice", "bob"), ("bob", "alice")] {
+        bank.enqueue(from, vec![queue(from, to, 9_000)]);
+    }
+    let (book, time_ms) = (
+        Book::load(&bank.state).unwrap(),
+        START_MS + MAX_LIFETIME_MS - 10,
+    );
+    assert_eq!(book.plan_lasting(time_ms, 9, 0).payments.len(), 2);
+    assert!(book.plan_lasting(time_ms, 10, 0).is_empty());
 }

@@ -406,15 +406,20 @@ impl Pool {
 
 /// Filling blocks.
 impl Pool {
-    /// The overdue transactions, then governance's, and then the ready ones in their turns. `None`
-    /// if there is nothing to choose from.
-    pub fn select(&self, context: &Context, limit: Load) -> Option<Selection> {
+    /// This node's `settlement`, the overdue transactions, then governance's, and then the ready
+    /// ones in their turns. `None` if there is nothing to choose from.
+    pub fn select(
+        &self,
+        context: &Context,
+        limit: Load,
+        settlement: Option<&Verified>,
+    ) -> Option<Selection> {
         // Backups hold the primary to these, so they go in however small the block should be.
         let mut chosen: Vec<_> = self
             .overdue
             .in_turn(context.head.height().0 as usize)
             .collect();
-        if chosen.is_empty() && self.pending.is_empty() {
+        if chosen.is_empty() && self.pending.is_empty() && settlement.is_none() {
             return None;
         }
         let mut ahead: foldhash::HashSet<_> = chosen
@@ -424,6 +429,12 @@ impl Pool {
         let mut load = chosen.iter().fold(Load::default(), |load, transaction| {
             load + transaction.load()
         });
+        if let Some(settlement) = settlement
+            && (load + settlement.load()).fits(context.head.params().block_limit())
+        {
+            load = load + settlement.load();
+            chosen.insert(0, settlement);
+        }
         let mut readiness =
             self.holdings
                 .readiness(context, &self.spreader, self.watch.primary_since_ms);

@@ -10,7 +10,7 @@ use crate::{
     chain::{Block, BlockHash, View},
     consensus::{Backoff, Outline, Proposal, Timer},
     crypto::PublicKey,
-    ledger::Transaction,
+    ledger::{Transaction, Verified},
     replica::{
         Context, Dialect, Message, Outbox, Outgoing,
         block_size::BlockSize,
@@ -41,11 +41,13 @@ impl Proposer {
         &self,
         context: &Context,
         pool: &Pool,
+        settlement: Option<&Verified>,
         allows_empty: bool,
         outbox: &mut Outbox,
     ) -> Option<Selection> {
-        let selection = pool.select(context, self.block_size.limit(context.head.params()));
-        if allows_empty {
+        let limit = self.block_size.limit(context.head.params());
+        let selection = pool.select(context, limit, settlement);
+        if allows_empty || settlement.is_some() {
             let empty = Selection {
                 transactions: Vec::new(),
                 is_full: false,

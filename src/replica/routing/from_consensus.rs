@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{
     chain::{Block, View},
     consensus::{Conditions, Input, Output, slowest_but},
-    replica::{Context, Message, Outgoing, Replica, Report, Task},
+    replica::{Asker, Context, Message, Outgoing, Replica, Report},
 };
 
 impl Replica {
@@ -18,7 +18,7 @@ impl Replica {
     pub(super) fn carry_out(&mut self, output: Output) {
         let (context, outbox) = (&self.context, &mut self.outbox);
         match output {
-            Output::Sign(digest) => outbox.start(Task::Sign(digest)),
+            Output::Sign(digest) => outbox.sign(Asker::Consensus, digest),
             Output::Persist(vote_state) => self.writer.journal(vote_state),
             Output::Send { to, message } => outbox.send(context, to, message.into()),
             Output::Propose(proposal, block) => {
@@ -62,13 +62,12 @@ impl Replica {
         let selection = if self.settler.is_signing_for_own_block() {
             None
         } else {
-            let is_due = allows_empty || settlement.is_some();
-            self.proposer.select(context, &self.pool, is_due, outbox)
+            self.proposer
+                .select(context, &self.pool, settlement, allows_empty, outbox)
         };
         match selection {
-            Some(mut selection) => {
+            Some(selection) => {
                 self.pool.on_selected(context, selection.findings);
-                selection.transactions.splice(..0, settlement.cloned());
                 self.executor
                     .build(context, view, selection.transactions, allows_empty, outbox);
             }
@@ -111,6 +110,7 @@ impl Replica {
             watched_since_ms: self.pool.watched_since_ms(),
             primary: self.context.peers.contact(&self.context.primary()),
             is_behind: self.context.is_behind() || (lacks_own_blocks && !self.context.is_voting()),
+            can_sign: self.context.signer_fault().is_none(),
             is_committing: self.executor.is_committing(&self.context),
         }
     }
@@ -132,6 +132,7 @@ impl Replica {
             head,
             peers,
             sync_ms,
+            signer,
             ..
         } = &self.context;
         let round_trips = head
@@ -141,7 +142,8 @@ impl Replica {
         let faults = head.protocol.faults_tolerated(head.validators.len());
         let round_trip_ms = slowest_but(faults, round_trips);
         self.consult(Input::Measured {
-            sync_ms: *sync_ms,
+            // A block waits for half as many signatures as syncs.
+            sync_ms: sync_ms + signer.took_ms / 2,
             round_trip_ms,
         });
     }

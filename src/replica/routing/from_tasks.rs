@@ -12,6 +12,8 @@ impl Replica {
         digest: Hash,
         signature: Signature,
     ) -> Result<(), Fatal> {
+        let (now_ms, timeout_ms) = (self.context.now.steady_ms, self.context.timeout_ms());
+        self.context.signer.on_signed(digest, now_ms, timeout_ms);
         let notice = self.notices.on_signed(&self.context, digest, signature);
         let settlement = self.settler.on_signed(&self.context, digest, signature);
         if let Some(own) = notice.or(settlement) {

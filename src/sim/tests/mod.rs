@@ -15,6 +15,7 @@ mod membership;
 mod outlines;
 mod seeds;
 mod settlement;
+mod signers;
 mod slowness;
 mod tasks;
 mod view_changes;

@@ -318,8 +318,5 @@ async fn submit(
     submission
         .announce(&entry, json!({ "settled": entry.is_settled() }), "")
         .await?;
-    if entry.is_waiting() {
-        return Ok(());
-    }
     require_settled(&entry)
 }

@@ -69,6 +69,7 @@ impl Node {
             chain,
             now,
             conditions: Conditions {
+                can_sign: true,
                 has_work: false,
                 watched_since_ms: None,
                 primary: Contact::HeardAt(u64::MAX),

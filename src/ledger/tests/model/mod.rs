@@ -294,7 +294,7 @@ impl Model {
                 units,
                 ..
             } => {
-                need(!self.is_stopped(payer))?;
+                need(!self.is_frozen(payer))?;
                 let hold = self.accounts.get_mut(&payer)?.holds.remove(&hold)?;
                 need(by == hold.payee && now_ms < hold.deadline_ms && units <= hold.units)?;
                 self.post(by, hold.asset, Delta::credit(units))?;

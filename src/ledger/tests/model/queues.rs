@@ -47,7 +47,7 @@ impl Model {
         } = operation.clone()
         {
             need(self.accounts.contains_key(&to) && self.issuers.contains_key(&asset))?;
-            need(units.0 > 0 && now_ms < deadline_ms)?;
+            need(units.0 > 0 && now_ms < deadline_ms && deadline_ms - now_ms <= 30 * 86_400_000)?;
             let entry = Settled {
                 id,
                 from,
@@ -102,7 +102,11 @@ impl Model {
         } = operation
         {
             for id in lapsed {
-                need(now_ms >= self.end(*id, QueueStatus::Lapsed)?.deadline_ms)?;
+                let waiting = self.end(*id, QueueStatus::Lapsed)?;
+                if now_ms < waiting.deadline_ms {
+                    need(self.is_frozen(waiting.entry.from))?;
+                    self.ended.insert(*id, QueueStatus::Cancelled);
+                }
             }
             for entry in payments {
                 need(self.is_first(entry) && !self.is_stopped(entry.from))?;

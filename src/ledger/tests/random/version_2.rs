@@ -47,7 +47,8 @@ impl Run {
                 asset: code(self.pick(["USD", "USD", "USD", "EUR", "GOLD"])),
                 units: Units(self.pick([0, 7, 700, 1_500, 1_500, 2_000, 2_000, u128::MAX])),
                 urgent,
-                deadline_ms: self.model.now_ms + self.pick([0, 3, 20, 5_000, 5_000]),
+                deadline_ms: self.model.now_ms
+                    + self.pick([0, 3, 20, 5_000, 5_000, 5_000, 1 << 32]),
                 reference: self.pick(["", "r"]).into(),
             },
             5 => Operation::CancelQueued { by, payment },
