@@ -11,12 +11,7 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{
-    chain::Genesis,
-    crypto::{KeyError, SealingSecret, SecretKey},
-    encoding::from_json,
-    text,
-};
+use crate::{chain::Genesis, encoding::from_json, text};
 
 /// The limit for keys, member cards and settings.
 pub(crate) const SMALL: u64 = 1 << 20;
@@ -45,7 +40,7 @@ pub(crate) fn read_text(path: &Path, limit_bytes: u64) -> Result<String, FileErr
     decode(path, &read_bytes(path, limit_bytes)?)
 }
 
-fn read_bytes(path: &Path, limit_bytes: u64) -> Result<Vec<u8>, FileError> {
+pub(crate) fn read_bytes(path: &Path, limit_bytes: u64) -> Result<Vec<u8>, FileError> {
     let mut bytes = Vec::new();
     (File::open(path).and_then(|file| file.take(limit_bytes + 1).read_to_end(&mut bytes)))
         .map_err(|error| FileError::new(path, format_args!("cannot read it: {error}")))?;
@@ -71,45 +66,57 @@ pub(crate) fn read_json<T: DeserializeOwned>(
     from_json(&read_text(path, limit_bytes)?).map_err(|cause| FileError::new(path, cause))
 }
 
+/// Parses TOML whose `format` must be 1. A later format is named as such, and not by its first
+/// unknown field.
+pub(crate) fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    #[derive(serde::Deserialize)]
+    struct Version {
+        format: u32,
+    }
+    match from_toml(text)? {
+        Version { format: 1 } => from_toml(text),
+        Version { format } => Err(format!("format: this version reads format 1, not {format}")),
+    }
+}
+
+/// Parses TOML, naming the line and the field at fault.
+fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    let describe = |field: &str, error: &toml::de::Error| {
+        let before = error
+            .span()
+            .filter(|span| span.end > 0)
+            .and_then(|span| text.get(..span.start));
+        let line = before.map(|before| format!("line {}: ", 1 + before.matches('\n').count()));
+        format!("{}{field}{}", line.unwrap_or_default(), error.message())
+    };
+    let document = toml::Deserializer::parse(text).map_err(|error| describe("", &error))?;
+    serde_path_to_error::deserialize(document).map_err(|error| {
+        match error.path().to_string().as_str() {
+            "." => error.inner().message().into(),
+            path => describe(&format!("{path}: "), error.inner()),
+        }
+    })
+}
+
 pub(crate) fn read_genesis(path: &Path) -> Result<Genesis, FileError> {
     Genesis::parse(&read_text(path, LARGE)?)
         .map_err(|error| FileError::new(path, format_args!("not a valid genesis file: {error}")))
 }
 
-pub(crate) fn read_key(path: &Path) -> Result<SecretKey, FileError> {
+/// Reads a key's file, as text.
+pub(crate) fn read_pem(path: &Path) -> Result<String, FileError> {
     let bytes = read_bytes(path, SMALL)?;
     if is_der(&bytes) {
         let cause =
             "it is in DER, and a key must be in PEM; convert it with 'openssl pkey -inform DER'";
         return Err(FileError::new(path, cause));
     }
-    SecretKey::from_pem(&decode(path, &bytes)?)
-        .map_err(|error| FileError::new(path, format_args!("{error}; 'quorate key new' makes one")))
+    decode(path, &bytes)
 }
 
-/// Creates a key file with mode 0600, and never overwrites anything.
-pub(crate) fn write_key(path: &Path, key: &SecretKey) -> Result<(), FileError> {
-    let pem = key.to_pem().map_err(|error| FileError::new(path, error))?;
-    write(path, pem.as_bytes(), 0o600, false)
-}
-
-/// Reads an X25519 key with `parse`.
-pub(crate) fn read_sealing_key<T>(
-    path: &Path,
-    parse: fn(&str) -> Result<T, KeyError>,
-) -> Result<T, FileError> {
-    parse(&read_text(path, SMALL)?).map_err(|error| {
-        FileError::new(
-            path,
-            format_args!("{error}; 'quorate key new --sealing' makes one"),
-        )
-    })
-}
-
-/// As [`write_key`].
-pub(crate) fn write_sealing_key(path: &Path, key: &SealingSecret) -> Result<(), FileError> {
-    let pem = key.to_pem().map_err(|error| FileError::new(path, error))?;
-    write(path, pem.as_bytes(), 0o600, false)
+/// Creates a file with mode 0600, and never overwrites anything.
+pub(crate) fn create_private(path: &Path, text: &str) -> Result<(), FileError> {
+    write(path, text.as_bytes(), 0o600, false)
 }
 
 /// Creates or replaces a file, so that a crash leaves the old content or the new. It refuses to
@@ -255,16 +262,18 @@ fn write(path: &Path, bytes: &[u8], mode: u32, replace: bool) -> Result<(), File
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::crypto::SecretKey;
 
     #[test]
     fn a_key_is_private_and_nothing_overwrites_it() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, key) = (folder.path().join("a.key"), SecretKey::from_seed([1; 32]));
-        write_key(&path, &key).unwrap();
+        let path = folder.path().join("a.key");
+        let pem = SecretKey::from_seed([1; 32]).to_pem().unwrap();
+        create_private(&path, &pem).unwrap();
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-        assert!(write_key(&path, &SecretKey::from_seed([2; 32])).is_err());
+        assert!(create_private(&path, "another").is_err());
         assert!(write_atomic(&path, "a receipt").is_err());
-        assert_eq!(read_key(&path).unwrap().public(), key.public());
+        assert_eq!(read_pem(&path).unwrap(), pem);
     }
 
     #[test]

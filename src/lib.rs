@@ -7,6 +7,8 @@
 //! | read balances, blocks and history, each with its proof checked | [`client::Client`] |
 //! | pay an invoice or a whole file exactly once, or cancel a payment | [`payments::Payer`] |
 //! | collect the signatures of several parties | [`payments::TransactionFile`] |
+//! | have several officers sign a whole file, apart | [`payments::Bundle`] |
+//! | sign with a hardware module or a cloud service | [`crypto::Key`], [`crypto::Signer`] |
 //! | read and show amounts such as `12.50 USD` | [`amounts::Assets`] |
 //! | tell a person what a transaction does | [`words`] |
 //! | build any other transaction | [`ledger::Body`] and [`ledger::Operation`] |
@@ -35,12 +37,16 @@ mod files;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzz;
+#[cfg(feature = "node")]
+mod keys;
 pub mod ledger;
 #[cfg(feature = "node")]
 mod network;
 #[cfg(feature = "node")]
 mod node;
 pub mod payments;
+#[cfg(feature = "pkcs11")]
+pub mod pkcs11;
 #[cfg(feature = "simulator")]
 mod replica;
 #[cfg(feature = "node")]

@@ -26,6 +26,8 @@ pub mod code {
     pub const BEHIND: i32 = -32002;
     /// A limit was reached; try again shortly.
     pub const BUSY: i32 = -32003;
+    /// The caller's token or certificate does not allow this method.
+    pub const FORBIDDEN: i32 = -32004;
 }
 
 /// The message of a [`code::BUSY`] names this setting if a smaller call might be served.

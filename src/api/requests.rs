@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     chain::Height,
-    crypto::Hash,
-    ledger::{Address, Nonce},
+    crypto::{Hash, PublicKey},
+    ledger::{Address, Body, Nonce},
 };
 
 macro_rules! requests {
@@ -28,6 +28,14 @@ fn yes() -> bool {
 pub(crate) struct Base64<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 requests! {
+    DryRun {
+        pub transaction: Body,
+        /// Those that would sign it.
+        pub keys: Vec<PublicKey>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub min_height: Option<Height>,
+    }
+
     /// `status`, `get_evidence` and `rpc.discover`.
     Nothing {}
 

@@ -76,7 +76,9 @@ impl fmt::Display for Fault {
         match &self.problem {
             Problem::Lie(cause) => write!(f, " is lying: {cause}"),
             Problem::Unavailable(cause) => write!(f, " {cause}"),
-            Problem::InvalidParams(cause) => write!(f, " refused: {cause}"),
+            Problem::InvalidParams(cause) | Problem::Forbidden(cause) => {
+                write!(f, " refused: {cause}")
+            }
             Problem::Unreadable(cause) => write!(f, " sent what this version cannot read: {cause}"),
             Problem::TooNew { protocol_version } => write!(
                 f,
@@ -96,6 +98,8 @@ pub(crate) enum Problem {
     Unavailable(String),
     /// It does not take the call's parameters, perhaps because it is of an earlier release.
     InvalidParams(String),
+    /// This client's token or certificate does not allow the call.
+    Forbidden(String),
     /// The answer does not parse, and nothing is proved of why.
     Unreadable(String),
     /// The answer does not parse, and a certified header names this later version.

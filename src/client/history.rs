@@ -12,7 +12,10 @@ use super::{
 };
 use crate::{
     api::{AnchorReply, EpochsReply, EvidenceReply, MAX_PAGE, MovementReply, requests},
-    chain::{Checkpoint, EvidenceFile, Height, Line, Link, Period, ProofError, Receipt, Statement},
+    chain::{
+        Anchor, Certified, Checkpoint, EvidenceFile, Header, Height, Line, Link, Period,
+        ProofError, Receipt, Statement,
+    },
     crypto::Hash,
     ledger::{Address, Movement, PaymentId},
 };
@@ -226,12 +229,7 @@ impl Client {
             .witnesses(end + 1..total, moved_later, hashes.last())
             .await?;
 
-        let request = requests::GetAnchor {
-            height: header.height,
-            checkpoint_height: checkpoint.map(|c| c.height),
-        };
-        let AnchorReply { anchor } = node.call("get_anchor", request).await?;
-        ensure_honest(anchor.block.header == *header, "it gave another block")?;
+        let anchor = self.anchor_at(node, header, checkpoint).await?;
         let mut statement = Statement::new(self.chain_id(), address, account, proof.state, anchor);
         let mut run = history.inclusions(&hashes).await?.into_iter();
         statement.before = if start > 0 { run.next() } else { None };
@@ -251,6 +249,31 @@ impl Client {
                 .all(|line| times_ms.contains(&line.time_ms));
         ensure_honest(is_as_asked, "it gave a statement of another period")?;
         Ok(Ok((statement, period)))
+    }
+
+    /// The way from the genesis to a header that this client has verified.
+    pub(crate) async fn anchor(&self, block: &Certified) -> Result<Anchor, Error> {
+        self.ask(|node| self.anchor_at(node, &block.header, None))
+            .await
+    }
+
+    pub(super) async fn anchor_at(
+        &self,
+        node: &Node,
+        header: &Header,
+        checkpoint: Option<Checkpoint>,
+    ) -> Answer<Anchor> {
+        node.wait_for_height(Some(header.height)).await?;
+        let request = requests::GetAnchor {
+            height: header.height,
+            checkpoint_height: checkpoint.map(|checkpoint| checkpoint.height),
+        };
+        let AnchorReply { anchor } = node.call("get_anchor", request).await?;
+        ensure_honest(anchor.block.header == *header, "it gave another block")?;
+        if let Some(genesis) = self.genesis() {
+            anchor.verify(genesis, None)?;
+        }
+        Ok(anchor)
     }
 
     /// The proofs of double voting that any of the nodes holds, since a culprit would hide its own.

@@ -20,6 +20,7 @@
 
 mod authority;
 mod blocks;
+mod connector;
 mod decode;
 mod error;
 mod freshness;
@@ -40,6 +41,7 @@ mod transport;
 mod url;
 
 use std::{
+    collections::BTreeMap,
     fmt,
     sync::{
         Arc, Mutex, MutexGuard, OnceLock, PoisonError,
@@ -54,6 +56,7 @@ use tokio::time::{Instant, sleep};
 pub(crate) use authority::Authority;
 pub use authority::Consent;
 pub use blocks::Blocks;
+pub use connector::Credentials;
 pub use error::{Error, Fault};
 pub use history::Movements;
 pub(crate) use proposals::{Fate, Motion};
@@ -86,6 +89,7 @@ pub struct Builder {
     urls: Vec<String>,
     genesis: Option<Genesis>,
     token: Option<String>,
+    credentials: BTreeMap<String, Credentials>,
     timeout: Duration,
     min_height: Height,
     listener: Listener,
@@ -101,7 +105,24 @@ impl Builder {
         }
     }
 
-    /// The bearer token to give every node.
+    /// What to show the node with this URL, and no other. It gets nothing of [`Self::token`].
+    pub fn credentials(mut self, url: &str, credentials: Credentials) -> Self {
+        self.credentials.insert(same_node(url), credentials);
+        self
+    }
+
+    /// The nodes as they are given, before any has been asked.
+    pub(crate) fn nodes(&self) -> Result<Vec<Node>, Error> {
+        let shared = Credentials::default();
+        let shared = self.token.iter().fold(shared, Credentials::token);
+        let own = |url: &str| self.credentials.get(&same_node(url)).unwrap_or(&shared);
+        self.urls
+            .iter()
+            .map(|url| Node::new(url, own(url)))
+            .collect()
+    }
+
+    /// The bearer token to give **every** node that has no [`Self::credentials`] of its own.
     pub fn token(self, token: impl Into<String>) -> Self {
         Self {
             token: Some(token.into()),
@@ -144,15 +165,11 @@ impl Builder {
                     .into(),
             ));
         }
-        let nodes = self
-            .urls
-            .iter()
-            .map(|url| Node::new(url, self.token.as_deref()));
         let mut start = [0; 8];
         getrandom::fill(&mut start[1..])
             .map_err(|error| Error::Invalid(format!("the system has no randomness: {error}")))?;
         let client = Client(Arc::new(Inner {
-            nodes: nodes.collect::<Result<_, _>>()?,
+            nodes: self.nodes()?,
             current: AtomicUsize::new(0),
             chain_id: self
                 .genesis
@@ -172,6 +189,10 @@ impl Builder {
         client.learn_newest_header().await;
         Ok(client)
     }
+}
+
+fn same_node(url: &str) -> String {
+    url.trim().trim_end_matches('/').into()
 }
 
 /// A connection to a network through one or more of its nodes. Cheap to clone; needs a tokio
@@ -228,6 +249,7 @@ impl Client {
             urls: urls.into_iter().map(Into::into).collect(),
             genesis: None,
             token: None,
+            credentials: BTreeMap::new(),
             timeout: DEFAULT_TIMEOUT,
             min_height: Height(0),
             listener: Box::new(|_| ()),
@@ -302,6 +324,7 @@ impl Client {
             Problem::Lie(_) => node.lie.set(fault.clone()).is_ok(),
             Problem::Unavailable(_)
             | Problem::InvalidParams(_)
+            | Problem::Forbidden(_)
             | Problem::Unreadable(_)
             | Problem::TooNew { .. } => !node.is_unavailable.swap(true, Relaxed),
             Problem::Busy(_) | Problem::NotFound(_) => return fault,

@@ -6,6 +6,10 @@ use std::{
     time::Duration,
 };
 
+use hyper_util::{
+    client::legacy,
+    rt::{TokioExecutor, TokioIo},
+};
 use jsonrpsee::{
     core::{
         ClientError,
@@ -26,10 +30,12 @@ use serde::{
 };
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::time::timeout;
-use tower::ServiceBuilder;
+use tower::{ServiceBuilder, ServiceExt};
 
 use super::{
-    Answer, Error, Fault, Problem, Url, ensure_honest,
+    Answer, Credentials, Error, Fault, Problem, Url,
+    connector::Connector,
+    ensure_honest,
     error::quoted,
     transport::{self, KeepRefusals},
 };
@@ -56,6 +62,7 @@ pub(crate) struct Node {
     pub is_unavailable: AtomicBool,
     http: HttpClient<RpcLogger<RpcService<KeepRefusals>>>,
     headers: HeaderMap,
+    connector: Connector,
 }
 
 struct Named<T>(T);
@@ -67,9 +74,19 @@ impl<T: Serialize> ToRpcParams for Named<T> {
 }
 
 impl Node {
-    pub fn new(url: &str, token: Option<&str>) -> Result<Self, Error> {
+    pub fn new(url: &str, credentials: &Credentials) -> Result<Self, Error> {
         let (url, mut headers) = (Url::new(url), HeaderMap::new());
-        if let Some(token) = token {
+        if credentials.needs_tls() && !url.with_secrets().to_lowercase().starts_with("https://") {
+            return Err(Error::Invalid(format!(
+                "{url} has a certificate or an authority, and so must start with https://"
+            )));
+        }
+        let connector = credentials
+            .connector()
+            .map_err(|cause| Error::Invalid(format!("for {url}, {cause}")))?;
+        let backend =
+            KeepRefusals(legacy::Client::builder(TokioExecutor::new()).build(connector.clone()));
+        if let Some(token) = &credentials.token {
             let mut value =
                 HeaderValue::from_str(&format!("Bearer {}", token.trim())).map_err(|_| {
                     Error::Invalid("the token holds characters that HTTP cannot carry".into())
@@ -80,9 +97,8 @@ impl Node {
         let http = HttpClient::builder()
             .max_request_size(MAX_REQUEST_BYTES as u32)
             .max_response_size(MAX_REPLY_BYTES as u32)
-            .connect_timeout(REQUEST_TIMEOUT / 2)
             .set_headers(headers.clone())
-            .set_http_middleware(ServiceBuilder::new().layer_fn(KeepRefusals))
+            .set_http_middleware(ServiceBuilder::new().layer_fn(move |_| backend.clone()))
             .build(url.with_secrets())
             .map_err(|_| {
                 Error::Invalid(format!(
@@ -98,6 +114,7 @@ impl Node {
             is_unavailable,
             http,
             headers,
+            connector,
         })
     }
 
@@ -186,21 +203,29 @@ impl Node {
         &self,
         params: SubscribeBlocks,
     ) -> Answer<(WsClient, Subscription<Box<RawValue>>)> {
-        let socket = WsClientBuilder::new()
-            .max_response_size(MAX_REPLY_BYTES as u32)
-            .max_buffer_capacity_per_subscription(BUFFERED_BLOCKS)
-            // The token must go to this node alone.
-            .max_redirections(1)
-            .connection_timeout(REQUEST_TIMEOUT)
-            .request_timeout(REQUEST_TIMEOUT)
-            .set_headers(self.headers.clone())
-            .build(format!(
-                "ws{}",
-                self.url
-                    .with_secrets()
-                    .get("http".len()..)
-                    .unwrap_or_default()
-            ));
+        let url = self.url.with_secrets();
+        let socket = async {
+            let uri = url.parse().map_err(|error| {
+                ClientError::Transport(Box::<http::uri::InvalidUri>::new(error))
+            })?;
+            let stream = self
+                .connector
+                .clone()
+                .oneshot(uri)
+                .await
+                .map_err(ClientError::Transport)?;
+            // On a stream of our own no redirection is followed, so the token goes to this node alone.
+            WsClientBuilder::new()
+                .max_response_size(MAX_REPLY_BYTES as u32)
+                .max_buffer_capacity_per_subscription(BUFFERED_BLOCKS)
+                .request_timeout(REQUEST_TIMEOUT)
+                .set_headers(self.headers.clone())
+                .build_with_stream(
+                    format!("ws{}", url.get("http".len()..).unwrap_or_default()),
+                    TokioIo::new(stream),
+                )
+                .await
+        };
         let socket = timeout(REQUEST_TIMEOUT, socket)
             .await
             .unwrap_or(Err(ClientError::RequestTimeout))
@@ -222,6 +247,7 @@ fn refusal(error: &ErrorObject) -> Problem {
         code::NOT_FOUND => Problem::NotFound(message),
         code::BUSY | SERVER_IS_BUSY_CODE | TOO_MANY_SUBSCRIPTIONS_CODE => Problem::Busy(message),
         INVALID_PARAMS_CODE => Problem::InvalidParams(message),
+        code::FORBIDDEN => Problem::Forbidden(message),
         code::BEHIND => Problem::Unavailable(format!("is behind: {message}")),
         _ => Problem::Unavailable(format!("refused: {message}")),
     }

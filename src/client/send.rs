@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     api::{Entry, MAX_REQUEST_BYTES, MAX_SUBMIT, Standing, requests},
-    crypto::{SecretKey, SignatureCheck},
+    crypto::{PublicKey, SecretKey, SignatureCheck},
     ledger::{Address, Body, MAX_LIFETIME_MS, Nonce, Operation, Reason, Sender, Transaction},
 };
 
@@ -111,6 +111,25 @@ impl Client {
         authority.check()
     }
 
+    /// What one node says would become of a transaction in the next block, if these keys signed it.
+    /// **Nothing of it is proved**, and the entry is never final. The node gets no signature.
+    pub async fn dry_run(&self, body: &Body, keys: &[PublicKey]) -> Result<Entry, Error> {
+        let request = requests::DryRun {
+            transaction: body.clone(),
+            keys: keys.into(),
+            min_height: self.min_height(),
+        };
+        let entry: Entry = self
+            .ask(|node| node.call("dry_run", request.clone()))
+            .await?;
+        Ok(Entry {
+            is_final: false,
+            message: entry.reason.map(|reason| reason.message().into()),
+            transaction: Some(body.clone()),
+            ..entry
+        })
+    }
+
     /// Sends a transaction until it has an outcome, or the timeout passes.
     ///
     /// If the entry `is_final`, it is proved: `committed`, `failed`, or `rejected` because it
@@ -172,9 +191,11 @@ impl Client {
                     if fault.problem.is_lack_of_memory() {
                         most = open.len().div_ceil(2);
                     }
+                    let is_forbidden = matches!(fault.problem, Problem::Forbidden(_));
                     for &index in &open {
                         if is_retryable(&entries[index]) {
                             entries[index].message = Some(fault.to_string());
+                            refusals[index] += usize::from(is_forbidden);
                         } else {
                             refusals[index] += 1;
                         }

@@ -3,14 +3,15 @@
 use std::{env, error::Error, fs::File, iter, path::Path};
 
 use futures::{FutureExt, future::BoxFuture};
+use hyper_util::client::legacy::Client;
 use jsonrpsee::{
     core::http_helpers::{HttpError, read_body},
-    http_client::{HttpBackend, HttpBody, HttpRequest, HttpResponse, transport},
+    http_client::{HttpBody, HttpRequest, HttpResponse, transport},
 };
 use serde_json::Value;
 use tower::Service;
 
-use super::{Problem, error::quoted};
+use super::{Problem, connector::Connector, error::quoted};
 
 const MAX_REFUSAL_BYTES: u32 = 16 << 10;
 
@@ -22,9 +23,10 @@ struct Refusal {
     advice: Option<String>,
 }
 
-/// Keeps the body of a refusal, which the JSON-RPC client would drop.
+/// Takes the place of the JSON-RPC client's own HTTP, which knows no proxy and drops the body of a
+/// refusal.
 #[derive(Clone)]
-pub(super) struct KeepRefusals(pub HttpBackend);
+pub(super) struct KeepRefusals(pub Client<Connector, HttpBody>);
 
 impl Service<HttpRequest> for KeepRefusals {
     type Response = HttpResponse;
@@ -33,15 +35,17 @@ impl Service<HttpRequest> for KeepRefusals {
 
     fn poll_ready(
         &mut self,
-        context: &mut std::task::Context<'_>,
+        _: &mut std::task::Context<'_>,
     ) -> std::task::Poll<Result<(), transport::Error>> {
-        self.0.poll_ready(context)
+        std::task::Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, request: HttpRequest) -> Self::Future {
-        let response = self.0.call(request);
+        let response = self.0.request(request);
         let checked = async move {
-            let response = response.await?;
+            let response = response
+                .await
+                .map_err(|error| HttpError::Stream(error.into()))?;
             if response.status().is_success() {
                 return Ok(response.map(HttpBody::new));
             }
@@ -108,7 +112,18 @@ fn explain_refusal(Refusal { status, advice }: &Refusal) -> Problem {
 /// Goes by the text, since the errors of TLS and HTTP arrive wrapped in opaque ones.
 fn advice(cause: &str) -> String {
     let says = |words: &[&str]| words.iter().any(|word| cause.contains(word));
-    if says(&["UnknownIssuer", "BadSignature", "No CA certificates"]) {
+    if says(&["HTTPS_PROXY"]) {
+        "check that variable, or name this host in NO_PROXY".into()
+    } else if says(&["CaUsedAsEndEntity"]) {
+        "the node's own certificate is marked as an authority, as 'openssl req -x509' marks it; \
+         its operator must make one with basicConstraints=CA:false"
+            .into()
+    } else if says(&["UnsupportedSignatureAlgorithm"]) {
+        "its certificates must use P-256, P-384, Ed25519 or RSA".into()
+    } else if says(&["received fatal alert"]) {
+        "the node refused the handshake; check the client's certificate, and who has signed it"
+            .into()
+    } else if says(&["UnknownIssuer", "BadSignature", "No CA certificates"]) {
         authority_advice()
     } else if says(&["invalid peer certificate"]) {
         "check the name in the URL and this machine's clock, or ask the operator for a new \
@@ -127,7 +142,7 @@ fn advice(cause: &str) -> String {
 
 fn authority_advice() -> String {
     let Some(path) = env::var_os("SSL_CERT_FILE") else {
-        return "for a private authority, set SSL_CERT_FILE to its certificate".into();
+        return "for a private authority, set SSL_CERT_FILE to its certificate, or authority_file in a --profile".into();
     };
     let path = Path::new(&path);
     match File::open(path) {

@@ -5,8 +5,11 @@ use std::{fmt, str::FromStr};
 use bech32::{Bech32m, Hrp, primitives::decode::CheckedHrpstring};
 use curve25519_dalek::{EdwardsPoint, edwards::CompressedEdwardsY};
 use ed25519_dalek::{
-    Signer, SigningKey,
-    pkcs8::{DecodePrivateKey, EncodePrivateKey, KeypairBytes, spki::der::pem::LineEnding},
+    Signer, SigningKey, VerifyingKey,
+    pkcs8::{
+        DecodePrivateKey, DecodePublicKey, EncodePrivateKey, KeypairBytes,
+        spki::der::pem::LineEnding,
+    },
 };
 
 use super::Hash;
@@ -19,6 +22,13 @@ const PREFIX: Hrp = Hrp::parse_unchecked("qr");
 pub struct PublicKey(pub [u8; 32]);
 
 impl PublicKey {
+    /// Reads PEM, as `openssl pkey -pubout` writes it.
+    pub fn from_pem(text: &str) -> Result<Self, KeyError> {
+        let refuse = |error| KeyError(format!("not an Ed25519 public key in PEM ({error})"));
+        let key = VerifyingKey::from_public_key_pem(&tidy_pem(text)).map_err(refuse)?;
+        Ok(Self(key.to_bytes()))
+    }
+
     /// Whether any signature could verify: the key is on the curve and not of small order.
     pub(crate) fn is_usable(&self) -> bool {
         key_point(self).is_some()
@@ -102,10 +112,17 @@ text_in_json!(
     |halves: [_; 2]| halves.map(from_words)
 );
 
-/// A key that could not be made, read or written.
-#[derive(Debug, thiserror::Error)]
+/// A key that could not be made, read, written or used.
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct KeyError(pub(super) String);
+
+impl KeyError {
+    /// The cause is shown to people and logged, so it must hold no secret.
+    pub fn new(cause: impl fmt::Display) -> Self {
+        Self(cause.to_string())
+    }
+}
 
 pub(super) fn random_bytes() -> Result<[u8; 32], KeyError> {
     let mut bytes = [0; 32];

@@ -197,6 +197,8 @@ pub struct Governance {
 }
 
 impl Governance {
+    pub(crate) const FIRST_PROPOSAL: u64 = 1;
+
     /// As a chain starts. The members are in order of name.
     pub(crate) fn founding(members: Vec<Member>, params: Params, protocol_version: u32) -> Self {
         Self {
@@ -208,7 +210,7 @@ impl Governance {
             joining: Vec::new(),
             observers: Vec::new(),
             proposals: Vec::new(),
-            next_proposal: 1,
+            next_proposal: Self::FIRST_PROPOSAL,
         }
     }
 

@@ -4,6 +4,7 @@
 //! paces its bulk, so that neither transactions nor sync delay a vote. Gossipsub carries what must
 //! get round a link that is down.
 
+mod certificate;
 mod dial;
 mod flow;
 #[cfg(fuzzing)]
@@ -30,8 +31,9 @@ use std::{
 
 use bytes::Bytes;
 use libp2p::Multiaddr;
-use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot, watch};
 
+pub(crate) use certificate::Certificate;
 pub(crate) use swarm::Service;
 
 use crate::{
@@ -121,7 +123,9 @@ pub(crate) struct Counters {
 }
 
 pub(crate) struct Setup {
+    /// The node's key, or with a certificate a transport key.
     pub key: Arc<SecretKey>,
+    pub certificate: Option<watch::Receiver<Certificate>>,
     pub chain_id: Hash,
     pub protocol: Protocol,
     pub listen: Multiaddr,

@@ -3,17 +3,17 @@
 
 use std::{
     collections::VecDeque,
-    convert::Infallible,
-    future::{Ready, ready},
     pin::Pin,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use futures::{AsyncRead, AsyncWrite};
-use libp2p::core::{
-    muxing::{StreamMuxer, StreamMuxerEvent},
-    upgrade::{InboundConnectionUpgrade, OutboundConnectionUpgrade, UpgradeInfo},
+use libp2p::{
+    PeerId,
+    core::muxing::{StreamMuxer, StreamMuxerEvent},
 };
+use tokio::time::{Sleep, sleep};
 use yamux::{Config, Connection, ConnectionError, Mode, Stream};
 
 /// A link uses about ten. One more than this is refused, and the peer is told to go away.
@@ -22,46 +22,16 @@ const MAX_STREAMS: usize = 32;
 /// of it, and the rest goes to those that need more to fill a fast link.
 const RECEIVE_WINDOW_BYTES: usize = 32 << 20;
 
-#[derive(Clone, Copy)]
-pub(super) struct Yamux;
-
-impl UpgradeInfo for Yamux {
-    type Info = &'static str;
-    type InfoIter = [&'static str; 1];
-
-    fn protocol_info(&self) -> Self::InfoIter {
-        ["/yamux/1.0.0"]
-    }
-}
-
-impl<S: AsyncRead + AsyncWrite + Unpin> InboundConnectionUpgrade<S> for Yamux {
-    type Output = Multiplexer<S>;
-    type Error = Infallible;
-    type Future = Ready<Result<Multiplexer<S>, Infallible>>;
-
-    fn upgrade_inbound(self, socket: S, _: Self::Info) -> Self::Future {
-        ready(Ok(Multiplexer::new(socket, Mode::Server)))
-    }
-}
-
-impl<S: AsyncRead + AsyncWrite + Unpin> OutboundConnectionUpgrade<S> for Yamux {
-    type Output = Multiplexer<S>;
-    type Error = Infallible;
-    type Future = Ready<Result<Multiplexer<S>, Infallible>>;
-
-    fn upgrade_outbound(self, socket: S, _: Self::Info) -> Self::Future {
-        ready(Ok(Multiplexer::new(socket, Mode::Client)))
-    }
-}
-
 pub(super) struct Multiplexer<S> {
     connection: Connection<S>,
     /// Streams that the peer has opened, and libp2p has yet to take.
     opened: VecDeque<Stream>,
+    /// The node that has certified the peer's transport key, and the end of that certificate.
+    certified: Option<(PeerId, Pin<Box<Sleep>>)>,
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Multiplexer<S> {
-    fn new(socket: S, mode: Mode) -> Self {
+    pub fn new(socket: S, mode: Mode) -> Self {
         let mut config = Config::default();
         config
             .set_max_num_streams(MAX_STREAMS)
@@ -69,7 +39,17 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Multiplexer<S> {
         Self {
             connection: Connection::new(socket, config, mode),
             opened: VecDeque::new(),
+            certified: None,
         }
+    }
+
+    pub fn certified(self, node: PeerId, left: Duration) -> Self {
+        let certified = Some((node, Box::pin(sleep(left))));
+        Self { certified, ..self }
+    }
+
+    pub fn certified_node(&self) -> Option<PeerId> {
+        self.certified.as_ref().map(|(node, _)| *node)
     }
 
     /// Yamux reads and writes only while it is asked for a new stream.
@@ -93,6 +73,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> StreamMuxer for Multiplexer<S> {
     type Error = ConnectionError;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Polled<StreamMuxerEvent> {
+        if let Some((_, expiry)) = &mut self.certified
+            && expiry.as_mut().poll(context).is_ready()
+        {
+            return Poll::Ready(Err(ConnectionError::Closed));
+        }
         self.drive(context)?;
         Poll::Pending
     }

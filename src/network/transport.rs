@@ -25,6 +25,8 @@ use tokio::{
     time::{Instant, Sleep, sleep},
 };
 
+use super::{Setup, certificate::Introduction};
+
 /// A connection, or an attempt at one, from which nothing has come for this long is dead.
 const SILENCE: Duration = Duration::from_secs(5);
 /// For the several round trips of Noise and yamux, and again for those of the greeting.
@@ -32,6 +34,7 @@ pub(super) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(super) fn transport(
     keypair: &Keypair,
+    setup: &Setup,
 ) -> Result<Boxed<(PeerId, StreamMuxerBox)>, noise::Error> {
     let tcp = tcp::tokio::Transport::new(tcp::Config::new().nodelay(true));
     // Anybody can open a socket, so those who dial in get only the quarter of the open files that
@@ -47,10 +50,14 @@ pub(super) fn transport(
     let secured = sockets
         .upgrade(Version::V1Lazy)
         .authenticate(noise::Config::new(keypair)?);
-    Ok(secured
-        .multiplex(super::multiplexer::Yamux)
-        .timeout(HANDSHAKE_TIMEOUT)
-        .boxed())
+    let connections =
+        secured
+            .multiplex_ext(Introduction::factory(setup))
+            .map(|(id, multiplexer), _| {
+                let id = multiplexer.certified_node().unwrap_or(id);
+                (id, StreamMuxerBox::new(multiplexer))
+            });
+    Ok(TransportTimeout::new(connections, HANDSHAKE_TIMEOUT).boxed())
 }
 
 /// Fails whatever waits on a silent socket. That includes the flush with which yamux closes, which

@@ -1,6 +1,10 @@
 //! A node's settings: config.toml, its checks, and the commented file that a new home gets.
 
-use std::{net::SocketAddr, ops::RangeInclusive, path::Path};
+use std::{
+    net::SocketAddr,
+    ops::RangeInclusive,
+    path::{Path, PathBuf},
+};
 
 use libp2p::{Multiaddr, multiaddr::Protocol};
 use serde::{Deserialize, Deserializer, de};
@@ -28,6 +32,9 @@ pub(crate) struct Config {
     pub name: String,
     #[serde(deserialize_with = "address")]
     pub listen: Multiaddr,
+    /// A file, from the home, or a PKCS#11 URI. Without it the key is `node.key`.
+    #[serde(default)]
+    pub key: Option<PathBuf>,
     #[serde(default)]
     pub peers: Vec<Peer>,
     #[serde(default = "constant::<POOL_MB>")]
@@ -118,25 +125,6 @@ pub(crate) fn check_hint(card: &MemberCard) -> Result<(), String> {
         .map_err(|error| format!("address: {error}"))
 }
 
-/// Parses TOML, naming the line and the field at fault.
-fn from_toml<T: de::DeserializeOwned>(text: &str) -> Result<T, String> {
-    let describe = |field: &str, error: &toml::de::Error| {
-        let before = error
-            .span()
-            .filter(|span| span.end > 0)
-            .and_then(|span| text.get(..span.start));
-        let line = before.map(|before| format!("line {}: ", 1 + before.matches('\n').count()));
-        format!("{}{field}{}", line.unwrap_or_default(), error.message())
-    };
-    let document = toml::Deserializer::parse(text).map_err(|error| describe("", &error))?;
-    serde_path_to_error::deserialize(document).map_err(|error| {
-        match error.path().to_string().as_str() {
-            "." => error.inner().message().into(),
-            path => describe(&format!("{path}: "), error.inner()),
-        }
-    })
-}
-
 fn within(field: &str, value: usize, range: RangeInclusive<usize>) -> Result<(), String> {
     if range.contains(&value) {
         return Ok(());
@@ -155,18 +143,7 @@ impl Config {
     }
 
     fn parse(text: &str) -> Result<Self, String> {
-        /// A later format is named as such, and not by its first unknown field.
-        #[derive(Deserialize)]
-        struct Version {
-            format: u32,
-        }
-        let Version { format } = from_toml(text)?;
-        if format != FORMAT {
-            return Err(format!(
-                "format: this version reads format {FORMAT}, not {format}"
-            ));
-        }
-        let config: Self = from_toml(text)?;
+        let config: Self = files::parse_toml(text)?;
         if !matches!(
             config.listen.iter().next(),
             Some(Protocol::Ip4(_) | Protocol::Ip6(_))
@@ -227,6 +204,9 @@ name = "{name}"
 # Where the other nodes connect. They must be able to reach this port.
 listen = "{listen}"
 
+# The node's key: a file, encrypted or not, or a URI such as "pkcs11:token=...;object=...?module-path=...".
+#key = "node.key"
+
 # Megabytes of transactions that may wait for a block, 1 to 4096. Past that, clients get pool_full.
 #pool_mb = {POOL_MB}
 
@@ -241,10 +221,14 @@ listen = "{listen}"
 
 [rpc]
 # Where clients, the explorer, /health, /ready and /metrics are served. Any address but loopback also
-# needs token_file or public.
+# needs access_file, token_file or public.
 listen = "{rpc_listen}"
 
-# A file that holds the bearer token that callers must show. Relative paths start at this folder.
+# Names each client, with its token or certificate and what it may do; docs/security.md shows how. Relative
+# paths start at this folder. The node reads this file, tokens and certificates again when they change.
+#access_file = "access.toml"
+
+# A file that holds one bearer token, which may do everything.
 #token_file = "rpc.token"
 # Serve anyone who can reach the port, with no token. They can read the whole ledger.
 #public = false
@@ -254,6 +238,9 @@ listen = "{rpc_listen}"
 # Serve HTTPS, with a certificate chain and its key in PEM.
 #tls_certificate_file = "tls.crt"
 #tls_key_file = "tls.key"
+
+# The authority that signs the certificates of the clients in access_file.
+#tls_client_authority_file = "clients.crt"
 
 # Open connections: in all, and from one address other than loopback.
 #max_connections = {max_connections}
@@ -315,6 +302,11 @@ mod tests {
         assert_eq!(shown.peers.drain(..).count(), 1);
         shown.rpc.hosts.clear();
         (
+            shown.key,
+            shown.rpc.access_file,
+            shown.rpc.tls_client_authority_file,
+        ) = (None, None, None);
+        (
             shown.rpc.token_file,
             shown.rpc.tls_certificate_file,
             shown.rpc.tls_key_file,
@@ -328,7 +320,7 @@ mod tests {
             (
                 "#pool_mb = 32\n",
                 "pool_mib = 32\n",
-                "line 13: pool_mib: unknown field",
+                "line 16: pool_mib: unknown field",
             ),
             (
                 "#pool_mb = 32\n",
@@ -340,7 +332,7 @@ mod tests {
                 "pool_mb = \"32\"\n",
                 "pool_mb: invalid type",
             ),
-            ("#json = false", "json = no", "line 22: "),
+            ("#json = false", "json = no", "line 25: "),
             (
                 "#level = \"info\"",
                 "level = \"loud\"",

@@ -10,11 +10,10 @@ use anyhow::Result;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use tokio::sync::watch;
 
-use super::{contacts::Contacts, log::Log, metrics::Metrics, watchdog::Watchdog};
+use super::{contacts::Contacts, log::Log, metrics::Metrics, signing::Signer, watchdog::Watchdog};
 use crate::{
     adversary::Adversary,
     chain::{CertifiedBlock, Head},
-    crypto::SecretKey,
     ledger::Reason,
     network::{Network, Permit},
     replica::{
@@ -74,7 +73,7 @@ pub(super) struct Engine {
     pub room: watch::Sender<Arc<Room>>,
     pub metrics: Arc<Metrics>,
     pub log: Log,
-    pub key: Arc<SecretKey>,
+    pub signer: Signer,
     pub events: Receiver<Event>,
     pub jobs: Sender<Job>,
     /// For the repair, which asks again for a page that finds no room.
@@ -211,10 +210,7 @@ impl Engine {
             let mut inputs = Vec::new();
             for task in self.step(gathered, now)? {
                 match task {
-                    Task::Sign(digest) => inputs.push(Input::Signed {
-                        digest,
-                        signature: self.key.sign(&digest),
-                    }),
+                    Task::Sign(digest) => inputs.extend(self.signer.sign(digest)),
                     Task::Execute(job) if job.bytes() <= SMALL_JOB_BYTES => {
                         inputs.push(Input::Executed(Box::new(job.run())))
                     }
@@ -293,6 +289,11 @@ impl Engine {
             }
             other => other,
         };
-        screened.into_iter().map(judge).collect()
+        let count = |screening: &Screening| {
+            if let Screening::Rejected(_, reason) = screening {
+                self.metrics.count_failure("rejected", *reason);
+            }
+        };
+        screened.into_iter().map(judge).inspect(count).collect()
     }
 }

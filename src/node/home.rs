@@ -8,8 +8,9 @@ use std::{
 use super::{Config, config};
 use crate::{
     chain::Genesis,
-    crypto::SecretKey,
+    crypto::Key,
     files::{self, FileError},
+    keys,
 };
 
 pub(crate) const CONFIG: &str = "config.toml";
@@ -23,13 +24,13 @@ pub(crate) struct Home {
     pub dir: PathBuf,
     pub config: Config,
     pub genesis: Genesis,
-    pub key: SecretKey,
+    pub key: Key,
     _lock: File,
 }
 
 impl Home {
     /// Writes nothing, so a home that is refused for any reason stays as it was.
-    pub fn open(dir: &Path) -> Result<Self, FileError> {
+    pub fn open(dir: &Path) -> anyhow::Result<Self> {
         expect_any(dir, &[CONFIG, KEY])?;
         let lock = lock(
             dir,
@@ -123,16 +124,30 @@ pub(crate) fn existing_data(dir: &Path) -> Result<PathBuf, FileError> {
     Ok(data)
 }
 
+/// Where the key of a home with this config.toml is.
+pub(crate) fn key_place(dir: &Path, config: &Path) -> anyhow::Result<PathBuf> {
+    let named = if is_missing(config) {
+        None
+    } else {
+        Config::read(config)?.key
+    };
+    let place = named.unwrap_or(KEY.into());
+    Ok(match keys::uri_in(&place)? {
+        Some(_) => place,
+        None => dir.join(place),
+    })
+}
+
 /// The home's key, without the lock.
-pub(crate) fn read_key(dir: &Path) -> Result<SecretKey, FileError> {
+pub(crate) fn read_key(dir: &Path) -> anyhow::Result<Key> {
     expect_any(dir, &[CONFIG, KEY, GENESIS])?;
-    let path = dir.join(KEY);
-    if is_missing(&path) {
+    let place = key_place(dir, &dir.join(CONFIG))?;
+    if keys::uri_in(&place)?.is_none() && is_missing(&place) {
         let advice = "it is missing; put your copy of the node's key there, or make a new home with \
                       'quorate init' and have the members replace the key";
-        return Err(FileError::new(&path, advice));
+        return Err(FileError::new(&place, advice).into());
     }
-    files::read_key(&path)
+    keys::open(&place)
 }
 
 #[cfg(test)]

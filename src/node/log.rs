@@ -27,6 +27,7 @@ enum Topic {
     View,
     Refusal(PublicKey),
     Slowness,
+    Signer,
 }
 
 #[derive(Default)]
@@ -39,6 +40,7 @@ pub(super) struct Log {
     /// The slow links and disks that were last logged.
     slow: [Vec<Name>; 2],
     is_time_ahead: bool,
+    has_signer_fault: bool,
     hung: Option<&'static str>,
 }
 
@@ -91,6 +93,15 @@ impl Log {
     }
 
     fn note_causes(&mut self, status: &Status) {
+        if self.has_signer_fault != status.signer_fault.is_some() && self.is_due(Topic::Signer) {
+            self.has_signer_fault = status.signer_fault.is_some();
+            match &status.signer_fault {
+                Some(cause) => {
+                    error!("this node cannot sign, and follows the chain without voting: {cause}")
+                }
+                None => info!("this node can sign again"),
+            }
+        }
         if (self.slow[0] != status.slow_links || self.slow[1] != status.slow_disks)
             && self.is_due(Topic::Slowness)
         {

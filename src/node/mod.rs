@@ -11,6 +11,7 @@ mod open_files;
 mod priority;
 mod reachability;
 mod relay;
+mod signing;
 mod supervisor;
 mod watchdog;
 mod wiring;

@@ -17,13 +17,14 @@ use super::{
     open_files,
     priority::give_way,
     reachability, relay,
+    signing::Keys,
     supervisor::Supervisor,
 };
 use crate::{
     adversary::{Adversary, Misbehaviour},
     consensus,
-    crypto::{Hash, SecretKey, Verifier},
-    files,
+    crypto::{Hash, Verifier},
+    keys,
     ledger::Address,
     network::{self, Arrival, Network},
     replica::{self, Replica},
@@ -70,7 +71,7 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
     let Home {
         config, genesis, ..
     } = home;
-    let key = Arc::new(SecretKey::from_seed(home.key.seed()));
+    let (key, keys) = (&home.key, Keys::new(&home.key, genesis.chain_id())?);
     let ((events, event_queue), (jobs, job_queue)) = (
         crossbeam_channel::unbounded(),
         crossbeam_channel::unbounded(),
@@ -90,7 +91,8 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
     };
     let (chain_id, listen) = (genesis.chain_id(), config.listen.clone());
     let (network, service) = Network::new(network::Setup {
-        key: key.clone(),
+        key: keys.for_links,
+        certificate: keys.certificate,
         chain_id,
         protocol: genesis.protocol(),
         listen,
@@ -129,7 +131,13 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
     // statics and abort. Every write is synced, and the store stops the background work.
     std::mem::forget(chain.clone());
     let (publisher, published) = watch::channel(head.clone());
-    let metrics = Arc::new(Metrics::new(counters, verifier.clone(), chain.clone()));
+    let metrics = Arc::new(Metrics::new(
+        counters,
+        server.counters(),
+        verifier.clone(),
+        chain.clone(),
+        home.data(),
+    ));
     let mut seed = Hash::default();
     getrandom::fill(&mut seed.0).map_err(|error| anyhow!("no randomness: {error}"))?;
     let setup = replica::Setup {
@@ -162,7 +170,8 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         replica,
         adversary: options
             .misbehave
-            .map(|kind| adversary(home, kind, key.clone())),
+            .map(|kind| adversary(home, kind))
+            .transpose()?,
         chain: chain.clone(),
         network,
         contacts: Contacts::new(key.public(), genesis.clone(), config.peers.clone()),
@@ -170,7 +179,7 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         room,
         metrics: metrics.clone(),
         log: Default::default(),
-        key: key.clone(),
+        signer: keys.signer,
         events: event_queue,
         jobs: executions,
         refetched,
@@ -199,6 +208,10 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         give_way();
         intake.run(job_queue)
     })?;
+    if let Some(module) = keys.module {
+        let events = events.clone();
+        supervisor.spawn("signer", move || module.run(events))?;
+    }
     let (executed, written, watchdog) = (events.clone(), events.clone(), metrics.watchdog.clone());
     supervisor.spawn("execution", move || {
         engine::execute(execution_queue, executed, &watchdog);
@@ -235,7 +248,9 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
 /// A closed terminal or a rotated log sends SIGHUP, and neither should cost the network a vote.
 async fn outlive_hangups(mut hangups: Signal) {
     while hangups.recv().await.is_some() {
-        tracing::info!("SIGHUP is ignored: settings are read only at a start, and SIGTERM stops");
+        tracing::info!(
+            "SIGHUP is ignored: config.toml is read only at a start, tokens and certificates whenever they change, and SIGTERM stops"
+        );
     }
 }
 
@@ -262,14 +277,13 @@ fn fit_open_files(config: &Config) -> (rpc::Settings, Limits) {
     (settings, limits)
 }
 
-fn adversary(home: &Home, kind: Misbehaviour, key: Arc<SecretKey>) -> Adversary {
+fn adversary(home: &Home, kind: Misbehaviour) -> Result<Adversary> {
+    let key = home
+        .key
+        .in_memory()
+        .context("--misbehave needs the node's key in a file")?;
     tracing::warn!("misbehaving on purpose, as {kind}: {}", kind.summary());
-    let alice = files::read_key(&home.dir.join("../accounts/alice.key")).ok();
-    Adversary::new(
-        kind,
-        key,
-        Vec::new(),
-        0,
-        alice.map(|key| Address(key.public())),
-    )
+    let alice = keys::read(&home.dir.join("../accounts/alice.key")).ok();
+    let alice = alice.map(|key| Address(key.public()));
+    Ok(Adversary::new(kind, key.clone(), Vec::new(), 0, alice))
 }

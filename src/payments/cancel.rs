@@ -93,6 +93,54 @@ impl Payer {
         Ok(Cancellation::by(nonce, self.withdraw(spender).await?))
     }
 
+    /// The nonce of the attempt at a reference that is open, or that was not in vain.
+    pub(crate) async fn current_nonce(
+        &self,
+        batch: &Batch,
+        reference: &str,
+    ) -> Result<Nonce, Error> {
+        let reference = trim_reference(reference).map_err(Error::Invalid)?;
+        Ok(batch
+            .current_attempt(&self.client, self.address, reference, 0)
+            .await?
+            .nonce)
+    }
+
+    /// What others must sign to cancel whatever has this nonce: an empty transaction, or the
+    /// withdrawal of what waits in a queue. `Err` has the outcome, if it is settled already.
+    pub(crate) async fn cancelling_body(
+        &self,
+        nonce: Nonce,
+    ) -> Result<Result<Body, Cancellation>, Error> {
+        let mut spender = self.client.spent_by(self.sender(nonce)).await?;
+        self.client.refresh(&mut spender).await?;
+        Ok(self.cancelling(nonce, spender))
+    }
+
+    #[expect(clippy::result_large_err, reason = "a body is as large")]
+    pub(super) fn cancelling(
+        &self,
+        nonce: Nonce,
+        spender: Option<Entry>,
+    ) -> Result<Body, Cancellation> {
+        let Some(spender) = spender else {
+            return Ok(self.body(nonce, Vec::new()));
+        };
+        if !spender.is_waiting() || !is_all_queued(&spender) {
+            return Err(Cancellation::by(nonce, spender));
+        }
+        let waiting = spender
+            .queued
+            .iter()
+            .filter(|one| one.status == QueueStatus::Waiting);
+        let by = self.address;
+        let withdrawals = waiting.map(|one| Operation::CancelQueued {
+            by,
+            payment: one.id,
+        });
+        Ok(self.body(self.client.next_nonce(), withdrawals.collect()))
+    }
+
     /// The transaction that has the nonce, after an empty one has been sent if none had.
     async fn spend(&self, nonce: Nonce) -> Result<Entry, Error> {
         match self.client.spent_by(self.sender(nonce)).await? {
@@ -119,7 +167,9 @@ impl Payer {
                 by: self.address,
                 payment,
             };
-            let transaction = self.sign(self.client.next_nonce(), vec![cancel])?;
+            let transaction = self
+                .sign(self.body(self.client.next_nonce(), vec![cancel]))
+                .await?;
             last = Some(self.check_and_send(&transaction).await?);
         }
         let Some(last) = last else {
@@ -138,7 +188,8 @@ impl Payer {
 
     /// The transaction that has the nonce in the end, and whether it is this call's.
     async fn send_nothing(&self, nonce: Nonce) -> Result<(Entry, bool), Error> {
-        let entry = self.check_and_send(&self.sign(nonce, Vec::new())?).await?;
+        let nothing = self.sign(self.body(nonce, Vec::new())).await?;
+        let entry = self.check_and_send(&nothing).await?;
         match entry.spent_by {
             Some(other) => Ok((*other, false)),
             None if entry.is_in_block() => Ok((entry, true)),

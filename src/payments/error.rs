@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::{
     api::Entry,
     client,
-    crypto::Hash,
+    crypto::{Hash, KeyError},
     ledger::{Address, Malformed},
     words,
 };
@@ -31,6 +31,9 @@ pub enum Error {
         hash: Option<Hash>,
         cause: client::Error,
     },
+    /// A key that is kept elsewhere did not sign.
+    #[error("nothing was sent, because a key cannot sign: {0}")]
+    Signer(#[from] KeyError),
     /// The reference has been paid in this batch, with another recipient, amount or asset.
     #[error("{message}; nothing more was paid")]
     #[non_exhaustive]

@@ -28,13 +28,16 @@
 //! ```
 
 mod batch;
+mod bundle;
 mod cancel;
 mod dates;
 mod error;
+mod facts;
 mod file;
 mod funds;
 mod payer;
 mod repeats;
+mod review;
 mod rewriting;
 mod run;
 mod send;
@@ -42,15 +45,19 @@ mod terms;
 mod transaction_file;
 
 pub use batch::{Batch, Payment};
+pub use bundle::{Bundle, CancelledRows};
 pub use cancel::Cancellation;
 pub use error::{Error, Problem};
+pub use facts::OfflineReview;
 pub use file::{DecimalMark, FileReader, Row, Table};
 pub use payer::{Committed, Payer};
+pub use review::Review;
 pub use run::{RowResult, RowStatus, Run, Total};
 pub use send::Event;
 pub use terms::{Deadline, QueueTerms};
-pub use transaction_file::{Review, TransactionFile};
+pub use transaction_file::TransactionFile;
 
 pub(crate) use file::MAX_FILE_BYTES;
 pub(crate) use funds::explain_shortfall;
-pub(crate) use transaction_file::{Label, key_warnings};
+pub(crate) use review::key_warnings;
+pub(crate) use transaction_file::Label;

@@ -12,8 +12,8 @@ use crate::{
     api::Entry,
     chain::Height,
     client::{self, Client},
-    crypto::{Hash, PublicKey, SealingKey, SecretKey},
-    ledger::{Address, Body, Malformed, Nonce, Operation, Reason, Sender, Transaction},
+    crypto::{Hash, Key, KeyError, PublicKey, SealingKey, SecretKey},
+    ledger::{Address, Body, Nonce, Operation, Reason, Sender, Transaction},
 };
 
 /// A transaction that is proved to have committed. If it may queue a payment, ask
@@ -48,7 +48,7 @@ pub struct Payer {
     pub(super) begun_at: Option<Height>,
     pub(super) terms: Option<QueueTerms>,
     auditors: Vec<Address>,
-    keys: Arc<[SecretKey]>,
+    keys: Arc<[Key]>,
     memo: String,
     expiry: Option<Deadline>,
 }
@@ -59,6 +59,16 @@ impl Payer {
         client: &Client,
         address: Address,
         keys: impl IntoIterator<Item = SecretKey>,
+    ) -> Self {
+        Self::with_keys(client, address, keys.into_iter().map(Key::from))
+    }
+
+    /// As [`Self::new`], for keys that may be kept elsewhere. With none, it can still
+    /// [`plan`](Self::plan) a run and make a [`Bundle`](super::Bundle) of it.
+    pub fn with_keys(
+        client: &Client,
+        address: Address,
+        keys: impl IntoIterator<Item = Key>,
     ) -> Self {
         Self {
             client: client.clone(),
@@ -180,7 +190,9 @@ impl Payer {
                 return Err(stopped_by(cancellation, sent));
             }
             let readers = self.readers(payment).await?;
-            let transaction = self.sign_payment(current.nonce, payment, &readers)?;
+            let transaction = self
+                .sign(self.payment_body(current.nonce, payment, &readers)?)
+                .await?;
             let entry = self.check_and_send(&transaction).await?;
             match entry.spent_by {
                 None => {
@@ -219,7 +231,7 @@ impl Payer {
         body: Body,
         nonce: Option<Nonce>,
     ) -> Result<Committed, Error> {
-        let transaction = self.sign_body(body)?;
+        let transaction = self.sign(body).await?;
         // A repeat must learn of the first call even if the account has been frozen since.
         let spender = match nonce {
             Some(nonce) => self.client.spent_by(self.sender(nonce)).await?,
@@ -260,19 +272,29 @@ impl Payer {
     }
 
     pub(super) fn public_keys(&self) -> Vec<PublicKey> {
-        self.keys.iter().map(SecretKey::public).collect()
+        self.keys.iter().map(Key::public).collect()
     }
 
-    pub(super) fn sign(
-        &self,
-        nonce: Nonce,
-        operations: Vec<Operation>,
-    ) -> Result<Transaction, Malformed> {
-        self.sign_body(self.body(nonce, operations))
+    pub(super) async fn sign(&self, body: Body) -> Result<Transaction, Error> {
+        Ok(self.sign_all(vec![body]).await?.swap_remove(0))
     }
 
-    fn sign_body(&self, body: Body) -> Result<Transaction, Malformed> {
-        body.sign(&self.client.chain_id(), self.keys.iter())
+    pub(super) async fn sign_all(&self, bodies: Vec<Body>) -> Result<Vec<Transaction>, Error> {
+        let (keys, chain_id) = (self.keys.clone(), self.client.chain_id());
+        let sign = move |body: Body| {
+            let (hash, mut signatures) = (body.hash(&chain_id), Vec::new());
+            for key in keys.iter() {
+                signatures.push((key.public(), key.sign(&hash)?));
+            }
+            Ok(Transaction::new(&chain_id, body, signatures)?)
+        };
+        let sign_all = move || bodies.into_iter().map(sign).collect();
+        if self.keys.iter().all(|key| key.in_memory().is_some()) {
+            return sign_all();
+        }
+        tokio::task::spawn_blocking(sign_all)
+            .await
+            .map_err(KeyError::new)?
     }
 
     /// The keys to seal a payment's details to, if it has any.
@@ -286,18 +308,19 @@ impl Payer {
             .await?)
     }
 
-    pub(super) fn sign_payment(
+    pub(super) fn payment_body(
         &self,
         nonce: Nonce,
         payment: &Payment,
         readers: &[SealingKey],
-    ) -> Result<Transaction, Error> {
+    ) -> Result<Body, Error> {
         let operation = payment.operation(self.address, self.terms, self.client.time_ms());
         let mut body = self.body(nonce, vec![operation]);
         if let Some(details) = payment.details() {
             details.attach(&mut body, &self.client.chain_id(), readers)?;
         }
-        Ok(self.sign_body(body)?)
+        body.check()?;
+        Ok(body)
     }
 
     pub(super) async fn check_and_send(&self, transaction: &Transaction) -> Result<Entry, Error> {

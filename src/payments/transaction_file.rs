@@ -4,21 +4,27 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Deadline, Error, Event, send};
+use super::{
+    Deadline, Error, Event,
+    facts::{Facts, OfflineReview},
+    funds::explain_shortfall,
+    review::{Review, explain},
+    send,
+};
 use crate::{
     amounts::Assets,
     api::{Entry, Standing},
-    chain::{FILE_FORMAT, Signed},
-    client::{self, Authority, Client, Consent, now_ms},
-    crypto::{Hash, PublicKey, SecretKey, SignatureCheck},
+    chain::{FILE_FORMAT, Genesis, Signed},
+    client::{self, Authority, Client, now_ms},
+    crypto::{Hash, Key, SecretKey, SignatureCheck},
     encoding::from_json,
-    ledger::{
-        Address, AssetCode, Body, MAX_LIFETIME_MS, Operation, Reason, Sender, Settled, Transaction,
-    },
+    ledger::{Body, MAX_LIFETIME_MS, Operation, Reason, Sender, Transaction},
     words,
 };
 
 const KIND: &str = "transaction";
+/// A file has this format only if it needs proofs, so that release 0.1.0 can sign all others.
+const FORMAT_WITH_PROOFS: u32 = 2;
 
 /// What every file of ours opens with. Reading it first lets a wrong file be named for what it is.
 #[derive(Deserialize)]
@@ -32,7 +38,9 @@ impl Label {
         let label: Self = from_json(text).map_err(|cause| {
             format!("it is not a receipt, statement, evidence or transaction file: {cause}")
         })?;
-        if label.format != FILE_FORMAT {
+        if label.format != FILE_FORMAT
+            && (label.kind.as_str(), label.format) != (KIND, FORMAT_WITH_PROOFS)
+        {
             return Err(format!(
                 "its format is {}; this version reads {FILE_FORMAT}",
                 label.format
@@ -51,6 +59,8 @@ struct Content {
     chain_id: Hash,
     body: Body,
     signatures: Vec<Signed>,
+    #[serde(default, skip_serializing_if = "Facts::is_empty")]
+    proofs: Facts,
 }
 
 /// A transaction with the signatures that it has so far, all of which hold. Each party reads it
@@ -87,7 +97,23 @@ impl TransactionFile {
             chain_id: client.chain_id(),
             body,
             signatures: Vec::new(),
+            proofs: Facts::default(),
         }))
+    }
+
+    /// Adds what [`Self::review_offline`] needs: the proofs of later assets, proposals and holds.
+    pub async fn with_proofs(mut self, client: &Client) -> Result<Self, Error> {
+        self.0.proofs = Facts::fetch(client, self.body().operations.iter()).await?;
+        if !self.0.proofs.is_empty() {
+            self.0.format = FORMAT_WITH_PROOFS;
+        }
+        Ok(self)
+    }
+
+    /// What the file proves of the assets, proposals and holds that it names.
+    pub fn review_offline(&self, genesis: &Genesis) -> Result<OfflineReview, Error> {
+        check_chain(self.chain_id(), genesis.chain_id())?;
+        self.0.proofs.review(genesis, &self.body().operations)
     }
 
     /// Reads what [`Self::to_json`] wrote. A file that has changed since it was signed is refused,
@@ -141,15 +167,13 @@ impl TransactionFile {
     /// Adds a signature. This needs no network, so only [`Self::review`] can tell whether the key
     /// belongs to a sender.
     pub fn sign(&mut self, key: &SecretKey) -> Result<(), Error> {
-        let expires_at_ms = self.body().expires_at_ms;
-        if expires_at_ms <= now_ms() {
-            let time = words::time(expires_at_ms);
-            return Err(Error::Invalid(format!(
-                "it expired at {time}; 'quorate tx show' says whether it committed before that, \
-                 and if it did not, build it again"
-            )));
-        }
-        let (key, signature) = (key.public(), key.sign(&self.hash()));
+        self.sign_with(&key.clone().into())
+    }
+
+    /// As [`Self::sign`], with a key that may be kept elsewhere.
+    pub fn sign_with(&mut self, key: &Key) -> Result<(), Error> {
+        check_unexpired(self.body().expires_at_ms)?;
+        let (key, signature) = (key.public(), key.sign(&self.hash())?);
         self.add_signatures(&[Signed { key, signature }]);
         Ok(())
     }
@@ -174,11 +198,7 @@ impl TransactionFile {
 
     /// Makes sure that the file is for the client's network.
     pub fn check_chain(&self, client: &Client) -> Result<(), Error> {
-        let (file, client) = (self.chain_id(), client.chain_id());
-        if file != client {
-            return Err(Error::WrongChain { file, client });
-        }
-        Ok(())
+        check_chain(self.chain_id(), client.chain_id())
     }
 
     /// Asks the chain who has yet to sign, and what else a signer should know.
@@ -242,25 +262,7 @@ impl TransactionFile {
         if known.is_final {
             return send::require_committed(client, known).await;
         }
-        if self.signatures().is_empty() {
-            return Err(Error::Unsigned);
-        }
-
-        // One signature too many, such as one made offline with the wrong key, would spoil the
-        // rest. If all are stray they stay, so that the check says whose are missing.
-        let strays = self.authority(client).await?.stray_keys;
-        for key in &strays {
-            listener(Event::StraySignature(*key));
-        }
-        let mut signatures: Vec<_> = self
-            .signatures()
-            .iter()
-            .map(|s| (s.key, s.signature))
-            .collect();
-        if strays.len() < signatures.len() {
-            signatures.retain(|(key, _)| !strays.contains(key));
-        }
-        let transaction = Transaction::new(&self.chain_id(), self.body().clone(), signatures)?;
+        let transaction = self.transaction(client, &listener).await?;
 
         // What a node already holds may commit, so no refusal of it could be called final.
         if known.status != Standing::Pending
@@ -269,6 +271,47 @@ impl TransactionFile {
             return self.explain_refusal(client, refusal).await;
         }
         send::require_committed(client, send::send(client, &transaction, &listener).await).await
+    }
+
+    /// What would become of it if it were sent now. Nothing is sent, and no node sees a signature.
+    /// The entry is final only if the transaction is settled already; otherwise it is a node's word.
+    pub async fn dry_run(&self, client: &Client) -> Result<Entry, Error> {
+        self.check_chain(client)?;
+        if let Some(entry) = self.final_entry(client).await? {
+            return Ok(entry);
+        }
+        let transaction = self.transaction(client, &|_| ()).await?;
+        send::check(client, &transaction).await?;
+        let keys = Vec::from_iter(transaction.signatures().iter().map(|(key, _)| *key));
+        let mut entry = client.dry_run(self.body(), &keys).await?;
+        explain_shortfall(client, &mut entry).await;
+        Ok(entry)
+    }
+
+    /// One signature too many, such as one made offline with the wrong key, would spoil the rest.
+    /// If all are stray they stay, so that the check says whose are missing.
+    async fn transaction(
+        &self,
+        client: &Client,
+        listener: &send::Listener<'_>,
+    ) -> Result<Transaction, Error> {
+        if self.signatures().is_empty() {
+            return Err(Error::Unsigned);
+        }
+        let strays = self.authority(client).await?.stray_keys;
+        for key in &strays {
+            listener(Event::StraySignature(*key));
+        }
+        let mut signatures =
+            Vec::from_iter(self.signatures().iter().map(|one| (one.key, one.signature)));
+        if strays.len() < signatures.len() {
+            signatures.retain(|(key, _)| !strays.contains(key));
+        }
+        Ok(Transaction::new(
+            &self.chain_id(),
+            self.body().clone(),
+            signatures,
+        )?)
     }
 
     /// That it cannot be sent now does not show that nobody sent it before.
@@ -310,136 +353,20 @@ impl TransactionFile {
     }
 }
 
-/// What the chain adds to a [`TransactionFile`].
-#[derive(Clone, Debug)]
-pub struct Review {
-    authority: Authority,
-    notes: Vec<String>,
-    /// For each operation, the asset of the open hold that it captures.
-    pub(crate) captured: Vec<Option<AssetCode>>,
+pub(super) fn check_chain(file: Hash, client: Hash) -> Result<(), Error> {
+    if file != client {
+        return Err(Error::WrongChain { file, client });
+    }
+    Ok(())
 }
 
-impl Review {
-    /// Whose signatures each sender has and lacks, in the order of the senders.
-    pub fn consents(&self) -> &[Consent] {
-        &self.authority.consents
+pub(super) fn check_unexpired(expires_at_ms: u64) -> Result<(), Error> {
+    if expires_at_ms > now_ms() {
+        return Ok(());
     }
-
-    /// Whether every sender has signed.
-    pub fn is_complete(&self) -> bool {
-        self.consents().iter().all(|consent| consent.missing() == 0)
-    }
-
-    /// The keys that have signed and belong to no sender.
-    pub fn stray_keys(&self) -> &[PublicKey] {
-        &self.authority.stray_keys
-    }
-
-    /// Sentences on what the operations name by number alone, and on whether it is too late to
-    /// sign.
-    pub fn notes(&self) -> &[String] {
-        &self.notes
-    }
-}
-
-/// Adds notes on what an operation names by its number or its key. For a capture, it gives the
-/// hold's asset.
-async fn explain(
-    operation: &Operation,
-    client: &Client,
-    assets: &Assets,
-    notes: &mut Vec<String>,
-) -> Result<Option<AssetCode>, Error> {
-    match *operation {
-        Operation::Approve { proposal: id, .. } => {
-            let proposals = client.governance().await?.governance.proposals;
-            let mut open = proposals
-                .iter()
-                .filter(|p| p.expires_at_ms > client.time_ms());
-            notes.push(match open.find(|proposal| proposal.id == id) {
-                Some(proposal) => {
-                    format!("Proposal {id} is to {}.", words::change(&proposal.change))
-                }
-                None => {
-                    format!("Proposal {id} is NOT OPEN, so nobody can say what this would approve.")
-                }
-            });
-        }
-        Operation::Capture {
-            payer,
-            hold: id,
-            units,
-            ..
-        } => {
-            let account = client.account(payer).await?.account;
-            let mut holds = account.iter().flat_map(|account| &account.holds);
-            let hold = holds.find(|hold| hold.id == id);
-            notes.extend(hold.map(|hold| words::capture(units, hold, assets)));
-            return Ok(hold.map(|hold| hold.asset));
-        }
-        Operation::CancelQueued { payment: id, .. } | Operation::Prioritise { payment: id, .. } => {
-            let payment = client
-                .payments(&[id])
-                .await?
-                .pop()
-                .and_then(|one| one.value);
-            notes.push(match payment {
-                Some(payment) => format!(
-                    "In that payment, {}.",
-                    words::settled(&Settled::new(id, &payment), assets)
-                ),
-                None => format!("NOTHING has been queued as {id}."),
-            });
-        }
-        Operation::SetKeys { ref keys, .. }
-        | Operation::StartRecovery { ref keys, .. }
-        | Operation::CompleteRecovery { ref keys, .. } => {
-            let warnings = key_warnings(client, keys).await?;
-            notes.extend(warnings.iter().map(|text| format!("Warning: {text}.")));
-        }
-        Operation::Transfer { .. }
-        | Operation::Open { .. }
-        | Operation::Mint { .. }
-        | Operation::Burn { .. }
-        | Operation::Hold { .. }
-        | Operation::Release { .. }
-        | Operation::Propose { .. }
-        | Operation::Ready { .. }
-        | Operation::Queue { .. }
-        | Operation::Settle { .. }
-        | Operation::SetServicer { .. }
-        | Operation::SetBlocked { .. }
-        | Operation::Object { .. }
-        | Operation::PublishKey { .. }
-        | Operation::Attach { .. } => {}
-    }
-    Ok(None)
-}
-
-/// An address is its account's first key for ever, so whoever lists an address as a key may mean
-/// the account's present holders. This names each key for which those are not the same.
-pub(crate) async fn key_warnings(
-    client: &Client,
-    keys: &[PublicKey],
-) -> Result<Vec<String>, Error> {
-    let mut warnings = Vec::new();
-    for &key in keys {
-        let Some(account) = client.account(Address(key)).await?.account else {
-            continue;
-        };
-        if !account.keys.contains(&key) {
-            warnings.push(format!(
-                "the key {key} is retired: the account with that address now answers to {}. \
-                 Whoever holds the retired key gains control, and those keys do not",
-                words::list(&account.keys)
-            ));
-        } else if account.threshold > 1 {
-            warnings.push(format!(
-                "the account {key} needs {} of its keys, but its address stands here for its first \
-                 key alone",
-                account.threshold
-            ));
-        }
-    }
-    Ok(warnings)
+    Err(Error::Invalid(format!(
+        "it expired at {}; 'quorate tx show' says whether it committed before that, and if it did \
+         not, build it again",
+        words::time(expires_at_ms)
+    )))
 }

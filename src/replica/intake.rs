@@ -37,7 +37,7 @@ impl Screening {
 }
 
 /// The time by which the pool judges expiry.
-pub(super) fn ledger_time_ms(head: &Head, clock_ms: u64) -> u64 {
+pub(crate) fn ledger_time_ms(head: &Head, clock_ms: u64) -> u64 {
     clock_ms.max(head.header.time_ms)
 }
 

@@ -116,6 +116,11 @@ pub(crate) enum Report {
         height: Height,
         view: View,
     },
+    /// How long those of a block's transactions had waited that were in the pool, and why any failed.
+    Committed {
+        waits_ms: Vec<u64>,
+        failures: Vec<Reason>,
+    },
     Evidence(Box<Evidence>),
     /// Answers [`Input::Refetch`]. Nothing in it has been checked.
     Refetched(Vec<CertifiedBlock>),

@@ -7,6 +7,6 @@ mod settings;
 
 #[cfg(fuzzing)]
 pub(crate) use front::fuzz;
-pub(crate) use front::{MAX_TURNED_AWAY, Probes, Server};
+pub(crate) use front::{Counters, MAX_TURNED_AWAY, Probes, Server};
 pub(crate) use methods::{Node, Question, Submission, methods};
 pub(crate) use settings::Settings;

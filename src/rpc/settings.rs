@@ -12,9 +12,11 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
-    /// Any address but loopback needs `token_file` or `public`.
+    /// Any address but loopback needs `access_file`, `token_file` or `public`.
     pub listen: SocketAddr,
-    /// Holds the bearer token that callers must show.
+    /// Names the clients, and what each may do.
+    pub access_file: Option<PathBuf>,
+    /// Holds one bearer token, which may do everything.
     pub token_file: Option<PathBuf>,
     /// Serve anyone who can reach `listen`, without a token.
     pub public: bool,
@@ -23,6 +25,8 @@ pub(crate) struct Settings {
     /// The certificate chain, in PEM.
     pub tls_certificate_file: Option<PathBuf>,
     pub tls_key_file: Option<PathBuf>,
+    /// The authority of the clients' certificates, in PEM.
+    pub tls_client_authority_file: Option<PathBuf>,
     pub max_connections: NonZeroU16,
     /// Does not apply to loopback.
     pub max_connections_per_client: NonZeroU16,
@@ -39,6 +43,8 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 7400).into(),
+            access_file: None,
+            tls_client_authority_file: None,
             token_file: None,
             public: false,
             hosts: Vec::new(),

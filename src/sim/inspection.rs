@@ -261,7 +261,10 @@ impl World {
             Report::EnteredView { height, view } if self.setting.protocol != Protocol::Pbft => {
                 self.signing.views.insert((*height, *view));
             }
-            Report::EnteredView { .. } | Report::Refetched(_) | Report::UpgradeNeeded { .. } => {}
+            Report::EnteredView { .. }
+            | Report::Committed { .. }
+            | Report::Refetched(_)
+            | Report::UpgradeNeeded { .. } => {}
         }
     }
 }

@@ -146,7 +146,7 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
             file.verify(&genesis).with_context(invalid)?;
             print((json!(file.evidence), evidence::describe(&file.evidence)))
         }
-        "transaction" => bail!(
+        "transaction" | "bundle" => bail!(
             "{}: it is a transaction to sign; 'quorate tx show' reads it",
             invalid()
         ),

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::{Exit, Output};
+use super::{Exit, Output, profile::Profile};
 use crate::{
     chain::Height,
     client::{self, Builder, Client, Url},
@@ -19,17 +19,20 @@ const DEFAULT_URL: &str = "http://127.0.0.1:7400";
 #[derive(clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Connection")]
 pub(crate) struct Connection {
-    /// A node's URL; repeat it, or separate several with commas, to fail over
+    /// A node's URL; repeat it, or separate several with commas, to fail over [default: the profile's,
+    /// or http://127.0.0.1:7400]
     #[arg(long, global = true, env = "QUORATE_RPC", value_name = "URL")]
-    #[arg(hide_env_values = true)]
-    #[arg(value_delimiter = ',', default_value = DEFAULT_URL)]
-    pub rpc: Vec<String>,
+    #[arg(hide_env_values = true, value_delimiter = ',')]
+    rpc: Vec<String>,
+    /// A file that lists the nodes, each with the token or certificate that it alone is shown
+    #[arg(long, global = true, env = "QUORATE_PROFILE", value_name = "FILE", value_parser = Profile::read)]
+    profile: Option<Profile>,
     /// Verify every answer against this genesis file; without it the node is trusted
     #[arg(long, global = true, env = "QUORATE_GENESIS", value_name = "FILE")]
-    pub genesis: Option<PathBuf>,
-    /// The nodes' bearer token; the variable keeps it out of the process list
+    genesis: Option<PathBuf>,
+    /// The bearer token for every node that no profile lists; the variable keeps it out of the process list
     #[arg(long, global = true, env = "QUORATE_TOKEN", hide_env_values = true)]
-    pub token: Option<String>,
+    token: Option<String>,
     /// How long to wait for an outcome, or for a busy node
     #[arg(long, global = true, value_name = "SECONDS", default_value_t = 30)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=86_400))]
@@ -40,6 +43,22 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
+    pub fn urls(&self) -> Vec<String> {
+        match &self.profile {
+            _ if !self.rpc.is_empty() => self.rpc.clone(),
+            Some(profile) => profile.nodes.iter().map(|node| node.url.clone()).collect(),
+            None => vec![DEFAULT_URL.into()],
+        }
+    }
+
+    pub fn genesis(&self) -> Option<&Path> {
+        let of_profile = self
+            .profile
+            .as_ref()
+            .and_then(|profile| profile.genesis.as_deref());
+        self.genesis.as_deref().or(of_profile)
+    }
+
     /// The client's settings, for these of the nodes.
     pub fn builder(&self, urls: &[String]) -> Result<Builder> {
         let mut builder = Client::builder(urls)
@@ -48,7 +67,10 @@ impl Connection {
         if let Some(token) = &self.token {
             builder = builder.token(token);
         }
-        if let Some(path) = &self.genesis {
+        for node in self.profile.iter().flat_map(|profile| &profile.nodes) {
+            builder = builder.credentials(&node.url, node.credentials()?);
+        }
+        if let Some(path) = self.genesis() {
             builder = builder.genesis(files::read_genesis(path)?);
         }
         Ok(builder)
@@ -57,8 +79,12 @@ impl Connection {
     /// A client that warns of each node that it passes over.
     pub async fn connect(&self, out: &Output) -> Result<Client> {
         // With one node, its fault is the command's error, and saying it twice would be noise.
-        let has_others = self.rpc.len() > 1;
-        let builder = self.builder(&self.rpc)?.on_fault(move |fault| {
+        let urls = self.urls();
+        let has_others = urls.len() > 1;
+        if has_others && self.token.is_some() && self.profile.is_none() {
+            out.note("warning: the token goes to every one of these nodes; with --profile each gets only its own");
+        }
+        let builder = self.builder(&urls)?.on_fault(move |fault| {
             if has_others {
                 Output::new(false).note(format_args!("warning: {fault}"));
             }
@@ -67,7 +93,7 @@ impl Connection {
             client::Error::Invalid(cause) => Exit::usage(cause),
             other => other.into(),
         })?;
-        if self.genesis.is_none() {
+        if self.genesis().is_none() {
             out.note("note: trusting the node; give --genesis FILE to verify what it says");
         }
         Ok(client)
@@ -75,7 +101,7 @@ impl Connection {
 
     /// Finds out, before anything is sent, whether a result may be written to this file.
     pub fn check_output(&self, path: &Path) -> Result<()> {
-        check_output(path, self.genesis.as_deref())
+        check_output(path, self.genesis())
     }
 
     /// What a suggested command needs in order to ask the same nodes.
@@ -85,12 +111,17 @@ impl Connection {
             .iter()
             .map(|url| Url::new(url).to_string())
             .collect();
-        let rpc = (self.rpc != [DEFAULT_URL]).then(|| format!(" --rpc {}", urls.join(",")));
+        let rpc = (!urls.is_empty() && urls != [DEFAULT_URL])
+            .then(|| format!(" --rpc {}", urls.join(",")));
+        let profile = self
+            .profile
+            .as_ref()
+            .map(|profile| format!(" --profile {:?}", profile.path));
         let genesis = self
             .genesis
             .as_ref()
             .map(|path| format!(" --genesis {path:?}"));
-        rpc.into_iter().chain(genesis).collect()
+        rpc.into_iter().chain(profile).chain(genesis).collect()
     }
 }
 

@@ -1,13 +1,16 @@
 //! What the commands share: options, output, and the way to an exit status.
 
 pub(super) mod assumption;
+pub(super) mod bundle;
 pub(super) mod connection;
 pub(super) mod errors;
 pub(super) mod freshness;
 pub(super) mod money;
 pub(super) mod output;
 pub(super) mod payee;
+mod profile;
 pub(super) mod queueing;
+pub(super) mod results;
 pub(super) mod signing;
 pub(super) mod spreadsheet;
 pub(super) mod submission;

@@ -11,8 +11,8 @@ use super::{
 use crate::{
     api::{Entry, Standing},
     client,
-    crypto::SecretKey,
-    files,
+    crypto::Key,
+    keys,
     ledger::{Address, Body, Nonce, Operation, Reason, Sender},
     payments::{Deadline, Error, Payer, TransactionFile},
 };
@@ -21,8 +21,8 @@ use crate::{
 #[derive(clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Signing")]
 pub(crate) struct Signers {
-    /// The key file to sign with (required); repeat it for an account that needs several
-    #[arg(long, global = true, value_name = "FILE")]
+    /// The key to sign with (required), a file or a PKCS#11 URI; repeat it for an account that needs several
+    #[arg(long, global = true, value_name = "FILE|URI")]
     pub key: Vec<PathBuf>,
     /// The account to act for, if it is not the first key's own
     #[arg(long, global = true, value_name = "ADDRESS")]
@@ -31,12 +31,21 @@ pub(crate) struct Signers {
 
 impl Signers {
     /// The account, and the keys, of which there is at least one.
-    pub fn read(&self) -> Result<(Address, Vec<SecretKey>)> {
+    pub fn read(&self) -> Result<(Address, Vec<Key>)> {
         let keys = read_keys(&self.key)?;
         let first = keys
             .first()
             .ok_or_else(|| Exit::usage("give the key to sign with: --key FILE"))?;
         Ok((self.from.unwrap_or(first.public().into()), keys))
+    }
+
+    /// As [`Self::read`]. With `--unsigned` there is an account, and no key.
+    pub fn read_unless(&self, unsigned: Option<&PathBuf>) -> Result<(Address, Vec<Key>)> {
+        match (unsigned, self.from) {
+            (None, _) => self.read(),
+            (Some(_), Some(from)) if self.key.is_empty() => Ok((from, Vec::new())),
+            (Some(_), _) => Err(Exit::usage("--unsigned needs --from ADDRESS, and no --key")),
+        }
     }
 
     /// Turns an error into the command's own with `convert`, with a hint for the commonest slip.
@@ -60,11 +69,8 @@ impl Signers {
     }
 }
 
-pub(crate) fn read_keys(paths: &[PathBuf]) -> Result<Vec<SecretKey>> {
-    Ok(paths
-        .iter()
-        .map(|path| files::read_key(path))
-        .collect::<Result<_, _>>()?)
+pub(crate) fn read_keys(paths: &[PathBuf]) -> Result<Vec<Key>> {
+    paths.iter().map(|place| keys::open(place)).collect()
 }
 
 /// The options of a command that makes one transaction.
@@ -95,13 +101,7 @@ pub(crate) struct Signing {
 
 impl Signing {
     pub async fn start<'a>(&'a self, out: &'a Output) -> Result<Session<'a>> {
-        let (from, keys) = match (&self.unsigned, self.signers.from) {
-            (None, _) => self.signers.read()?,
-            (Some(_), Some(from)) if self.signers.key.is_empty() => (from, Vec::new()),
-            (Some(_), _) => {
-                return Err(Exit::usage("--unsigned needs --from ADDRESS, and no --key"));
-            }
-        };
+        let (from, keys) = self.signers.read_unless(self.unsigned.as_ref())?;
         if let Some(path) = &self.unsigned {
             self.connection.check_output(path)?;
         }

@@ -20,7 +20,7 @@ use crate::{
     api::{Entry, Standing},
     chain::Height,
     client::{self, Client},
-    crypto::{Hash, SecretKey},
+    crypto::{Hash, Key},
     files,
     ledger::{Address, Sender, Transaction},
     payments::{Error, Event, Payer},
@@ -79,8 +79,8 @@ impl<'a> Submission<'a> {
         }
     }
 
-    pub fn payer(&self, from: Address, keys: Vec<SecretKey>) -> Payer {
-        Payer::new(&self.client, from, keys)
+    pub fn payer(&self, from: Address, keys: Vec<Key>) -> Payer {
+        Payer::with_keys(&self.client, from, keys)
             .begun_at(self.began)
             .on_event(self.listener())
     }

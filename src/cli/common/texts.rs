@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use crate::{
     chain::Line,
     client::{Client, Keyring, Opened},
-    crypto::{SealingSecret, TextKey},
-    files,
+    crypto::TextKey,
+    keys,
     ledger::{Body, Operation},
     words,
 };
@@ -35,7 +35,7 @@ pub(crate) struct Opening {
 
 impl Opening {
     pub fn keyring(&self) -> Result<Keyring> {
-        let read = |path: &PathBuf| files::read_sealing_key(path, SealingSecret::from_pem);
+        let read = |path: &PathBuf| keys::read_sealing_secret(path);
         let secrets = self
             .sealing_key
             .iter()

@@ -9,28 +9,72 @@ use super::{Output, errors::with_advice};
 use crate::{
     amounts::Assets,
     client::{Client, Consent, now_ms},
+    crypto::Hash,
     files::{self, FileError},
     ledger::Body,
-    payments::{Review, TransactionFile},
+    payments::{Bundle, OfflineReview, Review, TransactionFile},
     words,
 };
 
-/// The largest transaction, as indented JSON.
-const MAX_BYTES: u64 = 4 << 20;
-
-pub(crate) fn read(path: &Path) -> Result<TransactionFile, FileError> {
-    TransactionFile::parse(&files::read_text(path, MAX_BYTES)?)
-        .map_err(|cause| FileError::new(path, cause))
+/// What a signer may be handed.
+pub(crate) enum Signable {
+    One(TransactionFile),
+    Many(Bundle),
 }
 
-/// Refuses to replace a transaction that somebody has signed.
+pub(crate) fn read(path: &Path) -> Result<Signable, FileError> {
+    let text = files::read_text(path, files::LARGE)?;
+    let parsed = if Bundle::is_in(&text) {
+        Bundle::parse(&text).map(Signable::Many)
+    } else {
+        TransactionFile::parse(&text).map(Signable::One)
+    };
+    parsed.map_err(|cause| FileError::new(path, cause))
+}
+
+impl Signable {
+    pub fn hash(&self) -> Hash {
+        match self {
+            Self::One(file) => file.hash(),
+            Self::Many(bundle) => bundle.hash(),
+        }
+    }
+}
+
+/// Refuses to replace what somebody has signed.
 pub(crate) fn check_unsigned(path: &Path) -> Result<()> {
+    let is_signed = read(path).is_ok_and(|old| match old {
+        Signable::One(file) => !file.signatures().is_empty(),
+        Signable::Many(bundle) => !bundle.signers().is_empty(),
+    });
     ensure!(
-        !read(path).is_ok_and(|old| !old.signatures().is_empty()),
+        !is_signed,
         "{} holds a signed transaction, and you would need it to cancel that; choose another name",
         path.display()
     );
     Ok(())
+}
+
+pub(super) fn next_step(path: &Path) -> String {
+    format!(
+        "Wrote {0}. Each signer runs:  quorate tx sign {0} --key FILE",
+        path.display()
+    )
+}
+
+/// What a signer is told beside the file's content.
+pub(crate) enum Known {
+    Online(Assets, Review),
+    Offline(OfflineReview),
+}
+
+impl Known {
+    pub fn review(&self) -> Option<&Review> {
+        match self {
+            Self::Online(_, review) => Some(review),
+            Self::Offline(_) => None,
+        }
+    }
 }
 
 /// Writes a file with no signatures, and tells the user what comes next.
@@ -43,27 +87,26 @@ pub(crate) async fn create(
 ) -> Result<()> {
     let file = TransactionFile::new(client, body).map_err(with_advice)?;
     check_unsigned(path)?;
-    let review = file.review(client, assets).await?;
+    let known = Known::Online(assets.clone(), file.review(client, assets).await?);
+    let file = file.with_proofs(client).await?;
     files::write_atomic(path, file.to_json())?;
-    let next = format!(
-        "Wrote {0}. Each signer runs:  quorate tx sign {0} --key FILE",
-        path.display()
-    );
-    print(&file, Some(&review), assets, &next, out)
+    print(&file, &known, &next_step(path), out)
 }
 
-/// Shows all that a signature would agree to. There is no review offline.
+/// Shows all that a signature would agree to.
 pub(crate) fn print(
     file: &TransactionFile,
-    review: Option<&Review>,
-    assets: &Assets,
+    known: &Known,
     remark: &str,
     out: &Output,
 ) -> Result<()> {
     let (hash, body) = (file.hash(), file.body());
+    let (assets, notes, captured) = match known {
+        Known::Online(assets, review) => (assets, review.notes(), &review.captured),
+        Known::Offline(proved) => (&proved.assets, &proved.notes[..], &proved.captured),
+    };
+    let review = known.review();
     let consents = review.map(Review::consents);
-    let notes = review.map(Review::notes).unwrap_or_default();
-    let captured = review.map_or(&[][..], |review| &review.captured);
     let tense = if body.expires_at_ms > now_ms() {
         "expires"
     } else {
@@ -107,7 +150,7 @@ pub(crate) fn print(
 }
 
 /// Whose signatures a sender lacks, to follow its address.
-fn describe(consent: &Consent) -> String {
+pub(super) fn describe(consent: &Consent) -> String {
     if consent.missing() == 0 {
         return " has signed".into();
     }

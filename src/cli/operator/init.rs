@@ -13,10 +13,11 @@ use serde_json::json;
 use crate::{
     chain::MemberCard,
     cli::common::Output,
-    crypto::{PublicKey, SecretKey},
-    files,
+    crypto::PublicKey,
+    files, keys,
     ledger::{Address, Name},
     node::{config, home},
+    pkcs11::Uri,
     storage,
 };
 
@@ -52,6 +53,19 @@ pub(crate) struct Args {
     /// The genesis file of a network that already exists, to copy into the home
     #[arg(long, value_name = "FILE")]
     genesis: Option<PathBuf>,
+    #[command(flatten)]
+    key: NewKey,
+}
+
+#[derive(Default, clap::Args)]
+#[command(about = None, long_about = None)]
+pub(crate) struct NewKey {
+    /// Encrypt the node's key, with the passphrase in QUORATE_PASSPHRASE or from a prompt
+    #[arg(long)]
+    encrypt: bool,
+    /// Make the node's key in a hardware module, under this PKCS#11 URI
+    #[arg(long, value_name = "URI", conflicts_with = "encrypt")]
+    key: Option<String>,
 }
 
 /// Makes a home that lacks only its genesis file, and returns its key.
@@ -60,7 +74,11 @@ pub(crate) fn create_home(
     name: &Name,
     address: &Multiaddr,
     rpc_listen: Option<SocketAddr>,
+    new_key: &NewKey,
 ) -> Result<PublicKey> {
+    if let Some(uri) = &new_key.key {
+        uri.parse::<Uri>()?;
+    }
     fs::create_dir_all(dir)
         .with_context(|| format!("cannot create the folder {}", dir.display()))?;
     let _lock = home::lock(dir, "choose another --home")?;
@@ -73,14 +91,21 @@ pub(crate) fn create_home(
             dir.display()
         );
     }
-    let key = SecretKey::generate()?;
-    // Written first: an empty journal may only ever stand beside a key that has signed nothing.
-    files::write_key(&dir.join(home::KEY), &key)?;
-    storage::create(&dir.join(home::DATA), key.public())?;
+    // Always a new one: an empty journal may only ever stand beside a key that has signed nothing.
+    let place = new_key
+        .key
+        .as_ref()
+        .map_or(dir.join(home::KEY), PathBuf::from);
+    let key = keys::create(&place, new_key.encrypt)?;
+    storage::create(&dir.join(home::DATA), key)?;
     let (listen, default_rpc) = listeners(address);
-    let settings = config::template(name, &listen, rpc_listen.unwrap_or(default_rpc));
+    let mut settings = config::template(name, &listen, rpc_listen.unwrap_or(default_rpc));
+    if let Some(uri) = &new_key.key {
+        let line = format!("key = {}", toml::Value::from(uri.as_str()));
+        settings = settings.replace(&format!("#key = {:?}", home::KEY), &line);
+    }
     files::write_atomic(&dir.join(home::CONFIG), settings)?;
-    Ok(key.public())
+    Ok(key)
 }
 
 /// The public address may be a name or a gateway's, so only a loopback address is bound as it is.
@@ -133,7 +158,7 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
         .as_deref()
         .map(home::read_dialable_genesis)
         .transpose()?;
-    let key = create_home(&dir, &name, &address, args.rpc_listen)?;
+    let key = create_home(&dir, &name, &address, args.rpc_listen, &args.key)?;
     if let Some(genesis) = &genesis {
         files::write_json(&dir.join(home::GENESIS), genesis.file())?;
     }
@@ -159,13 +184,19 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
         "address": address.to_string(),
         "card": args.admin.map(|_| card.to_string_lossy()),
     });
-    let (home, key_file) = (dir.display(), dir.join(home::KEY));
+    let care = match args.key.key {
+        Some(_) => {
+            "The key is in the module. Links to it need release 0.2.0 at every other node.".into()
+        }
+        None => format!(
+            "Keep {} secret, and keep a copy.",
+            dir.join(home::KEY).display()
+        ),
+    };
+    let home = dir.display();
     out.print(
         json,
-        format_args!(
-            "Made the home of {name} in {home}.\nNode key: {key}\n\nKeep {} secret, and keep a copy.\n{next}",
-            key_file.display()
-        ),
+        format_args!("Made the home of {name} in {home}.\nNode key: {key}\n\n{care}\n{next}"),
     )
 }
 

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use crate::{cli::common::Output, files, node::home, storage};
+use crate::{cli::common::Output, files, keys, node::home, storage};
 
 /// Put a backup's chain into a stopped node's home; it votes again only once that is safe
 #[derive(clap::Args)]
@@ -60,11 +60,16 @@ pub(crate) fn run(Args { home: dir, from }: Args, out: &Output) -> Result<()> {
         from.display()
     );
     let genesis = home::read_genesis(&from)?;
+    let has_config = dir.join(home::CONFIG).exists();
+    let config = if has_config { &dir } else { &from }.join(home::CONFIG);
+    let key = home::key_place(&dir, &config)?;
     ensure!(
-        dir.join(home::KEY).exists(),
-        "{} has no node.key, and a backup holds none; put your copy of the node's key there first",
-        dir.display()
+        key.exists() || keys::uri_in(&key)?.is_some(),
+        "{} has no {}, and a backup holds none; put your copy of the node's key there first",
+        dir.display(),
+        key.file_name().unwrap_or_default().display()
     );
+    fs::create_dir_all(&dir).with_context(|| format!("cannot create {}", dir.display()))?;
     ensure!(
         dir.canonicalize()? != from.canonicalize()?,
         "--from must be a backup, and not the home itself"

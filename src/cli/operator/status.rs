@@ -40,7 +40,7 @@ pub(crate) async fn run(Args { connection }: Args, out: &Output) -> Result<()> {
 /// The status of the first node that has reached this height.
 async fn first_at(height: Height, connection: &Connection, out: &Output) -> Result<Status> {
     let mut faults = Vec::new();
-    for url in &connection.rpc {
+    for url in &connection.urls() {
         let client = match connection.builder(slice::from_ref(url))?.connect().await {
             Err(client::Error::Invalid(cause)) => return Err(Exit::usage(cause)),
             connected => connected,
@@ -59,7 +59,7 @@ async fn first_at(height: Height, connection: &Connection, out: &Output) -> Resu
                 for fault in faults {
                     out.note(format_args!("warning: {fault}"));
                 }
-                if connection.genesis.is_none() {
+                if connection.genesis().is_none() {
                     out.note("note: trusting the node; give --genesis FILE to verify what it says");
                 }
                 return Ok(status);
@@ -124,6 +124,18 @@ fn ailments(status: &Status) -> String {
         lines += &format!(
             "\nHUNG: its {} thread is stuck, so this may be out of date. Check its disk, or restart it.",
             Escaped(thread)
+        );
+    }
+    if let Some(cause) = &status.signer_fault {
+        lines += &format!(
+            "\nNOT SIGNING: {}. It follows the chain, and votes again by itself once its key is back.",
+            Escaped(cause)
+        );
+    }
+    if !status.not_upgraded.is_empty() {
+        lines += &format!(
+            "\nStill on release 0.1.0, which refuses a peer whose key is in a module: {}.",
+            crate::words::list(&status.not_upgraded)
         );
     }
     if let Some(damage) = &status.damage {

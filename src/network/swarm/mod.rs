@@ -19,7 +19,7 @@ use libp2p::{
     allow_block_list::{self, AllowedPeers, NotAllowed},
     connection_limits::{self, ConnectionLimits, Exceeded},
     gossipsub::{self, IdentTopic, MessageAuthenticity, MessageId},
-    identity::{self, Keypair},
+    identity::Keypair,
     swarm::{
         self, ConnectionId, DialError, ListenError, NetworkBehaviour, SwarmEvent,
         dial_opts::DialOpts,
@@ -33,6 +33,7 @@ use tokio::{
 
 use super::{
     Command, Contact, Ended, NetworkError, Setup,
+    certificate::{key_in, peer_id},
     dial::{self, Redial},
     link,
     peer::Peer,
@@ -84,31 +85,24 @@ fn build_swarm(setup: &Setup) -> Result<Swarm<Behaviour>, NetworkError> {
             .map_err(failed)?,
         streams: streams::Behaviour::default(),
     };
-    let (id, config) = (
-        keypair.public().to_peer_id(),
-        swarm::Config::with_tokio_executor(),
-    );
+    let node = setup
+        .certificate
+        .as_ref()
+        .map(|certificate| certificate.borrow().node);
+    let id = node
+        .and_then(|node| peer_id(&node))
+        .unwrap_or(keypair.public().to_peer_id());
+    let config = swarm::Config::with_tokio_executor();
     Ok(Swarm::new(
-        transport(&keypair).map_err(failed)?,
+        transport(&keypair, setup).map_err(failed)?,
         behaviour,
         id,
         config,
     ))
 }
 
-fn peer_id(key: &PublicKey) -> Option<PeerId> {
-    Some(
-        identity::PublicKey::from(identity::ed25519::PublicKey::try_from_bytes(&key.0).ok()?)
-            .to_peer_id(),
-    )
-}
-
-/// An Ed25519 key is short enough to be its own peer id.
 fn key_of(id: &PeerId) -> String {
-    id.as_ref()
-        .digest()
-        .last_chunk()
-        .map_or_else(|| id.to_string(), |key| PublicKey(*key).to_string())
+    key_in(id).map_or_else(|| id.to_string(), |key| key.to_string())
 }
 
 /// The network's own end, to be run on a thread of its own.
@@ -342,6 +336,12 @@ impl Driver {
             }
             DialError::NoAddresses => {
                 entry.complain(format!("the name in {at} does not resolve"), 5)
+            }
+            DialError::Transport(_) if self.setup.certificate.is_some() => {
+                let cause = format!(
+                    "nothing answers at {at}, or release 0.1.0 does, which refuses a key in a module"
+                );
+                entry.complain(cause, 5)
             }
             DialError::Transport(_) => entry.complain(format!("nothing answers at {at}"), 5),
             _ => {}

@@ -12,10 +12,11 @@ use tokio::sync::oneshot;
 use super::{Chore, Driver};
 use crate::{
     crypto::PublicKey,
-    encoding::decode,
+    encoding::{decode, encode},
     network::{
-        Arrival,
+        Arrival, Certificate,
         link::Link,
+        peer::Peer,
         wire::{self, Frame, PREFIX, Payload},
     },
     replica::{BatchNumber, Dialect, Input, Outgoing},
@@ -26,13 +27,11 @@ impl Driver {
     /// are checked.
     pub(super) fn on_gossip(&mut self, id: MessageId, source: PeerId, message: gossipsub::Message) {
         let size = message.data.len();
-        let author = message
-            .source
-            .and_then(|author| self.entries.get(&author))
-            .map(|entry| entry.peer.clone());
-        let author = author.filter(|author| author.may_gossip(size));
+        let author = self
+            .author_of(&message)
+            .filter(|(author, _)| author.may_gossip(size));
         let Some((author, Ok(frame))) =
-            author.map(|author| (author, decode::<Frame>(&message.data)))
+            author.map(|(author, frame)| (author, decode::<Frame>(frame)))
         else {
             return self.judge(&id, &source, false);
         };
@@ -59,6 +58,20 @@ impl Driver {
             Arrival::Input(..) => self.judge(&id, &source, true),
         }
         (self.setup.deliver)(arrival);
+    }
+
+    /// The admitted node that wrote a message, and its frame. One with a transport key puts its
+    /// certificate first, since those who need gossip have no link on which to have seen that.
+    fn author_of<'a>(&self, message: &'a gossipsub::Message) -> Option<(Rc<Peer>, &'a [u8])> {
+        let signer = message.source?;
+        if let Some(entry) = self.entries.get(&signer) {
+            return Some((entry.peer.clone(), &message.data));
+        }
+        let (certificate, frame) = message.data.split_at_checked(Certificate::BYTES)?;
+        let (node, _) = decode::<Certificate>(certificate)
+            .ok()?
+            .check(&signer, self.setup.chain_id)?;
+        Some((self.entries.get(&node)?.peer.clone(), frame))
     }
 
     pub(super) fn judge(&mut self, message: &MessageId, source: &PeerId, forward: bool) {
@@ -168,11 +181,14 @@ impl Driver {
             }
         }
         if gossip {
+            let certificate = self.setup.certificate.as_ref();
+            let mut data = certificate.map_or(Vec::new(), |latest| encode(&*latest.borrow()));
+            data.extend_from_slice(&frame[PREFIX..]);
             match self
                 .swarm
                 .behaviour_mut()
                 .gossip
-                .publish(self.topic.hash(), &frame[PREFIX..])
+                .publish(self.topic.hash(), data)
             {
                 Ok(_) => counters.gossip.count(frame.len()),
                 Err(gossipsub::PublishError::NoPeersSubscribedToTopic) => {}

@@ -47,6 +47,7 @@ impl Node {
         let (address, (deliver, arrivals)) = (unused_address(), crossbeam_channel::unbounded());
         let (network, service) = Network::new(Setup {
             key: Arc::new(SecretKey::from_seed([seed; 32])),
+            certificate: None,
             chain_id: Hash([chain; 32]),
             protocol: crate::chain::Protocol::Pbft,
             listen: address.clone(),

@@ -209,12 +209,25 @@ impl Pool {
     }
 
     /// What the new head's block has made invalid leaves before a timer can count it.
-    pub fn on_commit(&mut self, context: &Context, executed: &Executed) -> Result<(), Fatal> {
+    pub fn on_commit(
+        &mut self,
+        context: &Context,
+        executed: &Executed,
+        outbox: &mut Outbox,
+    ) -> Result<(), Fatal> {
+        let mut waits_ms = Vec::new();
         if !self.pending.is_empty() {
             for sender in executed.transactions.iter().flat_map(|t| &t.body().senders) {
-                self.pending.spend(sender);
+                let arrived_ms = self.pending.spend(sender);
+                waits_ms.extend(arrived_ms.map(|ms| context.now.steady_ms - ms));
             }
         }
+        let failures = executed
+            .outcomes
+            .iter()
+            .filter_map(|outcome| outcome.failure);
+        let failures = failures.map(|failure| failure.reason).collect();
+        outbox.report(Report::Committed { waits_ms, failures });
         self.watch.on_removal();
         self.overdue.on_commit(&executed.transactions);
         self.failures.on_commit(executed);

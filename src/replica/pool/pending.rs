@@ -262,11 +262,15 @@ impl Pending {
         }
     }
 
-    /// Removes whatever needed this nonce: the transaction that spent it, and its rivals.
-    pub fn spend(&mut self, sender: &Sender) {
-        for place in self.by_nonce.remove(sender).unwrap_or_default() {
+    /// Removes whatever needed this nonce: the transaction that spent it, and its rivals. Returns when
+    /// the first of them arrived.
+    pub fn spend(&mut self, sender: &Sender) -> Option<u64> {
+        let places = self.by_nonce.remove(sender)?;
+        let arrived_ms = self.at(*places.first()?).map(|pooled| pooled.arrived_ms);
+        for place in places {
             self.remove(place);
         }
+        arrived_ms
     }
 
     /// Removes those that may not stay.

@@ -117,7 +117,8 @@ impl Replica {
         self.executor.on_commit();
         self.rebuilder.on_commit();
         self.catch_up.on_commit();
-        self.pool.on_commit(&self.context, executed)?;
+        self.pool
+            .on_commit(&self.context, executed, &mut self.outbox)?;
         self.settler.on_commit(&self.context, executed)?;
         self.report_upgrade();
         for output in outputs {

@@ -1,110 +1,204 @@
-//! Who may call: the bearer token, and the checks that keep other sites' pages out.
+//! Who may call, and what: the named clients, with their tokens and certificates.
 
-use std::{net::IpAddr, path::Path};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use http::{
-    HeaderMap, StatusCode,
-    header::{AUTHORIZATION, HOST, ORIGIN, SEC_WEBSOCKET_PROTOCOL},
-    uri::Authority,
+    HeaderMap,
+    header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL},
 };
+use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use super::{BindError, is_loopback, response::Refusal};
+use super::{BindError, sources::Sources};
 use crate::{
+    crypto::Hash,
     files::{self, FileError},
+    ledger::Name,
     rpc::Settings,
 };
 
 const TOKEN_LENGTHS: std::ops::RangeInclusive<usize> = 16..=1_024;
+const MAX_CLIENTS: usize = 1_024;
 /// A browser can set no header on a WebSocket but its subprotocols, and a URL would end up in logs.
 const TOKEN_PROTOCOL_PREFIX: &str = "token.";
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Right {
+    Read,
+    Submit,
+    Metrics,
+}
+
+impl Right {
+    pub fn for_method(method: &str) -> Self {
+        if method == "submit" {
+            Self::Submit
+        } else {
+            Self::Read
+        }
+    }
+}
+
+/// What one client may do.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Grant {
+    name: String,
+    rights: Vec<Right>,
+}
+
+impl Grant {
+    fn everything(name: &str) -> Arc<Self> {
+        Arc::new(Self {
+            name: name.into(),
+            rights: vec![Right::Read, Right::Submit, Right::Metrics],
+        })
+    }
+
+    pub fn check(&self, right: Right) -> Result<(), String> {
+        if self.rights.contains(&right) {
+            return Ok(());
+        }
+        Err(format!(
+            "the client {} lacks the right \"{}\": ask the node's operator for it",
+            self.name,
+            format!("{right:?}").to_lowercase()
+        ))
+    }
+}
+
+/// What a caller has shown.
+#[derive(Clone, Default)]
+pub(super) struct Shown {
+    /// Digests have one length, so comparing them reveals nothing of a token's.
+    pub token_digest: Option<Hash>,
+    /// In a certificate that the clients' authority has signed.
+    pub names: Arc<[String]>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct AccessFile {
+    #[serde(rename = "format")]
+    _format: u32,
+    #[serde(default)]
+    client: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    name: Name,
+    may: Vec<Right>,
+    token_file: Option<PathBuf>,
+    /// As text, since an error would repeat a token that was put here by mistake.
+    token_sha256: Option<String>,
+    certificate_name: Option<String>,
+}
+
+#[derive(Clone, PartialEq)]
+enum Proof {
+    Token(Hash),
+    Certificate(String),
+}
+
+#[derive(Clone, Default)]
 pub(super) struct Access {
-    /// Digests have one length, so comparing them reveals nothing of the token's.
-    token_digest: Option<[u8; 32]>,
-    is_public: bool,
-    hosts: Vec<String>,
+    /// Where the node asks for nothing.
+    anybody: Option<Arc<Grant>>,
+    clients: Vec<(Proof, Arc<Grant>)>,
 }
 
 impl Access {
-    pub fn new(settings: &Settings, home: &Path) -> Result<Self, BindError> {
-        let token_digest = settings
-            .token_file
-            .as_ref()
-            .map(|file| read_token(&home.join(file)))
-            .transpose();
-        let token_digest = token_digest.map_err(|error| BindError::File("token_file", error))?;
-        if token_digest.is_none() && !settings.public && !is_loopback(settings.listen.ip()) {
-            return Err(BindError::Exposed(settings.listen));
+    /// The second part is why some clients were left out. Deleting a token's file must revoke it.
+    pub fn read(
+        settings: &Settings,
+        sources: &mut Sources,
+    ) -> Result<(Self, Option<BindError>), BindError> {
+        let (mut access, mut left_out) = (Self::default(), None);
+        if let Some(file) = &settings.token_file {
+            let digest =
+                read_token(file, sources).map_err(|error| BindError::File("token_file", error))?;
+            access
+                .clients
+                .push((Proof::Token(digest), Grant::everything("of rpc.token_file")));
         }
-        let is_name = |host: &str| {
-            !host.is_empty()
-                && host
-                    .bytes()
-                    .all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
+        let Some(file) = &settings.access_file else {
+            access.anybody = access
+                .clients
+                .is_empty()
+                .then(|| Grant::everything("anybody"));
+            return Ok((access, None));
         };
-        if let Some(host) = settings.hosts.iter().find(|host| !is_name(host)) {
-            return Err(BindError::Host(host.clone()));
+        let unusable = |error| BindError::File("access_file", error);
+        let path = sources.path(file);
+        let wrong = |cause: String| unusable(FileError::new(&path, cause));
+        let AccessFile {
+            client: entries, ..
+        } = files::parse_toml(&sources.read(file).map_err(unusable)?).map_err(wrong)?;
+        if entries.len() > MAX_CLIENTS {
+            return Err(wrong(format!("it has over {MAX_CLIENTS} clients")));
         }
-        Ok(Self {
-            token_digest,
-            is_public: settings.public,
-            hosts: settings.hosts.clone(),
-        })
-    }
-
-    /// Browsers name the calling page in `Origin` on every POST and WebSocket.
-    pub fn check_origin(&self, headers: &HeaderMap) -> Result<(), Refusal> {
-        let host = headers.get(HOST).map(|host| host.as_bytes());
-        let origin = headers.get(ORIGIN).map(|origin| origin.as_bytes());
-        if let Some(origin) = origin {
-            let site = origin
-                .strip_prefix(b"http://")
-                .or_else(|| origin.strip_prefix(b"https://"));
-            if !site
-                .zip(host)
-                .is_some_and(|(site, host)| site.eq_ignore_ascii_case(host))
-            {
-                let advice =
-                    "a page from another origin may not call this node: call it from your server";
-                return Err(Refusal::new(StatusCode::FORBIDDEN, advice));
+        for entry in entries {
+            let name = entry.name.to_string();
+            let wrong = |cause| wrong(format!("the client {name} {cause}"));
+            let proof = match (entry.token_file, entry.token_sha256, entry.certificate_name) {
+                (Some(file), None, None) => match read_token(&file, sources) {
+                    Ok(digest) => Proof::Token(digest),
+                    Err(error) => {
+                        left_out = Some(unusable(error));
+                        continue;
+                    }
+                },
+                (None, Some(hex), None) => Proof::Token(
+                    hex.parse()
+                        .map_err(|_| wrong("has a token_sha256 that is not 64 hex digits"))?,
+                ),
+                (None, None, Some(_)) if settings.tls_client_authority_file.is_none() => {
+                    return Err(wrong(
+                        "has a certificate, which needs rpc.tls_client_authority_file",
+                    ));
+                }
+                (None, None, Some(certified)) => Proof::Certificate(certified.to_lowercase()),
+                _ => {
+                    return Err(wrong(
+                        "needs exactly one of token_file, token_sha256 and certificate_name",
+                    ));
+                }
+            };
+            if access.clients.iter().any(|(other, _)| *other == proof) {
+                return Err(wrong("has the token or certificate of an earlier one"));
             }
+            access.clients.push((
+                proof,
+                Arc::new(Grant {
+                    name,
+                    rights: entry.may,
+                }),
+            ));
         }
-        // A site that points its own name at this node passes the test above, but has no token.
-        let is_at_risk = self.token_digest.is_none() && (origin.is_some() || !self.is_public);
-        if is_at_risk && host.is_some_and(|host| !self.is_own(host)) {
-            let advice = "this node does not know the name in the Host header: use its IP address, or add \
-                          the name to rpc.hosts in config.toml";
-            return Err(Refusal::new(StatusCode::FORBIDDEN, advice));
-        }
-        Ok(())
+        Ok((access, left_out))
     }
 
-    fn is_own(&self, host: &[u8]) -> bool {
-        Authority::try_from(host).is_ok_and(|authority| {
-            let name = authority.host();
-            name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
-                || name.eq_ignore_ascii_case("localhost")
-                || self
-                    .hosts
-                    .iter()
-                    .any(|host| host.eq_ignore_ascii_case(name))
+    /// A token, where one is shown, decides alone.
+    pub fn grant(&self, shown: &Shown) -> Result<Arc<Grant>, &'static str> {
+        let fits = |(proof, _): &&(Proof, _)| match (proof, shown.token_digest) {
+            (Proof::Token(expected), Some(digest)) => expected.0.ct_eq(&digest.0).into(),
+            (Proof::Certificate(name), None) => shown.names.contains(name),
+            _ => false,
+        };
+        let client = self.clients.iter().find(fits).map(|(_, grant)| grant);
+        self.anybody.as_ref().or(client).cloned().ok_or(if shown.token_digest.is_some() {
+            "that is not this node's token: ask its operator for one"
+        } else if shown.names.is_empty() {
+            "this node needs a token: send the header 'Authorization: Bearer TOKEN'"
+        } else {
+            "this node knows no client by the name in that certificate: ask its operator to add it"
         })
-    }
-
-    pub fn check_token(&self, headers: &HeaderMap) -> Result<(), Refusal> {
-        let Some(expected) = &self.token_digest else {
-            return Ok(());
-        };
-        let advice = match shown_token(headers) {
-            Some(token) if bool::from(Sha256::digest(&token)[..].ct_eq(expected)) => return Ok(()),
-            Some(_) => {
-                "that is not this node's token: ask its operator for the one in rpc.token_file"
-            }
-            None => "this node needs a token: send the header 'Authorization: Bearer TOKEN'",
-        };
-        Err(Refusal::new(StatusCode::UNAUTHORIZED, advice))
     }
 }
 
@@ -115,6 +209,10 @@ pub(super) fn protocols(headers: &HeaderMap) -> impl Iterator<Item = &str> {
         .into_iter()
         .filter_map(|list| list.to_str().ok());
     lists.flat_map(|list| list.split(',')).map(str::trim)
+}
+
+pub(super) fn token_digest(headers: &HeaderMap) -> Option<Hash> {
+    shown_token(headers).map(|token| Hash(Sha256::digest(token).into()))
 }
 
 fn shown_token(headers: &HeaderMap) -> Option<Vec<u8>> {
@@ -132,8 +230,8 @@ fn shown_token(headers: &HeaderMap) -> Option<Vec<u8>> {
     }
 }
 
-fn read_token(path: &Path) -> Result<[u8; 32], FileError> {
-    let text = files::read_text(path, files::SMALL)?;
+fn read_token(file: &Path, sources: &mut Sources) -> Result<Hash, FileError> {
+    let text = sources.read(file)?;
     let token = text.trim();
     if !TOKEN_LENGTHS.contains(&token.len()) || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
         let (least, most) = TOKEN_LENGTHS.into_inner();
@@ -141,7 +239,7 @@ fn read_token(path: &Path) -> Result<[u8; 32], FileError> {
             "expected one token of {least} to {most} ASCII characters without spaces: \
              make one with 'openssl rand -hex 32'"
         );
-        return Err(FileError::new(path, cause));
+        return Err(FileError::new(&sources.path(file), cause));
     }
-    Ok(Sha256::digest(token).into())
+    Ok(Hash(Sha256::digest(token).into()))
 }

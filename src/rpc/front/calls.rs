@@ -9,6 +9,7 @@ use jsonrpsee::types::{
 use serde_json::value::RawValue;
 
 use super::{
+    access::Right,
     caller::Caller,
     charge::{CALL_BYTES, Charge, Reply, Upload},
     link::Link,
@@ -72,11 +73,21 @@ impl Request {
             let mut caller = Caller::new(link);
             let result = match call {
                 None => Err(ErrorCode::InvalidRequest.into()),
-                Some(call) if subscriptions::is_about_subscribing(&call.method) => {
-                    subscribe(methods, subscriptions, call, &mut started)
+                Some(call) if let Err(cause) = link.pass.check(Right::for_method(&call.method)) => {
+                    Err(ErrorObject::owned(code::FORBIDDEN, cause, None::<()>))
                 }
-                Some(Call { method, params }) => {
-                    methods.clone().call(&method, params, &mut caller).await
+                Some(call) => {
+                    let method = call.method.clone();
+                    let result = if subscriptions::is_about_subscribing(&method) {
+                        subscribe(methods, subscriptions, call, &mut started)
+                    } else {
+                        methods
+                            .clone()
+                            .call(&method, call.params, &mut caller)
+                            .await
+                    };
+                    link.pass.counters.count_call(&method, &result);
+                    result
                 }
             };
             let reply = match result.and_then(|json| counted(json, &mut caller.charge)) {

@@ -14,7 +14,7 @@ use tokio::{
     time::{Instant, Sleep, sleep},
 };
 
-use super::{clients::Admission, outbox::Unsent};
+use super::{clients::Admission, outbox::Unsent, pass::Pass};
 
 /// How long a client may read nothing that waits for it, or leave pings unanswered.
 pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -30,6 +30,7 @@ pub(super) enum Phase {
 
 pub(super) struct Link {
     pub admission: Arc<Admission>,
+    pub pass: Pass,
     pub unsent: Unsent,
     pub reading: Arc<tokio::sync::Mutex<()>>,
     /// Set once a request has been told that the connection is now a WebSocket.
@@ -38,9 +39,10 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub fn new(admission: Admission) -> Self {
+    pub fn new(admission: Admission, pass: Pass) -> Self {
         Self {
             admission: admission.into(),
+            pass,
             unsent: Unsent::default(),
             reading: Arc::default(),
             upgrade: OnceLock::new(),

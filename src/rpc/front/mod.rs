@@ -8,17 +8,23 @@ mod caller;
 mod calls;
 mod charge;
 mod clients;
+mod counters;
 mod frames;
+mod guard;
 mod link;
 mod message;
+mod origin;
 mod outbox;
+mod pass;
 mod response;
 mod routes;
 mod service;
 mod sink;
+mod sources;
 mod subscriptions;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod websocket;
 
 use std::{
@@ -36,34 +42,31 @@ use hyper_util::rt::TokioIo;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
+    sync::watch,
     task::{AbortHandle, JoinSet, yield_now},
     time::{interval, sleep, timeout},
-};
-use tokio_rustls::{
-    TlsAcceptor,
-    rustls::{
-        self,
-        pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    },
 };
 
 #[cfg(fuzzing)]
 pub(crate) use self::message::fuzz;
-use self::{
-    access::Access,
-    clients::{Admission, Clients},
-    link::{Link, Socket},
-};
 pub(crate) use self::{
     budget::Exhausted,
     caller::Caller,
     charge::Charge,
+    counters::Counters,
     message::Params,
     service::{CallResult, Methods},
     sink::Sink,
 };
+use self::{
+    clients::{Admission, Clients},
+    guard::{Guard, Reloader},
+    link::{Link, Socket},
+    origin::Origins,
+    pass::Pass,
+};
 use super::Settings;
-use crate::files::{self, FileError};
+use crate::files::FileError;
 
 /// Connections past a limit are kept just long enough to be told so, or to ask `/health`. Past so
 /// many the oldest is closed, so that idle ones cannot keep a probe out.
@@ -84,7 +87,7 @@ pub(crate) struct Probes {
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum BindError {
     #[error(
-        "rpc.listen is {0}, which other machines can reach: in config.toml, set rpc.token_file to demand a \
+        "rpc.listen is {0}, which other machines can reach: in config.toml, set rpc.access_file or rpc.token_file to demand a \
          token, or rpc.public = true to serve anyone"
     )]
     Exposed(SocketAddr),
@@ -96,6 +99,10 @@ pub(crate) enum BindError {
         "TLS needs both rpc.tls_certificate_file and rpc.tls_key_file: set the other in config.toml"
     )]
     HalfOfTls,
+    #[error(
+        "rpc.tls_client_authority_file keeps nobody out by itself: name the clients in rpc.access_file"
+    )]
+    IdleAuthority,
     #[error("rpc.{0}: {1}")]
     File(&'static str, FileError),
     #[error(
@@ -109,54 +116,58 @@ pub(crate) enum BindError {
 /// A port that is ours, with settings that have been checked.
 pub(crate) struct Server {
     listener: std::net::TcpListener,
-    access: Access,
-    tls: Option<TlsAcceptor>,
+    origins: Origins,
+    reloader: Reloader,
+    counters: Arc<Counters>,
     settings: Settings,
 }
 
 /// What all connections share.
 struct Front {
-    access: Access,
+    origins: Origins,
+    guard: watch::Receiver<Guard>,
+    counters: Arc<Counters>,
     probes: Probes,
     methods: Arc<dyn Methods>,
-    tls: Option<TlsAcceptor>,
     request_timeout: Duration,
 }
 
 impl Server {
     pub fn bind(settings: &Settings, home: &Path) -> Result<Self, BindError> {
-        let access = Access::new(settings, home)?;
-        let tls = match (&settings.tls_certificate_file, &settings.tls_key_file) {
-            (Some(certificate), Some(key)) => {
-                Some(acceptor(&home.join(certificate), &home.join(key))?)
-            }
-            (None, None) => None,
-            _ => return Err(BindError::HalfOfTls),
-        };
+        let counters = Arc::new(Counters::new());
+        let reloader = Reloader::new(settings, home, counters.clone())?;
+        let origins = Origins::new(settings)?;
         let listener =
             std::net::TcpListener::bind(settings.listen).map_err(|error| match error.kind() {
                 io::ErrorKind::AddrInUse => BindError::InUse(settings.listen),
                 _ => BindError::Listen(settings.listen, error),
             })?;
-        if settings.token_file.is_some() && tls.is_none() && !is_loopback(settings.listen.ip()) {
+        let has_tokens = settings.token_file.is_some() || settings.access_file.is_some();
+        if has_tokens && settings.tls_key_file.is_none() && !is_loopback(settings.listen.ip()) {
             tracing::warn!(
                 "the RPC token crosses the network unencrypted: set rpc.tls_certificate_file"
             );
         }
         Ok(Self {
             listener,
-            access,
-            tls,
+            origins,
+            reloader,
+            counters,
             settings: settings.clone(),
         })
+    }
+
+    pub fn counters(&self) -> Arc<Counters> {
+        self.counters.clone()
     }
 
     /// Ends only on failure. Dropping the future closes the port and its connections.
     pub async fn serve(self, methods: Arc<dyn Methods>, probes: Probes) -> io::Error {
         let Self {
             listener,
-            access,
-            tls,
+            origins,
+            reloader,
+            counters,
             settings,
         } = self;
         let listener = match listener
@@ -168,14 +179,16 @@ impl Server {
         };
         let request_timeout = Duration::from_secs(settings.request_timeout_seconds.get().into());
         let front = Arc::new(Front {
-            access,
+            origins,
+            guard: reloader.guard.subscribe(),
+            counters,
             probes,
             methods,
-            tls,
             request_timeout,
         });
         let clients = Clients::new(&settings);
         let mut connections = JoinSet::new();
+        connections.spawn(reloader.run());
         let mut turned_away = VecDeque::<AbortHandle>::new();
         let mut tidy = interval(Duration::from_secs(10));
         loop {
@@ -184,7 +197,7 @@ impl Server {
                     Ok((stream, peer)) => {
                         let admission = clients.accept(peer.ip());
                         let is_turned_away = admission.turned_away.is_some();
-                        let task = connections.spawn(front.clone().greet(stream, admission));
+                        let task = connections.spawn(front.clone().greet(stream, peer.ip(), admission));
                         if is_turned_away {
                             turned_away.retain(|task| !task.is_finished());
                             turned_away.push_back(task);
@@ -209,16 +222,26 @@ impl Server {
 }
 
 impl Front {
-    async fn greet(self: Arc<Self>, stream: TcpStream, admission: Admission) {
+    async fn greet(self: Arc<Self>, stream: TcpStream, peer: IpAddr, admission: Admission) {
         // These fail only on a connection that is already gone.
         let _ = stream.set_nodelay(true);
         #[cfg(target_os = "linux")]
         let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(KERNEL_UNSENT_BYTES);
-        let Some(tls) = &self.tls else {
-            return self.converse(stream, admission).await;
+        let mut pass = Pass::new(peer, self.guard.clone(), self.counters.clone());
+        let tls = self.guard.borrow().tls.clone();
+        let Some(tls) = tls else {
+            return self.converse(stream, Link::new(admission, pass)).await;
         };
-        match timeout(self.request_timeout, tls.accept(stream)).await {
-            Ok(Ok(stream)) => self.converse(stream, admission).await,
+        match timeout(self.request_timeout, tls.acceptor.accept(stream)).await {
+            Ok(Ok(stream)) => {
+                if let Some([certificate, ..]) = stream.get_ref().1.peer_certificates() {
+                    pass.on_certificate(certificate, &tls);
+                }
+                self.converse(stream, Link::new(admission, pass)).await
+            }
+            Ok(Err(error)) if is_bad_certificate(&error) => pass.deny(
+                "its certificate has expired, is not for a client, or is of another authority",
+            ),
             Ok(Err(error)) => tracing::debug!(%error, "an RPC client failed the TLS handshake"),
             Err(_) => tracing::debug!("an RPC client did not finish the TLS handshake in time"),
         }
@@ -228,9 +251,9 @@ impl Front {
     async fn converse(
         self: Arc<Self>,
         io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-        admission: Admission,
+        link: Link,
     ) {
-        let link = Arc::new(Link::new(admission));
+        let link = Arc::new(link);
         let service = service_fn(|request| {
             let (front, link) = (self.clone(), link.clone());
             async move { Ok::<_, Infallible>(front.respond(request, &link).await) }
@@ -244,55 +267,22 @@ impl Front {
         tokio::select! {
             _ = http => {}
             () = link.overdue(self.request_timeout) => return,
+            () = link.pass.revoked() => return,
         }
         if let Some(upgrade) = link.upgrade.get().cloned()
             && let Ok(socket) = upgrade.await
         {
-            websocket::serve(TokioIo::new(socket), self.methods.clone(), link).await;
+            tokio::select! {
+                () = websocket::serve(TokioIo::new(socket), self.methods.clone(), link.clone()) => {}
+                () = link.pass.revoked() => {}
+            }
         }
     }
 }
 
-fn acceptor(certificate_file: &Path, key_file: &Path) -> Result<TlsAcceptor, BindError> {
-    let bad_certificate = |error| BindError::File("tls_certificate_file", error);
-    let bad_key = |error| BindError::File("tls_key_file", error);
-
-    let pem = files::read_text(certificate_file, files::SMALL).map_err(bad_certificate)?;
-    let chain = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
-    let chain = chain
-        .ok()
-        .filter(|chain| !chain.is_empty())
-        .ok_or_else(|| {
-            bad_certificate(FileError::new(
-                certificate_file,
-                "expected PEM that has a BEGIN CERTIFICATE section",
-            ))
-        })?;
-    let pem = files::read_text(key_file, files::SMALL).map_err(bad_key)?;
-    let key = PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| {
-        bad_key(FileError::new(
-            key_file,
-            "expected a private key in PEM, without a passphrase",
-        ))
-    })?;
-
-    #[allow(
-        deprecated,
-        reason = "it lacks post-quantum key exchange, but jsonrpsee's client brings no other"
-    )]
-    let provider = rustls::crypto::ring::default_provider();
-    let mut config = rustls::ServerConfig::builder_with_provider(provider.into())
-        .with_safe_default_protocol_versions()
-        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
-        .map_err(|error| {
-            let cause = format!(
-                "does not go with the certificate {}: {error}",
-                certificate_file.display()
-            );
-            bad_key(FileError::new(key_file, cause))
-        })?;
-    config.alpn_protocols = vec![b"http/1.1".to_vec()];
-    Ok(Arc::new(config).into())
+fn is_bad_certificate(error: &io::Error) -> bool {
+    let cause = error.get_ref().and_then(|inner| inner.downcast_ref());
+    matches!(cause, Some(rustls::Error::InvalidCertificate(_)))
 }
 
 fn is_loopback(address: IpAddr) -> bool {

@@ -10,7 +10,9 @@ use soketto::handshake::http::{Server as Handshake, is_upgrade_request};
 use tokio::time::timeout;
 
 use super::{
-    Front, access, calls,
+    Front,
+    access::{self, Right},
+    calls,
     charge::{Upload, UploadError},
     link::{Link, Phase},
     message::Unreadable,
@@ -54,7 +56,7 @@ impl Front {
     /// `None` is for JSON-RPC.
     fn route(&self, request: &Request, link: &Link) -> Result<Option<Response>, Refusal> {
         let (path, headers) = (request.uri().path(), request.headers());
-        self.access.check_origin(headers)?;
+        self.origins.check(headers)?;
         let is_read =
             matches!(*request.method(), Method::GET | Method::HEAD) && !is_upgrade_request(request);
         // A supervisor must not take a busy node for a dead one.
@@ -77,9 +79,11 @@ impl Front {
         if is_read && let Some((content_type, body)) = explorer::file(path) {
             return Ok(Some(page(StatusCode::OK, content_type, body)));
         }
-        self.access.check_token(headers)?;
+        link.pass.identify(headers)?;
         match path {
             "/metrics" if is_read => {
+                let allowed = link.pass.check(Right::Metrics);
+                allowed.map_err(|cause| Refusal::new(StatusCode::FORBIDDEN, cause))?;
                 Ok(Some(page(StatusCode::OK, METRICS, (self.probes.metrics)())))
             }
             "/" => check_call(request).map(|()| None),

@@ -3,6 +3,7 @@
 
 mod backend;
 mod blocks;
+mod dry_run;
 mod history;
 mod lies;
 mod opened;
@@ -204,6 +205,7 @@ async fn dispatch(
         GetQueue::METHOD => queries::answer::<GetQueue>(backend, parse(&params)?, caller).await,
         "get_settlement" => queries::settlement(backend, parse(&params)?, caller).await,
 
+        "dry_run" => dry_run::dry_run(backend, parse(&params)?, caller).await,
         "get_block" => blocks::block(backend, parse(&params)?, caller).await,
         "get_transaction" => history::transaction(backend, parse(&params)?, caller).await,
         "get_movements" => history::movements(backend, parse(&params)?, caller).await,

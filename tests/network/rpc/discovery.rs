@@ -94,7 +94,7 @@ fn the_openrpc_document_fits_real_replies_of_every_method() {
     }
     let queue = json!({
         "type": "queue", "from": alice, "to": bob, "asset": "USD", "units": "999999999999",
-        "urgent": false, "deadline_ms": u64::MAX, "reference": "",
+        "urgent": false, "deadline_ms": network.status(0).time_ms + 3_600_000, "reference": "",
     });
     let queued = commit("alice", 4, queue);
     let id = format!("{}:0", queued.as_str().unwrap());
@@ -140,6 +140,10 @@ fn the_openrpc_document_fits_real_replies_of_every_method() {
         (
             "get_payments",
             json!({ "ids": [id, paid], "min_height": head, "proof": true }),
+        ),
+        (
+            "dry_run",
+            json!({ "transaction": network.payment(1).body(), "keys": [alice], "min_height": head }),
         ),
         (
             "get_settlement",

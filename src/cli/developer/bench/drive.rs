@@ -65,17 +65,9 @@ struct Reply {
     results: Vec<Outcome>,
 }
 
-pub(super) struct Nodes(Vec<Node>);
+pub(super) struct Nodes(pub Vec<Node>);
 
 impl Nodes {
-    pub fn new(urls: &[String], token: Option<&str>) -> Result<Self> {
-        Ok(Self(
-            urls.iter()
-                .map(|url| Node::new(url, token))
-                .collect::<Result<_, _>>()?,
-        ))
-    }
-
     /// Sends to one node, and to the next for as long as any outcome is open.
     async fn settle(&self, first: usize, request: &Request) -> Result<Vec<Outcome>> {
         let started = Instant::now();

@@ -175,8 +175,8 @@ pub(super) async fn run(
         victims,
     };
     let mut nodes = Vec::new();
-    for url in connection.rpc.iter().flat_map(|url| [url; REQUESTS]) {
-        nodes.push(Node::new(url, connection.token.as_deref())?);
+    for url in connection.urls() {
+        nodes.extend(connection.builder(&vec![url; REQUESTS])?.nodes()?);
     }
     out.note(format_args!("Sending a flood for {seconds} s"));
     let until = Instant::now() + Duration::from_secs(seconds);

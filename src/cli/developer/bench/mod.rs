@@ -15,7 +15,7 @@ use serde_json::json;
 use crate::{
     cli::common::{Connection, Exit, Output},
     crypto::{Hash, SecretKey, SignatureCheck, Verifier},
-    files,
+    keys,
 };
 use drive::{Nodes, Pace, Tally};
 use workload::Workload;
@@ -66,7 +66,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
-    let (key, each) = (files::read_key(&args.key)?, args.transfers_per_tx as usize);
+    let (key, each) = (keys::read(&args.key)?, args.transfers_per_tx as usize);
     if let Some(kind) = args.flood {
         return flood::run(kind, &key, &args.connection, args.seconds, out).await;
     }
@@ -81,10 +81,10 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
         .map(|rate| fits(rate * args.seconds))
         .transpose()?;
     let client = args.connection.connect(out).await?;
-    let nodes = Nodes::new(&args.connection.rpc, args.connection.token.as_deref())?;
+    let nodes = Nodes(args.connection.builder(&args.connection.urls())?.nodes()?);
     let mut workload = Workload::fund(&client, &key, args.accounts as usize, each, out).await?;
     // A node that lacks the funding would refuse the load.
-    for url in args.connection.rpc.chunks(1) {
+    for url in args.connection.urls().chunks(1) {
         args.connection
             .builder(url)?
             .min_height(workload.funded)
@@ -112,7 +112,7 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     out.note(format_args!(
         "Sending for {} s to {} of the nodes",
         args.seconds,
-        args.connection.rpc.len()
+        args.connection.urls().len()
     ));
     let tally = nodes
         .drive(
@@ -130,7 +130,7 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
 
     let client = args
         .connection
-        .builder(&args.connection.rpc)?
+        .builder(&args.connection.urls())?
         .min_height(tally.height)
         .connect()
         .await?;

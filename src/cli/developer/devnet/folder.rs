@@ -13,10 +13,9 @@ use crate::{
     chain::{self, Genesis, GenesisAsset, MemberCard},
     cli::operator::{
         genesis::found,
-        init::{PORT_GAP, create_home},
+        init::{NewKey, PORT_GAP, create_home},
     },
-    crypto::SecretKey,
-    files,
+    files, keys,
     ledger::{Address, AssetCode, Name},
     node::{Config, home},
     rpc, storage,
@@ -64,9 +63,7 @@ pub(super) fn key_file(dir: &Path, account: &str) -> PathBuf {
 }
 
 fn new_account(dir: &Path, account: &str) -> Result<Address> {
-    let key = SecretKey::generate()?;
-    files::write_key(&key_file(dir, account), &key)?;
-    Ok(key.public().into())
+    Ok(keys::create(&key_file(dir, account), false)?.into())
 }
 
 /// Fills an empty folder. The genesis file comes last, and so marks a devnet that is whole.
@@ -88,7 +85,13 @@ pub(super) fn create(
         let name: Name = format!("node{index}").parse()?;
         let rpc = SocketAddr::from((Ipv4Addr::LOCALHOST, base_port + index));
         let address = Multiaddr::from(rpc.ip()).with(Protocol::Tcp(rpc.port() + PORT_GAP));
-        let key = create_home(&dir.join(name.as_str()), &name, &address, Some(rpc))?;
+        let key = create_home(
+            &dir.join(name.as_str()),
+            &name,
+            &address,
+            Some(rpc),
+            &NewKey::default(),
+        )?;
         let admin = new_account(dir, &format!("admin{index}"))?;
         cards.push(MemberCard {
             name,
@@ -149,8 +152,6 @@ impl Folder {
     }
 
     pub fn address(&self, account: &str) -> Result<Address> {
-        Ok(files::read_key(&key_file(&self.dir, account))?
-            .public()
-            .into())
+        Ok(keys::read(&key_file(&self.dir, account))?.public().into())
     }
 }

@@ -58,7 +58,7 @@ pub(super) fn run(args: &Args, out: &Output) -> Result<()> {
     file.signatures.retain(|signed| signed.key != public);
     file.signatures.push(Signed {
         key: public,
-        signature: key.sign(&genesis.endorsement()),
+        signature: key.sign(&genesis.endorsement())?,
     });
     let signed = Genesis::new(file)?;
     files::write_json(path, signed.file())?;

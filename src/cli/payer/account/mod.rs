@@ -11,8 +11,7 @@ use new_keys::{NewKeys, warn_of_keys};
 
 use crate::{
     cli::common::{Connection, Output, payee::Payee, signing::Signing},
-    crypto::SealingKey,
-    files,
+    keys,
     ledger::{Address, Operation},
 };
 
@@ -114,7 +113,7 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
         }
         Action::Servicing(action) => servicing::run(action, out).await,
         Action::PublishKey { file, signing } => {
-            let key = files::read_sealing_key(&file, SealingKey::from_pem)?;
+            let key = keys::read_sealing_key(&file)?;
             let session = signing.start(out).await?;
             let account = session.from;
             session

@@ -1,17 +1,25 @@
 //! `quorate tx cancel`: spends a payment's nonce on nothing, so that the payment can never happen.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Result, bail};
 use serde_json::json;
 
-use super::target::Target;
+use super::{submit::report_cancelled, target::Target};
 use crate::{
     api::Entry,
     cli::common::{
-        Connection, Exit, Output, errors::with_advice, signing::Signers, submission::Submission,
+        Connection, Exit, Output, bundle,
+        errors::with_advice,
+        signing::Signers,
+        submission::Submission,
+        times,
+        transaction_file::{self, Signable},
     },
     client::Client,
+    crypto::Key,
     ledger::{Address, Body, Nonce},
-    payments::{Batch, Cancellation, Error},
+    payments::{Batch, Bundle, Cancellation, Deadline, Error, Payer, TransactionFile},
     words,
 };
 
@@ -21,6 +29,7 @@ use crate::{
 #[command(after_help = "Examples:
   quorate tx cancel swap.json --key alice.key
   quorate tx cancel --nonce 7 --key alice.key
+  quorate tx cancel may.bundle.json --from qr1... --unsigned stop.json
   quorate tx cancel --batch invoices --reference INV-7 --key alice.key
 
 A payment that waits in a queue is withdrawn from it.
@@ -29,7 +38,7 @@ With --batch, a command that is waiting to pay the reference stops, and one star
 
 Exit status: 0 it is cancelled, 1 it has happened or the cancellation was refused, 3 not settled yet.")]
 pub(super) struct Args {
-    /// The hash of a transaction that a node still holds, or a file from 'quorate tx build'
+    /// The hash of a transaction that a node still holds, a transaction file, or a bundle
     #[arg(value_name = "HASH|FILE")]
     target: Option<String>,
     /// The payment's nonce
@@ -46,15 +55,49 @@ pub(super) struct Args {
         allow_hyphen_values = true
     )]
     reference: Option<String>,
+    /// Send nothing, and write the cancellation here for 'quorate tx sign'; needs --from and no key
+    #[arg(long, value_name = "FILE")]
+    unsigned: Option<PathBuf>,
+    /// When that file lapses: a length such as 2h, or a time [default: 1d]
+    #[arg(long, value_name = "WHEN", requires = "unsigned", value_parser = times::deadline)]
+    expires: Option<Deadline>,
     #[command(flatten)]
     signers: Signers,
 }
 
 pub(super) async fn run(args: Args, connection: &Connection, out: &Output) -> Result<()> {
-    let (from, keys) = args.signers.read()?;
+    let (from, keys) = args.signers.read_unless(args.unsigned.as_ref())?;
     let target = args.target.as_deref().map(Target::read).transpose()?;
     let submission = Submission::connect(connection, None, out).await?;
-    let payer = submission.payer(from, keys);
+    let mut payer = submission.payer(from, keys.clone());
+    if let Some(path) = &args.unsigned {
+        connection.check_output(path)?;
+        payer = payer.expiry(args.expires.unwrap_or(TransactionFile::DEFAULT_EXPIRY));
+    }
+    if let Some(Target::File(Signable::Many(bundle))) = &target {
+        return cancel_bundle(bundle, &payer, &keys, args.unsigned.as_deref(), &submission).await;
+    }
+    if let Some(path) = &args.unsigned {
+        let nonce = match (target, args.nonce, &args.batch, &args.reference) {
+            (Some(target), ..) => {
+                let body = body_of(target, &submission.client).await?;
+                let own = body.senders.iter().find(|sender| sender.address == from);
+                let senders =
+                    || Error::NotSender(body.senders.iter().map(|sender| sender.address).collect());
+                own.ok_or_else(senders).map_err(with_advice)?.nonce
+            }
+            (_, Some(nonce), ..) => nonce,
+            (.., Some(batch), Some(reference)) => payer.current_nonce(batch, reference).await?,
+            _ => return Err(Exit::usage("name the payment to cancel")),
+        };
+        return match payer.cancelling_body(nonce).await? {
+            Ok(body) => {
+                transaction_file::create(&submission.client, body, path, &submission.assets, out)
+                    .await
+            }
+            Err(settled) => report(&settled, from, args.batch.is_some(), &submission),
+        };
+    }
     let result = if let Some(target) = target {
         let body = body_of(target, &submission.client).await?;
         submission.wait(payer.cancel_transaction(&body)).await
@@ -77,10 +120,40 @@ pub(super) async fn run(args: Args, connection: &Connection, out: &Output) -> Re
     }
 }
 
+async fn cancel_bundle(
+    bundle: &Bundle,
+    payer: &Payer,
+    keys: &[Key],
+    unsigned: Option<&Path>,
+    submission: &Submission<'_>,
+) -> Result<()> {
+    let Submission {
+        client,
+        assets,
+        out,
+        ..
+    } = submission;
+    if let Some(mut cancellation) = bundle.cancellation(payer).await.map_err(with_advice)? {
+        if let Some(path) = unsigned {
+            return bundle::create(client, &cancellation, path, assets, out).await;
+        }
+        for key in keys {
+            cancellation.sign(key, || ())?;
+        }
+        // The whole bundle is reported on, with the rows that were settled before.
+        let _ = cancellation
+            .submit_cancellation(client, submission.listener())
+            .await?;
+    }
+    let rows = bundle.standing(client).await.map_err(Exit::unknown)?;
+    report_cancelled(&rows, out)
+}
+
 async fn body_of(target: Target, client: &Client) -> Result<Body> {
     let hash = match target {
         Target::Hash(hash) => hash,
-        Target::File(file) => {
+        Target::File(Signable::Many(_)) => bail!("a bundle is no single transaction"),
+        Target::File(Signable::One(file)) => {
             file.check_chain(client).map_err(with_advice)?;
             return Ok(file.body().clone());
         }

@@ -1,35 +1,22 @@
 //! `quorate tx`: looks transactions up, and makes those that several parties sign.
 
 mod cancel;
+mod look_up;
+mod signing;
+mod submit;
 mod target;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde_json::json;
+use anyhow::{Result, ensure};
 
 use crate::{
     amounts::Assets,
-    api::Standing,
     cli::common::{
-        Connection, Exit, Output,
-        errors::with_advice,
-        freshness::warn_if_stale,
-        money::Reference,
-        output::merge,
-        payee::Payee,
-        queueing::require_settled,
-        signing::read_keys,
-        submission::Submission,
-        texts::{self, Opening},
-        times, transaction_file,
+        Connection, Output, money::Reference, payee::Payee, texts::Opening, times, transaction_file,
     },
-    client::{self, Keyring},
-    crypto::Hash,
-    files,
     ledger::{Address, Operation},
-    payments::{Deadline, Review, TransactionFile, explain_shortfall},
-    words,
+    payments::{Deadline, TransactionFile},
 };
 use target::Target;
 
@@ -62,9 +49,15 @@ enum Action {
 Exit status for a hash: 0 committed and paid, 1 failed, lapsed or cancelled, 3 queued or in no block yet."
     )]
     Show {
-        /// A transaction's hash, or a file from 'quorate tx build'
+        /// A transaction's hash, or a file from 'quorate tx build' or --unsigned
         #[arg(value_name = "HASH|FILE")]
         target: String,
+        /// Of a bundle, show the row with this number; it may be repeated
+        #[arg(long, value_name = "N")]
+        row: Vec<usize>,
+        /// Of a bundle, show every row
+        #[arg(long, conflicts_with = "row")]
+        all_rows: bool,
         #[command(flatten)]
         opening: Opening,
     },
@@ -78,26 +71,14 @@ Exit status for a hash: 0 committed and paid, 1 failed, lapsed or cancelled, 3 q
     Sign {
         /// The transaction file
         file: PathBuf,
-        /// A key file to sign with; it may be repeated
-        #[arg(long, required = true, value_name = "FILE")]
+        /// A key to sign with, a file or a PKCS#11 URI; it may be repeated
+        #[arg(long, required = true, value_name = "FILE|URI")]
         key: Vec<PathBuf>,
         /// Write the signed copy here, and leave the original alone
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
     },
-    /// Send a signed file; anybody may, and doing it again is safe
-    #[command(
-        after_help = "Examples:\n  quorate tx submit swap.json --receipt receipt.json
-  quorate tx submit signed-by-alice.json signed-by-bob.json"
-    )]
-    Submit {
-        /// The file, or several copies of it whose signatures are to be joined
-        #[arg(required = true, value_name = "FILE")]
-        files: Vec<PathBuf>,
-        /// Save the receipt here once it commits
-        #[arg(long, value_name = "FILE")]
-        receipt: Option<PathBuf>,
-    },
+    Submit(submit::Args),
     Cancel(cancel::Args),
 }
 
@@ -122,18 +103,16 @@ struct Build {
 pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     let connection = &args.connection;
     match args.action {
-        Action::Show { target, opening } => match Target::read(&target)? {
-            Target::Hash(hash) => look_up(hash, &opening.keyring()?, connection, out).await,
+        Action::Show {
+            target,
+            row,
+            all_rows,
+            opening,
+        } => match Target::read(&target)? {
+            Target::Hash(hash) => look_up::run(hash, &opening.keyring()?, connection, out).await,
             Target::File(file) => {
-                let (assets, review) = review(&file, connection, out).await?;
-                let (keyring, mut texts) = (opening.keyring()?, Vec::new());
-                if !keyring.is_empty() {
-                    texts = texts::describe(
-                        file.body(),
-                        &keyring.open_all(&file.chain_id(), file.body()),
-                    );
-                }
-                transaction_file::print(&file, review.as_ref(), &assets, &texts.join("\n"), out)
+                let rows = (all_rows || !row.is_empty()).then_some(&row[..]);
+                signing::show(&file, rows, &opening.keyring()?, connection, out).await
             }
         },
         Action::Build(args) => build(args, connection, out).await,
@@ -141,59 +120,9 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
             file,
             key,
             out: copy,
-        } => sign(&file, &key, copy.as_deref(), connection, out).await,
-        Action::Submit { files, receipt } => {
-            submit(&files, receipt.as_ref(), connection, out).await
-        }
+        } => signing::sign(&file, &key, copy.as_deref(), connection, out).await,
+        Action::Submit(args) => submit::run(args, connection, out).await,
         Action::Cancel(args) => cancel::run(args, connection, out).await,
-    }
-}
-
-async fn look_up(
-    hash: Hash,
-    keyring: &Keyring,
-    connection: &Connection,
-    out: &Output,
-) -> Result<()> {
-    // This is the command that settles a doubt, so no answer must not read as "it failed".
-    let still_unknown = |error: anyhow::Error| match error.downcast_ref() {
-        Some(client::Error::Unanswered(_) | client::Error::TooNew(_)) => Exit::unknown(error),
-        _ => error,
-    };
-    let asked = async {
-        let client = connection.connect(out).await?;
-        let mut entry = client.transaction(hash).await?;
-        client.refresh([&mut entry]).await?;
-        Ok((entry, client))
-    };
-    let (mut entry, client) = asked.await.map_err(still_unknown)?;
-    // The outcome is known, and without the decimals it can still be told in units.
-    let assets = Assets::fetch(&client).await.unwrap_or_default();
-    explain_shortfall(&client, &mut entry).await;
-    let mut lines = vec![format!("Transaction {hash} {}", words::status(&entry))];
-    lines.extend(words::content(&entry, &assets));
-    let verified = entry.is_final && connection.genesis.is_some();
-    let mut value = merge(
-        json!(entry),
-        json!({ "verified": verified, "settled": entry.is_settled() }),
-    );
-    if let Some(body) = entry.transaction.as_ref().filter(|_| !keyring.is_empty()) {
-        let opened = keyring.open_all(&client.chain_id(), body);
-        lines.extend(texts::describe(body, &opened));
-        value["texts"] = json!(opened);
-    }
-    out.report(value, lines.join("\n"));
-    match entry.status {
-        Standing::Committed => require_settled(&entry),
-        Standing::Failed => bail!("the transaction failed"),
-        Standing::Rejected | Standing::Pending | Standing::Unknown => {
-            warn_if_stale(&client, out);
-            Err(Exit::unknown(format_args!(
-                "the nodes that answered have it in no block yet, up to block {}, and a later one \
-                 may hold it; 'quorate tx cancel' settles that",
-                client.height()
-            )))
-        }
     }
 }
 
@@ -223,100 +152,4 @@ async fn build(args: Build, connection: &Connection, out: &Output) -> Result<()>
     let mut body = TransactionFile::joint_body(&client, operations, expiry);
     body.memo = args.memo.unwrap_or_default();
     transaction_file::create(&client, body, &args.out, &assets, out).await
-}
-
-/// What the network adds to a file. A signer with the genesis file needs no network.
-async fn review(
-    file: &TransactionFile,
-    connection: &Connection,
-    out: &Output,
-) -> Result<(Assets, Option<Review>)> {
-    let client = connection
-        .connect(out)
-        .await
-        .map_err(|error| match error.downcast_ref() {
-            Some(client::Error::Unanswered(_)) => {
-                error.context("no node answers, and offline this needs --genesis")
-            }
-            _ => error,
-        })?;
-    file.check_chain(&client).map_err(with_advice)?;
-    match (Assets::fetch(&client).await, client.genesis()) {
-        (Ok(assets), _) => {
-            let review = file.review(&client, &assets).await?;
-            warn_if_stale(&client, out);
-            Ok((assets, Some(review)))
-        }
-        (Err(error), Some(genesis)) => {
-            out.note(format_args!(
-                "note: working offline, so the senders' keys are not checked ({error})"
-            ));
-            Ok((Assets::new(genesis.assets()), None))
-        }
-        (Err(error), None) => Err(error.into()),
-    }
-}
-
-async fn sign(
-    path: &Path,
-    keys: &[PathBuf],
-    copy: Option<&Path>,
-    connection: &Connection,
-    out: &Output,
-) -> Result<()> {
-    let target = copy.unwrap_or(path);
-    // Two signers of one file must not each write it without the other's signature.
-    let _lock = files::lock_for_update(target);
-    let (mut file, keys) = (transaction_file::read(path)?, read_keys(keys)?);
-    if let Some(copy) = copy {
-        connection.check_output(copy)?;
-        if !transaction_file::read(copy).is_ok_and(|old| old.hash() == file.hash()) {
-            transaction_file::check_unsigned(copy)?;
-        }
-    }
-    for key in &keys {
-        file.sign(key)?;
-    }
-    let (assets, review) = review(&file, connection, out).await?;
-    let strays = review.as_ref().map(Review::stray_keys).unwrap_or_default();
-    for key in keys.iter().map(|key| key.public()) {
-        ensure!(
-            !strays.contains(&key),
-            "the key {key} belongs to no sender of this transaction; nothing was signed"
-        );
-    }
-    files::write_atomic(target, file.to_json())?;
-    let next = match review.as_ref().map(Review::is_complete) {
-        Some(true) => format!("It is complete:  quorate tx submit {}", target.display()),
-        Some(false) => "Pass it to the next signer.".into(),
-        None => "Pass it to the next signer, or to 'quorate tx submit'.".into(),
-    };
-    let remark = format!("Signed {}. {next}", target.display());
-    transaction_file::print(&file, review.as_ref(), &assets, &remark, out)
-}
-
-async fn submit(
-    paths: &[PathBuf],
-    receipt: Option<&PathBuf>,
-    connection: &Connection,
-    out: &Output,
-) -> Result<()> {
-    let (first, others) = paths.split_first().context("name a file")?;
-    let mut file = transaction_file::read(first)?;
-    for path in others {
-        file.merge(&transaction_file::read(path)?).map_err(|_| {
-            let (first, path) = (first.display(), path.display());
-            anyhow!("{first} and {path} hold different transactions")
-        })?;
-    }
-    let submission = Submission::connect(connection, receipt, out).await?;
-    let call = file.submit(&submission.client, submission.listener());
-    let result = submission.wait(call).await;
-    let mut entry = result.map_err(|error| submission.fail(error))?;
-    // The file may have been submitted long ago. If this fails, what it queued counts as waiting.
-    let _ = submission.client.refresh([&mut entry]).await;
-    submission
-        .announce(&entry, json!({ "settled": entry.is_settled() }), "")
-        .await?;
-    require_settled(&entry)
 }

@@ -5,15 +5,17 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::{
-    cli::common::{Exit, transaction_file},
+    cli::common::{
+        Exit,
+        transaction_file::{self, Signable},
+    },
     crypto::Hash,
     ledger::PaymentId,
-    payments::TransactionFile,
 };
 
 pub(super) enum Target {
     Hash(Hash),
-    File(TransactionFile),
+    File(Signable),
 }
 
 impl Target {

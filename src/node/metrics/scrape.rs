@@ -1,141 +1,28 @@
-//! What `/metrics` and `/ready` say.
+//! Writes what `/metrics` serves.
 
 use std::{
     fmt,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
-    time::Instant,
 };
 
 use prometheus_client::{
     collector::Collector,
-    encoding::{DescriptorEncoder, NoLabelSet, text},
+    encoding::{DescriptorEncoder, EncodeMetric, NoLabelSet, text},
     metrics::MetricType,
     registry::Registry,
 };
 
-use super::watchdog::{HUNG, Watchdog};
+use super::{Metrics, lock};
 use crate::{
-    api::{Activity, Role, Status, ValidatorStatus},
-    crypto::Verifier,
-    network::{self, Traffic},
-    replica::{Lane, Report},
-    storage::Chain,
+    api::{Activity, Status, ValidatorStatus},
+    network::Traffic,
+    replica::Lane,
 };
 
-struct Diagnosis {
-    status: Status,
-    pool_bytes: usize,
-    made: Instant,
-}
-
-pub(super) struct Metrics {
-    pub watchdog: Arc<Watchdog>,
-    diagnosis: Mutex<Option<Arc<Diagnosis>>>,
-    view_changes: AtomicU64,
-    refused_messages: AtomicU64,
-    network: Arc<network::Counters>,
-    verifier: Arc<Verifier>,
-    chain: Arc<Chain>,
-}
-
 impl Metrics {
-    pub fn new(
-        network: Arc<network::Counters>,
-        verifier: Arc<Verifier>,
-        chain: Arc<Chain>,
-    ) -> Self {
-        let (view_changes, refused_messages) = Default::default();
-        Self {
-            watchdog: Arc::default(),
-            diagnosis: Mutex::default(),
-            view_changes,
-            refused_messages,
-            network,
-            verifier,
-            chain,
-        }
-    }
-
-    pub fn publish(&self, status: Status, pool_bytes: usize) {
-        let diagnosis = Arc::new(Diagnosis {
-            status,
-            pool_bytes,
-            made: Instant::now(),
-        });
-        *self
-            .diagnosis
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner) = Some(diagnosis);
-    }
-
-    fn diagnosis(&self) -> Option<Arc<Diagnosis>> {
-        self.diagnosis
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()
-    }
-
-    /// Adds to the replica's diagnosis what only the shell knows.
-    pub fn complete(&self, mut status: Status) -> Status {
-        let health = &self.chain.health;
-        status.damage = health.damage(status.height);
-        status.damage_kept = health.kept();
-        status.hung = self.watchdog.hung(Instant::now()).map(String::from);
-        // With blocks missing, it would tell clients that their payments are unknown.
-        let lacks_blocks = health.lost_until().is_some_and(|last| status.height < last);
-        status.ready &= status.hung.is_none() && !lacks_blocks;
-        status
-    }
-
-    pub fn last_status(&self) -> Option<Status> {
-        let diagnosis = self.diagnosis()?;
-        let mut status = self.complete(diagnosis.status.clone());
-        if diagnosis.made.elapsed() > HUNG {
-            (status.hung, status.ready) = (Some("replica".into()), false);
-        }
-        Some(status)
-    }
-
-    pub fn count(&self, report: &Report) {
-        match report {
-            Report::EnteredView { .. } => self.view_changes.fetch_add(1, Relaxed),
-            Report::Refused { .. } => self.refused_messages.fetch_add(1, Relaxed),
-            _ => 0,
-        };
-    }
-
-    /// Says why not, if the node is not ready.
-    pub fn ready(&self) -> Result<(), String> {
-        let status = self.last_status().ok_or("starting")?;
-        if let Some(thread) = &status.hung {
-            return Err(format!(
-                "not responding: its {thread} thread hangs; its disk may be stuck"
-            ));
-        }
-        Err(match status.role {
-            _ if status.ready => return Ok(()),
-            _ if status.activity == Activity::Syncing => {
-                format!("syncing, at height {}", status.height)
-            }
-            Role::Recovering => {
-                "recovering: it does not vote until it is sure never to vote twice".into()
-            }
-            Role::Outsider => "not admitted, as far as it has synced".into(),
-            _ if status.spare < 0 => format!(
-                "no quorum in reach: {} more validators are needed",
-                -status.spare
-            ),
-            _ if status.activity == Activity::Stalled => format!(
-                "stalled: transactions wait, and no block has come after {}",
-                status.height
-            ),
-            _ => "damaged: it is getting back blocks that it has lost".into(),
-        })
-    }
-
     pub fn text(self: &Arc<Self>) -> String {
         let (mut registry, mut output) = (Registry::with_prefix("quorate"), String::new());
         registry.register_collector(Box::new(Scrape(self.clone())));
@@ -194,7 +81,18 @@ impl Collector for Scrape {
             .encode_descriptor("consensus_info", help, None, MetricType::Gauge)?
             .encode_family(&[("protocol", status.consensus.name())])?
             .encode_gauge(&1_i64)?;
+        metrics.encode_service(&mut encoder)?;
         for (name, help, value) in [
+            (
+                "signer_fault",
+                "Whether its key cannot sign",
+                flag(status.signer_fault.is_some()),
+            ),
+            (
+                "signing_seconds",
+                "How long its last signature took",
+                seconds(status.signing_ms),
+            ),
             ("height", "The last committed block", status.height.0 as f64),
             (
                 "view",
@@ -382,6 +280,93 @@ impl Collector for Scrape {
                 family
                     .encode_family(&[("lane", lane)])?
                     .encode_counter::<NoLabelSet, _, u64>(&read(traffic).load(Relaxed), None)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Metrics {
+    /// What clients get of this node, and what it will run out of.
+    fn encode_service(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
+        let help = "From a transaction's arrival at this node until its block is synced";
+        let latency = encoder.encode_descriptor(
+            "commit_latency_seconds",
+            help,
+            None,
+            MetricType::Histogram,
+        )?;
+        self.commit_latency.encode(latency)?;
+
+        let (failures, calls) = (lock(&self.failures).clone(), self.rpc.calls());
+        let failures = failures
+            .iter()
+            .map(|([stage, reason], count)| ([*stage, *reason], *count));
+        let calls = calls.iter().flat_map(|(method, [ok, error])| {
+            [
+                ([method.as_str(), "ok"], *ok),
+                ([method.as_str(), "error"], *error),
+            ]
+        });
+        for (name, help, labels, rows) in [
+            (
+                "transaction_failures",
+                "Transactions that this node rejected, or that failed in a block",
+                ["stage", "reason"],
+                Vec::from_iter(failures),
+            ),
+            (
+                "rpc_calls",
+                "Calls of known methods",
+                ["method", "result"],
+                Vec::from_iter(calls),
+            ),
+        ] {
+            let mut family = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
+            for (values, count) in rows {
+                family
+                    .encode_family(&[(labels[0], values[0]), (labels[1], values[1])])?
+                    .encode_counter::<NoLabelSet, _, u64>(&count, None)?;
+            }
+        }
+        let help = "Requests and calls that lacked a token, a certificate or a right";
+        encoder
+            .encode_descriptor("rpc_denied", help, None, MetricType::Counter)?
+            .encode_counter::<NoLabelSet, _, u64>(&self.rpc.denied.load(Relaxed), None)?;
+
+        let disk = rustix::fs::statvfs(&self.data).ok();
+        let bytes = |blocks: u64| {
+            disk.as_ref()
+                .map(|disk| blocks as f64 * disk.f_frsize as f64)
+        };
+        let expiry =
+            Some(self.rpc.certificate_expiry_s.load(Relaxed)).filter(|seconds| *seconds > 0);
+        for (name, help, value) in [
+            (
+                "disk_free_bytes",
+                "Room left where the data folder is",
+                disk.as_ref().and_then(|disk| bytes(disk.f_bavail)),
+            ),
+            (
+                "disk_size_bytes",
+                "The size of that disk",
+                disk.as_ref().and_then(|disk| bytes(disk.f_blocks)),
+            ),
+            (
+                "tls_certificate_expiry_timestamp_seconds",
+                "When the first of the RPC's certificates expires",
+                expiry.map(|seconds| seconds as f64),
+            ),
+            (
+                "rpc_access_broken",
+                "Whether a changed token, certificate or access file cannot be used",
+                Some(flag(self.rpc.is_access_broken.load(Relaxed))),
+            ),
+        ] {
+            if let Some(value) = value {
+                encoder
+                    .encode_descriptor(name, help, None, MetricType::Gauge)?
+                    .encode_gauge(&value)?;
             }
         }
         Ok(())

@@ -1,0 +1,138 @@
+//! One session with the token that a URI names.
+
+use cryptoki::{
+    context::{CInitializeArgs, CInitializeFlags, Pkcs11},
+    error::{Error, RvError},
+    mechanism::{
+        Mechanism,
+        eddsa::{EddsaParams, EddsaSignatureScheme},
+    },
+    object::{Attribute, AttributeType, ObjectClass, ObjectHandle},
+    session::{Session, UserType},
+    types::AuthPin,
+};
+
+use super::Uri;
+use crate::crypto::{Hash, PublicKey, Signature};
+
+/// The object identifier of Ed25519, in DER.
+const ED25519: [u8; 5] = [0x06, 0x03, 0x2b, 0x65, 0x70];
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    #[error("the PIN is wrong")]
+    WrongPin,
+    #[error("the token's PIN is locked or has expired; its security officer must reset it")]
+    LockedPin,
+    #[error("the token has no such key; check object and id, or make it with 'quorate key new'")]
+    NoKey,
+    #[error("{0}")]
+    Other(String),
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Pkcs11(
+                RvError::PinIncorrect | RvError::PinInvalid | RvError::PinLenRange,
+                _,
+            ) => Self::WrongPin,
+            Error::Pkcs11(RvError::PinLocked | RvError::PinExpired, _) => Self::LockedPin,
+            Error::Pkcs11(code, function) => {
+                Self::Other(format!("the module answered {code:?} to {function:?}"))
+            }
+            Error::LibraryLoading(cause) => Self::Other(format!(
+                "the module cannot be loaded ({cause}); check module-path"
+            )),
+            other => Self::Other(other.to_string()),
+        }
+    }
+}
+
+/// Another key of this process may already have started the module, or logged in.
+fn allow(result: Result<(), Error>, harmless: RvError) -> Result<(), Error> {
+    match result {
+        Err(Error::Pkcs11(code, _)) if code == harmless => Ok(()),
+        result => result,
+    }
+}
+
+pub(super) struct Token(Session);
+
+impl Token {
+    pub fn open(module: &Pkcs11, uri: &Uri, may_write: bool) -> Result<Self, Fault> {
+        let started = module.initialize(CInitializeArgs::new(CInitializeFlags::OS_LOCKING_OK));
+        allow(started, RvError::CryptokiAlreadyInitialized)?;
+        let (mut fitting, mut labels) = (Vec::new(), Vec::new());
+        for slot in module.get_slots_with_initialized_token()? {
+            let token = module.get_token_info(slot)?;
+            labels.push(token.label().to_owned());
+            if uri.fits(&token) && uri.slot.is_none_or(|id| id == slot.id()) {
+                fitting.push(slot);
+            }
+        }
+        match fitting[..] {
+            [slot] if may_write => Ok(Self(module.open_rw_session(slot)?)),
+            [slot] => Ok(Self(module.open_ro_session(slot)?)),
+            [] => Err(Fault::Other(format!(
+                "that token is not present; the module has {labels:?}"
+            ))),
+            _ => Err(Fault::Other(
+                "several tokens fit; add token or serial to the URI".into(),
+            )),
+        }
+    }
+
+    pub fn log_in(&self, pin: &AuthPin) -> Result<(), Fault> {
+        let result = self.0.login(UserType::User, Some(pin));
+        Ok(allow(result, RvError::UserAlreadyLoggedIn)?)
+    }
+
+    pub fn find(&self, uri: &Uri, class: ObjectClass) -> Result<ObjectHandle, Fault> {
+        match self.0.find_objects(&uri.template(class))?[..] {
+            [only] => Ok(only),
+            [] => Err(Fault::NoKey),
+            _ => Err(Fault::Other("several keys fit; add id to the URI".into())),
+        }
+    }
+
+    pub fn public_key(&self, uri: &Uri) -> Result<PublicKey, Fault> {
+        let object = self.find(uri, ObjectClass::PUBLIC_KEY)?;
+        let attributes = self.0.get_attributes(object, &[AttributeType::EcPoint])?;
+        let key = match &attributes[..] {
+            // Modules differ on whether the point is wrapped in a DER string.
+            [Attribute::EcPoint(point)] if matches!(point.len(), 32 | 34) => point.last_chunk(),
+            _ => None,
+        };
+        let key = key.ok_or_else(|| Fault::Other("that key is not an Ed25519 key".into()))?;
+        Ok(PublicKey(*key))
+    }
+
+    /// The private half can never be read out.
+    pub fn generate(&self, uri: &Uri) -> Result<(), Fault> {
+        let mut public = uri.new_object(ObjectClass::PUBLIC_KEY);
+        public.extend([
+            Attribute::EcParams(ED25519.into()),
+            Attribute::Private(false),
+            Attribute::Verify(true),
+        ]);
+        let mut private = uri.new_object(ObjectClass::PRIVATE_KEY);
+        private.extend([
+            Attribute::Private(true),
+            Attribute::Sensitive(true),
+            Attribute::Extractable(false),
+            Attribute::Sign(true),
+        ]);
+        self.0
+            .generate_key_pair(&Mechanism::EccEdwardsKeyPairGen, &public, &private)?;
+        Ok(())
+    }
+
+    pub fn sign(&self, key: ObjectHandle, digest: &Hash) -> Result<Signature, Fault> {
+        let mechanism = Mechanism::Eddsa(EddsaParams::new(EddsaSignatureScheme::Pure));
+        let bytes = self.0.sign(&mechanism, key, &digest.0)?.try_into();
+        let bytes =
+            bytes.map_err(|_| Fault::Other("the signature does not have 64 bytes".into()))?;
+        Ok(Signature::from_bytes(bytes))
+    }
+}
