@@ -3,13 +3,14 @@
 use std::{
     fmt::Display,
     fs::{File, Permissions},
-    io::{self, Read, Write},
+    io::{self, BufWriter, Read, Write},
     os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Serialize, de::DeserializeOwned};
+use tempfile::NamedTempFile;
 
 use crate::{chain::Genesis, encoding::from_json, text};
 
@@ -126,6 +127,64 @@ pub(crate) fn write_atomic(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), F
     write(path, bytes.as_ref(), 0o666, true)
 }
 
+/// A file that is written bit by bit, and takes its name only once it is whole.
+pub(crate) struct Draft {
+    path: PathBuf,
+    file: BufWriter<NamedTempFile>,
+}
+
+impl Draft {
+    /// It will replace what is there, as [`write_atomic`] does.
+    pub fn new(path: &Path) -> Result<Self, FileError> {
+        check_writable(path)?;
+        Self::with_mode(path, 0o666)
+    }
+
+    fn with_mode(path: &Path, mode: u32) -> Result<Self, FileError> {
+        let file = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(mode))
+            .tempfile_in(folder_of(path));
+        Ok(Self {
+            path: path.into(),
+            file: BufWriter::with_capacity(
+                64 << 10,
+                file.map_err(|error| cannot_write(path, &error))?,
+            ),
+        })
+    }
+
+    pub fn finish(self) -> Result<(), FileError> {
+        self.name(true)
+    }
+
+    fn name(self, may_replace: bool) -> Result<(), FileError> {
+        let path = self.path;
+        let attempt = || {
+            let file = self.file.into_inner()?;
+            file.as_file().sync_all()?;
+            if may_replace {
+                file.persist(&path)
+            } else {
+                file.persist_noclobber(&path)
+            }?;
+            File::open(folder_of(&path))?.sync_all()
+        };
+        attempt().map_err(|error| cannot_write(&path, &error))
+    }
+}
+
+impl Write for Draft {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file
+            .write(bytes)
+            .map_err(|error| io::Error::other(cannot_write(&self.path, &error)))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
 /// As [`write_atomic`], for indented JSON.
 pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<(), FileError> {
     write_atomic(path, json_text(path, value)?)
@@ -225,7 +284,7 @@ fn is_der(bytes: &[u8]) -> bool {
     )
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent()
         .filter(|folder| !folder.as_os_str().is_empty())
         .unwrap_or(Path::new("."))
@@ -242,21 +301,12 @@ fn cannot_write(path: &Path, error: &io::Error) -> FileError {
 }
 
 fn write(path: &Path, bytes: &[u8], mode: u32, replace: bool) -> Result<(), FileError> {
-    let attempt = || {
-        let folder = folder_of(path);
-        let mut file = tempfile::Builder::new()
-            .permissions(Permissions::from_mode(mode))
-            .tempfile_in(folder)?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        if replace {
-            file.persist(path)
-        } else {
-            file.persist_noclobber(path)
-        }?;
-        File::open(folder)?.sync_all()
-    };
-    attempt().map_err(|error| cannot_write(path, &error))
+    let mut draft = Draft::with_mode(path, mode)?;
+    draft
+        .file
+        .write_all(bytes)
+        .map_err(|error| cannot_write(path, &error))?;
+    draft.name(replace)
 }
 
 #[cfg(test)]

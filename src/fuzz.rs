@@ -6,12 +6,13 @@ use std::{fmt::Debug, path::Path, str::FromStr, sync::LazyLock};
 use crate::{
     amounts::Assets,
     api::requests,
+    books::AddressBook,
     chain::{Checkpoint, EvidenceFile, Genesis, Receipt, Statement},
     crypto::{Hash, SecretKey, Signature},
     encoding::{encode, from_json},
     ledger::{Address, AssetCode, Body, Delta, MAX_DECIMALS, Name, Nonce, Transaction, Units},
     network, node,
-    payments::{FileReader, TransactionFile},
+    payments::{Bundle, FileReader, TransactionFile},
     rpc, sim, storage,
 };
 
@@ -51,7 +52,7 @@ pub fn rpc_request(bytes: &[u8]) {
         ($($request:ident)*) => { $(let _ = serde_json::from_slice::<requests::$request>(bytes);)* };
     }
     parse_as!(Submit GetTransaction GetAccount GetNonce GetState GetBlock SubscribeBlocks GetMovements);
-    parse_as!(GetReceipt GetInclusions GetAnchor GetEpochs);
+    parse_as!(GetReceipt GetInclusions GetAnchor GetEpochs DryRun RequestBlock);
 }
 
 pub fn genesis(bytes: &[u8]) {
@@ -104,6 +105,7 @@ pub fn text(bytes: &[u8]) {
         }
     }
     let _ = SecretKey::from_pem(text);
+    let _ = text.parse::<crate::pkcs11::Uri>();
 }
 
 pub fn journal(bytes: &[u8]) {
@@ -116,10 +118,22 @@ pub fn config(bytes: &[u8]) {
 
 pub fn payment_file(bytes: &[u8]) {
     let _ = FileReader::new(&Assets::new(GENESIS.assets())).read(bytes);
+    let _ = AddressBook::read(bytes);
+}
+
+/// The input is a sheet's XML, which a fuzzer could not reach through the zip's checksums.
+pub fn workbook(bytes: &[u8]) {
+    payment_file(&crate::payments::workbook_of(&[("Sheet", bytes)]));
 }
 
 pub fn transaction_file(bytes: &[u8]) {
     let text = crate::text::decode(bytes).ok();
+    if let Some(bundle) = text.as_ref().and_then(|text| Bundle::parse(text).ok()) {
+        assert_eq!(
+            Bundle::parse(&bundle.to_json()).unwrap().totals(),
+            bundle.totals()
+        );
+    }
     let Some(file) = text.and_then(|text| TransactionFile::parse(&text).ok()) else {
         return;
     };

@@ -9,6 +9,8 @@
 //! | collect the signatures of several parties | [`payments::TransactionFile`] |
 //! | have several officers sign a whole file, apart | [`payments::Bundle`] |
 //! | sign with a hardware module or a cloud service | [`crypto::Key`], [`crypto::Signer`] |
+//! | follow accounts, and lose no movement | [`client::Client::watch`] |
+//! | name accounts by IBAN, or write camt.053 | [`books`] |
 //! | read and show amounts such as `12.50 USD` | [`amounts::Assets`] |
 //! | tell a person what a transaction does | [`words`] |
 //! | build any other transaction | [`ledger::Body`] and [`ledger::Operation`] |
@@ -24,6 +26,7 @@
 mod adversary;
 pub mod amounts;
 pub mod api;
+pub mod books;
 pub mod chain;
 #[cfg(feature = "node")]
 mod cli;
@@ -57,6 +60,7 @@ mod sim;
 mod storage;
 mod text;
 pub mod words;
+mod xml;
 
 #[cfg(feature = "node")]
 #[doc(hidden)]

@@ -8,6 +8,9 @@ use std::{
 /// What makes a spreadsheet evaluate a cell, with the full-width forms that some accept.
 pub(crate) const FORMULA_MARKS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
+/// What spreadsheets put between cells.
+pub(crate) const CSV_DELIMITERS: [u8; 4] = *b",;\t|";
+
 /// Decodes UTF-8, or what a byte order mark announces. An error names the first damaged line.
 pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
     let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);

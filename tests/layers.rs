@@ -10,7 +10,7 @@ use std::{
 /// From the bottom up. Modules that share a layer do not know each other.
 const LAYERS: &[&[&str]] = &[
     &["encoding", "text"],
-    &["crypto"],
+    &["crypto", "xml"],
     &["ledger"],
     &["chain"],
     &["api", "consensus"],
@@ -22,6 +22,7 @@ const LAYERS: &[&[&str]] = &[
     &["client", "rpc"],
     &["amounts"],
     &["words"],
+    &["books"],
     &["payments"],
     &["node", "sim"],
     &["cli"],
@@ -36,7 +37,9 @@ const SHELL: &str = "files";
 const IMPURE: &str = "std::fs std::io std::net std::os std::env std::process std::thread std::time \
     print! println! eprint! eprintln! dbg! Timestamp::now Zoned::now rand::rng rand::random getrandom \
     tokio futures rayon crossbeam_channel libp2p jsonrpsee rocksdb tempfile rustix tracing";
-const EXCEPTIONS: [(&str, &str); 2] = [
+const EXCEPTIONS: [(&str, &str); 3] = [
+    // It writes to whatever it is handed.
+    ("xml.rs", "std::io"),
     // For new keys, which only the shell and the client may make.
     ("crypto/keys.rs", "getrandom::fill"),
     // Runs go side by side, each on one thread.

@@ -10,7 +10,7 @@ use crate::{
     crypto::Hash,
     encoding::base64_in_json,
     ledger::{
-        Address, AssetCode, Customer, Directory, Gridlock, IncomingHolds, PaymentId, Queue,
+        Address, AssetCode, Customer, Debts, Directory, Gridlock, IncomingHolds, PaymentId, Queue,
         QueuedPayment, ReadError, Reader, Settled, StateProof, Units,
     },
 };
@@ -155,4 +155,8 @@ pub struct SettlementReply {
     pub too_large: Vec<Gridlock>,
     /// What waits in favour of the address that was given, by asset.
     pub incoming: BTreeMap<AssetCode, Units>,
+    /// How many queues have a payment.
+    pub queues: usize,
+    /// Of the first 64 of them, by asset and payer. Empty if an address was given.
+    pub debts: Vec<Debts>,
 }

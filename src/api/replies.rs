@@ -170,6 +170,11 @@ replies! {
         /// The queued payment that it settles, if that had to wait.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub settles: Option<PaymentId>,
+        /// The operation that made it, such as `transfer`. Release 0.1.0 gives neither of these.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub kind: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub counterparty: Option<Address>,
     }
 
     /// The result of `get_movements`.

@@ -28,6 +28,8 @@ fn yes() -> bool {
 pub(crate) struct Base64<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 requests! {
+    RequestBlock { pub time_ms: u64, }
+
     DryRun {
         pub transaction: Body,
         /// Those that would sign it.

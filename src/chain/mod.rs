@@ -28,7 +28,7 @@ pub use header::{BlockHash, Header, Height, View};
 pub use light::{Anchor, Certified, Checkpoint, Link};
 pub use proof::ProofError;
 pub use receipt::{Inclusion, Receipt};
-pub use statement::{Line, Period, PeriodBalance, Statement};
+pub use statement::{Line, Period, PeriodBalance, Statement, StatementCheck};
 pub use validators::{Validator, ValidatorSet};
 pub use vote::{Certificate, Phase, Signed, Vote};
 

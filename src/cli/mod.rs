@@ -15,11 +15,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use auditor::{audit, block, evidence, movements, receipt, statement, verify};
+use auditor::{audit, block, evidence, movements, receipt, statement, verify, watch};
 use common::{Exit, Output, block_on};
 use developer::{bench, devnet, simulate};
 use operator::{backup, genesis, gov, init, restore, run, status};
-use payer::{account, burn, hold, key, mint, pay, queue, settle, transfer, tx};
+use payer::{account, burn, hold, key, mint, pay, queue, send_back, settle, transfer, tx};
 
 const EPILOGUE: &str = "\
 Start here:
@@ -46,6 +46,7 @@ enum Command {
     Account(account::Args),
     Transfer(transfer::Args),
     Pay(pay::Args),
+    Return(send_back::Args),
     Queue(queue::Args),
     Settle(settle::Args),
     Mint(mint::Args),
@@ -53,6 +54,7 @@ enum Command {
     Hold(hold::Args),
     Tx(tx::Args),
     Movements(movements::Args),
+    Watch(watch::Args),
     Receipt(receipt::Args),
     Statement(statement::Args),
     Verify(verify::Args),
@@ -78,6 +80,8 @@ fn run(command: Command, out: &Output) -> Result<()> {
         Command::Account(args) => block_on(account::run(args, out)),
         Command::Transfer(args) => block_on(transfer::run(args, out)),
         Command::Pay(args) => block_on(pay::run(args, out)),
+        Command::Return(args) => block_on(send_back::run(args, out)),
+        Command::Watch(args) => block_on(watch::run(args, out)),
         Command::Queue(args) => block_on(queue::run(args, out)),
         Command::Settle(args) => block_on(settle::run(args, out)),
         Command::Mint(args) => block_on(mint::run(args, out)),

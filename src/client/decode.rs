@@ -2,7 +2,7 @@
 
 use crate::{
     api::{Entry, RawEntry, Standing},
-    chain::{Height, Signed},
+    chain::{Height, Inclusion, Signed},
     crypto::Hash,
     encoding::decode,
     ledger::{Body, Operation, Outcome, Reason, Sender, Transaction},
@@ -10,6 +10,19 @@ use crate::{
 
 /// An address and a nonce, in BCS.
 const SENDER_BYTES: usize = 32 + 8;
+
+/// What the inclusion says, which is true once its receipt or statement has been verified.
+impl From<Inclusion> for Entry {
+    fn from(inclusion: Inclusion) -> Self {
+        let height = inclusion.header.height;
+        Self::proved(
+            inclusion.hash,
+            height,
+            inclusion.transaction,
+            inclusion.outcome,
+        )
+    }
+}
 
 impl Entry {
     /// The entry of a transaction that is proved to be in a block.

@@ -33,8 +33,8 @@ struct Ancestor {
 impl Client {
     /// Asks every node for its last header. No older state is accepted afterwards, so a node that
     /// lags behind another is passed over. Whatever else is wrong with a node comes out at the
-    /// first question that it is asked.
-    pub(super) async fn learn_newest_header(&self) {
+    /// first question that it is asked. Returns whether any answered.
+    pub(super) async fn learn_newest_header(&self) -> bool {
         let header = |node| async move {
             // Without a genesis, only its word shows that it is on this chain.
             if self.genesis().is_none() {
@@ -43,12 +43,14 @@ impl Client {
             self.header_at(node, None).await
         };
         let mut headers: FuturesUnordered<_> = self.candidates().into_iter().map(header).collect();
-        let mut deadline = Instant::now() + FIRST_HEADER_TIMEOUT;
+        let (mut deadline, mut is_answered) = (Instant::now() + FIRST_HEADER_TIMEOUT, false);
         while let Ok(Some(answer)) = timeout_at(deadline, headers.next()).await {
             if answer.is_ok() {
                 deadline = deadline.min(Instant::now() + OTHER_HEADERS_TIMEOUT);
+                is_answered = true;
             }
         }
+        is_answered
     }
 
     /// The height of the newest header so far.

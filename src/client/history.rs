@@ -1,27 +1,21 @@
 //! Fetches an account's movements, and the files that prove things offline.
 
-use std::ops::Range;
-
 use serde::Serialize;
 
 use super::{
     Answer, Client, Error, Node, ensure_honest,
     error::lie,
-    lock,
-    pages::{History, Place, Proof},
+    pages::{History, Place, Proof, proofs},
 };
 use crate::{
-    api::{AnchorReply, EpochsReply, EvidenceReply, MAX_PAGE, MovementReply, requests},
+    api::{AnchorReply, EpochsReply, EvidenceReply, MAX_PAGE, requests},
     chain::{
-        Anchor, Certified, Checkpoint, EvidenceFile, Header, Height, Line, Link, Period,
-        ProofError, Receipt, Statement,
+        Anchor, Certified, Checkpoint, EvidenceFile, Header, Height, Line, Link, ProofError,
+        Receipt,
     },
     crypto::Hash,
-    ledger::{Address, Movement, PaymentId},
+    ledger::{Address, Movement, PaymentId, UNKNOWN_KIND},
 };
-
-/// The most movements in one statement, which takes about 4 KB for each.
-const MAX_STATEMENT_MOVEMENTS: u64 = 100_000;
 
 /// A page of an account's history, proved line by line.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -34,7 +28,7 @@ pub struct Movements {
 }
 
 /// A proof that holds but for the checkpoint is the caller's problem, and no lie.
-fn off_checkpoint(error: ProofError) -> Error {
+pub(super) fn off_checkpoint(error: ProofError) -> Error {
     Error::Invalid(error.0)
 }
 
@@ -64,22 +58,15 @@ impl Client {
                 header: &header,
             };
             let mut movements = Vec::new();
-            for proof in history
-                .proofs(&history.hashes(after_seq..last).await?)
-                .await?
-            {
-                let lines = match proof {
-                    Proof::Readable(inclusion) => {
-                        inclusion.verify(&self.chain_id(), &header)?;
-                        inclusion.lines(address).collect()
-                    }
-                    Proof::Unreadable(place, problem) => {
-                        let lines = self.lines_of_unknown_operations(node, address, place);
-                        lines.await?.ok_or(problem)?
-                    }
-                };
-                let is_asked_for = |line: &Line| after_seq < line.seq && line.seq <= last;
-                movements.extend(lines.into_iter().filter(is_asked_for));
+            let mut hashes = &history.hashes(after_seq..last).await?[..];
+            while !hashes.is_empty() {
+                let page = proofs(node, hashes, header.height).await?;
+                hashes = &hashes[page.len()..];
+                for proof in page {
+                    let lines = self.lines_of(proof, &history).await?;
+                    let is_asked_for = |line: &Line| after_seq < line.seq && line.seq <= last;
+                    movements.extend(lines.into_iter().filter(is_asked_for));
+                }
             }
             let seqs = movements.iter().map(|line| line.seq - 1);
             ensure_honest(seqs.eq(after_seq..last), "it left out a movement")?;
@@ -90,6 +77,19 @@ impl Client {
             })
         })
         .await
+    }
+
+    async fn lines_of(&self, proof: Proof, history: &History<'_>) -> Answer<Vec<Line>> {
+        match proof {
+            Proof::Readable(inclusion) => {
+                inclusion.verify(&self.chain_id(), history.header)?;
+                Ok(inclusion.lines(history.address).collect())
+            }
+            Proof::Unreadable(place, problem) => {
+                let lines = self.lines_of_unknown_operations(history.node, history.address, place);
+                lines.await?.ok_or(problem)
+            }
+        }
     }
 
     /// What a transaction moved in an account, proved by its whole block. `None` unless it is the
@@ -115,6 +115,9 @@ impl Client {
             balance_after: movement.balance_after,
             counterparty: None,
             reference: String::new(),
+            kind: UNKNOWN_KIND.into(),
+            memo: String::new(),
+            has_text: false,
             payment: PaymentId::new(hash, movement.operation),
         };
         let movements = outcome.movements.into_iter();
@@ -147,108 +150,6 @@ impl Client {
                 .map_err(off_checkpoint)?;
         }
         Ok(receipt)
-    }
-
-    /// Offline proof of all that moved in an account at block times within `times_ms`, with what it
-    /// proves. Use `0..u64::MAX` for all time. **The chain may not have reached the end of the
-    /// period**: see [`Period::reaches`].
-    pub async fn statement(
-        &self,
-        address: Address,
-        times_ms: Range<u64>,
-        checkpoint: Option<Checkpoint>,
-    ) -> Result<(Statement, Period), Error> {
-        if times_ms.is_empty() {
-            return Err(Error::Invalid("the period ends before it starts".into()));
-        }
-        // Another node may have more of the period than the client has seen.
-        if self.0.nodes.len() > 1 && lock(&self.0.progress).newest().time_ms < times_ms.end {
-            self.learn_newest_header().await;
-        }
-        let (statement, period) = self
-            .ask(|node| self.statement_at(node, address, &times_ms, checkpoint))
-            .await??;
-        if let Some(genesis) = self.genesis() {
-            statement
-                .anchor
-                .verify(genesis, checkpoint)
-                .map_err(off_checkpoint)?;
-        }
-        Ok((statement, period))
-    }
-
-    async fn statement_at(
-        &self,
-        node: &Node,
-        address: Address,
-        times_ms: &Range<u64>,
-        checkpoint: Option<Checkpoint>,
-    ) -> Answer<Result<(Statement, Period), Error>> {
-        node.wait_for_height(checkpoint.map(|checkpoint| checkpoint.height))
-            .await?;
-        let reply = self.account_at(node, address).await?;
-        let Some((account, proof)) = reply.account.zip(reply.proof) else {
-            return Ok(Err(Error::Invalid(format!(
-                "{address} has no account at block {}, so it has no statement",
-                reply.height
-            ))));
-        };
-        let (header, total) = (&proof.block.header, account.movements);
-        let history = History {
-            node,
-            address,
-            header,
-        };
-        let start = history.count_before(times_ms.start, 0..total).await?;
-        let end = history.count_before(times_ms.end, start..total).await?;
-        if end - start > MAX_STATEMENT_MOVEMENTS {
-            return Ok(Err(Error::Invalid(format!(
-                "the period has {} movements, and a statement holds {MAX_STATEMENT_MOVEMENTS}; ask for shorter periods",
-                end - start
-            ))));
-        }
-        let mut moved_later: Vec<_> = account
-            .balances
-            .iter()
-            .filter(|b| b.last_seq > end)
-            .map(|b| b.asset)
-            .collect();
-        let mut hashes = Vec::new();
-        let mut note = |movement: MovementReply| {
-            if movement.seq > start {
-                moved_later.retain(|asset| *asset != movement.asset);
-            }
-            hashes.push(movement.hash);
-            true
-        };
-        history
-            .walk(start.saturating_sub(1)..total.min(end + 1), &mut note)
-            .await?;
-        hashes.dedup();
-        let witnesses = history
-            .witnesses(end + 1..total, moved_later, hashes.last())
-            .await?;
-
-        let anchor = self.anchor_at(node, header, checkpoint).await?;
-        let mut statement = Statement::new(self.chain_id(), address, account, proof.state, anchor);
-        let mut run = history.inclusions(&hashes).await?.into_iter();
-        statement.before = if start > 0 { run.next() } else { None };
-        statement.after = if end < total { run.next_back() } else { None };
-        statement.movements = run.collect();
-        statement.witnesses = history.inclusions(&witnesses).await?;
-
-        let period = self.genesis().map_or_else(
-            || statement.period(),
-            |genesis| statement.verify(genesis, None),
-        )?;
-        let is_as_asked = period.after_ms.is_none_or(|time| time < times_ms.start)
-            && period.before_ms.is_none_or(|time| time >= times_ms.end)
-            && period
-                .movements
-                .iter()
-                .all(|line| times_ms.contains(&line.time_ms));
-        ensure_honest(is_as_asked, "it gave a statement of another period")?;
-        Ok(Ok((statement, period)))
     }
 
     /// The way from the genesis to a header that this client has verified.

@@ -36,9 +36,11 @@ mod report;
 mod search;
 mod send;
 mod state;
+mod statement;
 mod texts;
 mod transport;
 mod url;
+mod watch;
 
 use std::{
     collections::BTreeMap,
@@ -63,8 +65,10 @@ pub(crate) use proposals::{Fate, Motion};
 pub use queries::Proved;
 pub(crate) use search::Found;
 pub(crate) use send::now_ms;
-pub use texts::{Details, Keyring, Opened};
+pub use statement::StatementPages;
+pub use texts::{Booking, Details, Keyring, Opened};
 pub(crate) use url::Url;
+pub use watch::{Cursor, Watch};
 
 use crate::{
     api::{Activity, Role, requests},

@@ -8,14 +8,10 @@ use serde_json::value::RawValue;
 use super::{Answer, Node, Problem, ensure_honest, node::unreadable};
 use crate::{
     api::{MAX_INCLUSIONS, MAX_PAGE, MovementReply, MovementsReply, requests},
-    chain::{Header, Inclusion},
+    chain::{Header, Height, Inclusion},
     crypto::Hash,
     ledger::{Address, AssetCode},
 };
-
-/// A proof holds its whole transaction, so their size is bounded too. As JSON, each takes about 5
-/// KB, and 1 KB more for each operation.
-const MAX_PROOFS_KB: usize = 800_000;
 
 /// The result of `get_inclusions`, with each proof left to be read by itself.
 #[derive(Deserialize)]
@@ -38,6 +34,13 @@ pub(super) enum Proof {
 }
 
 impl Proof {
+    pub fn readable(self) -> Answer<Inclusion> {
+        match self {
+            Self::Readable(inclusion) => Ok(inclusion),
+            Self::Unreadable(_, problem) => Err(problem),
+        }
+    }
+
     fn parse(json: &str) -> Answer<Self> {
         serde_json::from_str(json)
             .map(Self::Readable)
@@ -143,48 +146,44 @@ impl History<'_> {
         Ok(hashes)
     }
 
-    /// The proofs for a file, which must all be readable.
-    pub async fn inclusions(&self, hashes: &[Hash]) -> Answer<Vec<Inclusion>> {
-        let readable = |proof| match proof {
-            Proof::Readable(inclusion) => Ok(inclusion),
-            Proof::Unreadable(_, problem) => Err(problem),
-        };
-        self.proofs(hashes)
-            .await?
-            .into_iter()
-            .map(readable)
-            .collect()
+    /// Of the movement with this index.
+    pub async fn inclusion_of(&self, index: u64) -> Answer<Inclusion> {
+        let hashes = self.hashes(index..index + 1).await?;
+        Ok(self.inclusions(&hashes).await?.swap_remove(0))
     }
 
-    pub async fn proofs(&self, hashes: &[Hash]) -> Answer<Vec<Proof>> {
-        let (mut proofs, mut size_kb) = (Vec::new(), 0);
-        while proofs.len() < hashes.len() {
-            let rest = &hashes[proofs.len()..];
-            let asked = rest.len().min(MAX_INCLUSIONS);
-            let request = requests::GetInclusions {
-                hashes: rest[..asked].to_vec(),
-                anchor_height: self.header.height,
-            };
-            let Inclusions { inclusions } = self.node.call("get_inclusions", request).await?;
-            ensure_honest(
-                (1..=asked).contains(&inclusions.len()),
-                "it cannot prove a movement",
-            )?;
-            for json in inclusions {
-                let proof = Proof::parse(json.get())?;
-                size_kb += match &proof {
-                    Proof::Readable(inclusion) => 5 + inclusion.transaction.operations.len(),
-                    Proof::Unreadable(..) => 5,
-                };
-                proofs.push(proof);
-            }
-            if size_kb > MAX_PROOFS_KB {
-                return Err(Problem::Unavailable(format!(
-                    "has over {} MB of proofs for that; ask for less at a time",
-                    MAX_PROOFS_KB / 1_000
-                )));
+    /// A few proofs for a file, which must all be readable.
+    pub async fn inclusions(&self, hashes: &[Hash]) -> Answer<Vec<Inclusion>> {
+        let mut inclusions = Vec::new();
+        while inclusions.len() < hashes.len() {
+            for proof in proofs(self.node, &hashes[inclusions.len()..], self.header.height).await? {
+                inclusions.push(proof.readable()?);
             }
         }
-        Ok(proofs)
+        Ok(inclusions)
     }
+}
+
+/// The proofs of the first one or more of these transactions: as many as one reply holds. A proof
+/// has its whole transaction, so that is all that should be kept at a time.
+pub(super) async fn proofs(
+    node: &Node,
+    hashes: &[Hash],
+    anchor_height: Height,
+) -> Answer<Vec<Proof>> {
+    let hashes = hashes[..hashes.len().min(MAX_INCLUSIONS)].to_vec();
+    let asked = hashes.len();
+    let request = requests::GetInclusions {
+        hashes,
+        anchor_height,
+    };
+    let Inclusions { inclusions } = node.call("get_inclusions", request).await?;
+    ensure_honest(
+        (1..=asked).contains(&inclusions.len()),
+        "it cannot prove a movement",
+    )?;
+    inclusions
+        .iter()
+        .map(|json| Proof::parse(json.get()))
+        .collect()
 }

@@ -78,6 +78,14 @@ impl Client {
         self.query(GetDirectory::new()).await
     }
 
+    /// As [`Self::directory`], with `None` under protocol version 1.
+    pub async fn directory_or_none(&self) -> Result<Option<Directory>, Error> {
+        if !self.has_version_2().await? {
+            return Ok(None);
+        }
+        Ok(Some(self.directory().await?.value))
+    }
+
     /// Each of these queued payments, or `None` with proof that nothing was queued under its id.
     pub async fn payments(
         &self,

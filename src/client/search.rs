@@ -7,10 +7,10 @@ use tokio::time::timeout;
 use super::{
     Client, Error, Problem,
     error::lie,
-    pages::{History, Proof},
+    pages::{History, Proof, proofs},
 };
 use crate::{
-    api::{MAX_INCLUSIONS, MovementReply},
+    api::MovementReply,
     crypto::Hash,
     ledger::{Address, Body},
 };
@@ -68,8 +68,11 @@ impl Client {
             timeout(allowed, walk).await.map_err(too_slow)??;
 
             let mut found = Vec::new();
-            for hashes in choose(&relevant).chunks(MAX_INCLUSIONS) {
-                for proof in history.proofs(hashes).await? {
+            let mut hashes = &choose(&relevant)[..];
+            while !hashes.is_empty() {
+                let page = proofs(node, hashes, header.height).await?;
+                hashes = &hashes[page.len()..];
+                for proof in page {
                     // An operation from a later release is nothing that this one looks for.
                     let Proof::Readable(inclusion) = proof else {
                         continue;

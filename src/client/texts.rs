@@ -1,9 +1,15 @@
 //! Seals a payment's details to its parties, and opens them.
 
+use std::{collections::HashMap, fmt};
+
 use serde::{Deserialize, Serialize};
 
-use super::{Client, Error};
+use super::{
+    Client, Error, ensure_honest,
+    pages::{Proof, proofs},
+};
 use crate::{
+    chain::Line,
     crypto::{
         Hash, MAX_TEXT_BYTES, SealedText, SealingKey, SealingSecret, TEXT_STEP_BYTES, TextKey,
     },
@@ -15,18 +21,49 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Details {
+    /// What the payment is for.
     #[serde(default)]
     pub text: String,
+    /// The names and accounts of the customers at each end, by the payer's word.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub debtor: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub debtor_account: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub creditor: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub creditor_account: String,
+    /// The debtor's own id, where the payment's reference is another.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub end_to_end_id: String,
+}
+
+impl fmt::Display for Details {
+    /// The customers, if it names any, and then the text.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (role, account, name) in [
+            ("for", &self.creditor_account, &self.creditor),
+            ("from", &self.debtor_account, &self.debtor),
+        ] {
+            if !account.is_empty() || !name.is_empty() {
+                write!(f, "{role} {}; ", format!("{account} {name}").trim())?;
+            }
+        }
+        f.write_str(&self.text)
+    }
 }
 
 impl Details {
     /// Free text, such as a customer's name and an invoice.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into() }
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     /// JSON, filled up with spaces.
-    fn padded(&self) -> Result<Vec<u8>, Error> {
+    pub(crate) fn padded(&self) -> Result<Vec<u8>, Error> {
         let mut bytes = serde_json::to_vec(self).map_err(|e| Error::Invalid(e.to_string()))?;
         if bytes.len() > MAX_TEXT_BYTES {
             return Err(Error::Invalid(format!(
@@ -133,7 +170,84 @@ impl Keyring {
     }
 }
 
+/// A movement, with what its payer has written beside it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Booking {
+    pub line: Line,
+    /// Its sealed text, if the reader's keys open one.
+    pub details: Option<Details>,
+}
+
+impl From<Line> for Booking {
+    fn from(line: Line) -> Self {
+        Self {
+            line,
+            details: None,
+        }
+    }
+}
+
 impl Client {
+    /// Opens the texts of verified lines. A payment that has waited has its text and its memo in the
+    /// transaction that queued it, which is fetched.
+    pub async fn bookings(
+        &self,
+        lines: Vec<Line>,
+        keyring: &Keyring,
+    ) -> Result<Vec<Booking>, Error> {
+        let mut bookings = Vec::from_iter(lines.into_iter().map(Booking::from));
+        let (mut hashes, mut places) = (Vec::new(), HashMap::<Hash, Vec<usize>>::new());
+        for (place, Booking { line, .. }) in bookings.iter().enumerate() {
+            let hash = line.payment.transaction();
+            if hash != line.hash || (line.has_text && !keyring.is_empty()) {
+                hashes.extend((!places.contains_key(&hash)).then_some(hash));
+                places.entry(hash).or_default().push(place);
+            }
+        }
+        let height = bookings
+            .iter()
+            .map(|one| one.line.height)
+            .max()
+            .unwrap_or_default();
+        let (chain_id, mut rest) = (self.chain_id(), &hashes[..]);
+        while !rest.is_empty() {
+            let page = self.ask(|node| async move {
+                let page = proofs(node, rest, height).await?;
+                // A body is proved by its hash alone.
+                let is_it = |(proof, hash): (&Proof, &Hash)| match proof {
+                    Proof::Readable(inclusion) => inclusion.transaction.hash(&chain_id) == *hash,
+                    Proof::Unreadable(..) => true,
+                };
+                ensure_honest(
+                    page.iter().zip(rest).all(is_it),
+                    "it gave another transaction",
+                )?;
+                page.into_iter()
+                    .map(Proof::readable)
+                    .collect::<Result<Vec<_>, _>>()
+            });
+            let page = page.await?;
+            for (inclusion, hash) in page.iter().zip(rest) {
+                for &place in &places[hash] {
+                    let (Booking { line, details }, body) =
+                        (&mut bookings[place], &inclusion.transaction);
+                    *details = keyring
+                        .open(&chain_id, body, line.payment.operation())
+                        .map(|opened| opened.details);
+                    line.memo.clone_from(&body.memo);
+                }
+            }
+            rest = &rest[page.len()..];
+        }
+        Ok(bookings)
+    }
+
+    /// The key that an account has published, if it has.
+    pub(crate) async fn sealing_key(&self, address: Address) -> Result<Option<SealingKey>, Error> {
+        Ok(self.customer(address).await?.value.profile.sealing_key)
+    }
+
     /// The keys to seal a payment's text to. The payee and each auditor must have published one. The
     /// payer's is included if it has.
     pub async fn readers(
@@ -142,11 +256,9 @@ impl Client {
         payee: Address,
         auditors: &[Address],
     ) -> Result<Vec<SealingKey>, Error> {
-        let key_of =
-            async |address| Ok::<_, Error>(self.customer(address).await?.value.profile.sealing_key);
-        let mut keys = Vec::from_iter(key_of(payer).await?);
+        let mut keys = Vec::from_iter(self.sealing_key(payer).await?);
         for &reader in [payee].iter().chain(auditors) {
-            keys.push(key_of(reader).await?.ok_or_else(|| {
+            keys.push(self.sealing_key(reader).await?.ok_or_else(|| {
                 Error::Invalid(format!(
                     "{reader} could not read the text, since it has published no sealing key; it does \
                      that with 'quorate account publish-key'"

@@ -3,9 +3,13 @@
 use super::{Address, Body, Movement, Operation, Outcome, PaymentId};
 use crate::crypto::Hash;
 
+pub(crate) const UNKNOWN_KIND: &str = "unknown";
+
 /// A movement, with what its transaction says of it.
 pub(crate) struct Leg<'a> {
     pub movement: &'a Movement,
+    /// The operation that made it, such as `transfer`.
+    pub kind: &'static str,
     pub counterparty: Option<Address>,
     pub reference: &'a str,
     /// The queued payment that it settles, if that was made by another transaction.
@@ -31,6 +35,7 @@ impl Body {
         {
             return Leg {
                 movement,
+                kind: "settle",
                 counterparty: other([payment.from, payment.to]),
                 reference: &payment.reference,
                 settles: Some(payment.id),
@@ -38,6 +43,7 @@ impl Body {
         }
         Leg {
             movement,
+            kind: operation.map_or(UNKNOWN_KIND, kind),
             counterparty: operation.and_then(Operation::parties).and_then(other),
             reference: operation.map_or("", Operation::reference),
             settles: None,
@@ -68,5 +74,18 @@ impl Body {
     pub(crate) fn is_doing(&self, operations: &[Operation]) -> bool {
         let counts = |operation: &&Operation| !matches!(operation, Operation::Attach { .. });
         (self.operations.iter().filter(counts)).eq(operations.iter().filter(counts))
+    }
+}
+
+fn kind(operation: &Operation) -> &'static str {
+    match operation {
+        Operation::Transfer { .. } => "transfer",
+        Operation::Queue { .. } => "queue",
+        Operation::Mint { .. } => "mint",
+        Operation::Burn { .. } => "burn",
+        Operation::Hold { .. } => "hold",
+        Operation::Capture { .. } => "capture",
+        Operation::Release { .. } => "release",
+        _ => UNKNOWN_KIND,
     }
 }

@@ -16,7 +16,7 @@ use crate::{
 pub(crate) const MAX_LIFETIME_MS: u64 = 30 * 24 * 3_600_000;
 const MAX_SENDERS: usize = 16;
 const MAX_OPERATIONS: usize = 1_024;
-const MAX_MEMO_BYTES: usize = 256;
+pub(crate) const MAX_MEMO_BYTES: usize = 256;
 const VERSION: u8 = 1;
 
 /// An account that authorises a transaction, and the nonce that it spends.

@@ -3,7 +3,7 @@
 //! libp2p needs a key's raw seed. So such a node makes a transport key at each start, and shows its
 //! certificate after Noise. From there on the connection goes by the node key, like any other.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{io, time::Duration};
 
 use futures::{AsyncRead, AsyncWrite, AsyncWriteExt, FutureExt, future::BoxFuture};
 use libp2p::{
@@ -16,9 +16,10 @@ use libp2p::{
     multiaddr::Protocol,
 };
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 use yamux::Mode;
 
-use super::{Setup, multiplexer::Multiplexer, wire};
+use super::{multiplexer::Multiplexer, wire};
 use crate::crypto::{Hash, Key, KeyError, PublicKey, Signature, SignatureCheck};
 
 /// How long a stolen transport key is of use, and how long a node can link without its module.
@@ -105,11 +106,11 @@ pub(super) struct Introduction {
 
 impl Introduction {
     pub fn factory(
-        setup: &Setup,
+        certificate: Option<watch::Receiver<Certificate>>,
+        chain_id: Hash,
     ) -> impl Fn(&PeerId, &ConnectedPoint) -> Self + Clone + Send + Unpin + use<> {
-        let (certificate, chain_id) = (Arc::new(setup.certificate.clone()), setup.chain_id);
         move |remote, endpoint| {
-            let own = (*certificate).as_ref().map(|latest| *latest.borrow());
+            let own = certificate.as_ref().map(|latest| *latest.borrow());
             let is_as_dialled = matches!(endpoint, ConnectedPoint::Dialer { address, .. }
                 if address.iter().last() == Some(Protocol::P2p(*remote)));
             Self {

@@ -12,6 +12,7 @@ use futures::{AsyncRead, AsyncWrite, future};
 use libp2p::{
     PeerId, Transport,
     core::{
+        ConnectedPoint,
         muxing::StreamMuxerBox,
         transport::{Boxed, timeout::TransportTimeout},
         upgrade::Version,
@@ -25,7 +26,7 @@ use tokio::{
     time::{Instant, Sleep, sleep},
 };
 
-use super::{Setup, certificate::Introduction};
+use super::certificate::Introduction;
 
 /// A connection, or an attempt at one, from which nothing has come for this long is dead.
 const SILENCE: Duration = Duration::from_secs(5);
@@ -34,7 +35,7 @@ pub(super) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(super) fn transport(
     keypair: &Keypair,
-    setup: &Setup,
+    introduce: impl Fn(&PeerId, &ConnectedPoint) -> Introduction + Clone + Send + Unpin + 'static,
 ) -> Result<Boxed<(PeerId, StreamMuxerBox)>, noise::Error> {
     let tcp = tcp::tokio::Transport::new(tcp::Config::new().nodelay(true));
     // Anybody can open a socket, so those who dial in get only the quarter of the open files that
@@ -50,13 +51,12 @@ pub(super) fn transport(
     let secured = sockets
         .upgrade(Version::V1Lazy)
         .authenticate(noise::Config::new(keypair)?);
-    let connections =
-        secured
-            .multiplex_ext(Introduction::factory(setup))
-            .map(|(id, multiplexer), _| {
-                let id = multiplexer.certified_node().unwrap_or(id);
-                (id, StreamMuxerBox::new(multiplexer))
-            });
+    let connections = secured
+        .multiplex_ext(introduce)
+        .map(|(id, multiplexer), _| {
+            let id = multiplexer.certified_node().unwrap_or(id);
+            (id, StreamMuxerBox::new(multiplexer))
+        });
     Ok(TransportTimeout::new(connections, HANDSHAKE_TIMEOUT).boxed())
 }
 

@@ -1,8 +1,9 @@
 //! Starts a node's parts, joins them, and stops them.
 
-use std::{sync::Arc, time::Instant};
+use std::{num::NonZeroU32, sync::Arc, time::Instant};
 
 use anyhow::{Context, Result, anyhow};
+use governor::{Quota, RateLimiter};
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
     sync::watch,
@@ -31,6 +32,9 @@ use crate::{
     rpc::{self, Probes, Server},
     storage::{self, Limits, Opened, Store},
 };
+
+/// So a caller can add no more than this to an idle chain.
+const REQUESTED_BLOCKS: Quota = Quota::per_second(NonZeroU32::MIN);
 
 pub(crate) struct Options {
     /// The home has come back from a snapshot, so its journal may be stale.
@@ -189,6 +193,7 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
     let submit = move |submission| drop(jobs.send(Job::Client(submission)));
     tokio::spawn(metrics.watchdog.clone().probe_intake(submit.clone()));
     let (questions, completed, diagnosed) = (events.clone(), metrics.clone(), metrics.clone());
+    let (requests, block_rate) = (events.clone(), RateLimiter::direct(REQUESTED_BLOCKS));
     let methods = rpc::methods(rpc::Node {
         name: config.name.clone(),
         key: key.public(),
@@ -197,6 +202,11 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
         head: published,
         submit: Box::new(submit),
         ask: Box::new(move |question| drop(questions.send(Event::Question(question)))),
+        request_block: Box::new(move || {
+            if block_rate.check().is_ok() {
+                let _ = requests.send(Event::Input(replica::Input::BlockWanted, None));
+            }
+        }),
         complete_status: Box::new(move |status| completed.complete(status)),
         last_status: Box::new(move || diagnosed.last_status()),
         lies: options.misbehave == Some(Misbehaviour::LieRpc),

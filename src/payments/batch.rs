@@ -83,6 +83,35 @@ impl Batch {
         ))
     }
 
+    /// For each reference, the attempt that was not void, if there has been one.
+    pub(super) async fn earlier(
+        &self,
+        client: &Client,
+        address: Address,
+        references: &[&str],
+    ) -> Result<Vec<Option<Entry>>, Error> {
+        let mut found = vec![None; references.len()];
+        let (mut open, mut attempt) = (Vec::from_iter(0..references.len()), 0);
+        while !open.is_empty() {
+            let senders = Vec::from_iter(
+                open.iter()
+                    .map(|&place| self.sender(address, references[place], attempt)),
+            );
+            let mut spenders = client.spenders(&senders).await?;
+            client
+                .refresh(Vec::from_iter(spenders.iter_mut().flatten()))
+                .await?;
+            for (place, spender) in std::mem::take(&mut open).into_iter().zip(spenders) {
+                match spender {
+                    Some(entry) if is_void(&entry) => open.push(place),
+                    other => found[place] = other,
+                }
+            }
+            attempt += 1;
+        }
+        Ok(found)
+    }
+
     /// Whether a transaction of this account is an attempt at a reference.
     pub(super) fn has_attempt(&self, address: Address, reference: &str, body: &Body) -> bool {
         (0..MAX_RECOGNISED_ATTEMPTS)
@@ -109,7 +138,7 @@ pub struct Payment {
     asset: AssetCode,
     units: Units,
     reference: String,
-    details: Option<Details>,
+    details: Option<Box<Details>>,
 }
 
 impl Payment {
@@ -135,14 +164,19 @@ impl Payment {
     #[must_use]
     pub fn with_details(self, details: Details) -> Self {
         Self {
-            details: Some(details),
+            details: Some(details.into()),
             ..self
         }
     }
 
     /// What is to be sealed.
     pub fn details(&self) -> Option<&Details> {
-        self.details.as_ref()
+        self.details.as_deref()
+    }
+
+    pub(super) fn with_reference(self, reference: &str) -> Result<Self, String> {
+        let reference = trim_reference(reference)?.into();
+        Ok(Self { reference, ..self })
     }
 
     /// The recipient.
@@ -205,13 +239,8 @@ impl Payment {
         terms: Option<QueueTerms>,
         now_ms: u64,
     ) -> Operation {
-        let Self {
-            to,
-            asset,
-            units,
-            reference,
-            ..
-        } = self.clone();
+        let (to, asset, units, reference) =
+            (self.to, self.asset, self.units, self.reference.clone());
         let transfer = Operation::Transfer {
             from,
             to,

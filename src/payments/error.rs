@@ -82,21 +82,46 @@ impl From<Malformed> for Error {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Problem {
-    /// As a spreadsheet numbers it.
+    /// As a spreadsheet numbers it. In XML, the payment's place among all, from 1.
     pub row: Option<usize>,
     pub cause: String,
+    #[serde(skip)]
+    pub(crate) code: Code,
+}
+
+/// A reason in ISO 20022's external code set.
+pub(crate) type Code = &'static str;
+/// No code fits, and the text says it all.
+pub(super) const NARRATIVE: Code = "NARR";
+
+impl From<String> for Problem {
+    fn from(cause: String) -> Self {
+        Self::in_file(cause)
+    }
 }
 
 impl Problem {
-    pub(super) fn in_row(number: usize, cause: String) -> Self {
+    pub(super) fn coded(code: Code, cause: impl Into<String>) -> Self {
         Self {
-            row: Some(number),
-            cause,
+            row: None,
+            cause: cause.into(),
+            code,
         }
     }
 
+    pub(super) fn at(self, number: usize) -> Self {
+        Self {
+            row: Some(number),
+            ..self
+        }
+    }
+
+    pub(super) fn in_row(number: usize, cause: String) -> Self {
+        Self::in_file(cause).at(number)
+    }
+
     pub(super) fn in_file(cause: String) -> Self {
-        Self { row: None, cause }
+        Self::coded(NARRATIVE, cause)
     }
 }
 

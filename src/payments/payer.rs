@@ -47,7 +47,8 @@ pub struct Payer {
     pub(super) allows_repeats: bool,
     pub(super) begun_at: Option<Height>,
     pub(super) terms: Option<QueueTerms>,
-    auditors: Vec<Address>,
+    pub(super) auditors: Vec<Address>,
+    pub(super) allows_public_details: bool,
     keys: Arc<[Key]>,
     memo: String,
     expiry: Option<Deadline>,
@@ -78,6 +79,7 @@ impl Payer {
             begun_at: None,
             terms: None,
             auditors: Vec::new(),
+            allows_public_details: false,
             keys: keys.into_iter().collect(),
             memo: String::new(),
             expiry: None,
@@ -113,6 +115,15 @@ impl Payer {
     /// Seals each text to these accounts too, of which there may be six.
     pub fn auditors(self, auditors: Vec<Address>) -> Self {
         Self { auditors, ..self }
+    }
+
+    /// Where the payee of a file's row has no sealing key, puts the row's names, accounts and text in
+    /// its memo, **which every member can read for ever**.
+    pub fn allow_public_details(self) -> Self {
+        Self {
+            allows_public_details: true,
+            ..self
+        }
     }
 
     /// Lets [`Self::plan`] accept a row that looks like a payment of the same batch under a
@@ -316,7 +327,7 @@ impl Payer {
     ) -> Result<Body, Error> {
         let operation = payment.operation(self.address, self.terms, self.client.time_ms());
         let mut body = self.body(nonce, vec![operation]);
-        if let Some(details) = payment.details() {
+        if let Some(details) = payment.details().filter(|_| !readers.is_empty()) {
             details.attach(&mut body, &self.client.chain_id(), readers)?;
         }
         body.check()?;

@@ -170,6 +170,8 @@ impl<'a> Comparison<'a> {
                 balance_after: queue.value.balance,
                 reference: one.payment.reference,
                 settles: None,
+                kind: None,
+                counterparty: Some(one.payment.to),
             }));
         }
         Ok(movements)
@@ -217,10 +219,10 @@ impl<'a> Comparison<'a> {
             index.insert(&movement.reference, id);
         }
         let mut found = Vec::new();
-        for Row { payment, .. } in &self.owed {
-            let matches = index.matches(payment.reference()).into_iter();
+        for row in &self.owed {
+            let matches = row.spellings().flat_map(|text| index.matches(text));
             let matches = matches.map(|id| movements[id]);
-            found.extend(matches.filter(|m| (m.asset, m.delta.units()) == sum(payment)));
+            found.extend(matches.filter(|m| (m.asset, m.delta.units()) == sum(&row.payment)));
         }
         found
     }
@@ -253,7 +255,7 @@ impl<'a> Comparison<'a> {
         }
         for row in &self.owed {
             let content = (row.payment.to(), sum(&row.payment));
-            let matches = index.matches(row.payment.reference()).into_iter();
+            let matches = row.spellings().flat_map(|text| index.matches(text));
             let closest = matches
                 .filter(|&id| (earlier[id].1.to(), sum(&earlier[id].1)) == content)
                 .map(|id| (earlier[id].0, id))

@@ -49,6 +49,8 @@ pub(crate) enum Input {
         from: PublicKey,
         bytes: usize,
     },
+    /// A client needs a block, to prove that nothing else has happened until now.
+    BlockWanted,
     /// A [`Mender`](super::Mender) needs this block from a peer. Answered by
     /// [`Report::Refetched`], once some peer serves it.
     Refetch(Height),

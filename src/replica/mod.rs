@@ -58,7 +58,7 @@ use crate::{
     chain::{Block, BlockHash, Evidence, Head, Height, View},
     consensus::{self, Consensus, Timer},
     crypto::{Hash, PublicKey, Verifier},
-    ledger::{Address, AssetCode, Sender, Units, Verified, netting::Plan},
+    ledger::{Address, AssetCode, Debts, Sender, Units, Verified, netting::Plan},
 };
 
 /// What a replica starts from.
@@ -200,6 +200,7 @@ impl Replica {
                 self.context.peers.on_receiving(from, self.context.now);
                 self.catch_up.on_receiving(&self.context, from, bytes);
             }
+            Input::BlockWanted => self.notices.is_block_wanted = true,
             Input::Refetch(height) => self.catch_up.refetch(height),
             Input::Salvaged(blocks) => self.catch_up.on_salvaged(&self.context, blocks),
             Input::Signed { digest, signature } => self.on_signed(digest, signature)?,
@@ -311,6 +312,12 @@ impl Replica {
     pub fn incoming(&self, payee: Address, asset: AssetCode) -> Units {
         let book = self.settler.book();
         book.map_or(Units(0), |book| book.incoming(payee, asset))
+    }
+
+    /// How many queues there are, and what up to `most` of them hold.
+    pub fn debts(&self, most: usize) -> (usize, Vec<Debts>) {
+        let book = self.settler.book();
+        book.map(|book| book.debts(most)).unwrap_or_default()
     }
 
     /// How many payments wait in queues.

@@ -1,4 +1,6 @@
-//! The transactions that a node sends with its own key, so that it comes to vote.
+//! The transactions that a node sends with its own key: to come to vote, or to make a block.
+
+use std::mem;
 
 use super::{Context, own_transaction::OwnTransaction, pool::Pool};
 use crate::{
@@ -19,6 +21,7 @@ pub(super) struct Notices {
     unsigned: Option<OwnTransaction>,
     /// On which head it was drafted, and when.
     drafted: Option<(Height, u64)>,
+    pub is_block_wanted: bool,
 }
 
 impl Notices {
@@ -28,12 +31,14 @@ impl Notices {
             latest: None,
             unsigned: None,
             drafted: None,
+            is_block_wanted: false,
         }
     }
 
     /// Returns the digest to sign, if a notice is due and the last one is no longer pending.
     pub fn draft(&mut self, context: &Context, pool: &Pool) -> Option<Hash> {
-        let operations = due_operations(context)?;
+        let is_wanted = mem::take(&mut self.is_block_wanted) && context.can_vote();
+        let operations = due_operations(context).or(is_wanted.then(Vec::new))?;
         if self.unsigned.is_some()
             || self
                 .latest

@@ -37,8 +37,8 @@ fn released_proofs_still_prove_the_same() {
         .verify(&genesis, None)
         .unwrap();
     let balances = json!([
-        { "asset": "EUR", "opening": "100000000", "closing": "100002000" },
-        { "asset": "USD", "opening": "100000000", "closing": "100001150" },
+        { "asset": "EUR", "opening": "100000000", "closing": "100002000", "held": "0" },
+        { "asset": "USD", "opening": "100000000", "closing": "100001150", "held": "0" },
     ]);
     assert_eq!(
         (json!(period.balances), period.movements.len()),

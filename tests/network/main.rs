@@ -9,6 +9,7 @@ mod damage;
 mod explorer;
 mod fixtures;
 mod founding;
+mod keys;
 mod majorities;
 mod membership;
 mod misbehaviour;

@@ -66,6 +66,7 @@ fn each_period_has_its_own_balances_and_movements() {
     ] {
         let proved = verify(period.clone(), witnesses).unwrap();
         let balance = |asset, [opening, closing]: [u128; 2]| PeriodBalance {
+            held: Units(0),
             asset: code(asset),
             opening: Units(opening),
             closing: Units(closing),

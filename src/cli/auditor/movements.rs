@@ -13,6 +13,7 @@ use crate::{
         output::table,
         texts::{self, Opening},
     },
+    client::Details,
     ledger::Address,
     words,
 };
@@ -65,7 +66,13 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     );
     let page = client.movements(address, after, limit as usize).await?;
     let assets = Assets::fetch(&client).await?;
-    let texts = texts::of_lines(&client, &keyring, &page.movements).await?;
+    let mut texts = None;
+    if !keyring.is_empty() {
+        let bookings = client.bookings(page.movements.clone(), &keyring).await?;
+        texts = Some(Vec::from_iter(
+            bookings.into_iter().map(|booking| booking.details),
+        ));
+    }
     let (total, height) = (page.total, page.height);
     let text = match page.movements.last().map(|line| line.seq) {
         None => format!("No movements to show; the account has had {total} up to block {height}."),
@@ -83,11 +90,13 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
         }
     };
     let mut value = json!(page);
-    texts::add_to_movements(&mut value, texts.as_deref());
+    for (index, details) in texts.iter().flatten().enumerate() {
+        texts::add_details(&mut value["movements"][index], details.as_ref());
+    }
     out.print(value, text)
 }
 
-fn lines(lines: &[Line], texts: Option<&[Option<String>]>, assets: &Assets) -> String {
+fn lines(lines: &[Line], texts: Option<&[Option<Details>]>, assets: &Assets) -> String {
     let row = |(index, line): (usize, &Line)| {
         [
             line.seq.to_string(),
@@ -99,7 +108,7 @@ fn lines(lines: &[Line], texts: Option<&[Option<String>]>, assets: &Assets) -> S
                 .unwrap_or_default(),
             line.reference.clone(),
             texts
-                .and_then(|texts| texts[index].clone())
+                .and_then(|texts| texts[index].as_ref().map(Details::to_string))
                 .unwrap_or_default(),
         ]
     };

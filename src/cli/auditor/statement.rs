@@ -1,22 +1,27 @@
-//! `quorate statement`: saves the proof of an account's history over a period.
+//! `quorate statement`: saves an account's history over a period, as a proof, as CSV or as camt.053.
 
-use std::path::{Path, PathBuf};
+use std::{
+    ops::Range,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::{
+    proof_file::StatementWriter,
+    proved::{Proved, Spool},
+};
 use crate::{
     amounts::Assets,
-    chain::{Checkpoint, Line, Period, PeriodBalance},
+    books::{AddressBook, Camt053, CamtVersion},
+    chain::Checkpoint,
     cli::common::{
-        Connection, Exit, Output, assumption,
-        freshness::AsOf,
-        output::{merge, table},
-        spreadsheet::Spreadsheet,
-        texts::{self, Opening},
-        times,
+        Connection, Exit, Output, assumption, freshness::AsOf, output::merge, payee::read_book,
+        spreadsheet::Spreadsheet, texts::Opening, times,
     },
-    files,
+    client::{Booking, Client},
+    files::{self, Draft},
     ledger::Address,
     words,
 };
@@ -27,9 +32,10 @@ use crate::{
   quorate statement qr1... --out all.json
   quorate statement qr1... --from 2026-01-01 --to 2026-01-31 \\
       --out january.json --csv january.csv
+  quorate statement qr1... --from 2026-01-31 --to 2026-01-31 --camt053 day.xml --sealing-key bank.seal
   quorate verify january.json --genesis genesis.json
 
-Dates are in UTC. A statement holds at most 100,000 movements.")]
+Dates are in UTC. If the period is over and the chain is idle, a validator is asked for a block that closes it.")]
 pub(crate) struct Args {
     /// The account
     address: Address,
@@ -40,13 +46,25 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DATE", value_parser = times::end)]
     to: Option<u64>,
     /// The file for the proof, in JSON
-    #[arg(long, value_name = "FILE", required_unless_present = "csv")]
+    #[arg(long, value_name = "FILE", required_unless_present_any = ["csv", "camt053"])]
     out: Option<PathBuf>,
     /// A file for the movements as CSV, which is for reading and proves nothing
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
     #[command(flatten)]
     spreadsheet: Spreadsheet,
+    /// A file for the statement as ISO 20022 camt.053, for an accounting system; needs --genesis
+    #[arg(long, value_name = "FILE")]
+    camt053: Option<PathBuf>,
+    /// Write camt.053.001.02 or .08
+    #[arg(long, value_name = "VERSION", requires = "camt053", default_value = "8", value_parser = ["2", "8"])]
+    camt_version: String,
+    /// Call accounts in the camt.053 by their names here: CSV with the columns name and address
+    #[arg(long, value_name = "BOOK.csv", requires = "camt053")]
+    addresses: Option<PathBuf>,
+    /// Put only this asset in the camt.053
+    #[arg(long, value_name = "CODE", requires = "camt053")]
+    asset: Option<String>,
     /// Make the proof pass through this block, for a verifier who trusts it
     #[arg(long, value_name = "HEIGHT:HASH")]
     checkpoint: Option<Checkpoint>,
@@ -61,42 +79,57 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     if times_ms.is_empty() {
         return Err(Exit::usage("--to is before --from"));
     }
-    let is_csv = |path: &PathBuf| {
-        path.extension()
-            .is_some_and(|end| end.eq_ignore_ascii_case("csv"))
-    };
-    let both = args.out.as_ref().zip(args.csv.as_ref());
-    if args.out.as_ref().is_some_and(is_csv) || both.is_some_and(|(a, b)| files::is_same(a, b)) {
-        return Err(Exit::usage(
-            "--out is for the proof, which is JSON; give the CSV its own file with --csv",
-        ));
-    }
-    let paths = || args.out.iter().chain(&args.csv);
-    paths().try_for_each(|path| args.connection.check_output(path))?;
-    let keyring = args.opening.keyring()?;
+    let paths = Vec::from_iter([&args.out, &args.csv, &args.camt053].into_iter().flatten());
+    check_files(&args, &paths)?;
+    let (keyring, book) = (
+        args.opening.keyring()?,
+        read_book(args.addresses.as_deref())?,
+    );
     let client = args.connection.connect(out).await?;
-    let (statement, period) = client
-        .statement(args.address, times_ms.clone(), args.checkpoint)
+    client.close_period(times_ms.end).await;
+
+    let mut pages = client
+        .statement_pages(args.address, times_ms.clone(), args.checkpoint)
         .await?;
-    let assets = Assets::fetch(&client).await?;
-    let texts = texts::of_lines(&client, &keyring, &period.movements).await?;
-    if let Some(path) = &args.out {
-        files::write_json(path, &statement)?;
-    }
-    if let Some(path) = &args.csv {
-        write_csv(path, args.spreadsheet, &period, texts.as_deref(), &assets)?;
-    }
-    let (mut value, mut text) = summary(&period, &assets);
-    texts::add_to_movements(&mut value, texts.as_deref());
-    for (line, opened) in period.movements.iter().zip(texts.iter().flatten()) {
-        if let (Some(opened), None) = (opened, &args.csv) {
-            text += &format!(
-                "\nSealed text of movement {}: {}",
-                line.seq,
-                words::quote(opened)
-            );
+    let mut proof = args.out.as_deref().map(StatementWriter::new).transpose()?;
+    let mut spool = Spool::new(Some(paths[0]), !keyring.is_empty())?;
+    let bar = out.progress(pages.remaining(), "movements");
+    while let Some((inclusions, lines)) = pages.next().await? {
+        bar.inc(lines.len() as u64);
+        if let Some(proof) = &mut proof {
+            inclusions
+                .iter()
+                .try_for_each(|inclusion| proof.push(inclusion))?;
+        }
+        drop(inclusions);
+        if keyring.is_empty() && args.camt053.is_none() {
+            spool.extend(lines.into_iter().map(Booking::from))?;
+        } else {
+            spool.extend(client.bookings(lines, &keyring).await?)?;
         }
     }
+    drop(bar);
+    let (statement, period) = pages.finish().await?;
+    let (proved, assets) = (spool.proves(period)?, Assets::fetch(&client).await?);
+    if let Some(path) = &args.camt053 {
+        write_camt(
+            path,
+            &args,
+            &proved,
+            times_ms.clone(),
+            (&client, &assets, &book),
+        )
+        .await?;
+    }
+    if let Some(proof) = proof {
+        proof.finish(&statement)?;
+    }
+    let (value, mut text) = proved.summary(&assets);
+    match &args.csv {
+        Some(path) => proved.write_csv(path, args.spreadsheet, &assets)?,
+        None => text += &proved.texts()?,
+    }
+    let period = &proved.period;
     let as_of = AsOf::new(&client, period.height, period.time_ms, out);
     let is_open = !period.reaches(times_ms.end);
     let end = if is_open {
@@ -119,97 +152,62 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
         merge(merge(value, as_of.json()), json!({ "open": is_open })),
         format!(
             "{text}\n\n{end}\nWrote {}",
-            words::list(paths().map(|path| path.display()))
+            words::list(paths.iter().map(|path| path.display()))
         ),
     );
-    out.print(value, text)
+    proved.print(value, text, out)
 }
 
-/// What a statement proves, for programs and for people.
-pub(crate) fn summary(period: &Period, assets: &Assets) -> (Value, String) {
-    let start = period.after_ms.map_or("after the genesis".into(), |ms| {
-        format!("after {}", words::time(ms))
+fn check_files(args: &Args, paths: &[&PathBuf]) -> Result<()> {
+    let is_csv = |path: &PathBuf| {
+        path.extension()
+            .is_some_and(|end| end.eq_ignore_ascii_case("csv"))
+    };
+    let all = Vec::from_iter(paths.iter().copied().chain(&args.addresses));
+    let is_shared = (0..all.len()).any(|last| {
+        all[..last]
+            .iter()
+            .any(|other| files::is_same(other, all[last]))
     });
-    let end = match period.before_ms {
-        Some(ms) => format!("and before {}", words::time(ms)),
-        None => format!(
-            "and up to block {} ({})",
-            period.height,
-            words::time(period.time_ms)
-        ),
-    };
-    let row = |&PeriodBalance {
-                   asset,
-                   opening,
-                   closing,
-               }| {
-        [
-            asset.to_string(),
-            assets.amount(asset, opening),
-            assets.amount(asset, closing),
-        ]
-    };
-    let text = format!(
-        "Statement of {}\n{}, which is all that moved {start} {end}\n\n{}",
-        period.address,
-        words::count(period.movements.len(), "movement"),
-        table(
-            ["asset", ">opening", ">closing"],
-            period.balances.iter().map(row)
-        )
-    );
-    (merge(json!(period), json!({ "kind": "statement" })), text)
+    if args.out.as_ref().is_some_and(is_csv) || is_shared {
+        return Err(Exit::usage(
+            "--out is for the proof, which is JSON; give the CSV its own file with --csv, and each other option one too",
+        ));
+    }
+    if args.camt053.is_some() && args.connection.genesis().is_none() {
+        return Err(Exit::usage(
+            "a camt.053 is made only from a verified statement; give --genesis FILE",
+        ));
+    }
+    paths
+        .iter()
+        .try_for_each(|path| args.connection.check_output(path))
 }
 
-/// Money in and out have a column each, so that no cell starts with a minus sign.
-pub(crate) fn write_csv(
+async fn write_camt(
     path: &Path,
-    spreadsheet: Spreadsheet,
-    period: &Period,
-    texts: Option<&[Option<String>]>,
-    assets: &Assets,
+    args: &Args,
+    proved: &Proved,
+    mut times_ms: Range<u64>,
+    (client, assets, book): (&Client, &Assets, &AddressBook),
 ) -> Result<()> {
-    let row = |line: &Line| {
-        let size = assets.amount(line.asset, line.delta.units());
-        let (debit, credit) = if line.delta.is_debit() {
-            (size, String::new())
-        } else {
-            (String::new(), size)
-        };
-        [
-            line.seq.to_string(),
-            words::exact_time(line.time_ms),
-            line.asset.to_string(),
-            debit,
-            credit,
-            assets.amount(line.asset, line.balance_after),
-            line.counterparty
-                .map(|other| other.to_string())
-                .unwrap_or_default(),
-            line.reference.clone(),
-            line.height.to_string(),
-            line.hash.to_string(),
-        ]
+    if let (None, Some(genesis)) = (args.from, client.genesis()) {
+        times_ms.start = genesis.header().time_ms.min(times_ms.end - 1);
+    }
+    let version = if args.camt_version == "2" {
+        CamtVersion::V2
+    } else {
+        CamtVersion::V8
     };
-    let headings = [
-        "seq",
-        "time",
-        "asset",
-        "debit",
-        "credit",
-        "balance",
-        "counterparty",
-        "reference",
-        "height",
-        "hash",
-    ];
-    let rows = period.movements.iter().map(row);
-    let Some(texts) = texts else {
-        return spreadsheet.write(path, headings, rows);
-    };
-    let texts = texts.iter().map(|text| text.clone().unwrap_or_default());
-    let rows = rows
-        .zip(texts)
-        .map(|(row, text)| row.into_iter().chain([text]));
-    spreadsheet.write(path, headings.into_iter().chain(["text"]), rows)
+    let directory = client.directory_or_none().await?;
+    let mut camt = Camt053::new(&proved.period, times_ms, assets, version).addresses(book);
+    if let Some(directory) = &directory {
+        camt = camt.directory(directory);
+    }
+    if let Some(code) = &args.asset {
+        camt = camt.only(assets.named(code)?.code);
+    }
+    let mut file = Draft::new(path)?;
+    camt.write(&mut file, || proved.bookings())?;
+    Ok(file.finish()?)
 }

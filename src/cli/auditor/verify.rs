@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
-use super::{evidence, statement};
+use super::{evidence, proof_file::ProofFile, proved::Spool};
 use crate::{
     amounts::Assets,
     api::Entry,
@@ -14,6 +14,7 @@ use crate::{
     cli::common::{
         Exit, Output, assumption, connection::check_output, output::merge, spreadsheet::Spreadsheet,
     },
+    client::Booking,
     encoding::from_json,
     files,
     ledger::PROTOCOL_VERSION,
@@ -49,14 +50,14 @@ pub(crate) struct Args {
 }
 
 /// Reads a proof. One that does not parse may be genuine and from a later release, which its anchor
-/// can show, since headers and certificates keep their form.
-fn parse<T: DeserializeOwned>(text: &str, genesis: &Genesis) -> Result<T> {
+/// can show, since headers and certificates keep their form. `text` is all or a part of `whole`.
+fn parse<T: DeserializeOwned>(text: &str, whole: &str, genesis: &Genesis) -> Result<T> {
     #[derive(Deserialize)]
     struct Anchored {
         anchor: Anchor,
     }
     let certified_version = || {
-        let Anchored { anchor } = from_json(text).ok()?;
+        let Anchored { anchor } = from_json(whole).ok()?;
         Some(anchor.verify(genesis, None).ok()?.protocol_version)
     };
     from_json(text).map_err(|cause| match certified_version() {
@@ -70,8 +71,9 @@ fn parse<T: DeserializeOwned>(text: &str, genesis: &Genesis) -> Result<T> {
 
 pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
     let genesis = files::read_genesis(&args.genesis)?;
-    let text = files::read_text(&args.file, files::LARGE)?;
     let invalid = || format!("{} proves nothing", args.file.display());
+    let file = ProofFile::open(&args.file)?;
+    let text = file.read(None).with_context(invalid)?;
     let kind = Label::of(&text)
         .map_err(|cause| anyhow!(cause))
         .with_context(invalid)?
@@ -90,19 +92,22 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
         ));
     }
     let assets = Assets::new(genesis.assets());
-    let print = |(value, text): (Value, String)| {
+    let vouch = |(value, text): (Value, String)| {
         let checkpoint = args
             .checkpoint
             .map(|checkpoint| format!(" and checkpoint {checkpoint}"));
         let basis = format!("{}{}", network(&genesis), checkpoint.unwrap_or_default());
         let label = json!({ "valid": true, "kind": kind, "chain_id": genesis.chain_id() });
         let text = format!("{text}\n\nVerified against {basis}.");
-        let (value, text) = assumption::add(Some(&genesis), merge(value, label), text);
+        assumption::add(Some(&genesis), merge(value, label), text)
+    };
+    let print = |found| {
+        let (value, text) = vouch(found);
         out.print(value, text)
     };
     match kind.as_str() {
         "receipt" => {
-            let receipt: Receipt = parse(&text, &genesis).with_context(invalid)?;
+            let receipt: Receipt = parse(&text, &text, &genesis).with_context(invalid)?;
             let failure = receipt
                 .verify(&genesis, args.checkpoint)
                 .with_context(invalid)?
@@ -128,21 +133,29 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
             Ok(())
         }
         "statement" => {
-            let statement: Statement = parse(&text, &genesis).with_context(invalid)?;
-            let period = statement
-                .verify(&genesis, args.checkpoint)
+            let statement: Statement = parse(&text, &text, &genesis).with_context(invalid)?;
+            let mut check = statement
+                .begin_check(&genesis, args.checkpoint)
                 .with_context(invalid)?;
+            let mut spool = Spool::new(args.csv.as_deref(), false)?;
+            let mut visit = |json: &RawValue| {
+                let lines = check.push(&parse(json.get(), &text, &genesis)?)?;
+                Ok(spool.extend(lines.into_iter().map(Booking::from))?)
+            };
+            file.read(Some(&mut visit)).with_context(invalid)?;
+            let proved = spool.proves(check.finish(&statement).with_context(invalid)?)?;
             if let Some(path) = &args.csv {
-                statement::write_csv(path, args.spreadsheet, &period, None, &assets)?;
+                proved.write_csv(path, args.spreadsheet, &assets)?;
             }
-            let (value, mut text) = statement::summary(&period, &assets);
-            if period.before_ms.is_none() {
+            let (value, mut text) = proved.summary(&assets);
+            if proved.period.before_ms.is_none() {
                 text += "\n\nThe period is open at its end: nothing is proved of later blocks.";
             }
-            print((value, text))
+            let (value, text) = vouch((value, text));
+            proved.print(value, text, out)
         }
         "evidence" => {
-            let file: EvidenceFile = parse(&text, &genesis).with_context(invalid)?;
+            let file: EvidenceFile = parse(&text, &text, &genesis).with_context(invalid)?;
             file.verify(&genesis).with_context(invalid)?;
             print((json!(file.evidence), evidence::describe(&file.evidence)))
         }

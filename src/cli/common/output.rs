@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Display,
-    io::{self, Write},
+    io::{self, BufWriter, Write},
     process::ExitCode,
     sync::atomic::{AtomicBool, Ordering},
 };
@@ -63,13 +63,17 @@ impl Output {
 
     /// Prints the command's result, once. If the command then fails, this stays its one JSON value.
     pub fn print(&self, json: impl Serialize, text: impl Display) -> Result<()> {
-        let text = if self.json {
-            serde_json::to_string_pretty(&json)?
-        } else {
-            escape_lines(&text.to_string())
-        };
         self.printed.store(true, Ordering::Relaxed);
-        match writeln!(io::stdout().lock(), "{}", text.trim_end()) {
+        let mut stdout = BufWriter::new(io::stdout().lock());
+        let written = if self.json {
+            serde_json::to_writer_pretty(&mut stdout, &json).map_err(Into::into)
+        } else {
+            write!(stdout, "{}", escape_lines(&text.to_string()).trim_end())
+        };
+        match written
+            .and_then(|()| writeln!(stdout))
+            .and_then(|()| stdout.flush())
+        {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             result => result.context("cannot write to standard output"),
         }

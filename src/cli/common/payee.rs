@@ -1,13 +1,15 @@
-//! The argument that names an account, by its address or by its name in the directory.
+//! The arguments that name accounts: an address, a name in the directory, or an address book.
 
-use std::str::FromStr;
+use std::{path::Path, str::FromStr};
 
 use anyhow::Result;
 
 use super::{Exit, Output};
 use crate::{
+    books::AddressBook,
     client::Client,
     encoding::ParseError,
+    files::{self, FileError},
     ledger::{Address, Alias},
 };
 
@@ -44,4 +46,13 @@ impl Payee {
         out.note(format_args!("{name} is {address}"));
         Ok(address)
     }
+}
+
+/// An empty one if there is no file.
+pub(crate) fn read_book(path: Option<&Path>) -> Result<AddressBook, FileError> {
+    let Some(path) = path else {
+        return Ok(AddressBook::default());
+    };
+    AddressBook::read(&files::read_bytes(path, files::LARGE)?)
+        .map_err(|cause| FileError::new(path, cause))
 }

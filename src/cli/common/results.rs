@@ -232,7 +232,7 @@ pub(crate) fn report(
     if let Some((path, spreadsheet)) = args.csv {
         // These headings are no payment file's, so the results cannot be paid by mistake.
         let headings = ["row", "reference", "payment", "status", "hash", "message"];
-        match spreadsheet.write(path, headings, results.rows.iter().map(Line::cells)) {
+        match spreadsheet.write(path, headings, results.rows.iter().map(Line::cells).map(Ok)) {
             Ok(()) => is_saved = true,
             Err(error) => out.note(format_args!("warning: the results are not saved: {error}")),
         }

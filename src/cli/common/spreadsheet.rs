@@ -1,11 +1,14 @@
 //! Writes CSV in which nobody's text can become a formula.
 
-use std::path::Path;
+use std::{
+    io::{self, Write},
+    path::Path,
+};
 
 use anyhow::Result;
 
 use crate::{
-    files,
+    files::Draft,
     text::{Escaped, FORMULA_MARKS},
 };
 
@@ -45,15 +48,21 @@ impl Spreadsheet {
         self,
         path: &Path,
         headings: impl IntoIterator<Item = &'static str>,
-        rows: impl IntoIterator<Item = Row>,
+        rows: impl IntoIterator<Item = io::Result<Row>>,
     ) -> Result<()> {
-        let start = if self.bom { "\u{feff}" } else { "" };
-        let mut writer = csv::Writer::from_writer(Vec::from(start));
+        let mut file = Draft::new(path)?;
+        if self.bom {
+            file.write_all("\u{feff}".as_bytes())?;
+        }
+        let mut writer = csv::Writer::from_writer(file);
         writer.write_record(headings)?;
         for row in rows {
-            writer.write_record(row.into_iter().map(|cell| guard_formulas(&cell)))?;
+            writer.write_record(row?.into_iter().map(|cell| guard_formulas(&cell)))?;
         }
-        Ok(files::write_atomic(path, writer.into_inner()?)?)
+        Ok(writer
+            .into_inner()
+            .map_err(csv::IntoInnerError::into_error)?
+            .finish()?)
     }
 }
 

@@ -97,6 +97,14 @@ impl<'a> Submission<'a> {
         }
     }
 
+    /// If this fails or is interrupted, the payment still counts as waiting.
+    pub async fn wait_for_settlement(&self, entry: &mut Entry) {
+        tokio::select! {
+            _ = self.client.wait_for_settlement([entry]) => {}
+            () = interrupt() => {}
+        }
+    }
+
     /// Until something has been sent, Ctrl-C is left to end the process.
     async fn interrupted(&self) -> Entry {
         let _ = self.last_sent.subscribe().wait_for(Option::is_some).await;

@@ -1,16 +1,12 @@
 //! The options with which a command opens sealed texts.
 
-use std::{
-    collections::{BTreeMap, btree_map::Entry},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::{
-    chain::Line,
-    client::{Client, Keyring, Opened},
+    client::{Details, Keyring, Opened},
     crypto::TextKey,
     keys,
     ledger::{Body, Operation},
@@ -50,7 +46,7 @@ pub(crate) fn describe(body: &Body, opened: &[Opened]) -> Vec<String> {
     let is_text = |operation: &&Operation| matches!(operation, Operation::Attach { .. });
     let closed = body.operations.iter().filter(is_text).count() - opened.len();
     let line = |one: &Opened| {
-        let text = words::quote(&one.details.text);
+        let text = words::quote(&one.details.to_string());
         format!(
             "Sealed text of step {}: {text}",
             u32::from(one.operation) + 1
@@ -64,42 +60,8 @@ pub(crate) fn describe(body: &Body, opened: &[Opened]) -> Vec<String> {
     lines
 }
 
-/// The text of each line, where the keys open one. A payment that has waited has its text in the
-/// transaction that queued it.
-pub(crate) async fn of_lines(
-    client: &Client,
-    keyring: &Keyring,
-    lines: &[Line],
-) -> Result<Option<Vec<Option<String>>>> {
-    if keyring.is_empty() {
-        return Ok(None);
-    }
-    let (mut opened, mut texts) = (BTreeMap::new(), Vec::new());
-    for line in lines {
-        let hash = line.payment.transaction();
-        let all = match opened.entry(hash) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(place) => {
-                let entry = client.transaction(hash).await?;
-                entry
-                    .height
-                    .with_context(|| format!("no node that answered has transaction {hash}"))?;
-                let open = |body| keyring.open_all(&client.chain_id(), &body);
-                place.insert(entry.transaction.map(open).unwrap_or_default())
-            }
-        };
-        let own = all
-            .iter()
-            .find(|one| one.operation == line.payment.operation());
-        texts.push(own.map(|one| one.details.text.clone()));
-    }
-    Ok(Some(texts))
-}
-
-/// Gives each of the `movements` of a command's JSON its `text`.
-pub(crate) fn add_to_movements(value: &mut Value, texts: Option<&[Option<String>]>) {
-    let movements = value["movements"].as_array_mut().into_iter().flatten();
-    for (movement, text) in movements.zip(texts.unwrap_or_default()) {
-        movement["text"] = json!(text);
-    }
+/// Adds to a movement's JSON its `text`, and the `details` that it is part of.
+pub(crate) fn add_details(movement: &mut Value, details: Option<&Details>) {
+    movement["text"] = json!(details.map(|details| &details.text));
+    movement["details"] = json!(details);
 }

@@ -7,6 +7,7 @@ pub(super) mod key;
 pub(super) mod mint;
 pub(super) mod pay;
 pub(super) mod queue;
+pub(super) mod send_back;
 pub(super) mod settle;
 pub(super) mod transfer;
 pub(super) mod tx;

@@ -12,7 +12,6 @@ use crate::{
         payee::Payee,
         queueing::{Queueing, require_settled},
         signing::{Session, Signing},
-        submission::interrupt,
     },
     client::Details,
     ledger::{Address, Operation, PaymentId},
@@ -86,11 +85,7 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     };
     let submission = &session.submission;
     if args.queueing.wait {
-        // If this fails or is interrupted, the payment still counts as waiting.
-        tokio::select! {
-            _ = submission.client.wait_for_settlement([&mut entry]) => {}
-            () = interrupt() => {}
-        }
+        submission.wait_for_settlement(&mut entry).await;
     }
     if args.queueing.terms().is_some() {
         let id = entry.hash.map(|hash| PaymentId::new(hash, 0));

@@ -34,6 +34,8 @@ struct Queue {
     balance: Units,
     stopped: Option<Reason>,
     payments: BTreeMap<Rank, Waiting>,
+    /// Their sum for each payee.
+    owed: BTreeMap<Address, U256>,
 }
 
 #[derive(Default)]
@@ -51,6 +53,29 @@ pub(crate) struct Book {
 pub struct Gridlock {
     pub asset: AssetCode,
     pub payments: usize,
+}
+
+/// What waits in one payer's queue in one asset.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Debts {
+    pub payer: Address,
+    pub asset: AssetCode,
+    pub length: usize,
+    /// What the payer can spend.
+    pub balance: Units,
+    /// Why nothing may leave the payer: `frozen` or `blocked`.
+    pub stopped: Option<Reason>,
+    /// The payment at the front, which holds up the rest.
+    pub first: Units,
+    /// How many it owes, and the sums for the first few of them.
+    pub payees: usize,
+    pub owed: BTreeMap<Address, Units>,
+}
+
+/// A sum, or the most that `Units` can hold.
+fn capped(sum: U256) -> Units {
+    Units(sum.try_into().unwrap_or(u128::MAX))
 }
 
 /// What one `settle` can do.
@@ -113,7 +138,26 @@ impl Book {
     /// What waits in an account's favour, or the most that `Units` can hold.
     pub fn incoming(&self, payee: Address, asset: AssetCode) -> Units {
         let sum = self.incoming.get(&(payee, asset)).copied();
-        Units(sum.unwrap_or_default().try_into().unwrap_or(u128::MAX))
+        capped(sum.unwrap_or_default())
+    }
+
+    /// How many queues there are, and the first `most`, each with as many of its payees.
+    pub fn debts(&self, most: usize) -> (usize, Vec<Debts>) {
+        let describe = |(id, queue): (&QueueId, &Queue)| {
+            let owed = queue.owed.iter().take(most);
+            Some(Debts {
+                payer: id.payer,
+                asset: id.asset,
+                length: queue.payments.len(),
+                balance: queue.balance,
+                stopped: queue.stopped,
+                first: queue.payments.values().next()?.units,
+                payees: queue.owed.len(),
+                owed: owed.map(|(payee, sum)| (*payee, capped(*sum))).collect(),
+            })
+        };
+        let listed = self.queues.iter().take(most).filter_map(describe);
+        (self.queues.len(), listed.collect())
     }
 
     /// Follows a block, which has led to `state`. Returns whether it touched any queue or its payer.
@@ -183,6 +227,7 @@ impl Book {
                 deadline_ms,
             },
         );
+        *queue.owed.entry(to).or_default() += units.0;
         self.ranks.insert(id, rank);
         self.deadlines.insert((deadline_ms, id));
         *self.incoming.entry((to, asset)).or_default() += units.0;
@@ -198,6 +243,11 @@ impl Book {
             .get_mut(&queue_id)
             .expect("a rank is in a queue");
         let waiting = queue.payments.remove(&rank).expect("a rank is in a queue");
+        let owed = queue.owed.entry(waiting.to).or_default();
+        *owed -= waiting.units.0;
+        if *owed == 0 {
+            queue.owed.remove(&waiting.to);
+        }
         if queue.payments.is_empty() {
             self.queues.remove(&queue_id);
         }

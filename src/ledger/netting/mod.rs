@@ -8,5 +8,5 @@ mod solver;
 #[cfg(test)]
 mod tests;
 
-pub use book::Gridlock;
 pub(crate) use book::{Book, Plan};
+pub use book::{Debts, Gridlock};

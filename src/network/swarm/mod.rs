@@ -33,7 +33,7 @@ use tokio::{
 
 use super::{
     Command, Contact, Ended, NetworkError, Setup,
-    certificate::{key_in, peer_id},
+    certificate::{Introduction, key_in, peer_id},
     dial::{self, Redial},
     link,
     peer::Peer,
@@ -94,7 +94,11 @@ fn build_swarm(setup: &Setup) -> Result<Swarm<Behaviour>, NetworkError> {
         .unwrap_or(keypair.public().to_peer_id());
     let config = swarm::Config::with_tokio_executor();
     Ok(Swarm::new(
-        transport(&keypair, setup).map_err(failed)?,
+        transport(
+            &keypair,
+            Introduction::factory(setup.certificate.clone(), setup.chain_id),
+        )
+        .map_err(failed)?,
         behaviour,
         id,
         config,

@@ -9,6 +9,7 @@ use libp2p::{
 };
 
 use super::*;
+use crate::network::certificate::Introduction;
 use crate::{
     chain::{Height, Phase, View},
     consensus::Message::{PrePrepare, ViewChange, Vote},
@@ -116,7 +117,7 @@ async fn dial_as_released(address: Multiaddr) -> (streams::Streams, Vec<libp2p::
         swarm::Config::with_tokio_executor(),
     );
     let mut swarm = Swarm::new(
-        transport::transport(&keypair).unwrap(),
+        transport::transport(&keypair, Introduction::factory(None, Hash::default())).unwrap(),
         streams::Behaviour::default(),
         id,
         config,

@@ -65,10 +65,9 @@ impl BundleRow {
             return Err("its account or nonce is not that of its batch and reference".into());
         }
         let is_like_first = self.cancellation.is_some() == first.cancellation.is_some()
-            && self.signed().expires_at_ms == first.signed().expires_at_ms
-            && self.signed().memo == first.signed().memo;
+            && self.signed().expires_at_ms == first.signed().expires_at_ms;
         if !is_like_first {
-            return Err("it differs from the first in its purpose, expiry or memo".into());
+            return Err("it differs from the first in its purpose or its expiry".into());
         }
         if let Some(body) = &self.cancellation {
             let only_cancels = match body.operations[..] {

@@ -1,6 +1,14 @@
 //! Reads an amount as spreadsheets write it, and refuses one that could be read in two ways.
 
-use crate::ledger::Units;
+use crate::ledger::{AssetCode, Units};
+
+/// Each sign, and the currencies that use it.
+const SIGNS: [(&str, &str); 4] = [
+    ("€", "EUR"),
+    ("£", "GBP"),
+    ("$", "USD AUD CAD HKD NZD SGD"),
+    ("¥", "JPY CNY"),
+];
 
 /// The character between an amount's whole part and its decimals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +30,7 @@ impl DecimalMark {
         let is_digits =
             |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
         let (whole, fraction) = match text.split_once(self.decimal()) {
+            Some(("", fraction)) => ("0", is_digits(fraction).then(|| format!(".{fraction}"))?),
             Some((whole, fraction)) => {
                 (whole, is_digits(fraction).then(|| format!(".{fraction}"))?)
             }
@@ -58,7 +67,39 @@ pub(super) fn is_number(text: &str, decimals: u8, given: Option<DecimalMark>) ->
     marks
         .filter(|mark| given.is_none_or(|given| given == *mark))
         .filter_map(|mark| mark.plain(text))
-        .any(|plain| Units::from_amount(&plain, decimals).is_ok())
+        .any(|plain| Units::from_amount(unpadded(&plain), decimals).is_ok())
+}
+
+/// A plain number, without the zeros that change nothing.
+pub(super) fn unpadded(plain: &str) -> &str {
+    let plain = if plain.contains('.') {
+        plain.trim_end_matches('0').trim_end_matches('.')
+    } else {
+        plain
+    };
+    let zeros = plain
+        .bytes()
+        .zip(plain.bytes().skip(1))
+        .take_while(|(one, next)| *one == b'0' && *next != b'.');
+    &plain[zeros.count()..]
+}
+
+/// The number alone, without a plus sign and without the code or sign of its own asset.
+pub(super) fn bare(text: &str, asset: AssetCode) -> &str {
+    let is_its = |(_, codes): &&(_, &str)| codes.split(' ').any(|code| code == asset.as_str());
+    let signs = SIGNS.iter().filter(is_its).map(|(sign, _)| *sign);
+    // A code that starts or ends with a digit could be part of the number.
+    let code = Some(asset.as_str()).filter(|code| code.chars().all(char::is_alphabetic));
+    let mut text = text.strip_prefix('+').unwrap_or(text).trim_start();
+    if let Some(rest) = signs
+        .chain(code)
+        .find_map(|mark| text.strip_prefix(mark).or(text.strip_suffix(mark)))
+    {
+        text = rest.trim();
+    }
+    text.strip_prefix('+')
+        .or(text.strip_suffix('+'))
+        .unwrap_or(text)
 }
 
 pub(super) fn read(text: &str, decimals: u8, style: Style) -> Result<Units, String> {
@@ -94,10 +135,13 @@ pub(super) fn read(text: &str, decimals: u8, style: Style) -> Result<Units, Stri
             return refuse("is not a number with that --decimal-mark");
         }
         (None, None) => {
-            return refuse("is not a number such as 12.50; leave out any currency sign");
+            return refuse(
+                "is not a number such as 12.50; leave out any currency sign but that of its asset",
+            );
         }
     };
-    match Units::from_amount(&plain, decimals) {
+    let plain = unpadded(&plain);
+    match Units::from_amount(plain, decimals) {
         Ok(Units(0)) => refuse("is zero"),
         Ok(units) => Ok(units),
         Err(_)
@@ -144,6 +188,37 @@ mod tests {
         assert_eq!(read("0,250", 3, UNKNOWN), Ok(Units(250)));
         assert_eq!(read("1234,567", 3, UNKNOWN), Ok(Units(1_234_567)));
         assert_eq!(read("1.250", 3, PLAIN), Ok(Units(1_250)));
+    }
+
+    #[test]
+    fn padding_and_the_assets_own_sign_change_nothing() {
+        let euros = |text| read(bare(text, "EUR".parse().unwrap()), 2, UNKNOWN);
+        for text in [
+            "12,5000",
+            "00012.50",
+            "+12.5",
+            "12,50 €",
+            "€12.50",
+            "EUR +12.50",
+            "12.50 EUR",
+            "12.50+",
+        ] {
+            assert_eq!(euros(text), Ok(Units(1_250)), "{text}");
+        }
+        assert_eq!(
+            (euros(",50"), euros("1.000,00 €")),
+            (Ok(Units(50)), Ok(Units(100_000)))
+        );
+        for text in [
+            "$12.50",
+            "12.50 USD",
+            "12.50-",
+            "EUR -1",
+            "12,5001",
+            "1.000",
+        ] {
+            assert!(euros(text).is_err(), "{text}");
+        }
     }
 
     #[test]

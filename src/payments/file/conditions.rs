@@ -3,6 +3,7 @@
 
 use jiff::{Timestamp, civil::Time, tz::TimeZone};
 
+use super::names::{Names, Need};
 use crate::{
     amounts::Assets,
     ledger::{Address, AssetCode},
@@ -43,12 +44,15 @@ impl Kind {
     }
 }
 
-/// What a row says of who pays it, and when.
+/// What a row says of who pays it, when, and how.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(in crate::payments) struct Conditions {
-    payer: Option<Address>,
+    pub(super) payer: Option<Address>,
+    pub details: Need,
+    /// Its other ids, one of which may have been its reference in an earlier export.
+    pub other_ids: Vec<String>,
     /// The latest instant that its date could mean.
-    not_before_ms: u64,
+    pub(super) not_before_ms: u64,
 }
 
 impl Conditions {
@@ -58,12 +62,14 @@ impl Conditions {
         kind: Kind,
         cell: &str,
         (assets, asset): (&Assets, AssetCode),
+        names: Names,
     ) -> Result<bool, String> {
         match kind {
-            // A name or a bank's number is no account of this ledger.
-            Kind::Payer if !cell.to_lowercase().starts_with("qr1") => return Ok(false),
             Kind::Payer => {
-                let payer = cell.parse::<Address>().map_err(|error| error.to_string())?;
+                // A name or a bank's number may be no account of this ledger.
+                let Some(payer) = names.find(cell)? else {
+                    return Ok(false);
+                };
                 if self
                     .payer
                     .replace(payer)
@@ -72,15 +78,7 @@ impl Conditions {
                     return Err("the row names a second account to pay from".into());
                 }
             }
-            Kind::Date => {
-                let time_ms = latest_reading(cell).ok_or_else(|| {
-                    format!(
-                        "{cell:.40?} is not a date such as 2026-01-31, so the payment may not be \
-                         due; mend it, or remove the column to pay now"
-                    )
-                })?;
-                self.not_before_ms = self.not_before_ms.max(time_ms);
-            }
+            Kind::Date => self.read_date(cell)?,
             Kind::Currency => match assets.named(cell) {
                 Ok(other) if other.code != asset => {
                     return Err(format!("{} is not the row's asset, {asset}", other.code));
@@ -89,6 +87,17 @@ impl Conditions {
             },
         }
         Ok(true)
+    }
+
+    pub(super) fn read_date(&mut self, text: &str) -> Result<(), String> {
+        let time_ms = latest_reading(text).ok_or_else(|| {
+            format!(
+                "{text:.40?} is not a date such as 2026-01-31, so the payment may not be due; mend \
+                 it, or remove the column to pay now"
+            )
+        })?;
+        self.not_before_ms = self.not_before_ms.max(time_ms);
+        Ok(())
     }
 
     /// Refuses a row that is another account's to pay.

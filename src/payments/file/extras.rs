@@ -1,4 +1,4 @@
-//! The columns beyond the four that make a payment: each is either a condition, or named as
+//! The columns beyond those that make a payment: each is either a condition, or named as
 //! ignored.
 
 use csv::StringRecord;
@@ -6,6 +6,7 @@ use csv::StringRecord;
 use super::{
     conditions::{Conditions, Kind},
     layout::Layout,
+    names::Names,
 };
 use crate::{amounts::Assets, ledger::AssetCode};
 
@@ -38,6 +39,7 @@ impl Extras {
         cells: &StringRecord,
         assets: &Assets,
         asset: AssetCode,
+        names: Names,
     ) -> Result<Conditions, String> {
         let mut conditions = Conditions::default();
         for column in &mut self.0 {
@@ -46,7 +48,7 @@ impl Extras {
                 (_, Some("")) => continue,
                 (None, Some(_)) => false,
                 (Some(kind), Some(cell)) => conditions
-                    .read(kind, cell, (assets, asset))
+                    .read(kind, cell, (assets, asset), names)
                     .map_err(|cause| format!("in the column {:.40?}, {cause}", column.heading))?,
             };
             column.has_ignored_cell |= !is_heeded;

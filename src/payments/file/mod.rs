@@ -1,34 +1,73 @@
-//! Reads a payment file as spreadsheets save it, and names every row that is wrong.
+//! Reads a payment file of any kind that a bank holds: CSV, xlsx, pain.001, pacs.008 or pacs.009.
 
 mod amount;
 mod conditions;
+mod delimited;
 mod extras;
+mod iso20022;
 mod layout;
+mod names;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod samples;
+mod table;
 #[cfg(test)]
 mod tests;
+mod workbook;
 
 use std::collections::{HashMap, hash_map::Entry};
 
 pub use amount::DecimalMark;
-use amount::Style;
 use conditions::Conditions;
-use csv::StringRecord;
-use extras::Extras;
-use layout::{Layout, Record, records};
+use encoding_rs::{Encoding, UTF_8};
+pub(super) use iso20022::Ids;
+pub use iso20022::Message;
+pub use layout::Column;
+use layout::Headings;
+use names::Names;
+pub(super) use names::Need;
 
-use super::{Error, Payment, Problem, batch::trim_reference};
+use super::{Error, Payment, Problem};
 use crate::{
     amounts::Assets,
-    encoding::ParseError,
-    ledger::{Address, Alias, Directory, Nonce},
-    text::{self, FORMULA_MARKS},
+    books::AddressBook,
+    ledger::{Address, Alias, Asset, AssetCode, Directory, Nonce},
     words,
 };
 
-pub(crate) const MAX_FILE_BYTES: u64 = 256 << 20;
+pub(crate) const MAX_FILE_BYTES: u64 = 1 << 30;
+const MAX_CSV_BYTES: usize = 256 << 20;
 const MAX_ROWS: usize = 1_000_000;
-/// How far left of the amount a cut number is looked for, so that a very wide row stays quick.
-const MAX_CUT_DISTANCE: usize = 32;
+
+/// How files of other kinds begin.
+const OTHER_KINDS: [(&[u8], &str); 9] = [
+    (
+        b"\xd0\xcf\x11\xe0",
+        "an Excel 97 workbook (xls), or one with a password; save it as xlsx, with none",
+    ),
+    (b"%PDF", "a PDF, and no payment file"),
+    (b"\x1f\x8b", "compressed with gzip; unpack it"),
+    (
+        b"{1:",
+        "a SWIFT MT message; export pain.001 or pacs.008 in its place",
+    ),
+    (
+        b":20:",
+        "a SWIFT MT message; export pain.001 or pacs.008 in its place",
+    ),
+    (
+        b"{\n",
+        "JSON, and no payment file; a bundle goes to 'quorate tx submit'",
+    ),
+    (
+        b"{\"",
+        "JSON, and no payment file; a bundle goes to 'quorate tx submit'",
+    ),
+    (b"UNA:", "EDIFACT; export pain.001 in its place"),
+    (
+        b"-----BEGIN",
+        "a key, a certificate or an encrypted message, and no payment file",
+    ),
+];
 
 /// One payment among many.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,6 +91,12 @@ impl Row {
             conditions: Conditions::default(),
         }
     }
+
+    /// Its reference, and whatever else an earlier run may have known it by.
+    pub(super) fn spellings(&self) -> impl Iterator<Item = &str> {
+        let others = self.conditions.other_ids.iter().map(String::as_str);
+        others.chain([self.payment.reference()])
+    }
 }
 
 /// What was read of a payment file.
@@ -61,15 +106,23 @@ pub struct Table {
     pub rows: Vec<Row>,
     /// The heading of each column that had no say, or the likes of `column 6` if it has none.
     pub ignored_columns: Vec<String>,
+    /// For an ISO 20022 file, what a [`StatusReport`](super::StatusReport) answers.
+    pub message: Option<Message>,
 }
 
-/// Reads CSV with the columns `reference`, `to`, `amount` and `asset`, of up to a million rows.
+/// Reads a file of up to a million payments. A table has the columns `reference`, `to`, `amount` and
+/// `asset`, and may have the others of [`Column`].
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct FileReader<'a> {
     assets: &'a Assets,
-    directory: Option<&'a Directory>,
+    names: Names<'a>,
+    headings: Headings,
+    asset: Option<AssetCode>,
     decimal_mark: Option<DecimalMark>,
+    encoding: Option<&'static Encoding>,
+    sheet: Option<String>,
+    payer: Option<Address>,
 }
 
 impl<'a> FileReader<'a> {
@@ -77,200 +130,141 @@ impl<'a> FileReader<'a> {
     pub fn new(assets: &'a Assets) -> Self {
         Self {
             assets,
-            directory: None,
+            names: Names::default(),
+            headings: Headings::default(),
+            asset: None,
             decimal_mark: None,
+            encoding: None,
+            sheet: None,
+            payer: None,
         }
     }
 
-    /// Lets the column `to` hold names from the directory, as well as addresses.
-    pub fn directory(self, directory: &'a Directory) -> Self {
-        Self {
-            directory: Some(directory),
-            ..self
-        }
+    /// Lets payees be names and BICs from the directory, as well as addresses.
+    pub fn directory(mut self, directory: &'a Directory) -> Self {
+        self.names.directory = Some(directory);
+        self
+    }
+
+    /// Lets payees be IBANs and other names from the bank's own book.
+    pub fn addresses(mut self, book: &'a AddressBook) -> Self {
+        self.names.book = Some(book);
+        self
+    }
+
+    /// Says which heading a column of the table has.
+    pub fn column(mut self, column: Column, heading: &str) -> Self {
+        self.headings.mapped[column as usize] = Some(heading.into());
+        self
+    }
+
+    /// The asset of every row, so that a table needs no column for it. A row in another is refused.
+    pub fn asset(mut self, asset: AssetCode) -> Self {
+        (self.asset, self.headings.is_asset_given) = (Some(asset), true);
+        self
     }
 
     /// Says how to read an amount such as `1,250`, which is otherwise refused as ambiguous.
-    pub fn decimal_mark(self, mark: DecimalMark) -> Self {
-        Self {
-            decimal_mark: Some(mark),
-            ..self
-        }
+    pub fn decimal_mark(mut self, mark: DecimalMark) -> Self {
+        self.decimal_mark = Some(mark);
+        self
     }
 
-    /// Every row, or [`Error::Rows`] with everything that is wrong. The bytes are UTF-8, or UTF-16
-    /// with a byte order mark.
+    /// The encoding of a file with no byte order mark, by a label such as `windows-1252`.
+    pub fn encoding(mut self, label: &str) -> Result<Self, Error> {
+        let unknown = || {
+            Error::Invalid(format!(
+                "{label:.40?} is no encoding such as utf-8 or windows-1252"
+            ))
+        };
+        self.encoding =
+            Some(Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(unknown)?);
+        Ok(self)
+    }
+
+    /// The sheet to read, of a workbook in which several have payments.
+    pub fn sheet(mut self, name: &str) -> Self {
+        self.sheet = Some(name.into());
+        self
+    }
+
+    /// The account that will pay. If the directory names it, a pain.001 for another bank is refused.
+    pub fn paying_from(mut self, payer: Address) -> Self {
+        self.payer = Some(payer);
+        self
+    }
+
+    /// Every row, or [`Error::Rows`] with everything that is wrong.
     pub fn read(&self, bytes: &[u8]) -> Result<Vec<Row>, Error> {
         Ok(self.read_table(bytes)?.rows)
     }
 
     /// As [`Self::read`], with the columns that were ignored, which a person should be shown.
     pub fn read_table(&self, bytes: &[u8]) -> Result<Table, Error> {
-        let refuse = |cause| Error::Rows(vec![Problem::in_file(cause)]);
+        let mut message = None;
+        let table = self.read_noting(bytes, &mut message)?;
+        Ok(Table { message, ..table })
+    }
+
+    /// As [`Self::read_table`], but it gives the `message` even if the file is refused.
+    pub(crate) fn read_noting(
+        &self,
+        bytes: &[u8],
+        message: &mut Option<Message>,
+    ) -> Result<Table, Error> {
+        let refuse = |cause: String| Err(Error::Rows(vec![Problem::coded("FF01", cause)]));
         if bytes.len() as u64 > MAX_FILE_BYTES {
-            let limit = MAX_FILE_BYTES >> 20;
-            return Err(refuse(format!("it is over the limit of {limit} MiB")));
+            return refuse(format!(
+                "it is over the limit of {} MiB",
+                MAX_FILE_BYTES >> 20
+            ));
         }
-        self.read_text(&text::decode(bytes).map_err(refuse)?)
-    }
-
-    /// As [`Self::read_table`], for a file that has been decoded.
-    pub(crate) fn read_text(&self, text: &str) -> Result<Table, Error> {
-        let refuse = |problem| Error::Rows(vec![problem]);
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        let layout = Layout::find(&text).map_err(refuse)?;
-        let filled = || {
-            records(&text, layout.delimiter).filter(|record| !record.cells.as_slice().is_empty())
-        };
-        let style = Style {
-            mark: self.decimal_mark,
-            is_plain: layout.delimiter == b','
-                && !filled().any(|record| layout.cells(&record.cells)[2].contains(',')),
-        };
-
-        let mut extras = Extras::new(&layout);
-        let (mut rows, mut problems) = (Vec::new(), Vec::new());
-        for (index, record) in filled().enumerate() {
-            if index > MAX_ROWS {
-                let cause = format!("it has over {MAX_ROWS} rows; split it");
-                return Err(refuse(Problem::in_file(cause)));
-            }
-            if record.number > layout.header_row {
-                match self.row(&record, &layout, style, &mut extras) {
-                    Ok(row) => rows.push(row),
-                    Err(cause) => problems.push(Problem::in_row(record.number, cause)),
-                }
-            } else if self.looks_like_a_payment(layout.cells(&record.cells)) {
-                let cause = format!(
-                    "it looks like a payment, and stands above the header in row {}",
-                    layout.header_row
-                );
-                problems.push(Problem::in_row(record.number, cause));
-            }
+        if bytes.starts_with(b"PK\x03\x04") {
+            return workbook::read(self, bytes).map_err(Error::Rows);
         }
-        problems.extend(repeated_references(&rows));
-        problems.sort_by_key(|problem| problem.row);
-
-        if !problems.is_empty() {
-            return Err(Error::Rows(problems));
+        if let Some((_, kind)) = OTHER_KINDS
+            .iter()
+            .find(|(start, _)| bytes.starts_with(start))
+        {
+            return refuse(format!("it is {kind}"));
         }
-        if rows.is_empty() {
-            let cause = "there are no payments under the header";
-            return Err(refuse(Problem::in_file(cause.into())));
-        }
-        Ok(Table {
-            rows,
-            ignored_columns: extras.ignored(),
-        })
-    }
-
-    fn row(
-        &self,
-        record: &Record,
-        layout: &Layout,
-        style: Style,
-        extras: &mut Extras,
-    ) -> Result<Row, String> {
-        layout.check_shape(&record.cells)?;
-        let payment = self.payment(layout.cells(&record.cells), style)?;
-        if layout.delimiter == b',' {
-            self.check_commas(record, layout, style, &payment)?;
-        }
-        Ok(Row {
-            payee_name: layout.cells(&record.cells)[1].parse().ok(),
-            conditions: extras.read(&record.cells, self.assets, payment.asset())?,
-            ..Row::new(record.number, payment)
-        })
-    }
-
-    /// Refuses a row that is also a payment, and another one, if a comma between two of its cells
-    /// is part of a number. A short row is legal, so the count of cells does not show that.
-    fn check_commas(
-        &self,
-        record: &Record,
-        layout: &Layout,
-        style: Style,
-        payment: &Payment,
-    ) -> Result<(), String> {
-        let (cells, asset) = (&record.cells, payment.asset());
-        let decimals = self.assets.named(asset.as_str()).map_or(0, |a| a.decimals);
-        let is_digit = |c: char| c.is_ascii_digit();
-        let amount = layout.amount_place();
-        for place in amount.saturating_sub(MAX_CUT_DISTANCE)..=amount {
-            let (start, Some(next)) = (&cells[place], cells.get(place + 1)) else {
-                continue;
-            };
-            let unit = next.strip_suffix(asset.as_str()).unwrap_or(next);
-            let rest = unit.trim_end_matches(|c: char| !c.is_alphanumeric());
-            if !rest.starts_with(is_digit) {
-                continue;
-            }
-            let joined = format!("{start},{rest}");
-            if !record.text.contains(&joined) || !amount::is_number(&joined, decimals, style.mark) {
-                continue;
-            }
-            let others = cells.iter().enumerate().filter(|(at, _)| *at != place + 1);
-            let shifted: StringRecord = others.map(|(_, cell)| cell).collect();
-            if self.payment(layout.cells(&shifted), style).is_ok() {
-                return Err(format!(
-                    "the amount is ambiguous: a comma may have cut {joined:.40} in two; if so, put \
-                     that number in quotation marks, and if not, put {start:.20} in them or give \
-                     it its decimals"
-                ));
-            }
-        }
-        Ok(())
-    }
-
-    fn payee(&self, text: &str) -> Result<Address, ParseError> {
-        match self.directory {
-            Some(directory) => directory.resolve(text),
-            None => text.parse(),
-        }
-    }
-
-    fn payment(&self, cells: [&str; 4], style: Style) -> Result<Payment, String> {
-        let [reference, to, amount, asset] = cells;
-        if to.is_empty() {
-            return Err(
-                "it names nobody to pay; remove any totals or notes from under the header".into(),
+        let encoding = self.encoding.or_else(|| iso20022::declared_encoding(bytes));
+        let (text, encoding, is_damaged) = encoding.unwrap_or(UTF_8).decode(bytes);
+        if text.contains('\0') {
+            return refuse(
+                "it is not text; if it is UTF-16 with no byte order mark, give --encoding utf-16le"
+                    .into(),
             );
         }
-        check_reference(trim_reference(reference)?)?;
-        let to = self
-            .payee(to)
-            .map_err(|error| format!("in the column \"to\", {error}"))?;
-        let asset = self
-            .assets
-            .named(asset)
-            .map_err(|error| error.to_string())?;
-        let units = amount::read(amount, asset.decimals, style)?;
-        Payment::new(to, asset.code, units, reference).map_err(|error| error.to_string())
+        match (text.trim_start().starts_with('<'), is_damaged) {
+            (true, true) => refuse(format!(
+                "it is not {} text, as it claims; give the right --encoding",
+                encoding.name()
+            )),
+            (true, false) => iso20022::read(self, &text, message).map_err(Error::Rows),
+            (false, _) if bytes.len() > MAX_CSV_BYTES => refuse(format!(
+                "it is over the limit of {} MiB",
+                MAX_CSV_BYTES >> 20
+            )),
+            (false, _) => delimited::read(self, &text, is_damaged).map_err(Error::Rows),
+        }
     }
 
-    fn looks_like_a_payment(&self, [_, to, amount, _]: [&str; 4]) -> bool {
-        self.payee(to).is_ok() && amount.contains(|c: char| c.is_ascii_digit())
+    /// The asset that a row names, or the one that was given for all.
+    fn asset_named(&self, text: &str) -> Result<&'a Asset, Problem> {
+        let code = self
+            .asset
+            .as_ref()
+            .map(AssetCode::as_str)
+            .filter(|_| text.is_empty());
+        match (self.assets.named(code.unwrap_or(text)), self.asset) {
+            (Ok(asset), Some(given)) if asset.code != given => {
+                Err(format!("it is in {}, and --asset says {given}", asset.code))
+            }
+            (named, _) => named.map_err(|error| error.to_string()),
+        }
+        .map_err(|cause| Problem::coded("AM03", cause))
     }
-}
-
-/// A reference decides the nonce, so one that a program has rewritten could be paid a second time.
-fn check_reference(reference: &str) -> Result<(), String> {
-    let is_number = reference
-        .chars()
-        .all(|c| c.is_ascii_digit() || ".,Ee+".contains(c));
-    let is_guarded = |rest: &str| {
-        rest.starts_with(FORMULA_MARKS) || rest.starts_with(|c: char| c.is_ascii_digit())
-    };
-    let cause = if is_number && amount::is_scientific(reference) {
-        "is a long number that a spreadsheet has shortened; format the column as text, and enter it again"
-    } else if reference.starts_with('"') || reference.starts_with("=\"") {
-        "has quotation marks that may or may not be part of it; remove them"
-    } else if reference.strip_prefix('\'').is_some_and(is_guarded) {
-        "starts with an apostrophe that may or may not be part of it; remove that"
-    } else {
-        return Ok(());
-    };
-    Err(format!("the reference {} {cause}", words::quote(reference)))
 }
 
 /// The rows that would have the nonce of an earlier row.
@@ -287,7 +281,7 @@ pub(super) fn repeated_references(rows: &[Row]) -> Vec<Problem> {
             Entry::Occupied(first) => {
                 let (reference, first) = (words::quote(payment.reference()), first.get());
                 let cause = format!("the reference {reference} repeats that of row {first}");
-                problems.push(Problem::in_row(*number, cause));
+                problems.push(Problem::coded("AM05", cause).at(*number));
             }
         }
     }

@@ -3,6 +3,7 @@
 
 mod result;
 mod rows;
+mod sealing;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -13,6 +14,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 pub use result::{RowResult, RowStatus};
 use rows::Context;
+use sealing::Readers;
 
 use super::{Batch, Error, Payer, Problem, Row, file::repeated_references};
 use crate::{
@@ -66,17 +68,7 @@ impl Payer {
         on_progress: impl Fn(usize) + Sync,
     ) -> Result<Run, Error> {
         let mut run = self.look_up(batch, rows, on_progress).await?;
-        let Run {
-            context, results, ..
-        } = &mut run;
-        for result in results.iter().filter(|result| result.is_unpaid()) {
-            let payment = &result.row.payment;
-            if payment.details().is_some() && !context.readers.contains_key(&payment.to()) {
-                context
-                    .readers
-                    .insert(payment.to(), self.readers(payment).await?);
-            }
-        }
+        run.context.readers = Readers::find(self, &run.results).await?;
         run.warnings = run.context.check_repeats(&run.results).await?;
         Ok(run)
     }
@@ -97,7 +89,7 @@ impl Payer {
             batch: batch.clone(),
             assets: Assets::fetch(&self.client).await?,
             began: self.begun_at.unwrap_or(reply.height),
-            readers: BTreeMap::new(),
+            readers: Readers::default(),
             signed: None,
         };
         let mut results: Vec<_> = rows
@@ -133,6 +125,16 @@ impl Run {
     /// What the rows come to, by asset.
     pub fn totals(&self) -> &BTreeMap<AssetCode, Total> {
         &self.totals
+    }
+
+    /// How many unpaid rows have names or a text that their payee has no key for.
+    pub fn unsealed_rows(&self) -> usize {
+        let is_unsealed = |result: &&RowResult| {
+            result.is_unpaid()
+                && result.row.payment.details().is_some()
+                && self.context.readers.of(&result.row).is_empty()
+        };
+        self.results.iter().filter(is_unsealed).count()
     }
 
     /// The rows that will be paid, and look like payments of the last week. Show them to a person

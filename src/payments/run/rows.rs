@@ -1,18 +1,17 @@
 //! Looks the rows of a run up on the chain, checks them, and sends them.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use super::{RowResult, RowStatus, refuse_if_any, unpaid};
+use super::{RowResult, RowStatus, refuse_if_any, sealing::Readers, unpaid};
 use crate::{
     amounts::Assets,
     api::{Entry, Standing},
     chain::Height,
     client::now_ms,
-    crypto::SealingKey,
-    ledger::{Address, Body, Nonce, Reason, Sender, Transaction},
+    ledger::{Body, Nonce, Reason, Sender, Transaction},
     payments::{
         Batch, Error, Event, Payer, Problem,
         batch::{self, Attempt, cancels_since},
@@ -28,8 +27,7 @@ pub(super) struct Context {
     pub assets: Assets,
     /// How far the chain had come when the run was planned.
     pub began: Height,
-    /// The keys to seal to, by payee.
-    pub readers: BTreeMap<Address, Vec<SealingKey>>,
+    pub readers: Readers,
     /// A bundle's rows, which others have signed.
     pub signed: Option<HashMap<Nonce, Transaction>>,
 }
@@ -85,14 +83,14 @@ impl Context {
             let (number, to) = (result.row.number, result.row.payment.to());
             let conditions = &result.row.conditions;
             if let (RowStatus::Conflict, Some(message)) = (result.status, &result.message) {
-                problems.push(Problem::in_row(number, message.clone()));
+                problems.push(Problem::coded("AM05", message).at(number));
             } else if missing.contains(&to) {
                 let cause = format!("{to} has no account; a registrar must open it first");
-                problems.push(Problem::in_row(number, cause));
+                problems.push(Problem::coded("AC03", cause).at(number));
             } else if let Err(cause) = conditions.check_payer(self.payer.address) {
-                problems.push(Problem::in_row(number, cause));
+                problems.push(Problem::coded("AC02", cause).at(number));
             } else if let (true, Err(cause)) = (result.is_unpaid(), conditions.check_date(now)) {
-                problems.push(Problem::in_row(number, cause));
+                problems.push(Problem::coded("DT01", cause).at(number));
             }
         }
         Ok(problems)
@@ -106,6 +104,7 @@ impl Context {
         let mut repeats = self.payer.repeats(&self.batch, &all, owed).await?;
         if !self.payer.allows_repeats {
             for problem in &mut repeats.rewritten {
+                problem.code = "AM05";
                 problem.cause +=
                     "; restore the reference, or for a new payment give --allow-repeats";
             }
@@ -164,13 +163,14 @@ impl Context {
 
     /// Of a row's present attempt.
     pub fn body(&self, result: &RowResult) -> Result<Body, Error> {
-        let payment = &result.row.payment;
-        let readers = self
-            .readers
-            .get(&payment.to())
-            .map_or(&[][..], Vec::as_slice);
-        self.payer
-            .payment_body(self.sender(result).nonce, payment, readers)
+        let (row, nonce) = (&result.row, self.sender(result).nonce);
+        let mut body = self
+            .payer
+            .payment_body(nonce, &row.payment, self.readers.of(row))?;
+        if let Some(text) = self.readers.public_text(&self.payer, row) {
+            body.memo = text;
+        }
+        Ok(body)
     }
 
     /// A transaction for each row. One that can have none fails, and leaves the list.

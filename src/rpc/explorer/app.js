@@ -1,25 +1,28 @@
 // Starts the explorer: shows the view that the URL names, and runs the search box and the token form.
 
-import { fill } from "./dom.js";
+import { accountPage } from "./account.js";
+import { settlementPage } from "./debts.js";
+import { fill, notice } from "./dom.js";
 import { live, watch } from "./live.js";
 import { overview } from "./overview.js";
 import { INVALID_PARAMS, NOT_FOUND, token } from "./rpc.js";
-import { accountPage, blockPage, notice, transactionPage } from "./views.js";
+import { destination, namesPage, nothingFound } from "./search.js";
+import { blockPage, transactionPage } from "./views.js";
 import { shortCode } from "./words.js";
 
 /** Blocks may come hundreds of times a second, so drawing follows a clock and not them. */
 const DRAW_MS = 250;
 
 const byId = (id) => document.getElementById(id);
-const SEARCH_HELP =
-  "Search for a block's height, a transaction's hash of 64 hex digits, or an address that starts with qr1.";
 
 const ROUTES = [
   [/^(?:#\/?)?$/, overview],
   [/^#\/block\/(\d{1,15})(?:\/([1-9]\d{0,3}))?$/, blockPage],
   [/^#\/tx\/([0-9a-f]{64})$/i, transactionPage],
-  [/^#\/account\/(\w+)(?:\/(\d{1,15}))?$/, accountPage],
-  [/^/, () => notice("Nothing found", SEARCH_HELP)],
+  [/^#\/account\/(\w+)(?:\/(\d{1,15}))?(?:\?(.*))?$/, accountPage],
+  [/^#\/settlement$/, settlementPage],
+  [/^#\/names(?:\?(.*))?$/, namesPage],
+  [/^/, nothingFound],
 ];
 
 /** The view on screen, and the URL of the one being fetched. */
@@ -30,6 +33,13 @@ function explain(error) {
   if (error.code === INVALID_PARAMS) return notice("Nothing found", error.message);
   const title = error.code === NOT_FOUND ? "Not on the chain yet" : "The node did not answer";
   return { ...notice(title, error.message), changes: true };
+}
+
+/** Whether drawing the view again would lose what the reader has typed, or hide what a download says. */
+function isInUse() {
+  const fields = [...byId("view").querySelectorAll("input")];
+  const isEdited = (field) => field === document.activeElement || field.value !== field.defaultValue;
+  return fields.some(isEdited) || byId("view").querySelector("[aria-busy], button:focus") !== null;
 }
 
 async function show() {
@@ -46,9 +56,13 @@ async function show() {
   }
   if (loading === url) loading = null;
   if (!view || location.hash !== url) return;
+  if (shown?.url === url && isInUse()) return;
   const moved = shown !== null && shown.url !== url;
   shown = { ...view, url };
   document.title = `${view.title} · ${live.status.network} · Quorate`;
+  for (const tab of document.querySelectorAll(".tabs a")) {
+    tab.ariaCurrent = tab.hash === (url.split("?")[0] || "#/") ? "page" : null;
+  }
   if (moved) byId("view").replaceChildren();
   fill(byId("view"), view.content);
   if (moved) {
@@ -82,16 +96,6 @@ function onPoll() {
     ".",
   );
   if (shown?.url !== location.hash || shown.changes) show();
-}
-
-function destination(query) {
-  if (/^(0x)?[0-9a-f]{64}$/i.test(query)) {
-    const hash = query.slice(-64).toLowerCase();
-    const block = live.blocks.find((recent) => recent.hash === hash);
-    return block ? `#/block/${block.header.height}` : `#/tx/${hash}`;
-  }
-  if (/^#?\d[\d,]*$/.test(query)) return `#/block/${query.replace(/\D/g, "")}`;
-  return /^qr1\w+$/i.test(query) ? `#/account/${query.toLowerCase()}` : "#/search";
 }
 
 byId("search").addEventListener("submit", (event) => {

@@ -22,7 +22,7 @@ export function svg(tag, attributes, ...children) {
 export function fill(target, ...children) {
   const next = build(target.cloneNode(), "", children);
   if (next.isEqualNode(target)) return;
-  const stops = () => [...target.querySelectorAll("a, button, [tabindex]")];
+  const stops = () => [...target.querySelectorAll("a, button, input, [tabindex]")];
   const focused = stops().indexOf(document.activeElement);
   target.replaceChildren(...next.childNodes);
   stops()[focused]?.focus({ preventScroll: true });
@@ -31,6 +31,9 @@ export function fill(target, ...children) {
 export const badge = (text, tone = "") => el("span", `badge ${tone}`, text);
 export const muted = (...children) => el("span", "muted", children);
 export const card = (title, ...children) => el("section", "card", el("h2", "", title), children);
+export const heading = (title, ...beside) => el("div", "heading", el("h1", "", title), beside);
+export const step = (label, href) => href && el("a", { class: "button", href }, label);
+export const pager = (...children) => el("nav", { class: "pager", "aria-label": "Pages" }, children);
 export const empty = (...children) => el("p", "empty", children);
 
 /** A heading that starts with ">" marks a column of figures, and one with "?" a column that phones leave out. */
@@ -42,6 +45,14 @@ export function table(headings, rows) {
   const row = (cells) => cells.map((cell, i) => el("td", classes[i], cell));
   const body = rows.map((cells) => el("tr", "", row(cells)));
   return el("div", "scroll", el("table", "", el("thead", "", el("tr", "", head)), el("tbody", "", body)));
+}
+
+/** A table whose rows take two lines on a phone. */
+export const stacked = (headings, rows) => el("div", "stacked", table(headings, rows));
+
+export function notice(title, ...explanation) {
+  const back = el("p", "", el("a", { href: "#/" }, "Back to the overview"));
+  return { title, content: el("section", "card notice", el("h1", "", title), el("p", "muted why", explanation), back) };
 }
 
 /** A list of labelled values. One that is false or missing is left out. */

@@ -14,6 +14,9 @@ export const live = {
   status: null,
   assets: [],
   governance: null,
+  /** The directory, as `{ name, account }`, and the first name of each account in it. */
+  directory: [],
+  names: new Map(),
   evidence: [],
   /** The latest blocks, oldest first. */
   blocks: [],
@@ -59,7 +62,9 @@ async function poll() {
   if (before && before.chain_id !== status.chain_id) location.reload();
   if (status.height !== stateHeight) {
     const [{ assets }, { governance }] = await Promise.all([call("get_assets"), call("get_governance")]);
-    Object.assign(live, { assets, governance });
+    const directory = governance.protocol_version < 2 ? [] : (await call("get_directory")).value.names;
+    const names = new Map(directory.toReversed().map(({ name, account }) => [account, name]));
+    Object.assign(live, { assets, governance, directory, names });
     stateHeight = status.height;
   }
   if (String(status.evidence) !== String(before?.evidence ?? [])) {

@@ -1,18 +1,18 @@
 // The cards of protocol version 2: what waits, what has settled, and who may stop an account.
 
-import { badge, card, el, muted, table } from "./dom.js";
+import { badge, card, el, muted, stacked } from "./dom.js";
 import { live } from "./live.js";
 import { call } from "./rpc.js";
 import { accountLink, amount, count, duration, number, paymentLink, quoted, time, transactionLink } from "./words.js";
 
 const SHOWN = 25;
 
-const stacked = (headings, rows) => el("div", "stacked", table(headings, rows));
 const atLeastZero = (units) => String(units > 0n ? units : 0n);
 
-function obstacle({ stopped, balance, payments }, asset) {
+/** What keeps a queue from moving. `first` is the payment at its front. */
+export function obstacle({ stopped, balance, first }, asset) {
   if (stopped) return `Nothing can settle while the account is ${stopped}.`;
-  const short = BigInt(payments[0].units) - BigInt(balance);
+  const short = BigInt(first) - BigInt(balance);
   if (short <= 0n) return "The first is covered, and is about to settle.";
   return [amount(String(short), asset), " more would release the first."];
 }
@@ -37,7 +37,7 @@ function queueCard(asset, queue, outlook) {
     el(
       "p",
       "story obstacle",
-      obstacle(queue, asset),
+      obstacle({ ...queue, first: queue.payments[0].units }, asset),
       incoming && [" ", amount(incoming, asset), " waits in its favour, and counts towards that if it can settle too."],
       gridlock && ` ${count(gridlock.payments, "payment")} could settle together, which is more than one settlement holds.`,
     ),

@@ -1,37 +1,13 @@
-// The pages for one block, transaction or account. Each gives its title and content, and says whether they can change.
+// The pages for one block or transaction. Each gives its title and content, and says whether they can change.
 
-import { badge, card, el, empty, facts, muted, table } from "./dom.js";
+import { badge, card, el, empty, facts, heading, muted, notice, pager, step, table } from "./dom.js";
+import { downloadButton, proofFile } from "./download.js";
 import { live } from "./live.js";
 import { call, keepDigits } from "./rpc.js";
-import { accountExtras, transactionExtras } from "./settlement.js";
-import {
-  accountLink,
-  amount,
-  blockLink,
-  code,
-  commas,
-  count,
-  number,
-  protocol,
-  quoted,
-  sentence,
-  standing,
-  time,
-  transactionLink,
-} from "./words.js";
+import { transactionExtras } from "./settlement.js";
+import { accountLink, amount, blockLink, code, count, delta, number, protocol, quoted, sentence, standing, time, transactionLink } from "./words.js";
 
 const TRANSACTIONS_A_PAGE = 50;
-const MOVEMENTS_A_PAGE = 25;
-
-const heading = (title, ...beside) => el("div", "heading", el("h1", "", title), beside);
-const step = (label, href) => href && el("a", { class: "button", href }, label);
-const pager = (...children) => el("nav", { class: "pager", "aria-label": "Pages" }, children);
-const change = ({ delta, asset }) => el("span", delta.startsWith("-") ? "" : "credit", amount(delta, asset));
-
-export function notice(title, ...explanation) {
-  const back = el("p", "", el("a", { href: "#/" }, "Back to the overview"));
-  return { title, content: el("section", "card notice", el("h1", "", title), el("p", "muted why", explanation), back) };
-}
 
 function transactionList(height, entries, page) {
   const first = (page - 1) * TRANSACTIONS_A_PAGE;
@@ -77,22 +53,8 @@ export async function blockPage(heightText, page = "1") {
 }
 
 function receiptButton(hash) {
-  const problem = el("span", { class: "note", role: "alert" });
-  const button = el("button", { type: "button", id: "receipt" }, "Download receipt");
-  button.onclick = async () => {
-    try {
-      const { receipt } = await call("get_receipt", { hash }, keepDigits);
-      const href = URL.createObjectURL(
-        new Blob([JSON.stringify(receipt, null, 2), "\n"], { type: "application/json" }),
-      );
-      el("a", { href, download: `receipt-${hash.slice(0, 16)}.json` }).click();
-      setTimeout(() => URL.revokeObjectURL(href), 60_000);
-      problem.textContent = "";
-    } catch (error) {
-      problem.textContent = `No receipt: ${error.message}`;
-    }
-  };
-  return el("div", "pager", problem, button);
+  const make = async () => proofFile(`receipt-${hash.slice(0, 16)}`, (await call("get_receipt", { hash }, keepDigits)).receipt);
+  return el("div", "pager", downloadButton("receipt", "Download receipt", make));
 }
 
 function story(entry) {
@@ -123,7 +85,7 @@ export async function transactionPage(hash) {
     Expires: !block && transaction && time(transaction.expires_at_ms),
   });
   const where = transaction?.operations.length > 1 && `in step ${entry.operation + 1}, `;
-  const row = (moved) => [accountLink(moved.account), change(moved), amount(moved.balance_after, moved.asset)];
+  const row = (moved) => [accountLink(moved.account), delta(moved), amount(moved.balance_after, moved.asset)];
   const content = [
     heading("Transaction", standing(entry), block && receiptButton(entry.hash)),
     el(
@@ -140,81 +102,4 @@ export async function transactionPage(hash) {
   ];
   const isWaiting = entry.queued?.some(({ status }) => status === "waiting");
   return { title: `Transaction ${hash.slice(0, 8)}`, content, changes: !entry.final || isWaiting };
-}
-
-/** The movements after `after` up to `last`, newest first. A reply may hold fewer than were asked for. */
-async function fetchMovements(address, after, last) {
-  const found = [];
-  while (after + found.length < last) {
-    const after_seq = after + found.length;
-    const { movements } = await call("get_movements", { address, after_seq, limit: last - after_seq });
-    if (movements.length === 0) break;
-    found.push(...movements);
-  }
-  return found.reverse();
-}
-
-async function movementList(address, total, upTo) {
-  const last = Math.min(upTo, total);
-  const after = Math.max(0, last - MOVEMENTS_A_PAGE);
-  if (last === 0) return empty("None yet.");
-  const row = (moved) => [
-    el("a", { href: `#/tx/${moved.hash}`, "aria-label": `Transaction of movement ${moved.seq}` }, number(moved.seq)),
-    time(moved.time_ms),
-    moved.reference && quoted(moved.reference),
-    change(moved),
-    amount(moved.balance_after, moved.asset),
-  ];
-  const rows = (await fetchMovements(address, after, last)).map(row);
-  const newer = last + MOVEMENTS_A_PAGE < total ? `/${last + MOVEMENTS_A_PAGE}` : "";
-  return [
-    el("div", "stacked", table(["No.", "Time", "Reference", ">Change", ">Balance after"], rows)),
-    pager(
-      muted(`${number(after + 1)} to ${number(last)} of ${number(total)}`),
-      step("Newer", last < total && `#/account/${address}${newer}`),
-      step("Older", after > 0 && `#/account/${address}/${after}`),
-    ),
-  ];
-}
-
-export async function accountPage(text, upTo = Infinity) {
-  const { address, account } = await call("get_account", { address: text });
-  if (!account) {
-    return { ...notice("No such account", code(address), " is not open. A registrar can open it."), changes: true };
-  }
-  const { keys, threshold, balances, holds } = account;
-  const member = live.governance.members.find(({ admin }) => admin === address);
-  const issued = live.assets.filter(({ issuer }) => issuer === address).map((asset) => asset.code);
-  const extras = await accountExtras(address);
-  const roles = [
-    extras.badges,
-    account.frozen && badge("Frozen", "bad"),
-    member && badge(`Admin of ${member.name}`, "accent"),
-    issued.length > 0 && badge(["Issuer of ", commas(issued)], "accent"),
-    account.registrar && badge("Registrar"),
-  ];
-  const signers =
-    keys.length === 1 && keys[0] === address
-      ? "its own key"
-      : [`any ${threshold} of`, keys.map((key) => el("p", "", code(key)))];
-  const balance = ({ asset, units }) => {
-    const held = holds.filter((hold) => hold.asset === asset).reduce((sum, hold) => sum + BigInt(hold.units), 0n);
-    return el(
-      "li",
-      "",
-      amount(units, asset),
-      held > 0n && el("p", "note", "and ", amount(String(held), asset), " on hold"),
-    );
-  };
-  const hold = (h) => [number(h.id), accountLink(h.payee), time(h.deadline_ms), amount(h.units, h.asset)];
-  const content = [
-    heading("Account", roles),
-    el("section", "card", facts({ Address: code(address), "Signs with": signers, ...extras.facts })),
-    card("Balances", balances.length > 0 ? el("ul", "balances", balances.map(balance)) : empty("None.")),
-    holds.length > 0 &&
-      card("Holds", el("div", "stacked", table(["Id", "Payee", "Deadline", ">Amount"], holds.map(hold)))),
-    extras.cards,
-    card("Movements", await movementList(address, account.movements, Number(upTo))),
-  ];
-  return { title: `Account ${address.slice(0, 9)}`, content, changes: true };
 }

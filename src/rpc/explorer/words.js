@@ -11,7 +11,10 @@ const link = (href, text) => el("a", { href, class: "id", title: text }, short(t
 
 export const code = (text) => el("code", "", text);
 export const shortCode = (text) => el("span", { class: "id", title: text }, short(text));
-export const accountLink = (address) => link(`#/account/${address}`, address);
+/** Only the members' vote gives a name, so an account cannot pass itself off as another. */
+export const accountName = (address) => live.names.get(address) ?? short(address);
+export const accountLink = (address) =>
+  el("a", { href: `#/account/${address}`, class: live.names.has(address) ? "named" : "id", title: address }, accountName(address));
 export const transactionLink = (hash) => link(`#/tx/${hash}`, hash);
 export const blockLink = (height) => el("a", { href: `#/block/${height}` }, number(height));
 
@@ -21,15 +24,22 @@ export function quoted(text) {
   return el("bdi", "quoted", text.replace(/[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu, spell));
 }
 
-/** Units or a delta in the asset's own unit. They may pass 2^53, so they never become a Number. */
-export function amount(units, asset) {
+/** Units or a delta as a plain decimal, or null if the asset is unknown. They may pass 2^53, so they never become a Number. */
+export function decimal(units, asset) {
   const decimals = live.assets.find((known) => known.code === asset)?.decimals;
-  if (decimals === undefined) return el("span", "amount", `${count(BigInt(units), "unit")} of ${asset}`);
+  if (decimals === undefined) return null;
   const digits = units.replace("-", "").padStart(decimals + 1, "0");
-  const whole = number(BigInt(digits.slice(0, digits.length - decimals)));
   const fraction = decimals > 0 ? `.${digits.slice(-decimals)}` : "";
-  return el("span", "amount", `${units.startsWith("-") ? "−" : ""}${whole}${fraction} ${asset}`);
+  return `${units.startsWith("-") ? "-" : ""}${digits.slice(0, digits.length - decimals)}${fraction}`;
 }
+
+export function amountText(units, asset) {
+  const grouped = decimal(units, asset)?.replace(/\d+/, (whole) => number(BigInt(whole)));
+  return grouped ? `${grouped.replace("-", "−")} ${asset}` : `${count(BigInt(units), "unit")} of ${asset}`;
+}
+
+export const amount = (units, asset) => el("span", "amount", amountText(units, asset));
+export const delta = (moved) => el("span", moved.delta.startsWith("-") ? "" : "credit", amount(moved.delta, moved.asset));
 
 export function time(ms) {
   const date = new Date(ms);

@@ -11,9 +11,7 @@ use std::{
 };
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
-use jsonrpsee::types::error::METHOD_NOT_FOUND_CODE;
-
-use super::service::CallResult;
+use jsonrpsee::types::{ErrorObjectOwned, error::METHOD_NOT_FOUND_CODE};
 
 const LOGGED_A_MINUTE: u32 = 20;
 
@@ -47,7 +45,7 @@ impl Counters {
     }
 
     /// Unknown methods are left out, or a caller could make any number of labels.
-    pub(super) fn count_call(&self, method: &str, result: &CallResult) {
+    pub(super) fn count_call<T>(&self, method: &str, result: &Result<T, ErrorObjectOwned>) {
         if result
             .as_ref()
             .is_err_and(|error| error.code() == METHOD_NOT_FOUND_CODE)

@@ -45,6 +45,8 @@ pub(crate) struct Node {
     pub head: watch::Receiver<Head>,
     pub submit: Box<dyn Fn(Submission) + Send + Sync>,
     pub ask: Box<dyn Fn(Question) + Send + Sync>,
+    /// Never blocks, and may do nothing if it was called a moment ago.
+    pub request_block: Box<dyn Fn() + Send + Sync>,
     /// Adds to a diagnosis what the replica cannot know.
     pub complete_status: Box<dyn Fn(Status) -> Status + Send + Sync>,
     /// The last diagnosis, completed, once there is one.

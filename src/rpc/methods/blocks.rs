@@ -12,7 +12,7 @@ use super::{
 use crate::{
     api::{
         BlockReply, CertificateReply, Entry, RawBlockReply, code,
-        requests::{GetBlock, SubscribeBlocks},
+        requests::{GetBlock, RequestBlock, SubscribeBlocks},
     },
     chain::{Certified, Head, Header, Height, ValidatorSet, View},
     storage::Position,
@@ -207,4 +207,19 @@ async fn notify(backend: &Arc<Backend>, height: Height, form: Form, sink: &Sink)
     let mut turn = sink.turn().await;
     let json = notification(backend, height, form, &mut turn.caller).await?;
     Ok(turn.send(&json)?)
+}
+
+/// Has this validator make a block, unless one is already dated `time_ms` or later. Says which.
+pub(super) fn request(backend: &Backend, RequestBlock { time_ms }: RequestBlock) -> Answer<bool> {
+    let head = backend.node.head.borrow().clone();
+    if head.header.time_ms >= time_ms {
+        return Ok(false);
+    }
+    if !head.validators.contains(&backend.node.key) {
+        return Err(Fault::not_found(
+            "this node is no validator, and so cannot make a block",
+        ));
+    }
+    (backend.node.request_block)();
+    Ok(true)
 }

@@ -215,6 +215,8 @@ pub(super) async fn movements(
                         balance_after: movement.balance_after,
                         reference: leg.reference.into(),
                         settles: leg.settles,
+                        kind: Some(leg.kind.into()),
+                        counterparty: leg.counterparty,
                     });
                 }
             }

@@ -206,6 +206,7 @@ async fn dispatch(
         "get_settlement" => queries::settlement(backend, parse(&params)?, caller).await,
 
         "dry_run" => dry_run::dry_run(backend, parse(&params)?, caller).await,
+        "request_block" => backend.json(&blocks::request(backend, parse(&params)?)?),
         "get_block" => blocks::block(backend, parse(&params)?, caller).await,
         "get_transaction" => history::transaction(backend, parse(&params)?, caller).await,
         "get_movements" => history::movements(backend, parse(&params)?, caller).await,

@@ -55,6 +55,9 @@ pub(super) async fn answer<Q: Query>(
     backend.read_reply(caller, read).await
 }
 
+/// The most queues that `get_settlement` describes, and the most payees of each.
+const LISTED_DEBTS: usize = 64;
+
 pub(super) async fn settlement(
     backend: &Arc<Backend>,
     request: GetSettlement,
@@ -74,7 +77,14 @@ pub(super) async fn settlement(
             );
         }
         let plan = replica.settlement();
+        let (queues, debts) = replica.debts(if request.address.is_none() {
+            LISTED_DEBTS
+        } else {
+            0
+        });
         let reply = SettlementReply {
+            queues,
+            debts,
             height: replica.head().height(),
             waiting: replica.queued_payments(),
             payments: Vec::new(),

@@ -1,6 +1,7 @@
 //! The explorer in a real browser, against real nodes. `scripts/test-explorer` runs these.
 
 mod browser;
+mod payments;
 
 use std::fs;
 
@@ -63,6 +64,10 @@ fn the_overview_follows_a_killed_primary_a_stall_and_the_loss_of_its_own_node() 
     pay(&network, 0);
     browser.wait_text(".verdict", "so no more may fail");
     browser.wait_text(&seat(primary), "Unreachable");
+    wait_until("the dead link in the drawing", || {
+        browser.eval("document.querySelector('#links .edge.bad title')?.textContent ?? null")
+            == format!("node{own} to node{primary}: not heard")
+    });
     wait_until("a new primary on the page", || {
         let next = network.primary();
         next != primary && browser.text(&seat(next)).contains("Primary")

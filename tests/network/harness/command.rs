@@ -11,6 +11,9 @@ use serde_json::Value;
 
 use super::wait_for;
 
+pub const PASSPHRASE: &str = "correct-horse";
+pub const PIN: &str = "735190";
+
 /// The binary, run in `dir`, with none of the caller's `QUORATE_*` variables.
 pub fn quorate(dir: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_quorate"));
@@ -19,10 +22,18 @@ pub fn quorate(dir: &Path) -> Command {
         "QUORATE_GENESIS",
         "QUORATE_HOME",
         "QUORATE_TOKEN",
+        "QUORATE_PROFILE",
+        "QUORATE_PASSPHRASE_FILE",
+        "QUORATE_PIN_FILE",
+        "HTTPS_PROXY",
+        "https_proxy",
     ] {
         command.env_remove(name);
     }
     command.current_dir(dir);
+    // For the keys that are encrypted, or in the module that a test has set up.
+    command.env("SOFTHSM2_CONF", dir.join("softhsm.conf"));
+    command.envs([("QUORATE_PASSPHRASE", PASSPHRASE), ("QUORATE_PIN", PIN)]);
     command
 }
 

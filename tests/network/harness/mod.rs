@@ -4,6 +4,7 @@ mod command;
 mod load;
 mod network;
 mod ports;
+mod tools;
 
 use std::{
     sync::LazyLock,
@@ -11,7 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use command::{Process, Run, quorate};
+pub use command::{PASSPHRASE, PIN, Process, Run, quorate};
 pub use load::Load;
 pub use network::Network;
 pub use ports::Ports;

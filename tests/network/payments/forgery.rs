@@ -96,8 +96,11 @@ fn absence_old_state_an_unsigned_header_and_a_gap_are_each_caught() {
         "not those of block 2",
     );
 
-    let skip =
-        |reply: &mut Value| reply["movements"][1]["hash"] = reply["movements"][0]["hash"].clone();
+    let skip = |reply: &mut Value| {
+        if let [first, second, ..] = &mut reply["movements"].as_array_mut().unwrap()[..] {
+            second["hash"] = first["hash"].clone();
+        }
+    };
     caught(
         Proxy::forging(net, "get_movements", skip),
         "movements @bob",

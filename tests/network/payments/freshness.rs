@@ -69,15 +69,7 @@ fn a_node_that_is_cut_off_is_passed_over_or_said_to_be_so() {
         (period["movements"].as_array().unwrap().len(), is_warned)
     };
     assert_eq!(statement(""), (0, true));
-    assert_eq!(statement(&both), (1, true));
-    wait_until("a block past the period", || {
-        run(
-            net,
-            &format!("mint +treasury --amount 1 --asset USD {good}"),
-        )
-        .ok();
-        net.status(1).time_ms > to.as_millisecond() as u64
-    });
+    assert_eq!(statement(&both), (1, false));
     assert_eq!(statement(&good), (1, false));
 
     // That a file has expired does not show that it never committed.

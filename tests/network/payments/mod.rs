@@ -1,5 +1,7 @@
 //! What a paying user does, through the command line and the client, against real nodes.
 
+mod bank_day;
+mod bundles;
 mod cancelling;
 mod connecting;
 mod customers;
@@ -19,6 +21,7 @@ mod random;
 mod releases;
 mod repeats;
 mod texts;
+mod watching;
 
 use std::fs;
 

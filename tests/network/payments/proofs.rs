@@ -189,7 +189,7 @@ fn a_statement_of_any_period_has_its_balances_and_every_movement() {
         let proved = run(net, "verify statement.json --json").json();
         let balance = |asset, gains: [u64; 2]| {
             let [opening, closing] = gains.map(|gain| (100_000_000 + 100 * gain).to_string());
-            json!({ "asset": asset, "opening": opening, "closing": closing })
+            json!({ "asset": asset, "opening": opening, "closing": closing, "held": "0" })
         };
         assert_eq!(
             proved["balances"],

@@ -23,7 +23,8 @@ use crate::harness::block_on;
 
 const METHODS: &str = "status submit get_transaction get_account get_nonce get_assets get_block \
                        get_governance get_movements get_receipt get_inclusions get_anchor get_epochs \
-                       get_customer get_directory get_queue get_payments get_holds get_settlement";
+                       get_customer get_directory get_queue get_payments get_holds get_settlement \
+                       request_block dry_run";
 
 type Params = Map<String, Value>;
 type Answer<T> = Result<T, ErrorObjectOwned>;

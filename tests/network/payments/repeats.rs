@@ -119,7 +119,7 @@ fn a_node_that_drips_movements_cannot_hold_up_the_search_for_repeats() {
 fn a_column_that_contradicts_the_run_refuses_it_and_the_ignored_ones_are_named() {
     let net = &Network::launch(1);
     let pay = |from: &str, date: &str| {
-        let header = "name,reference,to,amount,asset,From,Execution date,";
+        let header = "office,reference,to,amount,asset,From,Execution date,";
         write(
             net,
             "rows.csv",
@@ -131,6 +131,9 @@ fn a_column_that_contradicts_the_run_refuses_it_and_the_ignored_ones_are_named()
     pay("@alice", "2999-01-31").fails(1, "row 2: its execution date reads as 2999-01-31");
     assert_eq!(net.status(0).height.0, 0);
     let paid = pay("@alice", "2001-01-31");
-    assert_says(&paid.stderr, "ignored: \"name\" and \"column 8\"");
-    assert_eq!(paid.json()["ignored_columns"], json!(["name", "column 8"]));
+    assert_says(&paid.stderr, "ignored: \"office\" and \"column 8\"");
+    assert_eq!(
+        paid.json()["ignored_columns"],
+        json!(["office", "column 8"])
+    );
 }

@@ -8,15 +8,6 @@ use crate::harness::{Network, Run, wait_until};
 const TOKEN: &str = "a-token-for-this-test-only";
 const STATUS: &str = r#"{"jsonrpc":"2.0","id":1,"method":"status"}"#;
 
-fn run(network: &Network, words: &str) -> Run {
-    let mut words = words.split_whitespace();
-    Run::of(
-        Command::new(words.next().unwrap())
-            .args(words)
-            .current_dir(network.dir()),
-    )
-}
-
 /// A certificate for loopback in `NAME.crt`, and its key in `NAME.key`.
 fn certify(network: &Network, name: &str) {
     let words = format!(
@@ -24,7 +15,7 @@ fn certify(network: &Network, name: &str) {
          -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:false \
          -keyout {name}.key -out {name}.crt"
     );
-    run(network, &words).ok();
+    network.tool(&words).ok();
 }
 
 #[test]

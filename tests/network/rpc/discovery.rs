@@ -141,9 +141,10 @@ fn the_openrpc_document_fits_real_replies_of_every_method() {
             "get_payments",
             json!({ "ids": [id, paid], "min_height": head, "proof": true }),
         ),
+        ("request_block", json!({ "time_ms": 1 })),
         (
             "dry_run",
-            json!({ "transaction": network.payment(1).body(), "keys": [alice], "min_height": head }),
+            json!({ "transaction": network.transfer().body(), "keys": [alice], "min_height": head }),
         ),
         (
             "get_settlement",

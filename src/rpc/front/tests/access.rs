@@ -11,9 +11,7 @@ fn refusal(table: &str, token: &str) -> String {
 
 #[test]
 fn an_address_beyond_loopback_needs_a_token_or_the_choice_to_be_public() {
-    let home = tempfile::tempdir().unwrap();
-    fs::write(home.path().join("token"), TOKEN).unwrap();
-    let check = |table: String| Access::new(&toml::from_str(&table).unwrap(), home.path());
+    let check = |table: String| Origins::new(&toml::from_str(&table).unwrap());
     assert!(check(String::new()).is_ok() && check("listen = '[::1]:7400'".into()).is_ok());
     for address in ["0.0.0.0:7400", "[::]:7400", "192.0.2.1:7400"] {
         assert!(matches!(

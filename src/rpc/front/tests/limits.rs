@@ -188,7 +188,12 @@ async fn replies_do_not_pile_up_for_a_socket_that_asks_faster_than_it_reads() {
 #[tokio::test]
 async fn a_connection_that_is_not_read_is_dropped_in_the_end() {
     let admission = Clients::new(&Settings::default()).accept([127, 0, 0, 1].into());
-    let (link, (ours, mut theirs)) = (Arc::new(Link::new(admission)), tokio::io::duplex(1));
+    let guard = watch::channel(Guard {
+        access: Default::default(),
+        tls: None,
+    });
+    let pass = Pass::new([127, 0, 0, 1].into(), guard.1, Counters::new().into());
+    let (link, (ours, mut theirs)) = (Arc::new(Link::new(admission, pass)), tokio::io::duplex(1));
     let mut socket = Socket::new(ours, link, Duration::from_millis(50));
 
     assert!(socket.write_all(b"ab").now_or_never().is_none());

@@ -1,5 +1,7 @@
 //! Payment files as people save them, and each way in which one can be wrong.
 
+mod bank_files;
+
 use super::*;
 use crate::{
     crypto::SecretKey,
