@@ -3,6 +3,7 @@
 fn main() {
     println!("cargo::rerun-if-env-changed=ROCKSDB_LIB_DIR");
     if let Ok(folder) = std::env::var("ROCKSDB_LIB_DIR") {
-        println!("cargo::rustc-link-arg=-Wl,-rpath,{folder}");
+        // scripts/install puts a copy in the first place.
+        println!("cargo::rustc-link-arg=-Wl,-rpath,$ORIGIN/../lib/quorate:{folder}");
     }
 }

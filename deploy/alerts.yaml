@@ -99,3 +99,57 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Payments wait {{ $value }} s at {{ $labels.instance }}. The load is near the network's limit."
+
+      - alert: QuorateSlowCommits
+        expr: histogram_quantile(0.99, rate(quorate_commit_latency_seconds_bucket[5m])) > 5
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "One payment in a hundred takes {{ $value }} s to commit at {{ $labels.instance }}."
+
+      - alert: QuorateManyFailures
+        expr: sum by (instance, reason) (rate(quorate_transaction_failures_total[5m])) > 10
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Transactions keep failing as {{ $labels.reason }} at {{ $labels.instance }}."
+
+      - alert: QuorateSignerAway
+        expr: quorate_signer_fault == 1
+        for: 30s
+        labels: { severity: critical }
+        annotations:
+          summary: "The key of {{ $labels.instance }} cannot sign, so it does not vote. 'quorate status' says why."
+
+      - alert: QuorateDiskFilling
+        expr: quorate_disk_free_bytes / quorate_disk_size_bytes < 0.15 or predict_linear(quorate_disk_free_bytes[6h], 3 * 86400) < 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The disk of {{ $labels.instance }} is nearly full, or will be within three days."
+
+      - alert: QuorateDiskFull
+        expr: quorate_disk_free_bytes < 2 ^ 30
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has under 1 GiB of disk left, and ends when a write fails."
+
+      - alert: QuorateCertificateExpiring
+        expr: quorate_tls_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: { severity: warning }
+        annotations:
+          summary: "A certificate of {{ $labels.instance }} expires within two weeks. Replace its files; it needs no restart."
+
+      - alert: QuorateAccessFileBroken
+        expr: quorate_rpc_access_broken == 1
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot use a changed token, certificate or access file. Its log says which."
+
+      - alert: QuorateCallersDenied
+        expr: rate(quorate_rpc_denied_total[5m]) > 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} keeps refusing callers. Its log has their addresses."

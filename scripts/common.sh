@@ -37,6 +37,16 @@ need_cargo_tool() {
   export PATH="$root/bin:$PATH"
 }
 
+# need_conda_package NAME VERSION: puts conda-forge's build of it on the PATH.
+need_conda_package() {
+  local root=${XDG_CACHE_HOME:-$HOME/.cache}/quorate/$1-$2 conda
+  if [ ! -d "$root/bin" ]; then
+    conda=$(command -v micromamba || command -v conda) || fail "$1 is installed by micromamba or conda, and there is neither"
+    "$conda" create --yes --quiet --prefix "$root" --override-channels --channel conda-forge "$1=$2" >&2
+  fi
+  export PATH="$root/bin:$PATH"
+}
+
 # Installs into the project's virtual environment, and puts that on the PATH. Arguments go to pip.
 need_python_packages() {
   python3 -c 'import ensurepip' 2>/dev/null || need_packages python3 python3-venv
@@ -69,6 +79,16 @@ build_quorate() {
       cargo build --release --locked >&2 &&
       target_directory
   )/release/quorate || fail "the build failed"
+}
+
+# As build_quorate, with the quicker build that the tests use.
+build_for_tests() {
+  if [ -z "${QUORATE:-}" ]; then
+    scripts/setup
+    cargo build --locked
+    QUORATE=$(target_directory)/debug/quorate
+  fi
+  build_quorate
 }
 
 # Sets QUORATE_RELEASED to a build of release 0.1.0, unless it already names a binary. It is built once.

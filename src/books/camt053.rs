@@ -322,8 +322,8 @@ impl<'a> Camt053<'a> {
         let (payer, payee) = if is_debit { (own, other) } else { (other, own) };
         xml.within("RltdPties", |xml| {
             for (role, name, id, on_ledger) in [
-                ("Dbtr", &details.debtor, &details.debtor_account, payer),
-                ("Cdtr", &details.creditor, &details.creditor_account, payee),
+                ("Dbtr", &details.debtor, &details.debtor_account, &payer),
+                ("Cdtr", &details.creditor, &details.creditor_account, &payee),
             ] {
                 let name = if name.is_empty() {
                     &on_ledger.name
@@ -346,6 +346,14 @@ impl<'a> Camt053<'a> {
                 }
             }
             Ok(())
+        })?;
+        // The customers are only the payer's word, so the accounts that are proved stand beside them.
+        if details.customers() == ["", ""] {
+            return Ok(());
+        }
+        xml.within("RltdAgts", |xml| {
+            xml.text("DbtrAgt/FinInstnId/Nm", &start_of(&payer.name, MAX_TEXT))?;
+            xml.text("CdtrAgt/FinInstnId/Nm", &start_of(&payee.name, MAX_TEXT))
         })
     }
 
@@ -368,7 +376,7 @@ impl<'a> Camt053<'a> {
         // Several IBANs at one account are a bank's customers, and none of them is the bank.
         let iban = ibans
             .first()
-            .filter(|_| ibans.len() == 1 || address == self.period.address);
+            .filter(|_| ibans.len() == 1);
         Party {
             account: iban
                 .or(fitting)

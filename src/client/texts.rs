@@ -62,6 +62,12 @@ impl Details {
         }
     }
 
+    /// The debtor and the creditor, each by its account or else by its name.
+    pub(crate) fn customers(&self) -> [&str; 2] {
+        [(&self.debtor_account, &self.debtor), (&self.creditor_account, &self.creditor)]
+            .map(|(account, name)| if account.is_empty() { name } else { account }.as_str())
+    }
+
     /// JSON, filled up with spaces.
     pub(crate) fn padded(&self) -> Result<Vec<u8>, Error> {
         let mut bytes = serde_json::to_vec(self).map_err(|e| Error::Invalid(e.to_string()))?;

@@ -86,9 +86,9 @@ fn explain_refusal(Refusal { status, advice }: &Refusal) -> Problem {
         (429 | 503, Some(advice)) => return Problem::Busy(advice.clone()),
         (429 | 503, None) => return Problem::Busy(format!("HTTP status {status}")),
         (401, Some(advice)) => {
-            format!("wants a bearer token, or another one (--token or QUORATE_TOKEN): {advice}")
+            format!("wants a bearer token, or another one (--token or QUORATE_TOKEN, or its token_file in a profile): {advice}")
         }
-        (401, None) => "wants a bearer token, or another one (--token or QUORATE_TOKEN)".into(),
+        (401, None) => "wants a bearer token, or another one (--token or QUORATE_TOKEN, or its token_file in a profile)".into(),
         (_, Some(advice)) => format!("refused with HTTP status {status}: {advice}"),
         (300..=399, None) => format!(
             "answered with a redirection (HTTP status {status}), which is not followed; give the \

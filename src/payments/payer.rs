@@ -11,7 +11,7 @@ use crate::{
     amounts::Assets,
     api::Entry,
     chain::Height,
-    client::{self, Client},
+    client::{self, Client, Keyring},
     crypto::{Hash, Key, KeyError, PublicKey, SealingKey, SecretKey},
     ledger::{Address, Body, Nonce, Operation, Reason, Sender, Transaction},
 };
@@ -49,6 +49,7 @@ pub struct Payer {
     pub(super) terms: Option<QueueTerms>,
     pub(super) auditors: Vec<Address>,
     pub(super) allows_public_details: bool,
+    keyring: Keyring,
     keys: Arc<[Key]>,
     memo: String,
     expiry: Option<Deadline>,
@@ -80,6 +81,7 @@ impl Payer {
             terms: None,
             auditors: Vec::new(),
             allows_public_details: false,
+            keyring: Keyring::default(),
             keys: keys.into_iter().collect(),
             memo: String::new(),
             expiry: None,
@@ -115,6 +117,22 @@ impl Payer {
     /// Seals each text to these accounts too, of which there may be six.
     pub fn auditors(self, auditors: Vec<Address>) -> Self {
         Self { auditors, ..self }
+    }
+
+    /// Opens the payer's own earlier texts, so that [`Self::plan`] finds a conflict where a row's
+    /// reference and sum have gone to another customer of the same bank.
+    pub fn keyring(self, keyring: Keyring) -> Self {
+        Self { keyring, ..self }
+    }
+
+    /// Whether a transaction was between the same customers as a payment. `None` if its text cannot
+    /// be read.
+    pub(super) fn has_same_customers(&self, payment: &Payment, earlier: &Entry) -> Option<bool> {
+        let (body, own) = (earlier.transaction.as_ref()?, payment.details()?);
+        let Some(opened) = self.keyring.open(&self.client.chain_id(), body, 0) else {
+            return (body.memo == own.to_string()).then_some(true);
+        };
+        Some(own.customers() == opened.details.customers())
     }
 
     /// Where the payee of a file's row has no sealing key, puts the row's names, accounts and text in

@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Batch, Error, Payer, Payment, Problem, Row, rewriting::Index};
-use crate::{
+use crate::{xml::is_uetr,
     api::MovementReply,
     client::Found,
     crypto::Hash,
@@ -245,7 +245,11 @@ impl<'a> Comparison<'a> {
                 false => continue,
             };
             if is_of_batch && is_recent && self.is_whole {
-                missing.insert((payment.to(), sum(&payment)), earlier.len());
+                // One with a UETR is kept over any other, since it may refuse the row.
+                let kept = missing.entry((payment.to(), sum(&payment))).or_insert(earlier.len());
+                if is_uetr(payment.reference()) {
+                    *kept = earlier.len();
+                }
             }
             index.insert(payment.reference(), earlier.len());
             earlier.push((likeness, payment, found));
@@ -268,6 +272,7 @@ impl<'a> Comparison<'a> {
             let problem = Problem::in_row(row.number, explain(likeness, row, payment, found));
             match likeness {
                 Likeness::Rewritten => repeats.rewritten.push(problem),
+                Likeness::Missing if row.may_have_lost(payment.reference()) => repeats.rewritten.push(problem),
                 Likeness::OtherBatch | Likeness::Missing => repeats.warnings.push(problem),
             }
         }

@@ -11,7 +11,7 @@ use super::{
     file::Ids,
 };
 use crate::{
-    api::MAX_BATCH,
+    api::{Entry, MAX_BATCH},
     client::now_ms,
     crypto::Hash,
     ledger::{QueueStatus, Reason},
@@ -87,6 +87,55 @@ fn code_of(reason: Reason) -> Code {
     }
 }
 
+/// What an earlier run has sent for a payment of a refused file.
+enum Sent {
+    UnderItsReference(Box<Entry>),
+    UnderAnotherId,
+}
+
+async fn find_sent(page: &[Ids], payer: &Payer, batch: &Batch) -> Result<Vec<Option<Sent>>, Error> {
+    let mut found = Vec::from_iter(page.iter().map(|_| None));
+    for which in 0..4 {
+        let ids = page.iter().map(|ids| ids.all()[which]).enumerate();
+        let (places, ids): (Vec<_>, Vec<_>) = ids.filter(|(_, id)| !id.is_empty()).unzip();
+        let earlier = batch.earlier(&payer.client, payer.address, &ids).await?;
+        for ((place, id), entry) in places.into_iter().zip(ids).zip(earlier) {
+            let Some(entry) = entry else { continue };
+            if page[place].reference() == Some(id) {
+                found[place] = Some(Sent::UnderItsReference(entry.into()));
+            } else {
+                found[place].get_or_insert(Sent::UnderAnotherId);
+            }
+        }
+    }
+    Ok(found)
+}
+
+impl Sent {
+    /// Settled only if it is shown to be this payment, and rejected only if it is shown not to be.
+    fn verdict(self, number: usize, problem: Option<&Problem>, message: &Message, payer: &Payer) -> Verdict {
+        let doubt = || Verdict::because(PENDING, NARRATIVE, "an earlier run may have paid it; mend the file, and run it again");
+        let Self::UnderItsReference(entry) = self else {
+            return doubt();
+        };
+        let is_this_payment = match message.unchecked.as_ref().map(|readable| readable.get(&number)) {
+            Some(None) => return doubt(),
+            Some(Some(payment)) => {
+                payment.is_made_by(payer.address, &entry) && payer.has_same_customers(payment, &entry) != Some(false)
+            }
+            // Planning has compared every row, and has listed those that conflict.
+            None => true,
+        };
+        if !is_this_payment || problem.is_some_and(|problem| problem.code == "AM05") {
+            Verdict::because(REJECTED, "AM05", "another payment of this batch has its reference")
+        } else if entry.is_waiting() {
+            Verdict::because(PENDING, "AM04", "an earlier run has queued it")
+        } else {
+            Verdict::because(SETTLED, NARRATIVE, "an earlier run has paid it")
+        }
+    }
+}
+
 /// What became of each payment of a [`Message`].
 pub struct StatusReport<'a> {
     message: &'a Message,
@@ -137,31 +186,12 @@ impl<'a> StatusReport<'a> {
             .collect();
         let mut verdicts = Vec::new();
         for page in message.payments.chunks(MAX_BATCH) {
-            let references =
-                Vec::from_iter(page.iter().map(|ids| ids.reference().unwrap_or_default()));
-            for earlier in batch
-                .earlier(&payer.client, payer.address, &references)
-                .await?
-            {
-                verdicts.push(match (of_rows.get(&verdicts.len()), earlier) {
-                    (Some(problem), None) => {
-                        Verdict::because(REJECTED, problem.code, &problem.cause)
-                    }
-                    (Some(problem), Some(_)) => Verdict::because(
-                        REJECTED,
-                        "AM05",
-                        format!("an earlier run has sent this reference; {}", problem.cause),
-                    ),
-                    (None, Some(entry)) if entry.is_waiting() => Verdict::because(
-                        PENDING,
-                        "AM04",
-                        "an earlier run has queued this reference",
-                    ),
-                    (None, Some(_)) => Verdict::because(
-                        SETTLED,
-                        NARRATIVE,
-                        "an earlier run has paid this reference",
-                    ),
+            for sent in find_sent(page, payer, batch).await? {
+                let problem = of_rows.get(&verdicts.len()).copied();
+                let number = verdicts.len() + 1;
+                verdicts.push(match (sent, problem) {
+                    (Some(sent), _) => sent.verdict(number, problem, message, payer),
+                    (None, Some(problem)) => Verdict::because(REJECTED, problem.code, &problem.cause),
                     (None, None) => Verdict::because(REJECTED, refusal.0, &refusal.1),
                 });
             }

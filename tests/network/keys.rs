@@ -301,7 +301,7 @@ fn five_members_serve_with_their_own_authorities_and_tokens_and_a_client_fails_o
         "commit_latency_seconds_bucket",
         "rpc_calls_total{method=\"submit\",result=\"ok\"}",
         "disk_free_bytes",
-        "tls_certificate_expiry",
+        "quorate_tls_certificate_expiry_timestamp_seconds",
     ] {
         assert!(text.contains(name), "{name}: {text}");
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use serde::Deserialize;
 
 use crate::{
@@ -61,7 +61,10 @@ impl Node {
         let read = |path: &PathBuf| files::read_text(path, files::SMALL).context("in the profile");
         let mut credentials = Credentials::default();
         if let Some(path) = &self.token_file {
-            credentials = credentials.token(read(path)?);
+            credentials = credentials.token(read(path).map_err(|_| {
+                // The name is not repeated, since it may be the token itself.
+                anyhow!("in the profile, a token_file is not the name of a file that can be read")
+            })?);
         }
         if let Some(path) = &self.authority_file {
             credentials = credentials.authority(read(path)?);

@@ -62,10 +62,13 @@ impl Bundle {
         }
         let mut rows = Vec::new();
         for (row, spender) in self.0.rows.iter().zip(self.spenders(&payer.client).await?) {
+            // Another run may have queued it. The signers must be shown what they withdraw.
+            let queued = spender.as_ref().and_then(|entry| entry.transaction.clone());
             if let Ok(body) = payer.cancelling(row.transaction.senders[0].nonce, spender) {
                 rows.push(BundleRow {
                     cancellation: Some(body),
-                    ..row.clone()
+                    transaction: queued.unwrap_or_else(|| row.transaction.clone()),
+                    ..*row
                 });
             }
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     crypto::{Hash, PublicKey, Signature, SignatureCheck, Verifier},
-    ledger::{Address, AssetCode, Body, Nonce, Operation, Units},
+    ledger::{Address, AssetCode, Body, Nonce, Operation, PaymentId, Units},
     payments::{Batch, Payment, facts::Facts},
 };
 
@@ -55,7 +55,8 @@ impl BundleRow {
     }
 
     /// Returns its reference.
-    fn check(&self, batch: &Batch, from: Address, first: &Self) -> Result<String, String> {
+    fn check(&self, batch: &Batch, bundle: &Content) -> Result<String, String> {
+        let (from, first) = (bundle.from, &bundle.rows[0]);
         for body in [&self.transaction, self.signed()] {
             body.check().map_err(|error| error.to_string())?;
         }
@@ -72,7 +73,10 @@ impl BundleRow {
         if let Some(body) = &self.cancellation {
             let only_cancels = match body.operations[..] {
                 [] => body.senders == [sender],
-                [Operation::CancelQueued { by, .. }] => by == from && body.senders.len() == 1,
+                [Operation::CancelQueued { by, payment }] => {
+                    let own = PaymentId::new(self.transaction.hash(&bundle.chain_id), 0);
+                    (by, payment) == (from, own) && body.senders.len() == 1
+                }
                 _ => false,
             };
             if !only_cancels {
@@ -122,7 +126,7 @@ impl Content {
             .map_err(|error| error.to_string())?;
         let (mut references, mut numbers) = (HashSet::new(), HashSet::new());
         for row in &self.rows {
-            let reference = row.check(&batch, self.from, &self.rows[0]);
+            let reference = row.check(&batch, self);
             let reference = reference.map_err(|cause| {
                 format!("row {}: {cause}, so the file has been changed", row.row)
             })?;

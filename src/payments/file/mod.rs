@@ -27,7 +27,7 @@ use names::Names;
 pub(super) use names::Need;
 
 use super::{Error, Payment, Problem};
-use crate::{
+use crate::{xml::is_uetr,
     amounts::Assets,
     books::AddressBook,
     ledger::{Address, Alias, Asset, AssetCode, Directory, Nonce},
@@ -90,6 +90,16 @@ impl Row {
             payee_name: None,
             conditions: Conditions::default(),
         }
+    }
+
+    /// Whether its payee is a bank, which is to credit a customer.
+    pub(super) fn is_for_a_bank(&self) -> bool {
+        self.conditions.details == Need::Beneficiary
+    }
+
+    /// Whether it has been exported without the UETR that this earlier reference is.
+    pub(super) fn may_have_lost(&self, reference: &str) -> bool {
+        is_uetr(reference) && !is_uetr(self.payment.reference())
     }
 
     /// Its reference, and whatever else an earlier run may have known it by.

@@ -107,13 +107,19 @@ impl Names<'_> {
             listed_as: self.listed(name).map(|(name, _)| name),
             is_bank,
         };
+        let bank = self.bank(creditor.bank);
         if let Some(address) = found {
-            return Ok(payee(own, address, false));
+            let bank = bank.ok().flatten().map(|(_, bank)| bank);
+            if creditor.account.is_empty() && bank.is_some_and(|bank| bank != address) {
+                return Err(Problem::coded("AC03", format!(
+                    "it is ambiguous: {own:.50?} is known as {address}, and may be another of that name at {:.20}; give its account",
+                    creditor.bank
+                )));
+            }
+            // A book may list a customer's IBAN under the account of its bank.
+            return Ok(payee(own, address, is_iban && bank == Some(address)));
         }
-        match self
-            .bank(creditor.bank)
-            .map_err(|cause| Problem::coded("RC04", cause))?
-        {
+        match bank.map_err(|cause| Problem::coded("RC04", cause))? {
             Some(_) if own.is_empty() => Err(Problem::coded(
                 "AC03",
                 "it names a bank, and nobody for that to credit",

@@ -1,5 +1,7 @@
 //! Makes payments of the rows of a table, from CSV or a workbook, and names every row that is wrong.
 
+use std::collections::BTreeSet;
+
 use csv::StringRecord;
 
 use super::{
@@ -49,6 +51,8 @@ pub(super) struct TableReader<'a> {
     style: Style,
     is_damaged: bool,
     extras: Extras,
+    /// The columns of which a cell was left out, because it does not decode.
+    undecoded: BTreeSet<String>,
     rows: Vec<Row>,
     problems: Vec<Problem>,
 }
@@ -66,6 +70,7 @@ impl<'a> TableReader<'a> {
             style,
             is_damaged,
             extras: Extras::new(layout),
+            undecoded: BTreeSet::new(),
             rows: Vec::new(),
             problems: Vec::new(),
         }
@@ -98,6 +103,7 @@ impl<'a> TableReader<'a> {
             rows,
             mut problems,
             extras,
+            undecoded,
             ..
         } = self;
         problems.extend(repeated_references(&rows));
@@ -112,7 +118,7 @@ impl<'a> TableReader<'a> {
         }
         Ok(Table {
             rows,
-            ignored_columns: extras.ignored(),
+            ignored_columns: undecoded.into_iter().chain(extras.ignored()).collect(),
             message: None,
         })
     }
@@ -129,15 +135,12 @@ impl<'a> TableReader<'a> {
                     style.mark = Some(DecimalMark::Point);
                     continue;
                 }
-                _ if self.is_damaged
-                    && self
-                        .layout
-                        .cell(&record.cells, column)
-                        .contains(char::REPLACEMENT_CHARACTER) =>
-                {
-                    "is not UTF-8 text; save the file as UTF-8, or give the likes of --encoding windows-1252"
+                _ if !self.is_damaged || !self.layout.cell(&record.cells, column).contains(char::REPLACEMENT_CHARACTER) => continue,
+                _ if self.is_incidental(column) => {
+                    self.undecoded.insert(column.to_string());
+                    continue;
                 }
-                _ => continue,
+                _ => "is not UTF-8 text; save the file as UTF-8, or give the likes of --encoding windows-1252",
             };
             return Err(format!("the cell in the column \"{column}\" {cause}").into());
         }
@@ -193,7 +196,10 @@ impl<'a> TableReader<'a> {
     }
 
     fn payment(&self, number: usize, cells: &StringRecord, style: Style) -> Result<Row, Problem> {
-        let cell = |column| self.layout.cell(cells, column);
+        let cell = |column| match self.layout.cell(cells, column) {
+            text if self.is_incidental(column) && text.contains(char::REPLACEMENT_CHARACTER) => "",
+            text => text,
+        };
         let (to, reference) = (cell(Column::To), cell(Column::Reference));
         if to.is_empty() {
             return Err(Problem::in_file(
@@ -220,6 +226,15 @@ impl<'a> TableReader<'a> {
             details.creditor_account = to.into();
         }
         Ok(payee.row(number, (asset.code, units), reference, details)?)
+    }
+
+    /// Whether a payment can do without a cell of this column that does not decode: nobody has asked
+    /// for the column, and no bank needs it. Release 0.1.0 paid such files.
+    fn is_incidental(&self, column: Column) -> bool {
+        self.is_damaged
+            && matches!(column, Column::Name | Column::Text)
+            && self.reader.headings.mapped[column as usize].is_none()
+            && self.layout.columns().all(|(other, _)| other != Column::Bic)
     }
 
     fn looks_like_a_payment(&self, cells: &StringRecord) -> bool {

@@ -134,12 +134,15 @@ fn visit_rows(
     };
     // One shared string can stand in any number of cells.
     let (mut record, mut room) = (empty(0), MAX_UNPACKED_BYTES / 2);
-    while let Some(cell) = cells.next_cell().map_err(unreadable)? {
-        let (row, column) = (
-            cell.get_position().0 as usize + 1,
-            cell.get_position().1 as usize,
-        );
-        let (text, form) = content(cell.get_value());
+    while let Some(cell) = cells.next_cell_with_formula_metadata().map_err(unreadable)? {
+        let (row, column) = (cell.pos.0 as usize + 1, cell.pos.1 as usize);
+        let (text, form) = match (&cell.value, &cell.formula) {
+            (DataRef::Empty, Some(_)) => {
+                let cause = "holds a formula with no result; open the workbook in a spreadsheet, and save it";
+                ("=".into(), Form::Unusable(cause))
+            }
+            (value, _) => content(value),
+        };
         if text.is_empty() || column >= MAX_COLUMNS {
             continue;
         }

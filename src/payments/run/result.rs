@@ -74,6 +74,8 @@ pub struct RowResult {
     /// If it has had to wait in a queue: its id there, and the transaction that ended the wait.
     pub queued: Option<Queued>,
     pub(in crate::payments) attempt: u32,
+    /// Whether another run has sent it to a bank, with a text that this one cannot open.
+    pub(super) is_uncompared: bool,
 }
 
 impl RowResult {
@@ -88,6 +90,7 @@ impl RowResult {
             is_cancelled: false,
             queued: None,
             attempt,
+            is_uncompared: false,
         }
     }
 

@@ -214,7 +214,21 @@ impl Context {
         for queued in spender.queued.iter().filter(|_| spender.is_waiting()) {
             (self.payer.listener)(Event::Waiting(queued.id));
         }
-        match payment.attempt(self.payer.address, spender) {
+        let attempt = payment.attempt(self.payer.address, spender);
+        if matches!(attempt, Attempt::Paid | Attempt::Waiting) && result.row.is_for_a_bank() {
+            let is_same = self.payer.has_same_customers(payment, spender);
+            result.is_uncompared = is_same.is_none();
+            if is_same == Some(false) {
+                let message = format!(
+                    "this batch has already used the reference {} for the same sum between other customers \
+                     (transaction {}); give each customer's file a batch of its own",
+                    words::quote(payment.reference()),
+                    spender.hash.unwrap_or_default()
+                );
+                return result.set(RowStatus::Conflict, spender, Some(message));
+            }
+        }
+        match attempt {
             Attempt::Paid => result.set(RowStatus::AlreadyPaid, spender, None),
             Attempt::Waiting => result.set(RowStatus::Queued, spender, None),
             Attempt::Void => {

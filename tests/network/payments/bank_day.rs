@@ -146,6 +146,7 @@ fn a_customers_file_is_netted_answered_returned_and_booked_at_the_other_bank() {
             "=1+1 &lt;b&gt;Invoice 7&lt;/b&gt;"
         );
         assert_says(&camt, "<Nm>Zoë &amp; Co</Nm>");
+        assert_eq!(texts(&camt, "Nm")[3..5], ["NRTHNL2A", "STHBDEFF"]);
         run(&net, &statement).ok();
         assert!(!read(&net, "camt.xml").contains("Zoë"));
     }
@@ -167,4 +168,41 @@ fn details_become_public_only_when_that_is_asked_for() {
         &read(&net, "camt.xml"),
         "for DE89370400440532013000 Zoë &amp; Co",
     );
+}
+
+#[test]
+fn neither_a_run_nor_a_report_takes_another_payment_for_one_that_was_made() {
+    let net = Network::launch_version_2(1);
+    for who in ["alice", "carol"] {
+        net.cli(&format!("key new {who}.seal --sealing")).ok();
+        run(&net, &format!("account publish-key {who}.seal +{who}")).ok();
+    }
+    write(&net, "book.csv", "name,address\nSTHBDEFF,@carol\n");
+    let pay = |file: &str, options: &str| {
+        write(&net, "day.xml", file);
+        run(&net, &format!("pay day.xml --batch day +alice --report status.xml {options}"))
+    };
+    let statuses = || texts(&read(&net, "status.xml"), "TxSts");
+    let (book, with_key) = ("--addresses book.csv", "--addresses book.csv --sealing-key alice.seal");
+    pay(PAIN, book).ok();
+
+    pay(PAIN, "").fails(1, "nor its bank");
+    assert_eq!(statuses(), ["PDNG", "ACSC"]);
+    pay(&PAIN.replace("1500.00", "9999.00"), book).fails(1, "CtrlSum");
+    assert_eq!(statuses(), ["RJCT", "ACSC"]);
+    pay(&PAIN.replace("NOTPROVIDED", "E-1"), book).fails(1, "--allow-repeats");
+    assert_eq!(statuses(), ["PDNG", "ACSC"]);
+
+    let for_another = PAIN.replace("DE89370400440532013000", "GB82WEST12345698765432");
+    pay(&for_another, book).fails(0, "was not compared");
+    pay(&for_another, with_key).fails(1, "between other customers");
+    assert_eq!(statuses(), ["RJCT", "ACSC"]);
+    let again = pay(PAIN, with_key);
+    assert!(!again.stderr.contains("not compared"));
+    again.ok();
+
+    let tracked = "E-7</EndToEndId><UETR>8a562c67-ca16-48ba-b074-65581be6f011</UETR>";
+    pay(&PAIN.replace("E-1</EndToEndId>", tracked), book).ok();
+    pay(&PAIN.replace("E-1<", "E-7<"), book).fails(1, "--allow-repeats");
+    assert_eq!(balance(&net, "carol", "EUR"), "1003000.00");
 }

@@ -139,6 +139,10 @@ fn officers_cancel_a_bundle_or_a_row_and_withdraw_what_waits() {
         "CANCELS 1 row",
     );
     run(&net, "tx submit stop.json").fails(1, "needs 2 of its 3 keys");
+    let mut other = parse(&read(&net, "stop.json"));
+    other["rows"][0]["cancellation"]["operations"][0]["payment"] = json!(format!("{:064}:0", 7));
+    write(&net, "other.json", &other.to_string());
+    run(&net, "tx show other.json").fails(1, "does something else");
     sign("stop.json");
     assert_eq!(
         run(&net, "tx submit stop.json --json").json()["cancelled"],

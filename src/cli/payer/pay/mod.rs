@@ -4,7 +4,7 @@ mod reading;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::{
     amounts::Assets,
@@ -19,7 +19,9 @@ use crate::{
         spreadsheet::Spreadsheet,
         times,
     },
+    client::Keyring,
     files::{self, Draft},
+    keys,
     ledger::Address,
     payments::{
         Batch, Deadline, Error, MAX_FILE_BYTES, Payer, Run, StatusReport, Table, TransactionFile,
@@ -38,7 +40,7 @@ use reading::Reading;
 Examples:
   quorate pay may.csv --batch payroll-2026-05 --key alice.key --dry-run
   quorate pay may.csv --batch payroll-2026-05 --key alice.key --out results.csv
-  quorate pay day.xml --batch 2026-05-29 --key bank.key --addresses book.csv --queue --report status.xml
+  quorate pay day.xml --batch acme-2026-05-29 --key bank.key --addresses book.csv --queue --report status.xml
   quorate pay may.xlsx --batch payroll-2026-05 --from qr1... --unsigned may.bundle.json
 
 If anything goes wrong, run the same command again, from any machine. Keep the batch's name: under a new \
@@ -69,6 +71,9 @@ pub(crate) struct Args {
     /// Seal each row's text to this account too; it may be repeated
     #[arg(long, value_name = "ADDRESS")]
     auditor: Vec<Address>,
+    /// Your own sealing key, with which a row is compared with the customers of an earlier run's payment
+    #[arg(long, value_name = "FILE")]
+    sealing_key: Vec<PathBuf>,
     /// Pay rows that look like this batch's own payments under rewritten references
     #[arg(long)]
     allow_repeats: bool,
@@ -101,10 +106,12 @@ async fn pay(args: &Args, waiting: &Waiting, out: &Output) -> Result<()> {
     let (from, keys) = args.signers.read_unless(args.unsigned.as_ref())?;
     let bytes = files::read_bytes(&args.file, MAX_FILE_BYTES)?;
     let book = read_book(args.reading.addresses.as_deref())?;
+    let secrets = args.sealing_key.iter().map(|path| keys::read_sealing_secret(path));
+    let keyring = Keyring::new(secrets.collect::<Result<_>>()?, Vec::new());
     check_outputs(args)?;
     let client = args.connection.connect(out).await?;
     let payer = Payer::with_keys(&client, from, keys).begun_at(client.height());
-    let payer = with_options(payer.on_event(waiting.listener()), args);
+    let payer = with_options(payer.keyring(keyring).on_event(waiting.listener()), args);
     let (assets, directory) = (
         Assets::fetch(&client).await?,
         client.directory_or_none().await?,
@@ -131,6 +138,8 @@ async fn pay(args: &Args, waiting: &Waiting, out: &Output) -> Result<()> {
             if let Some((path, message)) = answering {
                 let report = StatusReport::of_refusal(message, &error, &payer, &args.batch).await;
                 save_report(path, report.map_err(Into::into), out);
+            } else if args.report.is_some() {
+                out.note("note: no report was written, since the file could not be read to its end");
             }
             return Err(args
                 .signers
@@ -232,6 +241,13 @@ async fn plan(
             results::list(run.warnings())
         ));
     }
+    if run.uncompared_rows() > 0 {
+        out.note(format_args!(
+            "warning: an earlier run has sent the reference and sum of {} to the same bank, with a text that was not compared; \
+             if it may have been for other customers, give your own --sealing-key",
+            words::count(run.uncompared_rows(), "row")
+        ));
+    }
     if run.unsealed_rows() > 0 {
         let fate = if args.public_text {
             "become public"
@@ -255,7 +271,7 @@ async fn plan(
 /// Whatever goes wrong here must not look like a failure to pay.
 fn save_report(path: &Path, report: Result<Option<StatusReport>>, out: &Output) {
     let saved = report.and_then(|report| {
-        let Some(report) = report else { return Ok(()) };
+        let report = report.context("nothing was decided about the file")?;
         let mut file = Draft::new(path)?;
         report.write(&mut file)?;
         Ok(file.finish()?)

@@ -13,7 +13,7 @@ pub(super) use walk::declared_encoding;
 use walk::{Visitor, walk};
 
 use super::{FileReader, MAX_ROWS, Row, Table, repeated_references};
-use crate::{ledger::Nonce, payments::Problem};
+use crate::{ledger::Nonce, payments::{Payment, Problem}};
 
 const NOT_PROVIDED: &str = "NOTPROVIDED";
 
@@ -25,6 +25,8 @@ pub struct Message {
     pub(in crate::payments) id: String,
     /// Of each payment, in order.
     pub(in crate::payments) payments: Vec<Ids>,
+    /// If the file was refused as it was read, the payments that could be read, by their numbers.
+    pub(in crate::payments) unchecked: Option<HashMap<usize, Payment>>,
 }
 
 #[derive(Clone, Debug)]
@@ -41,7 +43,7 @@ pub(in crate::payments) struct Ids {
 
 impl Ids {
     /// In the order in which they are preferred.
-    fn all(&self) -> [&str; 4] {
+    pub fn all(&self) -> [&str; 4] {
         [
             &self.uetr,
             &self.end_to_end,
@@ -267,6 +269,8 @@ pub(super) fn read(
     problems.extend(repeated_references(&rows));
     problems.sort_by_key(|problem| problem.row);
     if !problems.is_empty() {
+        let readable = rows.into_iter().map(|row| (row.number, row.payment));
+        message.unchecked = Some(readable.collect());
         return Err(problems);
     }
     Ok(Table {

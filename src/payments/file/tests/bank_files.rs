@@ -161,6 +161,9 @@ fn a_workbook_is_read_as_it_is_shown_and_its_sheet_is_never_guessed() {
     );
     assert_eq!(rows[1].number, 900_000);
 
+    let blank = "<row r='900001'><c r='A900001' t='str'><f>A5</f><v></v></c></row></sheetData>";
+    assert_eq!(read(&[("May", &sheet.replace("</sheetData>", blank))]).unwrap(), rows);
+
     let both = [("May", &sheet[..]), ("June", &sheet)];
     assert!(read(&both).unwrap_err().contains("--sheet"));
     assert_eq!(
@@ -170,6 +173,7 @@ fn a_workbook_is_read_as_it_is_shown_and_its_sheet_is_never_guessed() {
     for (old, new, cause) in [
         ("1007", "1234567890123456789", "over 15 digits"),
         ("0.30000000000000004", "0.305", "nothing is rounded"),
+        ("</sheetData>", "<row r='900001'><c r='A900001'><f>A4</f><v></v></c></row></sheetData>", "formula with no result"),
         (
             "\"C4\"><v>0.30000000000000004",
             "\"C4\" t=\"e\"><v>#REF!",
@@ -243,4 +247,15 @@ fn a_file_of_another_kind_is_named() {
         let error = read_with(bytes, |reader| reader).unwrap_err();
         assert!(error.contains(kind), "{error}");
     }
+}
+
+#[test]
+fn a_name_that_does_not_decode_is_left_out_and_said_to_be_unless_it_was_asked_for() {
+    let text = with_bob("name;reference;to;amount;asset\nJürgen;A-1;@bob;12,50;EUR\n");
+    let bytes = encoding_rs::WINDOWS_1252.encode(&text).0;
+    let rows = read_with(&bytes, |reader| reader).unwrap();
+    assert_eq!(payments(&rows), [("A-1", at("bob"), 1_250)]);
+    assert_eq!(rows[0].payment.details(), None);
+    let error = read_with(&bytes, |reader| reader.column(Column::Name, "name")).unwrap_err();
+    assert!(error.contains("--encoding"), "{error}");
 }
