@@ -33,6 +33,8 @@ mod cli;
 pub mod client;
 #[cfg(feature = "simulator")]
 mod consensus;
+#[cfg(feature = "node")]
+mod cores;
 pub mod crypto;
 mod encoding;
 #[cfg(feature = "node")]
@@ -60,6 +62,7 @@ mod sim;
 mod storage;
 mod text;
 pub mod words;
+mod workers;
 mod xml;
 
 #[cfg(feature = "node")]

@@ -9,14 +9,14 @@ use std::{
 
 /// From the bottom up. Modules that share a layer do not know each other.
 const LAYERS: &[&[&str]] = &[
-    &["encoding", "text"],
+    &["encoding", "text", "workers"],
     &["crypto", "xml"],
     &["ledger"],
     &["chain"],
     &["api", "consensus"],
     &["replica"],
     &["adversary"],
-    &["files", "pkcs11"],
+    &["cores", "files", "pkcs11"],
     &["keys"],
     &["network", "storage"],
     &["client", "rpc"],

@@ -63,7 +63,7 @@ def cpu_by_thread(process: Process) -> Counter[str]:
     for task in home.glob("task/*"):
         try:
             name = (task / "comm").read_text().strip()
-            if name in ("intake", "replica", "execution", "network", "rpc"):
+            if name in ("intake", "replica", "execution", "workers", "network", "rpc"):
                 used[name] += round(1000 * cpu_seconds(task / "stat"))
         except OSError:
             continue

@@ -21,6 +21,7 @@ impl Adversary {
             Input::Transactions {
                 source,
                 transactions,
+                ..
             } => {
                 let cut: Vec<usize> = (0..transactions.len())
                     .filter(|&i| is_victims(&transactions[i]))

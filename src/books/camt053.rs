@@ -374,9 +374,7 @@ impl<'a> Camt053<'a> {
             .iter()
             .find(|name| name.chars().count() <= MAX_ACCOUNT_ID);
         // Several IBANs at one account are a bank's customers, and none of them is the bank.
-        let iban = ibans
-            .first()
-            .filter(|_| ibans.len() == 1);
+        let iban = ibans.first().filter(|_| ibans.len() == 1);
         Party {
             account: iban
                 .or(fitting)

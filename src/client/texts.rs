@@ -64,8 +64,11 @@ impl Details {
 
     /// The debtor and the creditor, each by its account or else by its name.
     pub(crate) fn customers(&self) -> [&str; 2] {
-        [(&self.debtor_account, &self.debtor), (&self.creditor_account, &self.creditor)]
-            .map(|(account, name)| if account.is_empty() { name } else { account }.as_str())
+        [
+            (&self.debtor_account, &self.debtor),
+            (&self.creditor_account, &self.creditor),
+        ]
+        .map(|(account, name)| if account.is_empty() { name } else { account }.as_str())
     }
 
     /// JSON, filled up with spaces.

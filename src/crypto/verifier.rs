@@ -13,15 +13,14 @@ use super::{
     recent::Recent,
     zip215::{Claim, check_batch, check_whole_batch},
 };
+use crate::workers::Workers;
 
 /// Per generation. It outlasts a full pool, so that a block finds its transactions already checked.
 const CACHED_SIGNATURES: usize = 200_000;
 const CACHED_KEYS: usize = 24_000;
-
-/// Gives a verdict on each claim, by calling the second argument on parts of the first.
-/// The shell's version does so on worker threads.
-pub(crate) type BatchRunner =
-    fn(&[SignatureCheck], &(dyn Fn(&[SignatureCheck]) -> Vec<bool> + Sync)) -> Vec<bool>;
+/// A smaller part of a batch loses more than another thread gains.
+static LEAST_PART: std::sync::LazyLock<usize> =
+    std::sync::LazyLock::new(|| std::env::var("QPART").map_or(256, |s| s.parse().unwrap()));
 
 type Check = fn(&[Claim]) -> Vec<bool>;
 
@@ -31,7 +30,7 @@ pub(crate) struct Verifier {
     /// Digests of the whole claim: key, message and signature.
     valid: Mutex<Recent<Hash, ()>>,
     keys: Mutex<Recent<PublicKey, EdwardsPoint>>,
-    run_batch: BatchRunner,
+    workers: Workers,
     batch_checks: AtomicU64,
 }
 
@@ -46,16 +45,16 @@ fn cache_key(claim: &SignatureCheck) -> Hash {
 
 impl Default for Verifier {
     fn default() -> Self {
-        Self::new(|claims, check| check(claims))
+        Self::new(Workers::default())
     }
 }
 
 impl Verifier {
-    pub fn new(run_batch: BatchRunner) -> Self {
+    pub fn new(workers: Workers) -> Self {
         Self {
             valid: Mutex::new(Recent::new(CACHED_SIGNATURES)),
             keys: Mutex::new(Recent::new(CACHED_KEYS)),
-            run_batch,
+            workers,
             batch_checks: AtomicU64::default(),
         }
     }
@@ -99,7 +98,9 @@ impl Verifier {
         let batch: Vec<SignatureCheck> = unknown.iter().map(|&index| claims[index]).collect();
         self.batch_checks
             .fetch_add(batch.len() as u64, Ordering::Relaxed);
-        let results = (self.run_batch)(&batch, &|part| self.compute(part, check));
+        let results = self
+            .workers
+            .map_parts(&batch, *LEAST_PART, &|part| self.compute(part, check));
         let mut valid = lock(&self.valid);
         for (position, index) in unknown.into_iter().enumerate() {
             verdicts[index] = results.get(position) == Some(&true);

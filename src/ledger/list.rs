@@ -12,7 +12,7 @@ use super::{
 
 /// Names a list, and is the key of its [`Ends`].
 pub(super) trait List: TypedKey<Value = Ends<Self::Item>> {
-    type Item: Copy + Eq + std::hash::Hash + Serialize + DeserializeOwned + 'static;
+    type Item: Copy + Eq + std::hash::Hash + Serialize + DeserializeOwned + Send + Sync + 'static;
 
     fn link_key(self, item: Self::Item) -> Key;
 }

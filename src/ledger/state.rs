@@ -8,7 +8,7 @@ use super::{
     Account, Address, Asset, Directory, Governance, LineState, Nonce, PaymentId, Profile,
     QueuedPayment, ReadError, Sender,
     queue::{QueueId, QueueTotals},
-    tree::{Leaf, Tree},
+    tree::{LEAST_ENTRIES, Leaf, Tree},
 };
 use crate::{
     crypto::Hash,
@@ -48,8 +48,8 @@ impl Key {
 }
 
 /// The key of one kind of entry, which knows the type of its value.
-pub(super) trait TypedKey: Copy + Eq + std::hash::Hash + 'static {
-    type Value: Clone + Serialize + DeserializeOwned;
+pub(super) trait TypedKey: Copy + Eq + std::hash::Hash + Sync + 'static {
+    type Value: Clone + Send + Serialize + DeserializeOwned;
 
     fn untyped(self) -> Key;
 
@@ -218,6 +218,8 @@ pub(crate) struct State {
     pub governance: Arc<Governance>,
 }
 
+type Found<K> = (Hash, Option<<K as TypedKey>::Value>);
+
 fn read<T: DeserializeOwned>(tree: &Tree, path: &Hash) -> Result<Option<T>, ReadError> {
     tree.get(path, decode)?
         .transpose()
@@ -257,17 +259,27 @@ impl State {
         K::read(self, &key.untyped().path())
     }
 
-    /// Calls `take` with each entry in turn.
-    pub(super) fn read_each<T: DeserializeOwned>(
-        &self,
-        paths: &[Hash],
-        mut take: impl FnMut(Option<T>),
-    ) -> Result<(), ReadError> {
+    /// The path and the entry of each key, in order.
+    pub(super) fn read_each<K: TypedKey>(&self, keys: &[K]) -> Result<Vec<Found<K>>, ReadError> {
         let damaged = |error| ReadError(format!("a state entry is damaged: {error}"));
-        self.tree.get_each(paths, |value| {
-            take(value.map(decode).transpose().map_err(damaged)?);
-            Ok(())
-        })
+        let read = |keys: &[K]| {
+            let paths = Vec::from_iter(keys.iter().map(|key| key.untyped().path()));
+            let mut found = Vec::with_capacity(keys.len());
+            self.tree.get_each(&paths, |value| {
+                found.push((
+                    paths[found.len()],
+                    value.map(decode).transpose().map_err(damaged)?,
+                ));
+                Ok(())
+            })?;
+            Ok(found)
+        };
+        let parts = self
+            .tree
+            .workers()
+            .map_parts(keys, LEAST_ENTRIES, &|keys| vec![read(keys)]);
+        let parts: Vec<_> = parts.into_iter().collect::<Result<_, ReadError>>()?;
+        Ok(parts.into_iter().flatten().collect())
     }
 
     pub fn account(&self, address: &Address) -> Result<Option<Account>, ReadError> {

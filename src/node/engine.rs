@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use super::{contacts::Contacts, log::Log, metrics::Metrics, signing::Signer, watchdog::Watchdog};
 use crate::{
     adversary::Adversary,
-    chain::{CertifiedBlock, Head},
+    chain::{CertifiedBlock, Head, Height},
     ledger::Reason,
     network::{Network, Permit},
     replica::{
@@ -37,7 +37,7 @@ const LINGER_MS: u64 = 5_000;
 /// Each holds a permit of its source, or comes once per link, which bounds the queue.
 pub(super) enum Event {
     Input(Input, Option<Permit>),
-    Submit(Vec<Screening>, Submission),
+    Submit(Vec<Screening>, Option<Height>, Submission),
     Question(Question),
     Stop,
 }
@@ -100,7 +100,7 @@ impl Gathered {
                 self.inputs.push(input);
                 self.permits.extend(permit);
             }
-            Event::Submit(screened, submission) => {
+            Event::Submit(screened, admitted_at, submission) => {
                 let ticket = self.submissions.len() as u64;
                 let passed = screened
                     .iter()
@@ -109,6 +109,7 @@ impl Gathered {
                 let transactions = passed.filter_map(Screening::passed).collect();
                 self.inputs.push(Input::Transactions {
                     source: Source::Client(ticket),
+                    admitted_at,
                     transactions,
                 });
                 self.submissions.insert(ticket, (screened, submission));

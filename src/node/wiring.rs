@@ -13,7 +13,7 @@ use super::{
     Config, Home,
     contacts::{Contacts, address_of},
     engine::{self, Clock, Engine, Event},
-    intake::{self, Intake, Job},
+    intake::{Intake, Job},
     metrics::Metrics,
     open_files,
     priority::give_way,
@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     adversary::{Adversary, Misbehaviour},
-    consensus,
+    consensus, cores,
     crypto::{Hash, Verifier},
     keys,
     ledger::Address,
@@ -53,7 +53,7 @@ pub(crate) fn run(home: Home, options: Options) -> Result<()> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     // Started from here, so that they keep the priority of the replica, which waits for them.
     rayon::ThreadPoolBuilder::new()
-        .thread_name(|_| "signatures".into())
+        .thread_name(|_| "workers".into())
         .build_global()?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads((cores / 2).clamp(1, 8))
@@ -127,7 +127,7 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
     }
 
     let (verifier, chain, clock) = (
-        Arc::new(Verifier::new(intake::spread)),
+        Arc::new(Verifier::new(cores::workers())),
         store.chain(),
         Clock(Instant::now()),
     );
@@ -216,7 +216,11 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
     supervisor.spawn("network", move || Ok(service.run()?))?;
     supervisor.spawn("intake", move || {
         give_way();
-        intake.run(job_queue)
+        // Threads of its own, which give way as it does, so that no block waits for them.
+        let pool = rayon::ThreadPoolBuilder::new()
+            .thread_name(|_| "intake".into())
+            .build()?;
+        pool.install(|| intake.run(job_queue))
     })?;
     if let Some(module) = keys.module {
         let events = events.clone();

@@ -7,12 +7,13 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Batch, Error, Payer, Payment, Problem, Row, rewriting::Index};
-use crate::{xml::is_uetr,
+use crate::{
     api::MovementReply,
     client::Found,
     crypto::Hash,
     ledger::{AssetCode, Delta, Nonce, Operation, PaymentId, Units},
     words,
+    xml::is_uetr,
 };
 
 const WEEK_MS: u64 = 7 * 86_400_000;
@@ -246,7 +247,9 @@ impl<'a> Comparison<'a> {
             };
             if is_of_batch && is_recent && self.is_whole {
                 // One with a UETR is kept over any other, since it may refuse the row.
-                let kept = missing.entry((payment.to(), sum(&payment))).or_insert(earlier.len());
+                let kept = missing
+                    .entry((payment.to(), sum(&payment)))
+                    .or_insert(earlier.len());
                 if is_uetr(payment.reference()) {
                     *kept = earlier.len();
                 }
@@ -272,7 +275,9 @@ impl<'a> Comparison<'a> {
             let problem = Problem::in_row(row.number, explain(likeness, row, payment, found));
             match likeness {
                 Likeness::Rewritten => repeats.rewritten.push(problem),
-                Likeness::Missing if row.may_have_lost(payment.reference()) => repeats.rewritten.push(problem),
+                Likeness::Missing if row.may_have_lost(payment.reference()) => {
+                    repeats.rewritten.push(problem)
+                }
                 Likeness::OtherBatch | Likeness::Missing => repeats.warnings.push(problem),
             }
         }

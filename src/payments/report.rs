@@ -113,21 +113,42 @@ async fn find_sent(page: &[Ids], payer: &Payer, batch: &Batch) -> Result<Vec<Opt
 
 impl Sent {
     /// Settled only if it is shown to be this payment, and rejected only if it is shown not to be.
-    fn verdict(self, number: usize, problem: Option<&Problem>, message: &Message, payer: &Payer) -> Verdict {
-        let doubt = || Verdict::because(PENDING, NARRATIVE, "an earlier run may have paid it; mend the file, and run it again");
+    fn verdict(
+        self,
+        number: usize,
+        problem: Option<&Problem>,
+        message: &Message,
+        payer: &Payer,
+    ) -> Verdict {
+        let doubt = || {
+            Verdict::because(
+                PENDING,
+                NARRATIVE,
+                "an earlier run may have paid it; mend the file, and run it again",
+            )
+        };
         let Self::UnderItsReference(entry) = self else {
             return doubt();
         };
-        let is_this_payment = match message.unchecked.as_ref().map(|readable| readable.get(&number)) {
+        let is_this_payment = match message
+            .unchecked
+            .as_ref()
+            .map(|readable| readable.get(&number))
+        {
             Some(None) => return doubt(),
             Some(Some(payment)) => {
-                payment.is_made_by(payer.address, &entry) && payer.has_same_customers(payment, &entry) != Some(false)
+                payment.is_made_by(payer.address, &entry)
+                    && payer.has_same_customers(payment, &entry) != Some(false)
             }
             // Planning has compared every row, and has listed those that conflict.
             None => true,
         };
         if !is_this_payment || problem.is_some_and(|problem| problem.code == "AM05") {
-            Verdict::because(REJECTED, "AM05", "another payment of this batch has its reference")
+            Verdict::because(
+                REJECTED,
+                "AM05",
+                "another payment of this batch has its reference",
+            )
         } else if entry.is_waiting() {
             Verdict::because(PENDING, "AM04", "an earlier run has queued it")
         } else {
@@ -191,7 +212,9 @@ impl<'a> StatusReport<'a> {
                 let number = verdicts.len() + 1;
                 verdicts.push(match (sent, problem) {
                     (Some(sent), _) => sent.verdict(number, problem, message, payer),
-                    (None, Some(problem)) => Verdict::because(REJECTED, problem.code, &problem.cause),
+                    (None, Some(problem)) => {
+                        Verdict::because(REJECTED, problem.code, &problem.cause)
+                    }
                     (None, None) => Verdict::because(REJECTED, refusal.0, &refusal.1),
                 });
             }

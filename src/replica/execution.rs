@@ -92,6 +92,7 @@ impl Executor {
         &mut self,
         context: &Context,
         block: &Arc<Block>,
+        known: Vec<Option<Verified>>,
         outbox: &mut Outbox,
     ) -> Option<Result<(), Invalid>> {
         if let Some(executed) = self.candidates.get(&block.hash()) {
@@ -103,7 +104,12 @@ impl Executor {
             });
         }
         self.judging.push(block.hash());
-        start(context, &context.head, Work::Judge(block.clone()), outbox);
+        start(
+            context,
+            &context.head,
+            Work::Judge(block.clone(), known),
+            outbox,
+        );
         None
     }
 

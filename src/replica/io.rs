@@ -37,6 +37,8 @@ pub(crate) enum Input {
     Transactions {
         source: Source,
         transactions: Vec<Verified>,
+        /// The oldest head on which any of them was found valid.
+        admitted_at: Option<Height>,
     },
     /// A link has come up or, with no dialect, has closed.
     Link {

@@ -28,7 +28,8 @@ pub(super) enum Work {
         transactions: Vec<Verified>,
         allows_empty: bool,
     },
-    Judge(Arc<Block>),
+    /// With those of its transactions that this node may have checked before.
+    Judge(Arc<Block>, Vec<Option<Verified>>),
     /// Checks and executes blocks one after the other, up to the first that fails.
     Certified {
         from: PublicKey,
@@ -65,7 +66,7 @@ impl Job {
             Work::Build { transactions, .. } => {
                 transactions.iter().map(|t| t.as_bytes().len()).sum()
             }
-            Work::Judge(block) => block.size(),
+            Work::Judge(block, _) => block.size(),
             Work::Certified { blocks, .. } => {
                 blocks.iter().map(|certified| certified.block.size()).sum()
             }
@@ -89,8 +90,8 @@ impl Job {
                 view,
                 executed: build(&parent, proposer, clock_ms, &transactions, allows_empty),
             },
-            Work::Judge(block) => Outcome::Judged {
-                verdict: parent.execute(&block, &verifier),
+            Work::Judge(block, known) => Outcome::Judged {
+                verdict: parent.execute_knowing(&block, &known, &verifier),
                 block,
             },
             Work::Certified { from, blocks } => {

@@ -44,7 +44,7 @@ use outbox::{Failure, Outbox};
 use peers::Peers;
 pub(crate) use peers::{Admitted, admitted};
 pub(crate) use pool::DEFAULT_POOL_BYTES;
-use pool::Pool;
+use pool::{Arrival, Pool};
 use proposals::{Proposer, Rebuilder};
 pub(crate) use queue::{Lane, Postage, SendQueue};
 use settler::Settler;
@@ -185,9 +185,14 @@ impl Replica {
             Input::Transactions {
                 source,
                 transactions,
+                admitted_at,
             } => {
+                let arrival = Arrival {
+                    transactions,
+                    admitted_at,
+                };
                 self.pool
-                    .on_transactions(&self.context, source, transactions, &mut self.outbox)?;
+                    .on_transactions(&self.context, source, arrival, &mut self.outbox)?;
             }
             Input::Link { peer, dialect } => self.on_link(peer, dialect),
             Input::Gauges(gauges) => {

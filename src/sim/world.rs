@@ -378,7 +378,7 @@ impl World {
         let Some(replica) = self.replica(id) else {
             return;
         };
-        let clock_ms = self.now_at(id).clock_ms;
+        let (clock_ms, admitted_at) = (self.now_at(id).clock_ms, Some(replica.head().height()));
         match intake::screen(
             replica.head(),
             &self.verifier,
@@ -396,6 +396,7 @@ impl World {
                     Input::Transactions {
                         source,
                         transactions,
+                        admitted_at,
                     },
                 );
             }

@@ -18,6 +18,7 @@ use super::{
 };
 use crate::{
     chain::{CertifiedBlock, Evidence, Genesis, Head, Height},
+    cores,
     crypto::{Hash, merkle::Frontier},
     encoding::encode,
     ledger::{
@@ -246,7 +247,7 @@ fn load_head(chain: &Arc<Chain>, height: Height, budget_bytes: usize) -> Result<
     chain.visit_entries(&Hash([0; 32]), &Hash([0xff; 32]), |leaf| {
         Ok(loader.push(leaf)?)
     })?;
-    let tree = loader.finish()?;
+    let tree = loader.finish()?.with_workers(cores::workers());
     if tree.root() != header.state_root {
         return Err(StorageError::damaged(format_args!(
             "the state is not that of block {height}"

@@ -197,16 +197,32 @@ fn the_alert_rules_and_the_manual_name_the_metrics_that_a_node_serves() {
             .filter(|text| text.contains("round_trip_seconds{"))
     });
     // Some have no sample yet: a link has no rate until it has been full, and this node has no TLS.
-    let mut samples: String = text.split_inclusive('\n').filter(|line| !line.starts_with('#')).collect();
-    for (family, ending) in [("link_bytes_per_second", ""), ("transaction_failures", "_total"), ("rpc_calls", "_total")] {
-        assert!(text.contains(&format!("# TYPE quorate_{family} ")), "{family}");
+    let mut samples: String = text
+        .split_inclusive('\n')
+        .filter(|line| !line.starts_with('#'))
+        .collect();
+    for (family, ending) in [
+        ("link_bytes_per_second", ""),
+        ("transaction_failures", "_total"),
+        ("rpc_calls", "_total"),
+    ] {
+        assert!(
+            text.contains(&format!("# TYPE quorate_{family} ")),
+            "{family}"
+        );
         samples += &format!(" quorate_{family}{ending}");
     }
     samples += " quorate_tls_certificate_expiry_timestamp_seconds";
     let served = names(&samples);
-    for file in [include_str!("../../deploy/alerts.yaml"), include_str!("../../deploy/dashboard.json")] {
+    for file in [
+        include_str!("../../deploy/alerts.yaml"),
+        include_str!("../../deploy/dashboard.json"),
+    ] {
         let used = names(file);
-        assert!(!used.is_empty() && used.is_subset(&served), "{used:?} against {served:?}");
+        assert!(
+            !used.is_empty() && used.is_subset(&served),
+            "{used:?} against {served:?}"
+        );
     }
     assert_eq!(names(include_str!("../../docs/operations.md")), served);
 }

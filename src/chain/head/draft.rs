@@ -12,6 +12,9 @@ use crate::{
     },
 };
 
+/// Hashing the results of fewer is not worth another thread.
+const LEAST_OPERATIONS: usize = 256;
+
 /// The next block, in the making.
 pub(crate) struct Draft<'a> {
     parent: &'a Head,
@@ -103,10 +106,17 @@ impl<'a> Draft<'a> {
         let height = parent.height().next();
         let rules = self.execution.rules();
         let (state, changes) = self.execution.finish(height.0)?;
-        let results = transactions.iter().zip(&outcomes);
-        let leaves: Vec<Hash> = results
-            .map(|(t, outcome)| result_leaf(&t.hash(), outcome))
-            .collect();
+        let results = Vec::from_iter(transactions.iter().zip(&outcomes));
+        let least = LEAST_OPERATIONS * results.len() / self.load.operations.max(1) as usize;
+        let leaves = state
+            .tree
+            .workers()
+            .map_parts(&results, least.max(1), &|part| {
+                Vec::from_iter(
+                    part.iter()
+                        .map(|(t, outcome)| result_leaf(&t.hash(), outcome)),
+                )
+            });
         let header = Header {
             protocol_version: rules.version(),
             height,

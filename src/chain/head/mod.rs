@@ -142,27 +142,53 @@ impl Head {
 
     /// Checks a block in full, cheapest things first.
     pub fn execute(&self, block: &Arc<Block>, verifier: &Verifier) -> BlockVerdict {
-        let transactions = match self.decode_body(block) {
+        self.execute_knowing(block, &[], verifier)
+    }
+
+    /// As [`Self::execute`]. Where `known` has the very bytes that the block has in that place, they
+    /// are not decoded or checked again.
+    pub fn execute_knowing(
+        &self,
+        block: &Arc<Block>,
+        known: &[Option<Verified>],
+        verifier: &Verifier,
+    ) -> BlockVerdict {
+        let known = |index: usize| {
+            let transaction = known.get(index)?.as_ref()?;
+            (*transaction.bytes() == block.transactions[index]).then_some(transaction)
+        };
+        let transactions = match self.decode_body(block, known) {
             Ok(transactions) => transactions,
             Err(invalid) => return Ok(Err(invalid)),
         };
-        let verified = Verified::all(verifier, transactions.clone());
-        if let Some(index) = verified.iter().position(Option::is_none) {
-            return Ok(Err(Invalid::Rejected(index, Reason::BadSignature)));
+        let new = Vec::from_iter((0..transactions.len()).filter(|&index| known(index).is_none()));
+        let unchecked = new
+            .iter()
+            .map(|&index| transactions[index].clone())
+            .collect();
+        if let Some(bad) = Verified::all(verifier, unchecked)
+            .iter()
+            .position(Option::is_none)
+        {
+            return Ok(Err(Invalid::Rejected(new[bad], Reason::BadSignature)));
         }
         self.execute_body(block, transactions)
     }
 
     /// As [`Self::execute`], for a block that this node itself checked and stored before a restart.
     pub fn replay(&self, block: &Arc<Block>) -> BlockVerdict {
-        match self.decode_body(block) {
+        match self.decode_body(block, |_| None) {
             Ok(transactions) => self.execute_body(block, transactions),
             Err(invalid) => Ok(Err(invalid)),
         }
     }
 
     /// Checks all that needs neither signatures nor state, and returns the transactions.
-    fn decode_body(&self, block: &Block) -> Result<Vec<Arc<Transaction>>, Invalid> {
+    fn decode_body<'a>(
+        &self,
+        block: &Block,
+        known: impl Fn(usize) -> Option<&'a Verified>,
+    ) -> Result<Vec<Arc<Transaction>>, Invalid> {
         let (header, limit) = (&block.header, self.params().block_limit());
         if header.parent != self.hash || header.height != self.height().next() {
             return Err(Invalid::Parent);
@@ -179,13 +205,17 @@ impl Head {
         }
         let (mut load, mut transactions) = (Load::default(), Vec::new());
         for (index, bytes) in block.transactions.iter().enumerate() {
-            let transaction = Transaction::from_bytes(&self.chain_id, bytes.clone())
-                .map_err(|error| Invalid::Malformed(index, error))?;
+            let transaction = match known(index) {
+                Some(transaction) => transaction.shared().clone(),
+                None => Transaction::from_bytes(&self.chain_id, bytes.clone())
+                    .map_err(|error| Invalid::Malformed(index, error))?
+                    .into(),
+            };
             load = load + transaction.load();
             if !load.fits(limit) {
                 return Err(Invalid::TooLarge);
             }
-            transactions.push(Arc::new(transaction));
+            transactions.push(transaction);
         }
         Ok(transactions)
     }

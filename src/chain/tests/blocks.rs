@@ -7,9 +7,10 @@ use crate::{
     chain::head::Invalid,
     encoding::{decode, encode},
     ledger::{
-        MAX_BLOCK_SIGNATURES, PROTOCOL_VERSION, Reason,
-        tests::{add_validator, pay},
+        MAX_BLOCK_SIGNATURES, PROTOCOL_VERSION, Reason, Verified,
+        tests::{add_validator, address, pay},
     },
+    workers::Workers,
 };
 
 fn judge(chain: &TestChain, block: Block) -> Result<Executed, Invalid> {
@@ -213,4 +214,65 @@ fn the_block_that_upgrades_is_under_the_old_version_and_its_head_needs_the_new()
     let unknown = PROTOCOL_VERSION + 1;
     assert_eq!(chain.head().needs_upgrade(), Some(unknown));
     assert_eq!(chain.build(&[]).head.header.protocol_version, unknown);
+}
+
+#[test]
+fn a_block_comes_out_the_same_however_its_work_is_split() {
+    let mut chain = TestChain::new(4);
+    let by = address("alice");
+    let open = |number: u32| Operation::Open {
+        by,
+        address: address(&format!("customer {number}")),
+        registrar: false,
+    };
+    // So that the tree has inner nodes.
+    chain.run("alice", (0..100).map(open).collect());
+    let mut transactions = Vec::from_iter(
+        [100..700, 700..1_300].map(|numbers| chain.sign("alice", numbers.map(open).collect())),
+    );
+    transactions.extend((0..600).map(|number| {
+        chain.sign(
+            "alice",
+            vec![pay("alice", &format!("customer {number}"), "USD", 1)],
+        )
+    }));
+    let built = chain.build(&transactions);
+    assert!(
+        built.outcomes.len() == 602
+            && built
+                .outcomes
+                .iter()
+                .all(|outcome| outcome.failure.is_none())
+    );
+
+    let mut head = chain.head().clone();
+    head.state.tree = head.state.tree.with_workers(Workers::backwards());
+    let split = head.execute(&built.block, &Verifier::new(Workers::backwards()));
+    assert_eq!(split.unwrap().unwrap().head.hash, built.head.hash);
+}
+
+#[test]
+fn a_known_transaction_vouches_for_its_own_bytes_alone() {
+    let mut chain = TestChain::new(4);
+    let payments = [1, 2].map(|units| chain.sign("alice", vec![pay("alice", "bob", "USD", units)]));
+    let known = Verified::all(&Verifier::default(), payments.clone().map(Arc::new).into());
+    let (built, verifier) = (chain.build(&payments), Verifier::default());
+    let judge = |block: &Arc<Block>| {
+        chain
+            .head()
+            .execute_knowing(block, &known, &verifier)
+            .unwrap()
+    };
+    assert_eq!(judge(&built.block).unwrap().head.hash, built.head.hash);
+    assert_eq!(verifier.batch_checks(), 0);
+
+    // The same hash, with another signature.
+    let mut forged = payments[1].as_bytes().to_vec();
+    let in_signature = forged.len() - 10;
+    forged[in_signature] ^= 1;
+    let block = holding(&chain, vec![payments[0].bytes().clone(), forged.into()]);
+    assert!(matches!(
+        judge(&block.into()),
+        Err(Invalid::Rejected(1, Reason::BadSignature))
+    ));
 }

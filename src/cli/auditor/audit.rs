@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use rayon::prelude::*;
 use serde_json::json;
 
 use crate::{
@@ -15,9 +14,6 @@ use crate::{
     node::home,
     storage::{Archive, StorageError, Stored},
 };
-
-/// Signatures in one worker's batch: enough to get batching's whole gain.
-const BATCH: usize = 256;
 
 /// Replay a home or a backup from genesis, checking every certificate, signature, root and
 /// checksum
@@ -72,8 +68,7 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
         Err(damage @ StorageError::Damaged(_)) => return reject(out, None, damage.to_string()),
         opened => opened?,
     };
-    let verifier =
-        Verifier::new(|claims, check| claims.par_chunks(BATCH).flat_map_iter(check).collect());
+    let verifier = Verifier::new(cores::workers());
     let (mut head, mut transactions) = (genesis.head().clone(), 0);
     let progress = out.progress(archive.height().0, "blocks");
     while head.height() < archive.height() {

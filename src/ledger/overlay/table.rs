@@ -2,7 +2,7 @@
 
 use std::collections::hash_map::Entry;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet, HashSetExt};
 
 use crate::{
     crypto::Hash,
@@ -80,23 +80,12 @@ impl<K: TypedKey> Table<K> {
 
     /// Reads those of the entries that have no slot yet.
     pub(super) fn prefetch(&mut self, base: &State, mut keys: Vec<K>) -> Result<(), ReadError> {
-        let mut paths = Vec::with_capacity(keys.len());
-        self.slots.reserve(keys.len());
-        keys.retain(|&key| {
-            let Entry::Vacant(entry) = self.slots.entry(key) else {
-                return false;
-            };
-            let path = key.untyped().path();
-            entry.insert(Slot::clean(path, None));
-            paths.push(path);
-            true
-        });
-        let mut keys = keys.iter();
-        base.read_each(&paths, |stored| {
-            if let Some(slot) = keys.next().and_then(|key| self.slots.get_mut(key)) {
-                slot.value = stored;
-            }
-        })
+        let mut seen = HashSet::with_capacity(keys.len());
+        keys.retain(|key| !self.slots.contains_key(key) && seen.insert(*key));
+        let found = base.read_each(&keys)?.into_iter();
+        let slots = found.map(|(path, value)| Slot::clean(path, value));
+        self.slots.extend(keys.into_iter().zip(slots));
+        Ok(())
     }
 
     pub(super) fn get(&mut self, base: &State, key: K) -> Result<Option<&K::Value>, ReadError> {

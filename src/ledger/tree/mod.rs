@@ -21,7 +21,10 @@ use page::{Entry, Page};
 pub use proof::StateProof;
 use write_back::Tombstones;
 
-use crate::crypto::{Hash, merkle};
+use crate::{
+    crypto::{Hash, merkle},
+    workers::Workers,
+};
 
 /// This node could not read its own data. It is fatal, and never a verdict on a block.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -32,6 +35,9 @@ pub(crate) struct ReadError(pub String);
 const NODE_BYTES: usize = 128;
 /// How many lookups [`Tree::get_each`] interleaves.
 const INTERLEAVED_LOOKUPS: usize = 32;
+
+/// Reading or writing fewer entries is not worth another thread.
+pub(super) const LEAST_ENTRIES: usize = 256;
 
 /// `None` is the empty subtree.
 type Subtree = Option<Arc<Node>>;
@@ -162,9 +168,19 @@ pub(crate) struct Tree {
     /// `None` for a tree that lives in memory alone.
     store: Option<BackingStore>,
     tombstones: Tombstones,
+    workers: Workers,
 }
 
 impl Tree {
+    /// It and every tree that follows from it split large reads and writes over these.
+    pub fn with_workers(self, workers: Workers) -> Self {
+        Self { workers, ..self }
+    }
+
+    pub fn workers(&self) -> Workers {
+        self.workers
+    }
+
     pub fn root(&self) -> Hash {
         hash_of(&self.root)
     }

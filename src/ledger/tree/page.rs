@@ -1,8 +1,11 @@
 //! A small subtree, laid out flat. A node for every fork would cost a cache miss at each level, and
 //! an allocation for each on every write.
 
-use super::{Leaf, bit, leaf_hash};
-use crate::crypto::{Hash, merkle};
+use super::{LEAST_ENTRIES, Leaf, bit, leaf_hash};
+use crate::{
+    crypto::{Hash, merkle},
+    workers::Workers,
+};
 
 /// A page holds at most this many entries and, unless it has only one, this many bytes of values.
 pub(super) const MAX_ENTRIES: usize = 16;
@@ -24,16 +27,18 @@ pub(super) struct Slot {
 pub(super) type Entry<'a> = (Slot, &'a [u8]);
 
 /// The leaves as entries that block `version` writes, in order of path.
-pub(super) fn sorted_entries(leaves: &[Leaf], version: u64) -> Vec<Entry<'_>> {
+pub(super) fn sorted_entries(leaves: &[Leaf], version: u64, workers: Workers) -> Vec<Entry<'_>> {
     let mut leaves: Vec<_> = leaves
         .iter()
         .map(|leaf| (sort_key(&leaf.path), &leaf.value[..]))
         .collect();
     leaves.sort_unstable_by_key(|(key, _)| *key);
-    leaves
-        .into_iter()
-        .map(|((_, path), value)| new_entry(path, value, version))
-        .collect()
+    workers.map_parts(&leaves, LEAST_ENTRIES, &|part| {
+        Vec::from_iter(
+            part.iter()
+                .map(|((_, path), value)| new_entry(path, value, version)),
+        )
+    })
 }
 
 fn new_entry<'a>(path: &Hash, value: &'a [u8], version: u64) -> Entry<'a> {

@@ -3,20 +3,19 @@
 use std::sync::Arc;
 
 use super::{
-    Kind, Leaf, Node, ReadError, Subtree, Tree, bit, build, inner_node,
+    Kind, LEAST_ENTRIES, Leaf, Node, ReadError, Subtree, Tree, bit, build, inner_node,
     page::{self, Entry},
     page_node, split,
 };
-use crate::crypto::Hash;
+use crate::{crypto::Hash, workers::Workers};
 
 impl Tree {
     /// The tree with these entries, whose paths are distinct, written by block `version`.
     pub fn update(&self, leaves: Vec<Leaf>, version: u64) -> Result<Self, ReadError> {
-        let entries = page::sorted_entries(&leaves, version);
+        let entries = page::sorted_entries(&leaves, version, self.workers);
         Ok(Self {
-            root: self.merge(&self.root, 0, &entries, version)?,
-            store: self.store.clone(),
-            tombstones: self.tombstones.clone(),
+            root: self.merge(&self.root, 0, &entries, version, self.workers)?,
+            ..self.clone()
         })
     }
 
@@ -32,8 +31,8 @@ impl Tree {
         };
         Ok(Self {
             root,
-            store: self.store.clone(),
             tombstones,
+            ..self.clone()
         })
     }
 
@@ -43,6 +42,7 @@ impl Tree {
         depth: usize,
         new: &[Entry],
         version: u64,
+        workers: Workers,
     ) -> Result<Subtree, ReadError> {
         let Some((first, _)) = new.first() else {
             return Ok(subtree.clone());
@@ -54,13 +54,15 @@ impl Tree {
             Kind::Page(page) => Ok(build(&page.merged(new), depth, version)),
             Kind::Inner { children, .. } => {
                 let [left, right] = split(new, depth);
-                let left = self.merge(&children[0], depth + 1, left, version)?;
-                let right = self.merge(&children[1], depth + 1, right, version)?;
-                Ok(inner_node([left, right], version))
+                let (left, right) = workers.for_items(new.len(), LEAST_ENTRIES).both(
+                    |half| self.merge(&children[0], depth + 1, left, version, half),
+                    |half| self.merge(&children[1], depth + 1, right, version, half),
+                );
+                Ok(inner_node([left?, right?], version))
             }
             Kind::Evicted { .. } => {
                 let loaded = self.load(node, &first.path, depth)?;
-                self.merge(&loaded, depth, new, version)
+                self.merge(&loaded, depth, new, version, workers)
             }
         }
     }

@@ -13,13 +13,12 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use crossbeam_channel::{Receiver, Sender};
 use queues::{Queues, Work};
-use rayon::prelude::*;
 use tokio::sync::watch;
 
 use super::engine::{Event, clock_ms};
 use crate::{
-    chain::Head,
-    crypto::{SignatureCheck, Verifier},
+    chain::{Head, Height},
+    crypto::Verifier,
     network::Batch,
     replica::{
         Input, Source,
@@ -28,29 +27,9 @@ use crate::{
     rpc::Submission,
 };
 
-/// A smaller part of a batch loses more than a second thread gains.
-const LEAST_PART: usize = 1_536;
-
 pub(super) enum Job {
     Client(Submission),
     Peer(Batch),
-}
-
-/// Spreads a large batch over the cores.
-pub(super) fn spread(
-    claims: &[SignatureCheck],
-    check: &(dyn Fn(&[SignatureCheck]) -> Vec<bool> + Sync),
-) -> Vec<bool> {
-    match claims.len() / LEAST_PART {
-        0 | 1 => check(claims),
-        most => {
-            let parts = most.min(rayon::current_num_threads());
-            claims
-                .par_chunks(claims.len().div_ceil(parts))
-                .flat_map_iter(check)
-                .collect()
-        }
-    }
 }
 
 pub(super) struct Intake {
@@ -86,7 +65,7 @@ impl Intake {
         let mut round = queues.take_round(&chain_id);
         // The suspects' slices come last, and are left out of the common batch.
         round.sort_by_key(|(_, work)| work.is_suspect);
-        let mut screened = self.admit(&round)?;
+        let (height, mut screened) = self.admit(&round)?;
         let are_judged = self.check_signatures(&round, &mut screened);
 
         let (mut screened, mut offenders) = (screened.into_iter(), Vec::new());
@@ -96,6 +75,7 @@ impl Intake {
                 .iter()
                 .any(|s| matches!(s, Screening::Malformed(_)));
             if is_judged {
+                work.admitted_at.get_or_insert(height);
                 work.advance(verdicts.into_iter(), &chain_id);
             } else {
                 // It comes again in a later round, as a suspect's.
@@ -138,8 +118,8 @@ impl Intake {
         are_judged
     }
 
-    /// All that is checked before the signatures.
-    fn admit(&self, round: &[(queues::Source, &mut Work)]) -> Result<Vec<Screening>> {
+    /// All that is checked before the signatures, and the height at which it was.
+    fn admit(&self, round: &[(queues::Source, &mut Work)]) -> Result<(Height, Vec<Screening>)> {
         loop {
             let (head, room) = (self.head.borrow().clone(), self.room.borrow().clone());
             let all = round.iter().flat_map(|(_, work)| {
@@ -147,7 +127,7 @@ impl Intake {
                 work.slice.iter().map(move |one| (one.clone(), is_clients))
             });
             match intake::admit(&head, clock_ms(), all.collect(), Room::clone(&room)) {
-                Ok(screened) => return Ok(screened),
+                Ok(screened) => return Ok((head.height(), screened)),
                 // State that an old head left on disk may have been written over.
                 Err(_) if self.head.borrow().height() > head.height() => {}
                 Err(error) => return Err(anyhow!("storage failed: {error}")),
@@ -156,14 +136,22 @@ impl Intake {
     }
 }
 
-fn event(Work { job, screened, .. }: Work) -> Event {
+fn event(
+    Work {
+        job,
+        screened,
+        admitted_at,
+        ..
+    }: Work,
+) -> Event {
     match job {
-        Job::Client(submission) => Event::Submit(screened, submission),
+        Job::Client(submission) => Event::Submit(screened, admitted_at, submission),
         Job::Peer(batch) => {
             if let Some(verdict) = batch.is_sound {
                 let _ = verdict.send(true);
             }
             let input = Input::Transactions {
+                admitted_at,
                 source: Source::Peer(batch.from, batch.number),
                 transactions: screened.into_iter().filter_map(Screening::passed).collect(),
             };

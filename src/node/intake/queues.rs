@@ -12,6 +12,7 @@ use bytes::Bytes;
 
 use super::Job;
 use crate::{
+    chain::Height,
     crypto::{Hash, PublicKey},
     ledger::{Reason, Transaction},
     replica::intake::{Decoded, Screening, decode},
@@ -64,6 +65,8 @@ pub(super) struct Work {
     pub job: Job,
     transactions: Vec<Bytes>,
     pub screened: Vec<Screening>,
+    /// The height on which the first of those was checked, and so the oldest.
+    pub admitted_at: Option<Height>,
     /// Those after the screened ones that are in this round.
     pub slice: Vec<Decoded>,
     /// Whether its signatures are judged one by one, in small slices.
@@ -175,6 +178,7 @@ impl Queues {
             job,
             screened: Vec::with_capacity(transactions.len().min(ROUND)),
             transactions,
+            admitted_at: None,
             slice: Vec::new(),
             is_suspect: false,
             bad_signatures: 0,

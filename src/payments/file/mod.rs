@@ -27,11 +27,12 @@ use names::Names;
 pub(super) use names::Need;
 
 use super::{Error, Payment, Problem};
-use crate::{xml::is_uetr,
+use crate::{
     amounts::Assets,
     books::AddressBook,
     ledger::{Address, Alias, Asset, AssetCode, Directory, Nonce},
     words,
+    xml::is_uetr,
 };
 
 pub(crate) const MAX_FILE_BYTES: u64 = 1 << 30;

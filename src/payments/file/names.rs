@@ -111,10 +111,13 @@ impl Names<'_> {
         if let Some(address) = found {
             let bank = bank.ok().flatten().map(|(_, bank)| bank);
             if creditor.account.is_empty() && bank.is_some_and(|bank| bank != address) {
-                return Err(Problem::coded("AC03", format!(
-                    "it is ambiguous: {own:.50?} is known as {address}, and may be another of that name at {:.20}; give its account",
-                    creditor.bank
-                )));
+                return Err(Problem::coded(
+                    "AC03",
+                    format!(
+                        "it is ambiguous: {own:.50?} is known as {address}, and may be another of that name at {:.20}; give its account",
+                        creditor.bank
+                    ),
+                ));
             }
             // A book may list a customer's IBAN under the account of its bank.
             return Ok(payee(own, address, is_iban && bank == Some(address)));

@@ -135,12 +135,21 @@ impl<'a> TableReader<'a> {
                     style.mark = Some(DecimalMark::Point);
                     continue;
                 }
-                _ if !self.is_damaged || !self.layout.cell(&record.cells, column).contains(char::REPLACEMENT_CHARACTER) => continue,
+                _ if !self.is_damaged
+                    || !self
+                        .layout
+                        .cell(&record.cells, column)
+                        .contains(char::REPLACEMENT_CHARACTER) =>
+                {
+                    continue;
+                }
                 _ if self.is_incidental(column) => {
                     self.undecoded.insert(column.to_string());
                     continue;
                 }
-                _ => "is not UTF-8 text; save the file as UTF-8, or give the likes of --encoding windows-1252",
+                _ => {
+                    "is not UTF-8 text; save the file as UTF-8, or give the likes of --encoding windows-1252"
+                }
             };
             return Err(format!("the cell in the column \"{column}\" {cause}").into());
         }

@@ -134,7 +134,10 @@ fn visit_rows(
     };
     // One shared string can stand in any number of cells.
     let (mut record, mut room) = (empty(0), MAX_UNPACKED_BYTES / 2);
-    while let Some(cell) = cells.next_cell_with_formula_metadata().map_err(unreadable)? {
+    while let Some(cell) = cells
+        .next_cell_with_formula_metadata()
+        .map_err(unreadable)?
+    {
         let (row, column) = (cell.pos.0 as usize + 1, cell.pos.1 as usize);
         let (text, form) = match (&cell.value, &cell.formula) {
             (DataRef::Empty, Some(_)) => {

@@ -140,7 +140,10 @@ impl Run {
     /// How many rows for banks count as sent by their reference and sum alone, since the earlier
     /// payment's customers are sealed. See [`Payer::keyring`].
     pub fn uncompared_rows(&self) -> usize {
-        self.results.iter().filter(|result| result.is_uncompared).count()
+        self.results
+            .iter()
+            .filter(|result| result.is_uncompared)
+            .count()
     }
 
     /// The rows that will be paid, and look like payments of the last week. Show them to a person

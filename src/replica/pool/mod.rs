@@ -29,7 +29,7 @@ use watch::Watch;
 
 use super::{BatchNumber, Context, Dialect, Failure, Fatal, Outbox, Report, Source};
 use crate::{
-    chain::head::Executed,
+    chain::{Height, head::Executed},
     consensus::Now,
     crypto::{Hash, PublicKey},
     ledger::{Load, Reason, Transaction, Verified},
@@ -45,6 +45,22 @@ pub(super) struct Selection {
     /// Whether a limit left something out, so that waiting would add little.
     pub is_full: bool,
     pub findings: Findings,
+}
+
+/// Transactions on their way into the pool.
+pub(super) struct Arrival {
+    pub transactions: Vec<Verified>,
+    /// If this is still the head's height, they need not be checked again.
+    pub admitted_at: Option<Height>,
+}
+
+impl From<Vec<Verified>> for Arrival {
+    fn from(transactions: Vec<Verified>) -> Self {
+        Self {
+            transactions,
+            admitted_at: None,
+        }
+    }
 }
 
 pub(super) struct Pool {
@@ -100,12 +116,12 @@ impl Pool {
         &mut self,
         context: &Context,
         source: Source,
-        transactions: Vec<Verified>,
+        arrival: Arrival,
         outbox: &mut Outbox,
     ) -> Result<(), Fatal> {
         match source {
             Source::Client(ticket) => {
-                let verdicts = self.admit_own(context, transactions)?;
+                let verdicts = self.admit_own(context, arrival)?;
                 outbox.report(Report::Submitted { ticket, verdicts });
             }
             Source::Peer(peer, number) => {
@@ -114,11 +130,15 @@ impl Pool {
                     number,
                 });
                 if let Some(batch) = batch {
-                    let bytes = transactions.iter().map(|t| t.as_bytes().len()).sum();
+                    let bytes = arrival
+                        .transactions
+                        .iter()
+                        .map(|t| t.as_bytes().len())
+                        .sum();
                     self.acknowledger.on_batch(batch, bytes);
                 }
                 let origin = context.is_validator(&peer).then_some(peer);
-                self.admit(context, origin, batch, transactions)?;
+                self.admit(context, origin, batch, arrival)?;
             }
         }
         Ok(())
@@ -128,11 +148,11 @@ impl Pool {
     pub fn admit_own(
         &mut self,
         context: &Context,
-        transactions: Vec<Verified>,
+        arrival: Arrival,
     ) -> Result<Vec<Result<(), Reason>>, Fatal> {
         let (origin, share) = (Some(context.me), self.share(context));
         let (mut room, mut batch_bytes) = (self.room_for_clients(context), 0);
-        self.admit_each(context, origin, transactions, |pool, mut pooled| {
+        self.admit_each(context, origin, arrival, |pool, mut pooled| {
             let (flow, charge) = (pooled.flow, pooled.charge());
             if !room.take(flow, charge) {
                 return Err(Reason::PoolFull);
@@ -158,10 +178,10 @@ impl Pool {
         context: &Context,
         origin: Origin,
         batch: Option<Batch>,
-        transactions: Vec<Verified>,
+        arrival: Arrival,
     ) -> Result<(), Fatal> {
         let share = self.share(context);
-        self.admit_each(context, origin, transactions, |pool, pooled| {
+        self.admit_each(context, origin, arrival, |pool, pooled| {
             pool.pending.insert(Pooled { batch, ..pooled }, share)
         })?;
         Ok(())
@@ -172,14 +192,19 @@ impl Pool {
         &mut self,
         context: &Context,
         origin: Origin,
-        transactions: Vec<Verified>,
+        arrival: Arrival,
         mut insert: impl FnMut(&mut Self, Pooled) -> Result<(), Reason>,
     ) -> Result<Vec<Result<(), Reason>>, Fatal> {
-        let mut ledger = context.ledger();
-        ledger.read_ahead(
-            transactions.iter().map(|transaction| &**transaction),
-            [].into_iter(),
-        )?;
+        let Arrival {
+            transactions,
+            admitted_at,
+        } = arrival;
+        let (mut ledger, is_admitted) =
+            (context.ledger(), admitted_at == Some(context.head.height()));
+        if !is_admitted {
+            let all = transactions.iter().map(|transaction| &**transaction);
+            ledger.read_ahead(all, [].into_iter())?;
+        }
         let mut verdicts = Vec::with_capacity(transactions.len());
         for transaction in transactions {
             if self.pending.contains(&transaction.hash()) {
@@ -187,7 +212,12 @@ impl Pool {
                 continue;
             }
             let flow = Flow::of(&transaction, &mut ledger)?;
-            verdicts.push(ledger.admit(&transaction)?.and_then(|()| {
+            let verdict = if is_admitted {
+                Ok(())
+            } else {
+                ledger.admit(&transaction)?
+            };
+            verdicts.push(verdict.and_then(|()| {
                 let pooled = Pooled {
                     flow,
                     transaction,
@@ -413,7 +443,7 @@ impl Pool {
         from: PublicKey,
         passed: Vec<Verified>,
     ) -> Result<(), Failure> {
-        Ok(self.admit(context, Some(from), None, passed)?)
+        Ok(self.admit(context, Some(from), None, passed.into())?)
     }
 }
 
@@ -512,18 +542,15 @@ impl Pool {
 
     /// The overdue transactions and then the pool, up to so many bytes of it, in the order in which
     /// a primary is likely to have taken them.
-    pub fn search(&self, mut room_bytes: u64) -> impl Iterator<Item = &Bytes> {
+    pub fn search(&self, mut room_bytes: u64) -> impl Iterator<Item = &Verified> {
         let pooled = self
             .pending
             .in_turn(|_| Choice::Take)
-            .map(|(_, pooled)| pooled.transaction.bytes());
-        let pooled = pooled.take_while(move |bytes| {
-            room_bytes = room_bytes.saturating_sub(bytes.len() as u64);
+            .map(|(_, pooled)| &pooled.transaction);
+        let pooled = pooled.take_while(move |transaction| {
+            room_bytes = room_bytes.saturating_sub(transaction.bytes().len() as u64);
             room_bytes > 0
         });
-        self.overdue
-            .in_turn(0)
-            .map(|transaction| transaction.bytes())
-            .chain(pooled)
+        self.overdue.in_turn(0).chain(pooled)
     }
 }

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use crate::{
     chain::{Block, BlockHash, Header},
     consensus::{Outline, Part, Proposal, ShortName},
+    ledger::Verified,
 };
 
 /// A block that is being put together.
@@ -15,6 +16,8 @@ pub(super) struct Assembly {
     pub proposal: Proposal,
     pub header: Header,
     transactions: Vec<Bytes>,
+    /// Those that came from the pool, in their places.
+    pub known: Vec<Option<Verified>>,
     /// Where each transaction that is still missing belongs.
     missing: HashMap<ShortName, u16>,
     /// What it may still take. A name says nothing of size, so a primary could name gigabytes.
@@ -38,10 +41,11 @@ impl Assembly {
                 Bytes::new()
             }
         };
-        let transactions = (0..=u16::MAX).zip(parts).map(place).collect();
+        let transactions: Vec<_> = (0..=u16::MAX).zip(parts).map(place).collect();
         Self {
             proposal,
             header: *header,
+            known: vec![None; transactions.len()],
             transactions,
             missing,
             room_bytes,
@@ -52,20 +56,34 @@ impl Assembly {
         self.proposal.block()
     }
 
-    /// Takes those of the candidates that it lacks, and reads no further than it must.
-    pub fn fill<'a>(&mut self, candidates: impl IntoIterator<Item = &'a Bytes>) {
-        for bytes in candidates {
+    /// Takes those of the pool's transactions that it lacks, and reads no further than it must.
+    pub fn fill_from_pool<'a>(&mut self, pooled: impl Iterator<Item = &'a Verified>) {
+        for transaction in pooled {
             if self.missing.is_empty() {
                 return;
             }
-            // One that does not fit leaves a gap, which shows as a collision does.
-            if let Some(position) = self.missing.remove(&ShortName::new(&self.hash(), bytes))
-                && let Some(room_bytes) = self.room_bytes.checked_sub(bytes.len())
-            {
-                self.room_bytes = room_bytes;
-                self.transactions[usize::from(position)] = bytes.clone();
+            if let Some(position) = self.take(transaction.bytes()) {
+                self.known[position] = Some(transaction.clone());
             }
         }
+    }
+
+    pub fn fill<'a>(&mut self, parts: impl IntoIterator<Item = &'a Bytes>) {
+        for bytes in parts {
+            if self.missing.is_empty() {
+                return;
+            }
+            self.take(bytes);
+        }
+    }
+
+    /// Returns where it belongs, if it was missing.
+    fn take(&mut self, bytes: &Bytes) -> Option<usize> {
+        let position = self.missing.remove(&ShortName::new(&self.hash(), bytes))?;
+        // One that does not fit leaves a gap, which shows as a collision does.
+        self.room_bytes = self.room_bytes.checked_sub(bytes.len())?;
+        self.transactions[usize::from(position)] = bytes.clone();
+        Some(position.into())
     }
 
     /// In ascending order.

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
+    mem,
     sync::Arc,
 };
 
@@ -12,6 +13,7 @@ use crate::{
     chain::{Block, BlockHash},
     consensus::{Backoff, Outline, Stale, Timer},
     crypto::PublicKey,
+    ledger::Verified,
     replica::{Context, Message, Outbox, pool::Pool},
 };
 
@@ -48,6 +50,8 @@ pub(in crate::replica) struct Rebuilder {
     /// The latest answers. One that comes too late for its block serves the next that names the
     /// same transactions, which would otherwise cross a slow link with every attempt.
     answers: VecDeque<Vec<Bytes>>,
+    /// What the pool had of the block that it rebuilt last.
+    known: Vec<Option<Verified>>,
 }
 
 impl Rebuilder {
@@ -62,10 +66,8 @@ impl Rebuilder {
         }
         let block_bytes = context.head.params().max_block_bytes;
         let mut assembly = Assembly::new(outline, block_bytes as usize);
-        assembly.fill(
-            pool.search(SEARCHED_BLOCKS * block_bytes)
-                .chain(self.answers.iter().flatten()),
-        );
+        assembly.fill_from_pool(pool.search(SEARCHED_BLOCKS * block_bytes));
+        assembly.fill(self.answers.iter().flatten());
         self.outlined = Some(Outlined {
             assembly,
             has_collided: false,
@@ -116,8 +118,15 @@ impl Rebuilder {
             outlined.asked = None;
             return None;
         }
+        self.known = mem::take(&mut outlined.assembly.known);
         self.outlined = None;
         Some(block)
+    }
+
+    /// Transactions that need not be decoded and checked again, if the next block to be judged has
+    /// them in these places.
+    pub fn take_known(&mut self) -> Vec<Option<Verified>> {
+        mem::take(&mut self.known)
     }
 
     /// Asks the primary for what is missing, unless its answer may still be on its way.

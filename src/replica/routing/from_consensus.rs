@@ -83,7 +83,11 @@ impl Replica {
     }
 
     fn judge(&mut self, block: Arc<Block>) {
-        if let Some(verdict) = self.executor.judge(&self.context, &block, &mut self.outbox) {
+        let known = self.rebuilder.take_known();
+        if let Some(verdict) = self
+            .executor
+            .judge(&self.context, &block, known, &mut self.outbox)
+        {
             self.consult(Input::Judged { block, verdict });
         }
     }

@@ -17,7 +17,7 @@ impl Replica {
         let notice = self.notices.on_signed(&self.context, digest, signature);
         let settlement = self.settler.on_signed(&self.context, digest, signature);
         if let Some(own) = notice.or(settlement) {
-            self.pool.admit_own(&self.context, vec![own])?;
+            self.pool.admit_own(&self.context, vec![own].into())?;
         }
         self.consult(Input::Signed { digest, signature });
         Ok(())

@@ -180,10 +180,16 @@ fn neither_a_run_nor_a_report_takes_another_payment_for_one_that_was_made() {
     write(&net, "book.csv", "name,address\nSTHBDEFF,@carol\n");
     let pay = |file: &str, options: &str| {
         write(&net, "day.xml", file);
-        run(&net, &format!("pay day.xml --batch day +alice --report status.xml {options}"))
+        run(
+            &net,
+            &format!("pay day.xml --batch day +alice --report status.xml {options}"),
+        )
     };
     let statuses = || texts(&read(&net, "status.xml"), "TxSts");
-    let (book, with_key) = ("--addresses book.csv", "--addresses book.csv --sealing-key alice.seal");
+    let (book, with_key) = (
+        "--addresses book.csv",
+        "--addresses book.csv --sealing-key alice.seal",
+    );
     pay(PAIN, book).ok();
 
     pay(PAIN, "").fails(1, "nor its bank");

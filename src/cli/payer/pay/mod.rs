@@ -106,7 +106,10 @@ async fn pay(args: &Args, waiting: &Waiting, out: &Output) -> Result<()> {
     let (from, keys) = args.signers.read_unless(args.unsigned.as_ref())?;
     let bytes = files::read_bytes(&args.file, MAX_FILE_BYTES)?;
     let book = read_book(args.reading.addresses.as_deref())?;
-    let secrets = args.sealing_key.iter().map(|path| keys::read_sealing_secret(path));
+    let secrets = args
+        .sealing_key
+        .iter()
+        .map(|path| keys::read_sealing_secret(path));
     let keyring = Keyring::new(secrets.collect::<Result<_>>()?, Vec::new());
     check_outputs(args)?;
     let client = args.connection.connect(out).await?;
@@ -139,7 +142,9 @@ async fn pay(args: &Args, waiting: &Waiting, out: &Output) -> Result<()> {
                 let report = StatusReport::of_refusal(message, &error, &payer, &args.batch).await;
                 save_report(path, report.map_err(Into::into), out);
             } else if args.report.is_some() {
-                out.note("note: no report was written, since the file could not be read to its end");
+                out.note(
+                    "note: no report was written, since the file could not be read to its end",
+                );
             }
             return Err(args
                 .signers

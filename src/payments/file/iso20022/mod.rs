@@ -13,7 +13,10 @@ pub(super) use walk::declared_encoding;
 use walk::{Visitor, walk};
 
 use super::{FileReader, MAX_ROWS, Row, Table, repeated_references};
-use crate::{ledger::Nonce, payments::{Payment, Problem}};
+use crate::{
+    ledger::Nonce,
+    payments::{Payment, Problem},
+};
 
 const NOT_PROVIDED: &str = "NOTPROVIDED";
 

@@ -162,7 +162,8 @@ fn a_workbook_is_read_as_it_is_shown_and_its_sheet_is_never_guessed() {
     assert_eq!(rows[1].number, 900_000);
 
     let blank = "<row r='900001'><c r='A900001' t='str'><f>A5</f><v></v></c></row></sheetData>";
-    assert_eq!(read(&[("May", &sheet.replace("</sheetData>", blank))]).unwrap(), rows);
+    let padded = book(&[("May", &sheet.replace("</sheetData>", blank))]);
+    assert_eq!(read_with(&padded, |reader| reader).unwrap(), rows);
 
     let both = [("May", &sheet[..]), ("June", &sheet)];
     assert!(read(&both).unwrap_err().contains("--sheet"));
@@ -173,7 +174,11 @@ fn a_workbook_is_read_as_it_is_shown_and_its_sheet_is_never_guessed() {
     for (old, new, cause) in [
         ("1007", "1234567890123456789", "over 15 digits"),
         ("0.30000000000000004", "0.305", "nothing is rounded"),
-        ("</sheetData>", "<row r='900001'><c r='A900001'><f>A4</f><v></v></c></row></sheetData>", "formula with no result"),
+        (
+            "</sheetData>",
+            "<row r='900001'><c r='A900001'><f>A4</f><v></v></c></row></sheetData>",
+            "formula with no result",
+        ),
         (
             "\"C4\"><v>0.30000000000000004",
             "\"C4\" t=\"e\"><v>#REF!",
