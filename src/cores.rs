@@ -5,11 +5,7 @@ use crate::workers::Workers;
 /// Those of the pool that the caller runs in, or else the process's own.
 pub(crate) fn workers() -> Workers {
     Workers {
-        threads: if std::env::var_os("QSERIAL").is_some() {
-            1
-        } else {
-            rayon::current_num_threads()
-        },
+        threads: rayon::current_num_threads(),
         run_both: |first, second| {
             rayon::join(first, second);
         },

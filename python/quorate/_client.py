@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -30,7 +29,9 @@ class Client(Connection):
 
     def _commit(self, payer: Payer, nonce: int | None, **operation: object) -> Json:
         chosen = None if nonce is None else str(nonce)
-        return dict(self._act(payer, "commit", terms={"from": payer.address}, nonce=chosen, operations=[operation]))
+        return dict(
+            self._act(payer, "commit", terms={"from": payer.address}, nonce=chosen, operations=[operation])
+        )
 
     def pay(
         self,
@@ -69,13 +70,17 @@ class Client(Connection):
 
     def cancel(self, payer: Payer, *, batch: str, reference: str) -> bool:
         """Ends the doubt about a payment. True: nothing sent so far can pay it. False: it has been made."""
-        return bool(self._act(payer, "cancel", terms={"from": payer.address}, batch=batch, reference=reference))
+        return bool(
+            self._act(payer, "cancel", terms={"from": payer.address}, batch=batch, reference=reference)
+        )
 
     def return_payment(self, payee: Payer, payment: str) -> Outcome:
         """Sends a payment back, once. `payment` is its id, or its hash if that paid the account only once."""
         hash, _, index = payment.partition(":")
         terms = {"from": payee.address}
-        return _outcome(self._act(payee, "return", terms=terms, hash=hash, index=int(index) if index else None))
+        return _outcome(
+            self._act(payee, "return", terms=terms, hash=hash, index=int(index) if index else None)
+        )
 
     def cancel_queued(self, payer: Payer, id: str) -> Outcome:
         """Withdraws a waiting payment. Raises `Refused` if it no longer waits."""
@@ -83,7 +88,9 @@ class Client(Connection):
 
     def prioritise(self, payer: Payer, id: str, urgent: bool = True) -> Outcome:
         """Moves a waiting payment to the end of the payer's urgent payments, or of its normal ones."""
-        return _outcome(self._commit(payer, None, type="prioritise", by=payer.address, payment=id, urgent=urgent))
+        return _outcome(
+            self._commit(payer, None, type="prioritise", by=payer.address, payment=id, urgent=urgent)
+        )
 
     def hold(
         self,
@@ -108,7 +115,9 @@ class Client(Connection):
         id = entry["outcome"]["movements"][0]["seq"]
         return Hold(id, payer.address, payee, self._amount(hold), asset, time_of(deadline_ms))
 
-    def capture(self, payee: Payer, hold: Hold, amount: Amount | None = None, *, nonce: int | None = None) -> Outcome:
+    def capture(
+        self, payee: Payer, hold: Hold, amount: Amount | None = None, *, nonce: int | None = None
+    ) -> Outcome:
         """Takes all of a hold or a part, under the hold's reference. The rest goes back to the payer."""
         made = self._ask("movement", address=hold.payer, seq=hold.id)
         capture = {
@@ -164,7 +173,9 @@ class Client(Connection):
         content = self._send_file(None, file, layout, order | {"purpose": "bundle"})
         return None if content is None else Bundle(content)
 
-    def prepare(self, transfers: Iterable[Transfer], *, memo: str = "", expires: When = timedelta(days=1)) -> Transaction:
+    def prepare(
+        self, transfers: Iterable[Transfer], *, memo: str = "", expires: When = timedelta(days=1)
+    ) -> Transaction:
         """A transaction in which all of these happen or none does, for each payer's keys to sign."""
         operations = [
             {
@@ -177,7 +188,9 @@ class Client(Connection):
             }
             for one in transfers
         ]
-        return Transaction(self._act(None, "prepare", operations=operations, memo=memo, expiry=deadline_of(expires)))
+        return Transaction(
+            self._act(None, "prepare", operations=operations, memo=memo, expiry=deadline_of(expires))
+        )
 
     @overload
     def submit(self, signed: Transaction, *, wait: bool = False) -> Outcome: ...
@@ -195,16 +208,23 @@ class Client(Connection):
         return _outcome(answer, may_wait=not wait)
 
     def _send_file(self, payer: Payer | None, file: File, layout: Layout, order: Json) -> Any:
-        keys = [] if payer is None else native_keys(payer)
+        keys = [] if payer is None else native_keys(payer), [key._native for key in layout.sealing_keys]
         content, book = Path(file).read_bytes(), read_optional(layout.addresses)
-        request = order | {"layout": vars(replace(layout, addresses=None, columns=dict(layout.columns)))}
+        plain = {name: getattr(layout, name) for name in ("asset", "decimal_mark", "encoding", "sheet")}
+        request = order | {"layout": plain | {"columns": dict(layout.columns)}}
         with translated():
             return json.loads(self._native.pay_file(json.dumps(request), keys, content, book))
 
 
 def _run(answer: Json) -> Run:
     rows = [Row(**row | {"amount": Decimal(row["amount"])}) for row in answer["rows"]]
-    return Run(rows, [Problem(**warning) for warning in answer["warnings"]], answer.get("report"))
+    warnings = [Problem(**warning) for warning in answer["warnings"]]
+    if answer["uncompared"]:
+        cause = (
+            "rows that were sent to a bank before were not compared by customer, for want of a sealing key"
+        )
+        warnings.append(Problem(None, f"{cause}: {answer['uncompared']}"))
+    return Run(rows, warnings, answer.get("report"))
 
 
 def _outcome(answer: Json, may_wait: bool = False) -> Outcome:

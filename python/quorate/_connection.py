@@ -82,7 +82,9 @@ class Connection:
         # An asset's decimals never change.
         known = self._known_decimals if asset in self._known_decimals else self.assets()
         if asset not in known:
-            raise InvalidInput(f"{asset!r:.20} is not a registered asset; this network has {', '.join(known)}")
+            raise InvalidInput(
+                f"{asset!r:.20} is not a registered asset; this network has {', '.join(known)}"
+            )
         return known[asset]
 
     def _units(self, amount: Amount, asset: str) -> str:
@@ -148,7 +150,9 @@ class Connection:
 
     def holds_for(self, payee: str) -> list[Hold]:
         """What others have reserved for an account."""
-        return [self._hold(hold, hold["payer"]) for hold in self._ask("holds_for", address=self.resolve(payee))]
+        return [
+            self._hold(hold, hold["payer"]) for hold in self._ask("holds_for", address=self.resolve(payee))
+        ]
 
     def receipt(self, target: str) -> Json:
         """Offline proof of a transaction by its hash, or of a queued payment's settlement by its id.

@@ -128,7 +128,9 @@ def require_paid(run: Run, may_wait: bool) -> Run:
 
     has_failures = not {"failed", "conflict", "unpaid"}.isdisjoint(statuses)
     if "unknown" in statuses:
-        raise failure(Unknown, f"{some('unknown', 'queued')} may still pay; make the same call again", run=run)
+        raise failure(
+            Unknown, f"{some('unknown', 'queued')} may still pay; make the same call again", run=run
+        )
     if "queued" in statuses and (has_failures or not may_wait):
         raise failure(StillQueued, f"{some('queued')} are queued, and may still settle", run=run)
     if has_failures:

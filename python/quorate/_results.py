@@ -104,7 +104,7 @@ class Movement:
 
     @classmethod
     def _of(cls, account: str, line: Json, decimals: int | None, details: Json | None = None) -> Self:
-        plain = "seq height hash payment kind counterparty reference memo asset".split()
+        plain = ["seq", "height", "hash", "payment", "kind", "counterparty", "reference", "memo", "asset"]
         return cls(
             account=account,
             time=time_of(line["time_ms"]),
@@ -228,6 +228,6 @@ class Run:
 
     rows: list[Row]
     warnings: list[Problem]
-    """Rows that look like payments which have been made before."""
+    """Rows that may repeat earlier payments, or be mistaken for them."""
     report: str | None
     """For an ISO 20022 file, the pain.002 or pacs.002 that answers it."""

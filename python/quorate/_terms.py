@@ -1,6 +1,6 @@
 """What calls take: amounts, times, and the terms of payments and files."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -8,7 +8,7 @@ from typing import Literal
 
 from . import _native
 from ._errors import InvalidInput, translated
-from ._keys import File
+from ._keys import File, SealingKey
 from ._results import EPOCH, MILLISECOND, Json
 
 Amount = Decimal | int | str
@@ -88,3 +88,5 @@ class Layout:
     decimal_mark: Literal[".", ","] | None = None
     encoding: str | None = None
     sheet: str | None = None
+    sealing_keys: Sequence[SealingKey] = ()
+    """The payer's own, with which a row for a bank is compared with the customers of an earlier payment."""

@@ -64,16 +64,37 @@ impl From<Own> for Credentials {
 #[serde(rename_all = "snake_case")]
 enum Question {
     Assets {},
-    Resolve { text: String },
+    Resolve {
+        text: String,
+    },
     Liars {},
-    Account { address: Address },
-    Transaction { hash: Hash },
-    Payment { id: PaymentId },
-    Queue { address: Address, asset: AssetCode },
-    HoldsFor { address: Address },
-    Movement { address: Address, seq: u64 },
-    Receipt { hash: Hash },
-    Statement { address: Address, times_ms: [u64; 2] },
+    Account {
+        address: Address,
+    },
+    Transaction {
+        hash: Hash,
+    },
+    Payment {
+        id: PaymentId,
+    },
+    Queue {
+        address: Address,
+        asset: AssetCode,
+    },
+    HoldsFor {
+        address: Address,
+    },
+    Movement {
+        address: Address,
+        seq: u64,
+    },
+    Receipt {
+        hash: Hash,
+    },
+    Statement {
+        address: Address,
+        times_ms: [u64; 2],
+    },
 }
 
 async fn answer(client: &client::Client, question: Question) -> Answer<Value> {
@@ -97,7 +118,13 @@ async fn answer(client: &client::Client, question: Question) -> Answer<Value> {
             }))
         }
         Question::Queue { address, asset } => {
-            json!(client.queue(address, asset, usize::MAX).await?.value.payments)
+            json!(
+                client
+                    .queue(address, asset, usize::MAX)
+                    .await?
+                    .value
+                    .payments
+            )
         }
         Question::HoldsFor { address } => {
             json!(client.holds_for(address, usize::MAX).await?.value.holds)
@@ -138,7 +165,10 @@ impl Client {
         R: for<'a> Deserialize<'a>,
         F: Future<Output = Answer<Value>> + Send + 'static,
     {
-        let work = work(self.connection()?, from_str(request).map_err(Failure::from)?);
+        let work = work(
+            self.connection()?,
+            from_str(request).map_err(Failure::from)?,
+        );
         wait(py, async { Ok(work.await?.to_string()) })
     }
 
@@ -179,14 +209,16 @@ impl Client {
     }
 
     fn act(&self, py: Python<'_>, request: &str, keys: Vec<Key>) -> PyResult<String> {
-        self.run(py, request, |client, order| paying::act(client, order, keys))
+        self.run(py, request, |client, order| {
+            paying::act(client, order, keys)
+        })
     }
 
     fn pay_file(
         &self,
         py: Python<'_>,
         request: &str,
-        keys: Vec<Key>,
+        keys: (Vec<Key>, Vec<SealingKey>),
         file: Vec<u8>,
         book: Option<Vec<u8>>,
     ) -> PyResult<String> {
@@ -220,5 +252,7 @@ impl Client {
 /// An amount such as `12.50` in an asset's smallest units. It is never rounded.
 #[pyfunction]
 pub fn to_units(amount: &str, decimals: u8) -> PyResult<u128> {
-    Ok(Units::from_amount(amount, decimals).map_err(Failure::from)?.0)
+    Ok(Units::from_amount(amount, decimals)
+        .map_err(Failure::from)?
+        .0)
 }

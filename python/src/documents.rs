@@ -109,14 +109,16 @@ impl Document {
             }
             Kind::Bundle(bundle) => {
                 let (assets, from) = (bundle.assets_offline(&genesis)?, bundle.from());
-                let batch = words::quote(bundle.batch());
+                let batch = bundle.batch();
                 if bundle.is_cancellation() {
-                    let rows = words::count(bundle.rows().len(), "row");
-                    return Ok(vec![format!("{from} cancels {rows} of batch {batch}")]);
+                    let rows = bundle.rows().len();
+                    return Ok(vec![format!(
+                        "{from} cancels rows of batch {batch:?}: {rows}"
+                    )]);
                 }
                 let total = |(asset, (rows, units))| {
-                    let (money, rows) = (assets.money(asset, units), words::count(rows, "row"));
-                    format!("{from} pays {money} in {rows} of batch {batch}")
+                    let money = assets.money(asset, units);
+                    format!("{from} pays {money} in batch {batch:?}; rows: {rows}")
                 };
                 bundle.totals().into_iter().map(total).collect()
             }

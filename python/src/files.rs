@@ -14,7 +14,8 @@ use serde_json::{Value, json};
 
 use crate::{
     failure::{Answer, Failure},
-    keys::Key,
+    feed::keyring,
+    keys::{Key, SealingKey},
     paying::Terms,
     runtime::blocking,
 };
@@ -84,12 +85,15 @@ impl Layout {
 pub async fn pay(
     client: Client,
     order: Order,
-    keys: Vec<Key>,
+    (keys, sealing_keys): (Vec<Key>, Vec<SealingKey>),
     file: Vec<u8>,
     book: Option<Vec<u8>>,
 ) -> Answer<Value> {
     let (batch, layout, from) = (order.batch.parse()?, order.layout, order.terms.from);
-    let mut payer = order.terms.payer(&client, keys);
+    let mut payer = order
+        .terms
+        .payer(&client, keys)
+        .keyring(keyring(sealing_keys));
     if order.allow_repeats {
         payer = payer.allow_repeats();
     }
@@ -148,5 +152,5 @@ pub fn results(run: &Run, assets: &Assets) -> Value {
             "message": result.message,
         })
     });
-    json!({ "rows": Vec::from_iter(rows), "warnings": run.warnings() })
+    json!({ "rows": Vec::from_iter(rows), "warnings": run.warnings(), "uncompared": run.uncompared_rows() })
 }

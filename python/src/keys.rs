@@ -24,7 +24,9 @@ impl Key {
     #[staticmethod]
     fn from_pem(py: Python<'_>, file: Vec<u8>, passphrase: Option<String>) -> PyResult<Self> {
         compute(py, move || {
-            Ok(Self(SecretKey::from_pem(&plain(&file, passphrase)?)?.into()))
+            Ok(Self(
+                SecretKey::from_pem(&plain(&file, passphrase)?)?.into(),
+            ))
         })
     }
 
@@ -33,7 +35,10 @@ impl Key {
         compute(py, move || {
             let uri: Uri = uri.parse()?;
             let pin = match uri.pin_source() {
-                Some(path) => std::fs::read_to_string(path)?.lines().next().map(Into::into),
+                Some(path) => std::fs::read_to_string(path)?
+                    .lines()
+                    .next()
+                    .map(Into::into),
                 None => pin,
             };
             let pin = pin.ok_or_else(|| Failure::invalid("give the PIN, or set QUORATE_PIN"))?;

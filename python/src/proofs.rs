@@ -25,7 +25,8 @@ pub fn genesis(file: &[u8]) -> Answer<Genesis> {
 }
 
 fn parse<T: DeserializeOwned>(text: &str) -> Answer<T> {
-    serde_json::from_str(text).map_err(|error| Failure::unproved(format_args!("it is no proof: {error}")))
+    serde_json::from_str(text)
+        .map_err(|error| Failure::unproved(format_args!("it is no proof: {error}")))
 }
 
 /// What a receipt, a statement or evidence proves, with the assets of the genesis.
@@ -56,7 +57,11 @@ pub fn verify(
                 file.verify(&genesis)?;
                 json!(file.evidence)
             }
-            "evidence" => return Err(Failure::invalid("evidence is in no block, so it has no checkpoint")),
+            "evidence" => {
+                return Err(Failure::invalid(
+                    "evidence is in no block, so it has no checkpoint",
+                ));
+            }
             other => {
                 return Err(Failure::unproved(format_args!(
                     "its kind is {other:.20?}, not receipt, statement or evidence"

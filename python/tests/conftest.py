@@ -6,7 +6,6 @@ from pathlib import Path
 
 import clusters
 import pytest
-
 import quorate
 
 

@@ -5,9 +5,8 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal, localcontext
 
 import pytest
-from conftest import Devnet
-
 import quorate
+from conftest import Devnet
 
 OPENING = Decimal(1_000_000)
 
@@ -22,7 +21,9 @@ def test_a_reference_is_paid_once_by_any_number_of_threads_and_by_the_command(ne
         outcomes = list(pool.map(pay, ["12.5"] * 8))
     assert len({outcome.hash for outcome in outcomes}) == 1 and all(one.settled for one in outcomes)
     assert pay().repeat
-    net.cli(f"transfer --key accounts/alice.key --to {bob} --amount 12.50 --asset USD --batch may --reference INV-1")
+    net.cli(
+        f"transfer --key accounts/alice.key --to {bob} --amount 12.50 --asset USD --batch may --reference INV-1"
+    )
     with localcontext(prec=3):
         assert str(net.client.balance(bob, "USD")) == "1000012.50"
 
@@ -67,7 +68,14 @@ def test_a_queued_payment_is_not_paid_until_it_settles(net: Devnet) -> None:
 
     def queue(payer: quorate.Key, to: quorate.Key, reference: str, wait: bool = False) -> quorate.Outcome:
         return client.pay(
-            payer, to=to.address, amount=3 * OPENING, asset="EUR", batch="day", reference=reference, queue=True, wait=wait
+            payer,
+            to=to.address,
+            amount=3 * OPENING,
+            asset="EUR",
+            batch="day",
+            reference=reference,
+            queue=True,
+            wait=wait,
         )
 
     first, second = queue(alice, bob, "a"), queue(alice, bob, "b")
@@ -80,7 +88,10 @@ def test_a_queued_payment_is_not_paid_until_it_settles(net: Devnet) -> None:
         client.pay(alice, to=bob.address, amount=3 * OPENING, asset="EUR", batch="day", reference="a")
 
     client.prioritise(alice, second.id)
-    assert [(one.reference, one.urgent) for one in client.queue(alice.address, "EUR")] == [("b", True), ("a", False)]
+    assert [(one.reference, one.urgent) for one in client.queue(alice.address, "EUR")] == [
+        ("b", True),
+        ("a", False),
+    ]
     client.cancel_queued(alice, second.id)
     with pytest.raises(quorate.Refused):
         client.receipt(second.id)
@@ -96,7 +107,9 @@ def test_a_hold_is_made_once_and_captured_in_part_or_released(net: Devnet) -> No
     deadline = datetime.now(UTC) + timedelta(hours=1)
 
     def hold(nonce: int) -> quorate.Hold:
-        return client.hold(alice, to=bob.address, amount=300, asset="USD", deadline=deadline, reference="room", nonce=nonce)
+        return client.hold(
+            alice, to=bob.address, amount=300, asset="USD", deadline=deadline, reference="room", nonce=nonce
+        )
 
     first, again, second = hold(1), hold(1), hold(2)
     assert first == again

@@ -6,7 +6,9 @@ import pytest
 from conftest import Devnet
 
 
-def test_the_example_pays_once(net: Devnet, monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixture[str]) -> None:
+def test_the_example_pays_once(
+    net: Devnet, monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixture[str]
+) -> None:
     readme = (Path(__file__).parents[1] / "README.md").read_text("utf-8")
     example = readme.split("```python\n")[1].split("```")[0]
     for port, url in zip((7400, 7401), net.honest):

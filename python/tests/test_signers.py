@@ -1,15 +1,16 @@
 """Keys that are encrypted or kept elsewhere, and what several parties sign."""
 
 import pytest
+import quorate
 from conftest import Devnet
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
-import quorate
 
 
 def test_a_swap_needs_both_parties_and_either_may_use_the_command(net: Devnet) -> None:
     alice, bob = net.key("alice").address, net.key("bob").address
-    swap = net.client.prepare([quorate.Transfer(alice, bob, 110, "USD"), quorate.Transfer(bob, alice, 100, "EUR")])
+    swap = net.client.prepare(
+        [quorate.Transfer(alice, bob, 110, "USD"), quorate.Transfer(bob, alice, 100, "EUR")]
+    )
     assert "110.00 USD" in swap.describe(net.genesis)[0]
     swap.save(net.path("swap.json"))
     swap.sign(net.key("alice"))
@@ -38,7 +39,7 @@ def test_an_encrypted_key_and_a_service_sign_a_bundle_for_one_account(net: Devne
 
     net.path("may.csv").write_text(f"reference,to,amount,asset\na,{bob},1,USD\nb,{bob},2,USD\n")
     bundle = net.client.bundle(treasury, net.path("may.csv"), batch="may")
-    assert bundle and "3.00 USD in 2 rows" in bundle.describe(net.genesis)[0]
+    assert bundle and '3.00 USD in batch "may"; rows: 2' in bundle.describe(net.genesis)[0]
     bundle.sign(officer)
     with pytest.raises(quorate.Refused):
         net.client.submit(bundle)

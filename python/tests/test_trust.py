@@ -10,12 +10,13 @@ from decimal import Decimal
 
 import clusters
 import pytest
+import quorate
 from conftest import Devnet
 
-import quorate
 
-
-def pay(net: Devnet, reference: str, client: quorate.Client | None = None, text: str | None = None) -> quorate.Outcome:
+def pay(
+    net: Devnet, reference: str, client: quorate.Client | None = None, text: str | None = None
+) -> quorate.Outcome:
     bob = net.key("bob").address
     return (client or net.client).pay(
         net.key("alice"), to=bob, amount="12.50", asset="USD", batch="may", reference=reference, text=text
@@ -48,7 +49,11 @@ def test_proofs_hold_offline_and_a_changed_one_does_not(net: Devnet) -> None:
     assert isinstance(period, quorate.Period)
     assert [(one.delta, one.reference) for one in period.movements] == [(Decimal("12.50"), "a")]
     assert period.balances["USD"].closing == Decimal("1000012.50")
-    for forged in (json.dumps(receipt).replace('"1250"', '"12500"').encode(), statement | {"movements": []}, b"{"):
+    for forged in (
+        json.dumps(receipt).replace('"1250"', '"12500"').encode(),
+        statement | {"movements": []},
+        b"{",
+    ):
         with pytest.raises(quorate.ProofError):
             quorate.verify(forged, genesis=net.genesis)
     with pytest.raises(quorate.Unavailable):
@@ -118,7 +123,9 @@ def test_a_node_gets_its_own_token_over_tls(net: Devnet) -> None:
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
     signed = "-CA ca.crt -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false"
     for name, options in [("ca", ""), ("rpc", signed)]:
-        subprocess.check_call(f"{request} -subj /CN={name} {options} -keyout {name}.key -out {name}.crt".split(), cwd=home)
+        subprocess.check_call(
+            f"{request} -subj /CN={name} {options} -keyout {name}.key -out {name}.crt".split(), cwd=home
+        )
     (home / "rpc.token").write_text(token)
     settings = "token_file = 'rpc.token'\ntls_certificate_file = 'rpc.crt'\ntls_key_file = 'rpc.key'"
     config = home / "config.toml"
@@ -137,6 +144,9 @@ def test_a_node_gets_its_own_token_over_tls(net: Devnet) -> None:
             return False
 
     clusters.wait_until(answers, 60)
-    for stranger, cause in [(quorate.Node(url, authority=home / "ca.crt"), "token"), (quorate.Node(url, token), "certificate")]:
+    for stranger, cause in [
+        (quorate.Node(url, authority=home / "ca.crt"), "token"),
+        (quorate.Node(url, token), "certificate"),
+    ]:
         with pytest.raises(quorate.Unavailable, match=cause):
             quorate.Client(stranger, genesis=net.genesis, timeout=1).assets()

@@ -172,7 +172,9 @@ def result(load: Process, seconds: float | None = None) -> Json:
 
 
 @contextmanager
-def devnet(size: int = 4, binary: str = QUORATE, consensus: str = "pbft", version: int = 1) -> Iterator[Network]:
+def devnet(
+    size: int = 4, binary: str = QUORATE, consensus: str = "pbft", version: int = 1
+) -> Iterator[Network]:
     """None of its nodes runs yet."""
     with tempfile.TemporaryDirectory() as folder:
         network = Network(Path(folder) / "devnet", size, binary, consensus, version)
@@ -186,7 +188,11 @@ def devnet(size: int = 4, binary: str = QUORATE, consensus: str = "pbft", versio
 
 @contextmanager
 def quorate(
-    size: int = 4, misbehave: str | None = None, binary: str = QUORATE, consensus: str = "pbft", version: int = 1
+    size: int = 4,
+    misbehave: str | None = None,
+    binary: str = QUORATE,
+    consensus: str = "pbft",
+    version: int = 1,
 ) -> Iterator[Network]:
     """With `misbehave`, node 0, the first primary, does so."""
     with devnet(size, binary, consensus, version) as network:

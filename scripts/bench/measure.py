@@ -85,7 +85,9 @@ def compare(args: argparse.Namespace) -> None:
     stages = {name[4:]: 1000 * ms / count for name, ms in used.items() if name.startswith("cpu ")}
     shares = ", ".join(f"{name} {us:.1f}" for name, us in sorted(stages.items()))
     print(f"CPU per transfer per validator: {sum(stages.values()):.1f} us ({shares})")
-    print(f"in series, on the replica and execution: {(stages['replica'] + stages['execution']) / sum(stages.values()):.0%}")
+    print(
+        f"in series, on the replica and execution: {(stages['replica'] + stages['execution']) / sum(stages.values()):.0%}"
+    )
     print(f"CPU per transfer in the load: {4000 * used['load'] / count:.1f} us")
     print(f"signature checks per signature per node: {used['signature_checks_total'] / count:.3f}")
 

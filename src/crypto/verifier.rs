@@ -19,8 +19,7 @@ use crate::workers::Workers;
 const CACHED_SIGNATURES: usize = 200_000;
 const CACHED_KEYS: usize = 24_000;
 /// A smaller part of a batch loses more than another thread gains.
-static LEAST_PART: std::sync::LazyLock<usize> =
-    std::sync::LazyLock::new(|| std::env::var("QPART").map_or(256, |s| s.parse().unwrap()));
+const LEAST_PART: usize = 512;
 
 type Check = fn(&[Claim]) -> Vec<bool>;
 
@@ -100,7 +99,7 @@ impl Verifier {
             .fetch_add(batch.len() as u64, Ordering::Relaxed);
         let results = self
             .workers
-            .map_parts(&batch, *LEAST_PART, &|part| self.compute(part, check));
+            .map_parts(&batch, LEAST_PART, &|part| self.compute(part, check));
         let mut valid = lock(&self.valid);
         for (position, index) in unknown.into_iter().enumerate() {
             verdicts[index] = results.get(position) == Some(&true);

@@ -55,6 +55,13 @@ pub(crate) fn run(home: Home, options: Options) -> Result<()> {
     rayon::ThreadPoolBuilder::new()
         .thread_name(|_| "workers".into())
         .build_global()?;
+    #[cfg(all(target_arch = "x86_64", not(curve25519_dalek_backend = "avx512")))]
+    if is_x86_feature_detected!("avx512ifma") && !cfg!(target_feature = "avx512ifma") {
+        tracing::warn!(
+            "this processor could check signatures faster; install quorate with scripts/install, or with \
+             RUSTFLAGS='--cfg curve25519_dalek_backend=\"avx512\"'"
+        );
+    }
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads((cores / 2).clamp(1, 8))
         .thread_name("rpc")

@@ -20,7 +20,9 @@ class Bank:
 
     def __init__(self, network: clusters.Network) -> None:
         self.network, self.folder, self.bob = network, network.folder, network.addresses["bob"]
-        (self.folder / "book.csv").write_text(f"name,address\n{ALICE},{network.addresses['alice']}\nABNANL2A,{self.bob}\n")
+        (self.folder / "book.csv").write_text(
+            f"name,address\n{ALICE},{network.addresses['alice']}\nABNANL2A,{self.bob}\n"
+        )
         subprocess.check_call([clusters.QUORATE, "key", "new", "--sealing", self.folder / "bob.seal"])
         self.run("account publish-key bob.seal --key accounts/bob.key")
 
@@ -31,7 +33,9 @@ class Bank:
         self.run(f"pay {file} --batch may --key accounts/alice.key --addresses book.csv {options}")
 
     def received(self) -> dict[str, int]:
-        return {line["reference"]: int(line["delta"]) for line in self.run(f"movements {self.bob}")["movements"]}
+        return {
+            line["reference"]: int(line["delta"]) for line in self.run(f"movements {self.bob}")["movements"]
+        }
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-//! What the first release wrote, which every later one must still open and verify.
+//! What each release wrote, which every later one must still open and verify.
 
 use std::{fs, path::Path, process::Command};
 
@@ -50,13 +50,13 @@ fn released_proofs_still_prove_the_same() {
     assert_eq!(file.evidence.validator.as_str(), "node3");
 }
 
-#[test]
-fn a_released_home_passes_audit_and_goes_on_with_its_chain() {
+/// Audits the home in this folder, and starts its node at the recorded head.
+fn start_from(folder: &str) -> Network {
     let mut network = Network::empty();
     Run::of(
         Command::new("cp")
             .arg("-R")
-            .arg(format!("{FIXTURES}/."))
+            .arg(format!("{FIXTURES}/{folder}/."))
             .arg(network.dir()),
     )
     .ok();
@@ -68,7 +68,7 @@ fn a_released_home_passes_audit_and_goes_on_with_its_chain() {
     .unwrap();
     network.edit_config(0, ":22400", &format!(":{}", network.ports.rpc(0)));
     network.edit_config(0, "/22500", &format!("/{}", network.ports.peer(0)));
-    let head: Value = read("head.json");
+    let head: Value = read(&format!("{folder}/head.json"));
     assert_eq!(
         network.cli("audit --home node0 --json").json()["height"],
         head["height"]
@@ -80,7 +80,13 @@ fn a_released_home_passes_audit_and_goes_on_with_its_chain() {
     for field in ["height", "block_hash", "state_root"] {
         assert_eq!(status[field], head[field]);
     }
-    assert_eq!(status["evidence"], json!(["node3"]));
+    network
+}
+
+#[test]
+fn a_released_home_passes_audit_and_goes_on_with_its_chain() {
+    let mut network = start_from(".");
+    assert_eq!(json!(network.status(0).evidence), json!(["node3"]));
 
     let Receipt { inclusion, .. } = read("receipt.json");
     let (alice, bob) = (
@@ -112,4 +118,63 @@ fn a_released_home_passes_audit_and_goes_on_with_its_chain() {
         .ok();
     network.stop(0);
     network.cli("audit --home node0").ok();
+}
+
+#[test]
+fn the_second_releases_homes_and_files_open_under_each_protocol() {
+    for protocol in ["pbft", "raft", "paxos"] {
+        let mut network = start_from(&format!("0.2.0/{protocol}"));
+        let json = |words: &str| network.cli(&format!("{words} --json")).json();
+        assert_eq!(json("status")["consensus"], protocol);
+        assert_eq!(json("verify receipt.json")["settled"], true);
+        let statement = json("verify statement.json");
+        assert_eq!(statement["balances"][1]["closing"], "100002450");
+        let bob = statement["address"].as_str().unwrap();
+
+        let texts = network
+            .cli(&format!("movements {bob} --sealing-key bob.seal"))
+            .ok();
+        assert!(texts.contains("For Zoë"), "{texts}");
+        let feed = network
+            .cli(&format!("watch {bob} --once --cursor bob.cursor"))
+            .ok();
+        assert!(
+            feed.lines().count() == 3 && feed.contains("after-the-cursor"),
+            "{feed}"
+        );
+        assert_eq!(json("tx submit bundle.json")["already_paid"], 2);
+        assert!(
+            network
+                .cli("tx show transaction.json")
+                .stdout
+                .contains("7.25 GBP")
+        );
+
+        let dave = Run::of(
+            network
+                .command()
+                .env("QUORATE_PASSPHRASE", "fixture")
+                .args(["key", "show", "dave.key"]),
+        )
+        .ok();
+        let customer =
+            network.rpc(0, "get_customer", json!({ "address": dave.trim() }))["value"].take();
+        assert_eq!(
+            (&customer["stopped"], &customer["line"]["revoked"]),
+            (&json!("blocked"), &json!(true))
+        );
+        // By now it may have lapsed.
+        let waited = network.rpc(
+            0,
+            "get_payments",
+            json!({ "ids": [read::<Value>(&format!("0.2.0/{protocol}/queued.json"))["id"]] }),
+        );
+        assert_eq!(waited["value"][0]["reference"], "waits");
+
+        network
+            .cli("transfer --key alice.key --to SOUTDEFF --amount 1 --asset USD")
+            .ok();
+        network.stop(0);
+        network.cli("audit --home node0").ok();
+    }
 }

@@ -21,3 +21,4 @@ mod recovery;
 mod refusals;
 mod rpc;
 mod time;
+mod tutorial;

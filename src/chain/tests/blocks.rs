@@ -8,7 +8,7 @@ use crate::{
     encoding::{decode, encode},
     ledger::{
         MAX_BLOCK_SIGNATURES, PROTOCOL_VERSION, Reason, Verified,
-        tests::{add_validator, address, pay},
+        tests::{add_validator, pay},
     },
     workers::Workers,
 };
@@ -219,10 +219,10 @@ fn the_block_that_upgrades_is_under_the_old_version_and_its_head_needs_the_new()
 #[test]
 fn a_block_comes_out_the_same_however_its_work_is_split() {
     let mut chain = TestChain::new(4);
-    let by = address("alice");
+    let by = at("alice");
     let open = |number: u32| Operation::Open {
         by,
-        address: address(&format!("customer {number}")),
+        address: at(&format!("customer {number}")),
         registrar: false,
     };
     // So that the tree has inner nodes.

@@ -9,6 +9,7 @@ use crate::{
     chain::{Head, Height},
     cli::common::Output,
     cli::common::assumption,
+    cores,
     crypto::Verifier,
     files,
     node::home,

@@ -41,10 +41,18 @@ export async function accountPage(text, upTo = Infinity, query = "") {
   const hold = (h) => [number(h.id), accountLink(h.payee), time(h.deadline_ms), amount(h.units, h.asset)];
   const content = [
     heading(live.names.get(address) ?? "Account", roles),
-    el("section", "card", facts({ Address: code(address), "Also called": names.length > 1 && names.slice(1).join(", "), "Signs with": signers, ...extras.facts })),
+    el(
+      "section",
+      "card",
+      facts({
+        Address: code(address),
+        "Also called": names.length > 1 && names.slice(1).join(", "),
+        "Signs with": signers,
+        ...extras.facts,
+      }),
+    ),
     card("Balances", balances.length > 0 ? el("ul", "balances", balances.map(balance)) : empty("None.")),
-    holds.length > 0 &&
-      card("Holds", stacked(["Id", "Payee", "Deadline", ">Amount"], holds.map(hold))),
+    holds.length > 0 && card("Holds", stacked(["Id", "Payee", "Deadline", ">Amount"], holds.map(hold))),
     extras.cards,
     await movementsCard(address, account.movements, Number(upTo), filter),
   ];

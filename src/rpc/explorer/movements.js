@@ -94,7 +94,9 @@ async function list(address, total, upTo, filter) {
   const newer = !filter.reference && last + SHOWN < newest ? last + SHOWN : "";
   const headings = ["No.", "Time", "Kind", "Reference", ">Change", ">Balance after"];
   return [
-    found.length > 0 ? el("div", "movements", table(headings, found.map(row))) : empty("No reference here has this text."),
+    found.length > 0
+      ? el("div", "movements", table(headings, found.map(row)))
+      : empty("No reference here has this text."),
     pager(
       muted(filter.reference ? `${count(found.length, "movement")} found among ${span}` : span),
       step(filter.reference ? "Newest" : "Newer", last < newest && accountUrl(address, filter, newer)),

@@ -95,10 +95,15 @@ function validators() {
 
 /** The tone, the short label and the details of this node's link to a validator. */
 function linkTo({ name, connected, link }) {
-  if (!link) return connected ? ["warn dashed", "relayed", "heard only through others"] : ["bad dashed", "down", "not heard"];
+  if (!link)
+    return connected ? ["warn dashed", "relayed", "heard only through others"] : ["bad dashed", "down", "not heard"];
   const trip = link.round_trip_ms === null ? "linked" : duration(link.round_trip_ms);
   const rate = link.bytes_per_s !== null && `${(link.bytes_per_s / 125_000).toFixed(1)} Mbit/s when last full`;
-  const details = [link.round_trip_ms !== null && `round trip ${trip}`, rate, `${count(link.backlog_bytes, "byte")} waiting`];
+  const details = [
+    link.round_trip_ms !== null && `round trip ${trip}`,
+    rate,
+    `${count(link.backlog_bytes, "byte")} waiting`,
+  ];
   const isSlow = live.status.slow_links.includes(name);
   return [isSlow ? "warn" : "good", isSlow ? `slow, ${trip}` : trip, details.filter(Boolean).join(", ")];
 }
@@ -108,7 +113,8 @@ function links() {
   const others = validators.filter(({ name }) => name !== own);
   if (others.length === 0) return empty("There is no other validator.");
   const isWell = (validator) => linkTo(validator)[0] === "good";
-  const shown = others.length < MOST_PARTIES ? others : others.toSorted((a, b) => isWell(a) - isWell(b)).slice(0, MOST_PARTIES - 1);
+  const shown =
+    others.length < MOST_PARTIES ? others : others.toSorted((a, b) => isWell(a) - isWell(b)).slice(0, MOST_PARTIES - 1);
   const party = ({ name, connected, sync_ms }) => {
     const note = !connected ? "unreachable" : sync_ms === null ? "" : `disk syncs in ${duration(sync_ms)}`;
     return { id: name, name, note, tone: !connected ? "bad" : slow_disks.includes(name) ? "warn" : "" };
@@ -118,8 +124,17 @@ function links() {
     return { from: own, to: validator.name, tone, label, title: `${own} to ${validator.name}: ${details}` };
   };
   return [
-    graph(`The links of ${own}`, [{ id: own, name: own, note: "this node", tone: "accent" }, ...shown.map(party)], shown.map(edge)),
-    el("p", "note", `Round trips from ${own}. Each member's explorer shows its own links.`, shown.length < others.length && ` These are ${shown.length} of ${others.length}, troubled ones first.`),
+    graph(
+      `The links of ${own}`,
+      [{ id: own, name: own, note: "this node", tone: "accent" }, ...shown.map(party)],
+      shown.map(edge),
+    ),
+    el(
+      "p",
+      "note",
+      `Round trips from ${own}. Each member's explorer shows its own links.`,
+      shown.length < others.length && ` These are ${shown.length} of ${others.length}, troubled ones first.`,
+    ),
   ];
 }
 
@@ -202,7 +217,12 @@ export function overview() {
       card("Transactions a second", part("div", "grow", chart)),
       card(["Latest blocks ", el("span", "paused muted", "paused")], part("div", { id: "blocks" }, steadyBlocks)),
       card("Links", part("div", { id: "links" }, links)),
-      el("div", "pile", card("Assets", part("div", "", assets)), card("Open proposals", part("div", { id: "proposals" }, proposals))),
+      el(
+        "div",
+        "pile",
+        card("Assets", part("div", "", assets)),
+        card("Open proposals", part("div", { id: "proposals" }, proposals)),
+      ),
     ),
   ];
   const draw = () => {

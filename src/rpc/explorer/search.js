@@ -36,6 +36,11 @@ export function namesPage(query = "") {
   const names = namesLike(like);
   if (like && names.length === 0) return nothingFound();
   const row = ({ name, account }) => [el("a", { href: `#/account/${account}`, class: "named" }, name), code(account)];
-  const list = names.length > 0 ? table(["Name", "Address"], names.map(row)) : empty("The members have named no account yet.");
-  return { title: "Names", content: [heading("Names"), card(like ? ["Like ", quoted(like)] : "The directory", list)], changes: true };
+  const list =
+    names.length > 0 ? table(["Name", "Address"], names.map(row)) : empty("The members have named no account yet.");
+  return {
+    title: "Names",
+    content: [heading("Names"), card(like ? ["Like ", quoted(like)] : "The directory", list)],
+    changes: true,
+  };
 }

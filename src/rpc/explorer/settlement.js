@@ -39,7 +39,8 @@ function queueCard(asset, queue, outlook) {
       "story obstacle",
       obstacle({ ...queue, first: queue.payments[0].units }, asset),
       incoming && [" ", amount(incoming, asset), " waits in its favour, and counts towards that if it can settle too."],
-      gridlock && ` ${count(gridlock.payments, "payment")} could settle together, which is more than one settlement holds.`,
+      gridlock &&
+        ` ${count(gridlock.payments, "payment")} could settle together, which is more than one settlement holds.`,
     ),
     stacked(["Payment", "Payee", "Reference", "Until", ">Amount", ">Short by"], queue.payments.map(row)),
     queue.length > SHOWN && el("p", "note", `These are the first ${SHOWN}.`),
@@ -47,8 +48,19 @@ function queueCard(asset, queue, outlook) {
 }
 
 function holdsCard({ length, holds }) {
-  const row = (hold) => [number(hold.id), accountLink(hold.payer), time(hold.deadline_ms), amount(hold.units, hold.asset)];
-  return length > 0 && card(["Holds in its favour ", muted(number(length))], stacked(["Id", "Payer", "Deadline", ">Amount"], holds.map(row)));
+  const row = (hold) => [
+    number(hold.id),
+    accountLink(hold.payer),
+    time(hold.deadline_ms),
+    amount(hold.units, hold.asset),
+  ];
+  return (
+    length > 0 &&
+    card(
+      ["Holds in its favour ", muted(number(length))],
+      stacked(["Id", "Payer", "Deadline", ">Amount"], holds.map(row)),
+    )
+  );
 }
 
 /** What an account's page gains: badges, facts and cards. */
@@ -74,7 +86,10 @@ export async function accountExtras(address) {
     ],
     facts: {
       "In the line of": top !== address && accountLink(top),
-      Servicer: servicer && [accountLink(servicer.address), muted(` may replace its keys after ${duration(servicer.recovery_delay_ms)}`)],
+      Servicer: servicer && [
+        accountLink(servicer.address),
+        muted(` may replace its keys after ${duration(servicer.recovery_delay_ms)}`),
+      ],
     },
     cards: [cards, holdsCard(holds)],
   };
@@ -89,7 +104,8 @@ const FATES = {
 
 /** What a transaction's page gains: the fate of what it queued, and the payments that it settled. */
 export function transactionExtras({ transaction, queued = [], status }) {
-  const fate = (payment) => el("li", "", el("p", "", "Payment ", paymentLink(payment.id), " ", FATES[payment.status](payment.ended_by)));
+  const fate = (payment) =>
+    el("li", "", el("p", "", "Payment ", paymentLink(payment.id), " ", FATES[payment.status](payment.ended_by)));
   const settled = transaction?.operations.flatMap((operation) => operation.payments ?? []) ?? [];
   const row = (payment) => [
     paymentLink(payment.id),
@@ -100,6 +116,8 @@ export function transactionExtras({ transaction, queued = [], status }) {
   ];
   return [
     queued.length > 0 && card("Queued payments", el("ul", "list fates", queued.map(fate))),
-    status === "committed" && settled.length > 0 && card("Payments settled", stacked(["Payment", "Payer", "Payee", "Reference", ">Amount"], settled.map(row))),
+    status === "committed" &&
+      settled.length > 0 &&
+      card("Payments settled", stacked(["Payment", "Payer", "Payee", "Reference", ">Amount"], settled.map(row))),
   ];
 }

@@ -40,7 +40,9 @@ async function inclusionsOf(movements, anchor_height) {
 /** An asset that rested in the period and has moved since shows its balance then by its next movement. */
 async function witnessesOf({ address, account, range: [, last], movements }) {
   const moved = new Set(movements.map(({ asset }) => asset));
-  const wanted = new Set(account.balances.filter((now) => now.last_seq > last && !moved.has(now.asset)).map(({ asset }) => asset));
+  const wanted = new Set(
+    account.balances.filter((now) => now.last_seq > last && !moved.has(now.asset)).map(({ asset }) => asset),
+  );
   const found = [];
   for (let after = last; wanted.size > 0 && after < account.movements; after += PAGE) {
     const page = await fetchMovements(address, [after, Math.min(after + PAGE, account.movements)]);
@@ -51,7 +53,12 @@ async function witnessesOf({ address, account, range: [, last], movements }) {
 
 export async function statementProof(address, days) {
   const period = await periodOf(address, days, MOST_PROVED);
-  const { account, height, proof, range: [after, last] } = period;
+  const {
+    account,
+    height,
+    proof,
+    range: [after, last],
+  } = period;
   const neighbour = async (seq) => {
     if (seq < 1 || seq > account.movements) return null;
     return (await inclusionsOf(await fetchMovements(address, [seq - 1, seq]), height))[0];
@@ -92,5 +99,7 @@ export async function statementCsv(address, days) {
   const { movements } = await periodOf(address, days, MOST_LISTED);
   const lines = ["seq,time,kind,counterparty,name,reference,asset,amount,balance,hash", ...movements.map(row)];
   // Without the byte order mark, Excel does not read it as UTF-8.
-  return new File(["\ufeff", ...lines.map((line) => `${line}\r\n`)], `${nameOf(address, days)}.csv`, { type: "text/csv" });
+  return new File(["\ufeff", ...lines.map((line) => `${line}\r\n`)], `${nameOf(address, days)}.csv`, {
+    type: "text/csv",
+  });
 }

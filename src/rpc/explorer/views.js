@@ -5,7 +5,21 @@ import { downloadButton, proofFile } from "./download.js";
 import { live } from "./live.js";
 import { call, keepDigits } from "./rpc.js";
 import { transactionExtras } from "./settlement.js";
-import { accountLink, amount, blockLink, code, count, delta, number, protocol, quoted, sentence, standing, time, transactionLink } from "./words.js";
+import {
+  accountLink,
+  amount,
+  blockLink,
+  code,
+  count,
+  delta,
+  number,
+  protocol,
+  quoted,
+  sentence,
+  standing,
+  time,
+  transactionLink,
+} from "./words.js";
 
 const TRANSACTIONS_A_PAGE = 50;
 
@@ -38,7 +52,10 @@ export async function blockPage(heightText, page = "1") {
   const details = facts({
     Time: time(header.time_ms),
     "Proposed by": height > 0 && header.proposer,
-    "Certified by": height > 0 && [certificate.signers.toSorted().join(", "), muted(` in ${protocol().view} ${certificate.view}, assuming that ${protocol().assumption}`)],
+    "Certified by": height > 0 && [
+      certificate.signers.toSorted().join(", "),
+      muted(` in ${protocol().view} ${certificate.view}, assuming that ${protocol().assumption}`),
+    ],
     Epoch: number(header.epoch),
     Hash: code(hash),
     [height > 0 ? "Parent" : "Chain id"]: code(header.parent),
@@ -53,7 +70,8 @@ export async function blockPage(heightText, page = "1") {
 }
 
 function receiptButton(hash) {
-  const make = async () => proofFile(`receipt-${hash.slice(0, 16)}`, (await call("get_receipt", { hash }, keepDigits)).receipt);
+  const make = async () =>
+    proofFile(`receipt-${hash.slice(0, 16)}`, (await call("get_receipt", { hash }, keepDigits)).receipt);
   return el("div", "pager", downloadButton("receipt", "Download receipt", make));
 }
 

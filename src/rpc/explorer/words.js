@@ -14,7 +14,11 @@ export const shortCode = (text) => el("span", { class: "id", title: text }, shor
 /** Only the members' vote gives a name, so an account cannot pass itself off as another. */
 export const accountName = (address) => live.names.get(address) ?? short(address);
 export const accountLink = (address) =>
-  el("a", { href: `#/account/${address}`, class: live.names.has(address) ? "named" : "id", title: address }, accountName(address));
+  el(
+    "a",
+    { href: `#/account/${address}`, class: live.names.has(address) ? "named" : "id", title: address },
+    accountName(address),
+  );
 export const transactionLink = (hash) => link(`#/tx/${hash}`, hash);
 export const blockLink = (height) => el("a", { href: `#/block/${height}` }, number(height));
 
@@ -39,7 +43,8 @@ export function amountText(units, asset) {
 }
 
 export const amount = (units, asset) => el("span", "amount", amountText(units, asset));
-export const delta = (moved) => el("span", moved.delta.startsWith("-") ? "" : "credit", amount(moved.delta, moved.asset));
+export const delta = (moved) =>
+  el("span", moved.delta.startsWith("-") ? "" : "credit", amount(moved.delta, moved.asset));
 
 export function time(ms) {
   const date = new Date(ms);
@@ -116,11 +121,17 @@ const OPERATIONS = {
   propose: (o) => say`${who(o.by)} proposes to ${change(o.change)}`,
   approve: (o) => say`${who(o.by)} approves proposal ${o.proposal}`,
   ready: (o) => say`The node ${shortCode(o.node)} says that it is ready to validate`,
-  queue: (o) => say`${who(o.from)} queues ${money(o)} for ${who(o.to)}${o.urgent && ", urgently,"} until ${time(o.deadline_ms)}`,
+  queue: (o) =>
+    say`${who(o.from)} queues ${money(o)} for ${who(o.to)}${o.urgent && ", urgently,"} until ${time(o.deadline_ms)}`,
   cancel_queued: (o) => say`${who(o.by)} cancels the queued payment ${paymentLink(o.payment)}`,
-  prioritise: (o) => say`${who(o.by)} makes the queued payment ${paymentLink(o.payment)} ${o.urgent ? "urgent" : "normal"}`,
-  settle: (o) => say`${shortCode(o.by)} settles ${count(o.payments.length, "payment")}${o.lapsed.length > 0 && `, and clears away ${o.lapsed.length} that lapsed`}`,
-  set_servicer: (o) => o.servicer ? say`${who(o.account)} makes ${who(o.servicer)} its servicer, with a recovery delay of ${duration(o.recovery_delay_ms)}` : say`${who(o.account)} does without a servicer`,
+  prioritise: (o) =>
+    say`${who(o.by)} makes the queued payment ${paymentLink(o.payment)} ${o.urgent ? "urgent" : "normal"}`,
+  settle: (o) =>
+    say`${shortCode(o.by)} settles ${count(o.payments.length, "payment")}${o.lapsed.length > 0 && `, and clears away ${o.lapsed.length} that lapsed`}`,
+  set_servicer: (o) =>
+    o.servicer
+      ? say`${who(o.account)} makes ${who(o.servicer)} its servicer, with a recovery delay of ${duration(o.recovery_delay_ms)}`
+      : say`${who(o.account)} does without a servicer`,
   set_blocked: (o) => say`${who(o.by)} ${o.blocked ? "blocks" : "unblocks"} ${who(o.account)}`,
   start_recovery: (o) => say`${who(o.by)} starts to hand ${who(o.account)} to ${anyOf(o)}`,
   complete_recovery: (o) => say`${who(o.by)} hands ${who(o.account)} to ${anyOf(o)}`,
