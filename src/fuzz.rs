@@ -5,7 +5,7 @@ use std::{fmt::Debug, path::Path, str::FromStr, sync::LazyLock};
 
 use crate::{
     amounts::Assets,
-    api::requests,
+    api::{queries::*, requests::*},
     books::AddressBook,
     chain::{Checkpoint, EvidenceFile, Genesis, Receipt, Statement},
     crypto::{Hash, SecretKey, Signature},
@@ -49,10 +49,11 @@ pub fn peer_message(bytes: &[u8]) {
 pub fn rpc_request(bytes: &[u8]) {
     rpc::fuzz(bytes);
     macro_rules! parse_as {
-        ($($request:ident)*) => { $(let _ = serde_json::from_slice::<requests::$request>(bytes);)* };
+        ($($request:ident)*) => { $(let _ = serde_json::from_slice::<$request>(bytes);)* };
     }
     parse_as!(Submit GetTransaction GetAccount GetNonce GetState GetBlock SubscribeBlocks GetMovements);
-    parse_as!(GetReceipt GetInclusions GetAnchor GetEpochs DryRun RequestBlock);
+    parse_as!(GetReceipt GetInclusions GetAnchor GetEpochs DryRun RequestBlock GetSettlement);
+    parse_as!(GetQueue GetPayments GetCustomer GetHolds GetDirectory);
 }
 
 pub fn genesis(bytes: &[u8]) {

@@ -31,6 +31,7 @@ pub mod chain;
 #[cfg(feature = "node")]
 mod cli;
 pub mod client;
+mod clock;
 #[cfg(feature = "simulator")]
 mod consensus;
 #[cfg(feature = "node")]

@@ -46,7 +46,7 @@ impl Workers {
     /// No more threads than get at least `least` of so many items each.
     pub fn for_items(self, items: usize, least: usize) -> Self {
         Self {
-            threads: self.threads.min(items / least).max(1),
+            threads: self.threads.min(items / least.max(1)).max(1),
             ..self
         }
     }

@@ -11,6 +11,8 @@ use crate::text::Escaped;
 
 /// What the namespace of every ISO 20022 message starts with.
 pub(crate) const ISO_20022: &str = "urn:iso:std:iso:20022:tech:xsd:";
+/// Stands for an id that is required, where there is none.
+pub(crate) const NOT_PROVIDED: &str = "NOTPROVIDED";
 
 /// Text without the characters that XML forbids, and those that would hide others.
 pub(crate) fn printable(text: &str) -> String {

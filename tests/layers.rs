@@ -16,7 +16,7 @@ const LAYERS: &[&[&str]] = &[
     &["api", "consensus"],
     &["replica"],
     &["adversary"],
-    &["cores", "files", "pkcs11"],
+    &["clock", "cores", "files", "pkcs11"],
     &["keys"],
     &["network", "storage"],
     &["client", "rpc"],

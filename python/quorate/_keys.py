@@ -16,8 +16,8 @@ def _secret(given: str | None, variable: str) -> str | None:
     """The same places as the command line's, but for its prompt."""
     if given is not None:
         return given
-    if variable in os.environ:
-        return os.environ[variable]
+    if value := os.environ.get(variable):
+        return value
     if path := os.environ.get(f"{variable}_FILE"):
         return Path(path).read_text("utf-8-sig").partition("\n")[0]
     return None

@@ -103,9 +103,9 @@ impl Document {
         Ok(match &self.0 {
             Kind::Transaction(file) => {
                 let review = file.review_offline(&genesis)?;
-                let operations = file.body().operations.iter();
-                let sentences = operations.map(|one| words::operation(one, &review.assets));
-                sentences.chain(review.notes.iter().cloned()).collect()
+                let mut sentences = vec![words::body(file.body(), &review.assets)];
+                sentences.extend_from_slice(&review.notes);
+                sentences
             }
             Kind::Bundle(bundle) => {
                 let (assets, from) = (bundle.assets_offline(&genesis)?, bundle.from());
@@ -120,7 +120,13 @@ impl Document {
                     let money = assets.money(asset, units);
                     format!("{from} pays {money} in batch {batch:?}; rows: {rows}")
                 };
-                bundle.totals().into_iter().map(total).collect()
+                let mut sentences = Vec::from_iter(bundle.totals().into_iter().map(total));
+                if let later @ 1.. = bundle.later_attempts() {
+                    sentences.push(format!(
+                        "Rows that were tried before: {later}. Sign only if you know that those tries came to nothing."
+                    ));
+                }
+                sentences
             }
         })
     }

@@ -47,11 +47,7 @@ impl Feed {
             let Some((account, lines)) = page else {
                 return Ok("null".into());
             };
-            let bookings = if state.keyring.is_empty() {
-                lines.into_iter().map(Into::into).collect()
-            } else {
-                state.client.bookings(lines, &state.keyring).await?
-            };
+            let bookings = state.client.bookings(lines, &state.keyring).await?;
             Ok(json!([account, bookings]).to_string())
         })
     }

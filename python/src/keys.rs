@@ -41,6 +41,8 @@ impl Key {
                     .map(Into::into),
                 None => pin,
             };
+            // An empty one would use up one of the token's tries.
+            let pin = pin.filter(|pin: &String| !pin.is_empty());
             let pin = pin.ok_or_else(|| Failure::invalid("give the PIN, or set QUORATE_PIN"))?;
             Ok(Self(crypto::Key::external(ModuleKey::open(&uri, &pin)?)))
         })

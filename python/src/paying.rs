@@ -123,6 +123,7 @@ pub async fn act(client: Client, order: Order, keys: Vec<Key>) -> Answer<Value> 
         Order::Return { terms, hash, index } => {
             let payer = terms.payer(&client, keys);
             let back = payer.return_of(hash, index).await?;
+            let payer = payer.memo(back.memo(None));
             (terms, payer.pay(&back.batch, &back.payment).await?)
         }
         Order::Commit {

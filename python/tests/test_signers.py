@@ -12,6 +12,7 @@ def test_a_swap_needs_both_parties_and_either_may_use_the_command(net: Devnet) -
         [quorate.Transfer(alice, bob, 110, "USD"), quorate.Transfer(bob, alice, 100, "EUR")]
     )
     assert "110.00 USD" in swap.describe(net.genesis)[0]
+    assert "All of these happen, or none does" in swap.describe(net.genesis)[0]
     swap.save(net.path("swap.json"))
     swap.sign(net.key("alice"))
     with pytest.raises(quorate.Refused):

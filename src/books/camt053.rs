@@ -9,11 +9,12 @@ use super::{AddressBook, Error, as_iban};
 use crate::{
     amounts::Assets,
     chain::{Period, PeriodBalance},
-    client::{Booking, Details, now_ms},
+    client::{Booking, Details},
+    clock::now_ms,
     crypto::Hash,
     ledger::{Address, AssetCode, Directory, Units},
     words,
-    xml::{Document, is_uetr, printable, start_of},
+    xml::{Document, NOT_PROVIDED, is_uetr, printable, start_of},
 };
 
 /// The lengths that the schemas allow.
@@ -267,7 +268,7 @@ impl<'a> Camt053<'a> {
                 let id = [&details.end_to_end_id, &line.reference]
                     .into_iter()
                     .find(fits);
-                xml.text("EndToEndId", id.map_or("NOTPROVIDED", String::as_str))?;
+                xml.text("EndToEndId", id.map_or(NOT_PROVIDED, String::as_str))?;
                 xml.text(
                     "UETR",
                     if is_v8 && is_uetr(&line.reference) {

@@ -64,7 +64,6 @@ pub use history::Movements;
 pub(crate) use proposals::{Fate, Motion};
 pub use queries::Proved;
 pub(crate) use search::Found;
-pub(crate) use send::now_ms;
 pub use statement::StatementPages;
 pub use texts::{Booking, Details, Keyring, Opened};
 pub(crate) use url::Url;
@@ -73,6 +72,7 @@ pub use watch::{Cursor, Watch};
 use crate::{
     api::{Activity, Role, requests},
     chain::{Genesis, Height},
+    clock::now_ms,
     crypto::Hash,
     ledger::PROTOCOL_VERSION,
 };

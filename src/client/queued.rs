@@ -1,6 +1,6 @@
 //! Follows queued payments to their ends.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, hash_map};
 
 use tokio::time::{Instant, sleep};
 
@@ -61,8 +61,8 @@ impl Client {
                 continue;
             };
             if let (QueueStatus::Cancelled, Some(hash)) = (payment.status, payment.ended_by) {
-                if !heights.contains_key(&hash) {
-                    heights.insert(hash, self.transaction(hash).await?.height);
+                if let hash_map::Entry::Vacant(place) = heights.entry(hash) {
+                    place.insert(self.transaction(hash).await?.height);
                 }
                 // If no node shows the cancellation, it counts as a new one.
                 one.cancelled_at = heights[&hash].or(Some(proved.height));

@@ -1,10 +1,6 @@
 //! Prepares transactions, and sends them again and again until each has a proved outcome.
 
-use std::{
-    borrow::Cow,
-    sync::atomic::Ordering::Relaxed,
-    time::{Duration, SystemTime},
-};
+use std::{borrow::Cow, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
@@ -18,6 +14,7 @@ use super::{
 };
 use crate::{
     api::{Entry, MAX_REQUEST_BYTES, MAX_SUBMIT, Standing, requests},
+    clock::now_ms,
     crypto::{PublicKey, SecretKey, SignatureCheck},
     ledger::{Address, Body, MAX_LIFETIME_MS, Nonce, Operation, Reason, Sender, Transaction},
 };
@@ -31,12 +28,6 @@ const MAX_SUBMIT_BYTES: usize = MAX_REQUEST_BYTES * 2 / 3;
 #[derive(Deserialize)]
 struct Submitted {
     results: Vec<Report>,
-}
-
-pub(crate) fn now_ms() -> u64 {
-    SystemTime::UNIX_EPOCH
-        .elapsed()
-        .map_or(0, |since| since.as_millis() as u64)
 }
 
 /// Whether asking the same node again could help.

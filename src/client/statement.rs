@@ -8,12 +8,13 @@ use tokio::time::{Instant, sleep};
 use super::{
     Answer, Client, Error, Node, RETRY_DELAY, ensure_honest,
     history::off_checkpoint,
-    lock, now_ms,
+    lock,
     pages::{History, proofs},
 };
 use crate::{
     api::{MAX_INCLUSIONS, MAX_PAGE, requests},
     chain::{Checkpoint, Inclusion, Line, Period, Statement, StatementCheck},
+    clock::now_ms,
     ledger::Address,
 };
 

@@ -68,9 +68,8 @@ impl Watch {
                 .0
                 .iter()
                 .min_by_key(|(address, _)| read_until(address));
-            let Some((&address, &seq)) =
-                next.filter(|(address, _)| read_until(address) < Some(height))
-            else {
+            let is_behind = |address| read_until(address).is_none_or(|read| read < height);
+            let Some((&address, &seq)) = next.filter(|(address, _)| is_behind(address)) else {
                 return Ok(None);
             };
             let page = self.client.movements(address, seq, MAX_PAGE).await?;
@@ -84,7 +83,7 @@ impl Watch {
             let last = page.movements.last();
             let is_all = last.is_none_or(|line| line.seq == page.total);
             let until = match last {
-                Some(line) if !is_all => Height(line.height.0 - 1),
+                Some(line) if !is_all => Height(line.height.0.saturating_sub(1)),
                 _ => page.height,
             };
             self.read_until.insert(address, until);

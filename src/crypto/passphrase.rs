@@ -46,6 +46,10 @@ pub fn decrypt_pem(text: &str, passphrase: &str) -> Result<String, KeyError> {
     let key = EncryptedPrivateKeyInfoRef::try_from(&der[..]).map_err(|e| unreadable(&e))?;
     let is_affordable = match key.encryption_algorithm.pbes2().map(|scheme| &scheme.kdf) {
         Some(Kdf::Pbkdf2(work)) => work.iteration_count <= MAX_ROUNDS,
+        // The library would panic at 0.
+        Some(Kdf::Scrypt(work)) if !work.cost_parameter.is_power_of_two() => {
+            return Err(unreadable(&"its scrypt cost is no power of two"));
+        }
         Some(Kdf::Scrypt(work)) => {
             let lanes = u128::from(work.block_size) * u128::from(work.parallelization);
             u128::from(work.cost_parameter) * lanes <= MAX_SCRYPT_BLOCKS
@@ -60,4 +64,31 @@ pub fn decrypt_pem(text: &str, passphrase: &str) -> Result<String, KeyError> {
     let wrong = |_| KeyError::new("the passphrase is wrong");
     let plain = key.decrypt(passphrase).map_err(wrong)?;
     pem::encode_string("PRIVATE KEY", LineEnding::LF, plain.as_bytes()).map_err(KeyError::new)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_that_asks_for_impossible_work_is_refused() {
+        for (cost, block_size, lanes, cause) in [
+            (0, 8, 1, "no power of two"),
+            (3, 8, 1, "no power of two"),
+            (2, 0, 1, "passphrase is wrong"),
+            (2, 8, 0, "passphrase is wrong"),
+        ] {
+            // PBES2 with scrypt and AES-256-CBC, and with a salt, an IV and a text of zeros.
+            let der = format!(
+                "3062304e06092a864886f70d01050d3041302006092b06010401da47040b30130408{}\
+                 0201{cost:02x}0201{block_size:02x}0201{lanes:02x}301d060960864801650304012a0410{}0410{}",
+                "00".repeat(8),
+                "00".repeat(16),
+                "00".repeat(16),
+            );
+            let text = pem::encode_string(LABEL, LineEnding::LF, &hex::decode(der).unwrap());
+            let error = decrypt_pem(&text.unwrap(), "secret").unwrap_err();
+            assert!(error.to_string().contains(cause), "{error}");
+        }
+    }
 }

@@ -86,6 +86,20 @@ fn kind(operation: &Operation) -> &'static str {
         Operation::Hold { .. } => "hold",
         Operation::Capture { .. } => "capture",
         Operation::Release { .. } => "release",
-        _ => UNKNOWN_KIND,
+        Operation::Open { .. }
+        | Operation::SetKeys { .. }
+        | Operation::Propose { .. }
+        | Operation::Approve { .. }
+        | Operation::Ready { .. }
+        | Operation::CancelQueued { .. }
+        | Operation::Prioritise { .. }
+        | Operation::Settle { .. }
+        | Operation::SetServicer { .. }
+        | Operation::SetBlocked { .. }
+        | Operation::StartRecovery { .. }
+        | Operation::CompleteRecovery { .. }
+        | Operation::Object { .. }
+        | Operation::PublishKey { .. }
+        | Operation::Attach { .. } => UNKNOWN_KIND,
     }
 }

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     crypto::Hash,
     encoding::{decode, encode},
+    workers::Workers,
 };
 
 /// Names a state entry. A variant's position is part of the entry's path, so new kinds go last.
@@ -253,6 +254,14 @@ impl State {
         leaves.push(Leaf::new(Key::Assets.path(), encode(assets)));
         leaves.push(Leaf::new(Key::Governance.path(), encode(governance)));
         Self::new(Tree::default().update(leaves, 0)?)
+    }
+
+    /// The same state, for a caller that must neither wait for other threads nor take their time.
+    pub fn on_one_thread(&self) -> Self {
+        Self {
+            tree: self.tree.clone().with_workers(Workers::default()),
+            ..self.clone()
+        }
     }
 
     pub(super) fn get<K: TypedKey>(&self, key: K) -> Result<Option<K::Value>, ReadError> {

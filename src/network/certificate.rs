@@ -20,7 +20,10 @@ use tokio::sync::watch;
 use yamux::Mode;
 
 use super::{multiplexer::Multiplexer, wire};
-use crate::crypto::{Hash, Key, KeyError, PublicKey, Signature, SignatureCheck};
+use crate::{
+    clock::now_ms,
+    crypto::{Hash, Key, KeyError, PublicKey, Signature, SignatureCheck},
+};
 
 /// How long a stolen transport key is of use, and how long a node can link without its module.
 const LIFETIME_MS: u64 = 7 * 24 * 3_600_000;
@@ -37,11 +40,6 @@ pub(super) fn peer_id(key: &PublicKey) -> Option<PeerId> {
 pub(super) fn key_in(id: &PeerId) -> Option<PublicKey> {
     let key = PublicKey(*id.as_ref().digest().last_chunk()?);
     (peer_id(&key)? == *id).then_some(key)
-}
-
-fn now_ms() -> u64 {
-    let since_1970 = std::time::SystemTime::UNIX_EPOCH.elapsed();
-    since_1970.map_or(0, |since| since.as_millis() as u64)
 }
 
 /// A node key's word that a transport key speaks for it.

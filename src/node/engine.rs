@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     sync::Arc,
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
 use anyhow::Result;
@@ -14,6 +14,7 @@ use super::{contacts::Contacts, log::Log, metrics::Metrics, signing::Signer, wat
 use crate::{
     adversary::Adversary,
     chain::{CertifiedBlock, Head, Height},
+    clock::now_ms,
     ledger::Reason,
     network::{Network, Permit},
     replica::{
@@ -42,12 +43,6 @@ pub(super) enum Event {
     Stop,
 }
 
-pub(super) fn clock_ms() -> u64 {
-    SystemTime::UNIX_EPOCH
-        .elapsed()
-        .map_or(0, |since| since.as_millis() as u64)
-}
-
 #[derive(Clone, Copy)]
 pub(super) struct Clock(pub Instant);
 
@@ -55,7 +50,7 @@ impl Clock {
     pub fn now(self) -> Now {
         Now {
             steady_ms: self.0.elapsed().as_millis() as u64,
-            clock_ms: clock_ms(),
+            clock_ms: now_ms(),
         }
     }
 }

@@ -8,15 +8,15 @@ use std::{
 use super::{
     Batch, Error, Message, Payer, Problem, RowResult, RowStatus,
     error::{Code, NARRATIVE},
-    file::Ids,
+    file::{IdKind, Ids},
 };
 use crate::{
     api::{Entry, MAX_BATCH},
-    client::now_ms,
+    clock::now_ms,
     crypto::Hash,
     ledger::{QueueStatus, Reason},
     words,
-    xml::{Document, is_uetr, start_of},
+    xml::{Document, NOT_PROVIDED, is_uetr, start_of},
 };
 
 const SETTLED: &str = "ACSC";
@@ -95,8 +95,8 @@ enum Sent {
 
 async fn find_sent(page: &[Ids], payer: &Payer, batch: &Batch) -> Result<Vec<Option<Sent>>, Error> {
     let mut found = Vec::from_iter(page.iter().map(|_| None));
-    for which in 0..4 {
-        let ids = page.iter().map(|ids| ids.all()[which]).enumerate();
+    for kind in IdKind::ALL {
+        let ids = page.iter().map(|ids| ids.get(kind)).enumerate();
         let (places, ids): (Vec<_>, Vec<_>) = ids.filter(|(_, id)| !id.is_empty()).unzip();
         let earlier = batch.earlier(&payer.client, payer.address, &ids).await?;
         for ((place, id), entry) in places.into_iter().zip(ids).zip(earlier) {
@@ -299,7 +299,7 @@ impl<'a> StatusReport<'a> {
 }
 
 fn needed_id(id: &str) -> String {
-    start_of(if id.is_empty() { "NOTPROVIDED" } else { id }, 35)
+    start_of(if id.is_empty() { NOT_PROVIDED } else { id }, 35)
 }
 
 fn reason(xml: &mut Document<impl Write>, reason: Option<&(Code, String)>) -> io::Result<()> {

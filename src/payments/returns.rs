@@ -24,6 +24,14 @@ pub struct Return {
     pub payment: Payment,
 }
 
+impl Return {
+    /// Links the return to its original, for [`Payer::memo`]. A reason is a code such as `AC04`.
+    pub fn memo(&self, reason: Option<&str>) -> String {
+        let reason = reason.map_or(String::new(), |code| format!(", reason {code}"));
+        format!("Return of {}{reason}", self.original)
+    }
+}
+
 impl Payer {
     /// Finds a payment that this account has received, with proof that it was made. Without an index,
     /// the transaction must hold only one such. The hash may be that of the settlement that made it.

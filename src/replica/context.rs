@@ -42,7 +42,7 @@ impl Context {
     }
 
     pub fn ledger(&self) -> Execution {
-        Execution::new(&self.head.state, self.ledger_time_ms())
+        Execution::new(&self.head.state.on_one_thread(), self.ledger_time_ms())
     }
 
     pub fn is_validator(&self, key: &PublicKey) -> bool {

@@ -24,7 +24,8 @@ pub(crate) struct Mender {
 }
 
 impl Mender {
-    pub fn new(head: Head) -> Self {
+    pub fn new(mut head: Head) -> Self {
+        head.state = head.state.on_one_thread();
         Self {
             head,
             fetched: VecDeque::new(),

@@ -75,11 +75,12 @@ fn start_from(folder: &str) -> Network {
     );
 
     network.start(0);
-    // Voting at the old height shows that the journal was read, and not given up as lost.
-    let status = json!(network.wait_status(0, "to vote", |status| status.voting));
-    for field in ["height", "block_hash", "state_root"] {
-        assert_eq!(status[field], head[field]);
-    }
+    // Voting shows that the journal was read, and not given up as lost.
+    network.wait_status(0, "to vote", |status| status.voting);
+    // Not the latest block: a queued payment whose deadline has passed since then makes another.
+    let block = network.rpc(0, "get_block", json!({ "height": head["height"] }));
+    assert_eq!(block["hash"], head["block_hash"]);
+    assert_eq!(block["header"]["state_root"], head["state_root"]);
     network
 }
 

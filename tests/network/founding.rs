@@ -192,26 +192,20 @@ fn the_alert_rules_and_the_manual_name_the_metrics_that_a_node_serves() {
         words.filter(|word| word.starts_with("quorate_")).collect()
     }
     let network = Network::launch(2);
-    let text = wait_for("a link's metrics", || {
+    let (bob, key) = (network.address("bob"), "accounts/alice.key");
+    let overdraw = format!("transfer --key {key} --to {bob} --amount 999999999 --asset USD");
+    assert_ne!(network.cli(&overdraw).code, Some(0));
+    let text = wait_for("a link's metrics, and the failure", || {
         Some(network.get(0, "/metrics").unwrap().1)
-            .filter(|text| text.contains("round_trip_seconds{"))
+            .filter(|text| text.contains("round_trip_seconds{") && text.contains("failures_total{"))
     });
     // Some have no sample yet: a link has no rate until it has been full, and this node has no TLS.
     let mut samples: String = text
         .split_inclusive('\n')
         .filter(|line| !line.starts_with('#'))
         .collect();
-    for (family, ending) in [
-        ("link_bytes_per_second", ""),
-        ("transaction_failures", "_total"),
-        ("rpc_calls", "_total"),
-    ] {
-        assert!(
-            text.contains(&format!("# TYPE quorate_{family} ")),
-            "{family}"
-        );
-        samples += &format!(" quorate_{family}{ending}");
-    }
+    assert!(text.contains("# TYPE quorate_link_bytes_per_second "));
+    samples += " quorate_link_bytes_per_second";
     samples += " quorate_tls_certificate_expiry_timestamp_seconds";
     let served = names(&samples);
     for file in [

@@ -277,6 +277,7 @@ fn five_members_serve_with_their_own_authorities_and_tokens_and_a_client_fails_o
         run(&net, "erp.toml", "status").code == Some(0)
     });
     run(&net, "erp.toml", &pay).ok();
+    run(&net, "erp.toml", &format!("{pay} --receipt erp.toml")).fails(2, "is the profile");
     net.kill(0);
     run(&net, "erp.toml", &pay).fails(0, "cannot be reached");
     assert!(tunnels.try_iter().any(|target| urls[1].ends_with(&target)));

@@ -107,16 +107,14 @@ impl<'a> Draft<'a> {
         let rules = self.execution.rules();
         let (state, changes) = self.execution.finish(height.0)?;
         let results = Vec::from_iter(transactions.iter().zip(&outcomes));
+        // As many transactions as hold that many operations, on average.
         let least = LEAST_OPERATIONS * results.len() / self.load.operations.max(1) as usize;
-        let leaves = state
-            .tree
-            .workers()
-            .map_parts(&results, least.max(1), &|part| {
-                Vec::from_iter(
-                    part.iter()
-                        .map(|(t, outcome)| result_leaf(&t.hash(), outcome)),
-                )
-            });
+        let leaves = state.tree.workers().map_parts(&results, least, &|part| {
+            Vec::from_iter(
+                part.iter()
+                    .map(|(t, outcome)| result_leaf(&t.hash(), outcome)),
+            )
+        });
         let header = Header {
             protocol_version: rules.version(),
             height,

@@ -19,6 +19,8 @@ use crate::{
 
 const MOVEMENTS: &str = "movements";
 
+type Visit<'a> = &'a mut dyn FnMut(&RawValue) -> Result<()>;
+
 pub(super) struct StatementWriter {
     file: Draft,
     is_first: bool,
@@ -75,7 +77,7 @@ impl ProofFile {
     }
 
     /// The file's JSON with an empty list of movements. With `visit`, that gets each of them.
-    pub fn read(&self, visit: Option<&mut dyn FnMut(&RawValue) -> Result<()>>) -> Result<String> {
+    pub fn read(&self, visit: Option<Visit>) -> Result<String> {
         let bytes: Box<dyn Read> = match &self.kept {
             Some(bytes) => Box::new(&bytes[..]),
             None => Box::new(File::open(&self.path).map_err(|error| {
@@ -104,7 +106,7 @@ impl ProofFile {
 }
 
 struct Movements<'a> {
-    visit: Option<&'a mut dyn FnMut(&RawValue) -> Result<()>>,
+    visit: Option<Visit<'a>>,
     failure: Option<anyhow::Error>,
 }
 

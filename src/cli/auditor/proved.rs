@@ -126,8 +126,11 @@ impl Proved {
 
     /// A line for each of the first texts that were opened.
     pub fn texts(&self) -> io::Result<String> {
+        if !self.spool.has_texts {
+            return Ok(String::new());
+        }
         let (mut lines, mut count) = (String::new(), 0);
-        for booking in self.bookings()?.take_while(|_| self.spool.has_texts) {
+        for booking in self.bookings()? {
             let Booking {
                 line,
                 details: Some(details),

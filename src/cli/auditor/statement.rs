@@ -21,7 +21,7 @@ use crate::{
         spreadsheet::Spreadsheet, texts::Opening, times,
     },
     client::{Booking, Client},
-    files::{self, Draft},
+    files::Draft,
     ledger::Address,
     words,
 };
@@ -80,7 +80,7 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
         return Err(Exit::usage("--to is before --from"));
     }
     let paths = Vec::from_iter([&args.out, &args.csv, &args.camt053].into_iter().flatten());
-    check_files(&args, &paths)?;
+    check_files(&args)?;
     let (keyring, book) = (
         args.opening.keyring()?,
         read_book(args.addresses.as_deref())?,
@@ -102,6 +102,7 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
                 .try_for_each(|inclusion| proof.push(inclusion))?;
         }
         drop(inclusions);
+        // Bookings cost more requests, and only texts and a camt.053 need what they add.
         if keyring.is_empty() && args.camt053.is_none() {
             spool.extend(lines.into_iter().map(Booking::from))?;
         } else {
@@ -158,20 +159,14 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     proved.print(value, text, out)
 }
 
-fn check_files(args: &Args, paths: &[&PathBuf]) -> Result<()> {
+fn check_files(args: &Args) -> Result<()> {
     let is_csv = |path: &PathBuf| {
         path.extension()
             .is_some_and(|end| end.eq_ignore_ascii_case("csv"))
     };
-    let all = Vec::from_iter(paths.iter().copied().chain(&args.addresses));
-    let is_shared = (0..all.len()).any(|last| {
-        all[..last]
-            .iter()
-            .any(|other| files::is_same(other, all[last]))
-    });
-    if args.out.as_ref().is_some_and(is_csv) || is_shared {
+    if args.out.as_ref().is_some_and(is_csv) {
         return Err(Exit::usage(
-            "--out is for the proof, which is JSON; give the CSV its own file with --csv, and each other option one too",
+            "--out is for the proof, which is JSON; give the CSV its own file with --csv",
         ));
     }
     if args.camt053.is_some() && args.connection.genesis().is_none() {
@@ -179,9 +174,13 @@ fn check_files(args: &Args, paths: &[&PathBuf]) -> Result<()> {
             "a camt.053 is made only from a verified statement; give --genesis FILE",
         ));
     }
-    paths
-        .iter()
-        .try_for_each(|path| args.connection.check_output(path))
+    let inputs = [("the address book", args.addresses.as_deref())];
+    let outputs = [
+        ("--out", args.out.as_deref()),
+        ("--csv", args.csv.as_deref()),
+        ("--camt053", args.camt053.as_deref()),
+    ];
+    args.connection.check_outputs(&inputs, &outputs)
 }
 
 async fn write_camt(

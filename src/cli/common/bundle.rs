@@ -5,10 +5,10 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::{Output, output::table, texts, transaction_file};
+use super::{Output, output::table, texts, times, transaction_file};
 use crate::{
     amounts::Assets,
-    client::{Client, Consent, Keyring, now_ms},
+    client::{Client, Consent, Keyring},
     files,
     payments::Bundle,
     words,
@@ -112,15 +112,7 @@ pub(crate) fn print(bundle: &Bundle, view: &View, remark: &str, out: &Output) ->
     if later > 0 {
         lines.push(format!("Warning: {} were tried before. Sign only if you know that those tries came to nothing.", words::count(later, "row")));
     }
-    let tense = if bundle.expires_at_ms() > now_ms() {
-        "expires"
-    } else {
-        "expired"
-    };
-    lines.push(format!(
-        "It {tense} at {}.",
-        words::time(bundle.expires_at_ms())
-    ));
+    lines.push(times::expiry_line(bundle.expires_at_ms()));
     lines.push(match consent {
         Some(consent) => format!(
             "Sender {}{}",

@@ -101,7 +101,34 @@ impl Connection {
 
     /// Finds out, before anything is sent, whether a result may be written to this file.
     pub fn check_output(&self, path: &Path) -> Result<()> {
+        let profile = self.profile.as_ref();
+        if profile.is_some_and(|profile| files::is_same(path, &profile.path)) {
+            return Err(Exit::usage(format_args!(
+                "{} is the profile, which is never overwritten; choose another name",
+                path.display()
+            )));
+        }
         check_output(path, self.genesis())
+    }
+
+    /// As [`Self::check_output`] for each option that is given, and no two files may be the same.
+    pub fn check_outputs<'a>(
+        &self,
+        inputs: &[(&'a str, Option<&'a Path>)],
+        outputs: &[(&'a str, Option<&'a Path>)],
+    ) -> Result<()> {
+        let given = |&(name, path): &(&'a str, Option<&'a Path>)| Some((name, path?));
+        let mut taken = Vec::from_iter(inputs.iter().filter_map(given));
+        for (flag, path) in outputs.iter().filter_map(given) {
+            if let Some((what, _)) = taken.iter().find(|(_, other)| files::is_same(path, other)) {
+                return Err(Exit::usage(format_args!(
+                    "{flag} would overwrite {what}; give each its own file"
+                )));
+            }
+            self.check_output(path)?;
+            taken.push((flag, path));
+        }
+        Ok(())
     }
 
     /// What a suggested command needs in order to ask the same nodes.

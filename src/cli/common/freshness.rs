@@ -3,10 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Output, times};
-use crate::{
-    chain::Height,
-    client::{Client, now_ms},
-};
+use crate::{chain::Height, client::Client, clock::now_ms};
 
 /// The block whose state a command shows.
 pub(crate) struct AsOf {

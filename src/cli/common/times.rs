@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo, Timestamp};
 
-use crate::{client::now_ms, payments::Deadline};
+use crate::{clock::now_ms, payments::Deadline, words};
 
 const DAY_MS: u64 = 86_400_000;
 
@@ -66,6 +66,16 @@ pub(crate) fn deadline(text: &str) -> Result<Deadline, &'static str> {
         Some(_) => Err("that is not in the future"),
         None => Err("write a length such as 90s, 2h or 7d, or a time such as 2026-01-31T17:00:00Z"),
     }
+}
+
+/// Tells a signer how long a signature is good for.
+pub(super) fn expiry_line(expires_at_ms: u64) -> String {
+    let tense = if expires_at_ms > now_ms() {
+        "expires"
+    } else {
+        "expired"
+    };
+    format!("It {tense} at {}.", words::time(expires_at_ms))
 }
 
 #[cfg(test)]

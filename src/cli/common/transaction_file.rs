@@ -5,10 +5,10 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::{Output, errors::with_advice};
+use super::{Output, errors::with_advice, times};
 use crate::{
     amounts::Assets,
-    client::{Client, Consent, now_ms},
+    client::{Client, Consent},
     crypto::Hash,
     files::{self, FileError},
     ledger::Body,
@@ -107,15 +107,10 @@ pub(crate) fn print(
     };
     let review = known.review();
     let consents = review.map(Review::consents);
-    let tense = if body.expires_at_ms > now_ms() {
-        "expires"
-    } else {
-        "expired"
-    };
     let mut lines = vec![
         format!("Transaction {hash} on chain {:.12}", file.chain_id()),
         words::sentences(body, captured, assets),
-        format!("It {tense} at {}.", words::time(body.expires_at_ms)),
+        times::expiry_line(body.expires_at_ms),
     ];
     for (index, sender) in body.senders.iter().enumerate() {
         let consent = consents.and_then(|consents| consents.get(index));

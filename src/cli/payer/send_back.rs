@@ -67,18 +67,14 @@ pub(crate) async fn run(args: Args, out: &Output) -> Result<()> {
     let (from, keys) = args.signers.read_unless(args.unsigned.as_ref())?;
     let mut submission = Submission::connect(&args.connection, args.receipt.as_ref(), out).await?;
     let payer = submission.payer(from, keys);
+    let back = payer.return_of(id.transaction(), index).await?;
+    let mut payer = payer.memo(back.memo(args.reason.as_deref()));
     let Return {
         original,
         batch,
         mut payment,
         ..
-    } = payer.return_of(id.transaction(), index).await?;
-
-    let reason = args
-        .reason
-        .as_ref()
-        .map_or(String::new(), |code| format!(", reason {code}"));
-    let mut payer = payer.memo(format!("Return of {original}{reason}"));
+    } = back;
     if let Some(terms) = args.queueing.terms() {
         payer = payer.queueing(terms);
     }

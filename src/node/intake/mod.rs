@@ -15,9 +15,10 @@ use crossbeam_channel::{Receiver, Sender};
 use queues::{Queues, Work};
 use tokio::sync::watch;
 
-use super::engine::{Event, clock_ms};
+use super::engine::Event;
 use crate::{
     chain::{Head, Height},
+    clock::now_ms,
     crypto::Verifier,
     network::Batch,
     replica::{
@@ -126,7 +127,7 @@ impl Intake {
                 let is_clients = work.is_clients();
                 work.slice.iter().map(move |one| (one.clone(), is_clients))
             });
-            match intake::admit(&head, clock_ms(), all.collect(), Room::clone(&room)) {
+            match intake::admit(&head, now_ms(), all.collect(), Room::clone(&room)) {
                 Ok(screened) => return Ok((head.height(), screened)),
                 // State that an old head left on disk may have been written over.
                 Err(_) if self.head.borrow().height() > head.height() => {}

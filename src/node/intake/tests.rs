@@ -23,7 +23,7 @@ fn batch_of(peer: &str, number: Option<u64>, transactions: Vec<Bytes>) -> Job {
 #[test]
 fn a_peer_that_passes_on_a_forgery_is_ignored_and_others_in_its_round_are_not() {
     let mut chain = TestChain::new(4);
-    chain.time_ms = chain.time_ms.max(clock_ms()) + 24 * 3_600_000;
+    chain.time_ms = chain.time_ms.max(now_ms()) + 24 * 3_600_000;
     let intake = Intake {
         verifier: Arc::default(),
         head: watch::channel(chain.head().clone()).1,

@@ -233,14 +233,12 @@ impl Bundle {
         }
         let counts = |signatures: &&Signatures| consent.signed.contains(&signatures.key);
         let signers = Vec::from_iter(self.0.signatures.iter().filter(counts));
+        // No transaction can be made without a signature.
+        if signers.is_empty() {
+            return Ok((consent.signed, Vec::new()));
+        }
         let mut transactions = Vec::new();
-        for (index, row) in self
-            .0
-            .rows
-            .iter()
-            .enumerate()
-            .filter(|_| !signers.is_empty())
-        {
+        for (index, row) in self.0.rows.iter().enumerate() {
             let signatures = signers
                 .iter()
                 .map(|one| (one.key, one.rows[index]))

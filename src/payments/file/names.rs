@@ -69,7 +69,7 @@ impl Names<'_> {
     }
 
     /// A branch that has no account of its own is reached through its bank.
-    pub fn bank<'a>(self, bic: &'a str) -> Result<Option<(&'a str, Address)>, String> {
+    pub fn bank(self, bic: &str) -> Result<Option<(&str, Address)>, String> {
         for name in [Some(bic), bic.get(..8).filter(|_| bic.len() == 11)]
             .into_iter()
             .flatten()

@@ -127,31 +127,26 @@ impl<'a> TableReader<'a> {
         let mut style = self.style;
         self.layout.check_shape(&record.cells)?;
         for (column, place) in self.layout.columns() {
-            let cause = match record.forms.get(place) {
+            let refuse =
+                |cause: &str| format!("the cell in the column \"{column}\" {cause}").into();
+            match record.forms.get(place) {
                 Some(Form::Unusable(cause)) if !matches!(column, Column::Text | Column::Name) => {
-                    cause
+                    return Err(refuse(cause));
                 }
                 Some(Form::Number) if column == Column::Amount => {
                     style.mark = Some(DecimalMark::Point);
-                    continue;
                 }
-                _ if !self.is_damaged
-                    || !self
-                        .layout
-                        .cell(&record.cells, column)
-                        .contains(char::REPLACEMENT_CHARACTER) =>
-                {
-                    continue;
+                _ => {}
+            }
+            let cell = self.layout.cell(&record.cells, column);
+            if self.is_damaged && cell.contains(char::REPLACEMENT_CHARACTER) {
+                if !self.is_incidental(column) {
+                    return Err(refuse(
+                        "is not UTF-8 text; save the file as UTF-8, or give the likes of --encoding windows-1252",
+                    ));
                 }
-                _ if self.is_incidental(column) => {
-                    self.undecoded.insert(column.to_string());
-                    continue;
-                }
-                _ => {
-                    "is not UTF-8 text; save the file as UTF-8, or give the likes of --encoding windows-1252"
-                }
-            };
-            return Err(format!("the cell in the column \"{column}\" {cause}").into());
+                self.undecoded.insert(column.to_string());
+            }
         }
         let mut row = self.payment(record.number, &record.cells, style)?;
         let asset = row.payment.asset();

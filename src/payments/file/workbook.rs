@@ -35,30 +35,18 @@ fn unreadable(error: impl std::fmt::Display) -> Problem {
 /// A zip's own word on its sizes may be false, so it is unpacked once, and nothing is kept.
 fn check_archive(bytes: &[u8]) -> Result<(), Problem> {
     let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(unreadable)?;
-    for (part, kind) in [
-        ("xl/workbook.xml", None),
-        (
-            "xl/workbook.bin",
-            Some("a binary workbook (xlsb); save it as xlsx"),
-        ),
-        (
-            "content.xml",
-            Some("an OpenDocument file, such as ods; save it as xlsx or CSV"),
-        ),
-        (
-            "word/document.xml",
-            Some("a Word document, and no payment file"),
-        ),
-        (
-            "",
-            Some("a zip archive that is no xlsx workbook; unpack it"),
-        ),
-    ] {
-        match kind {
-            _ if !part.is_empty() && archive.index_for_name(part).is_none() => {}
-            Some(kind) => return Err(format!("it is {kind}").into()),
-            None => break,
-        }
+    let has = |part| archive.index_for_name(part).is_some();
+    if !has("xl/workbook.xml") {
+        let kind = if has("xl/workbook.bin") {
+            "a binary workbook (xlsb); save it as xlsx"
+        } else if has("content.xml") {
+            "an OpenDocument file, such as ods; save it as xlsx or CSV"
+        } else if has("word/document.xml") {
+            "a Word document, and no payment file"
+        } else {
+            "a zip archive that is no xlsx workbook; unpack it"
+        };
+        return Err(format!("it is {kind}").into());
     }
     let limit =
         (MAX_EXPANSION * bytes.len() as u64).clamp(ALWAYS_UNPACKED_BYTES, MAX_UNPACKED_BYTES);

@@ -10,7 +10,7 @@ use crate::{
     amounts::Assets,
     api::{Entry, Standing},
     chain::Height,
-    client::now_ms,
+    clock::now_ms,
     ledger::{Body, Nonce, Reason, Sender, Transaction},
     payments::{
         Batch, Error, Event, Payer, Problem,

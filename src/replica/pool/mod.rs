@@ -212,7 +212,8 @@ impl Pool {
                 continue;
             }
             let flow = Flow::of(&transaction, &mut ledger)?;
-            let verdict = if is_admitted {
+            let has_expired = transaction.body().expires_at_ms <= context.ledger_time_ms();
+            let verdict = if is_admitted && !has_expired {
                 Ok(())
             } else {
                 ledger.admit(&transaction)?

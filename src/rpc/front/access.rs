@@ -121,18 +121,18 @@ impl Access {
     ) -> Result<(Self, Option<BindError>), BindError> {
         let (mut access, mut left_out) = (Self::default(), None);
         if let Some(file) = &settings.token_file {
-            let digest =
-                read_token(file, sources).map_err(|error| BindError::File("token_file", error))?;
-            access
-                .clients
-                .push((Proof::Token(digest), Grant::everything("of rpc.token_file")));
+            match read_token(file, sources) {
+                Ok(digest) => {
+                    let grant = Grant::everything("of rpc.token_file");
+                    access.clients.push((Proof::Token(digest), grant));
+                }
+                Err(error) => left_out = Some(BindError::File("token_file", error)),
+            }
         }
         let Some(file) = &settings.access_file else {
-            access.anybody = access
-                .clients
-                .is_empty()
-                .then(|| Grant::everything("anybody"));
-            return Ok((access, None));
+            let is_open = settings.token_file.is_none();
+            access.anybody = is_open.then(|| Grant::everything("anybody"));
+            return Ok((access, left_out));
         };
         let unusable = |error| BindError::File("access_file", error);
         let path = sources.path(file);

@@ -27,7 +27,8 @@ pub(super) struct Reloader {
     /// Apart, so that a broken certificate holds up no revocation.
     access_sources: Sources,
     tls_sources: Sources,
-    faults: [Option<BindError>; 2],
+    is_access_broken: bool,
+    is_tls_broken: bool,
 }
 
 impl Reloader {
@@ -48,7 +49,8 @@ impl Reloader {
             counters,
             access_sources,
             tls_sources,
-            faults: [None, None],
+            is_access_broken: false,
+            is_tls_broken: false,
         };
         reloader.update_counters();
         Ok(reloader)
@@ -72,14 +74,14 @@ impl Reloader {
                     self.guard.send_modify(|guard| guard.access = access);
                     left_out
                 });
-            self.faults[0] = logged("tokens and clients", result);
+            self.is_access_broken = !log_reading("tokens and clients", result);
         }
         if self.tls_sources.take_change() {
             let result = Tls::read(&self.settings, &mut self.tls_sources).map(|tls| {
                 self.guard.send_modify(|guard| guard.tls = tls);
                 None
             });
-            self.faults[1] = logged("certificates", result);
+            self.is_tls_broken = !log_reading("certificates", result);
         }
         self.update_counters();
         self
@@ -93,12 +95,13 @@ impl Reloader {
             .as_ref()
             .map_or(0, |tls| tls.expiry_s);
         self.counters.certificate_expiry_s.store(expiry_s, Relaxed);
-        let is_broken = self.faults.iter().any(Option::is_some);
+        let is_broken = self.is_access_broken || self.is_tls_broken;
         self.counters.is_access_broken.store(is_broken, Relaxed);
     }
 }
 
-fn logged(what: &str, result: Result<Option<BindError>, BindError>) -> Option<BindError> {
+/// Returns whether all of it could be used.
+fn log_reading(what: &str, result: Result<Option<BindError>, BindError>) -> bool {
     match &result {
         Ok(None) => tracing::info!("the RPC's {what} are read anew"),
         Ok(Some(error)) => {
@@ -106,5 +109,5 @@ fn logged(what: &str, result: Result<Option<BindError>, BindError>) -> Option<Bi
         }
         Err(error) => tracing::error!("the RPC keeps its earlier {what}: {error}"),
     }
-    result.unwrap_or_else(Some)
+    matches!(result, Ok(None))
 }

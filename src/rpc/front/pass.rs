@@ -26,7 +26,13 @@ pub(super) struct Pass {
     /// The authorities that its certificate was checked against, and when that expires.
     certified: Option<(Arc<Vec<CertificateDer<'static>>>, u64)>,
     /// As of its last request. A WebSocket keeps those of the request that opened it.
-    last: Mutex<(Shown, Option<Arc<Grant>>)>,
+    last: Mutex<Identity>,
+}
+
+#[derive(Clone, Default)]
+struct Identity {
+    shown: Shown,
+    grant: Option<Arc<Grant>>,
 }
 
 impl Pass {
@@ -41,12 +47,12 @@ impl Pass {
     }
 
     pub fn on_certificate(&mut self, certificate: &CertificateDer, tls: &tls::Tls) {
-        self.last().0.names = tls::names(certificate).into();
+        self.last().shown.names = tls::names(certificate).into();
         let expiry_s = tls::expiry_s(certificate).unwrap_or(0);
         self.certified = Some((tls.client_authorities.clone(), expiry_s));
     }
 
-    fn last(&self) -> MutexGuard<'_, (Shown, Option<Arc<Grant>>)> {
+    fn last(&self) -> MutexGuard<'_, Identity> {
         self.last.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -57,9 +63,9 @@ impl Pass {
     /// Finds out who has sent this request.
     pub fn identify(&self, headers: &HeaderMap) -> Result<(), Refusal> {
         let mut last = self.last();
-        last.0.token_digest = access::token_digest(headers);
-        let grant = self.guard.borrow().access.grant(&last.0);
-        last.1 = grant.clone().ok();
+        last.shown.token_digest = access::token_digest(headers);
+        let grant = self.guard.borrow().access.grant(&last.shown);
+        last.grant = grant.clone().ok();
         grant.map(drop).map_err(|advice| {
             self.deny(advice);
             Refusal::new(StatusCode::UNAUTHORIZED, advice)
@@ -67,7 +73,7 @@ impl Pass {
     }
 
     pub fn check(&self, right: Right) -> Result<(), String> {
-        let grant = self.last().1.clone().ok_or("no client is known")?;
+        let grant = self.last().grant.clone().ok_or("no client is known")?;
         grant.check(right).inspect_err(|cause| self.deny(cause))
     }
 
@@ -94,7 +100,7 @@ impl Pass {
     }
 
     fn still_holds(&self) -> bool {
-        let (shown, grant) = self.last().clone();
+        let Identity { shown, grant } = self.last().clone();
         let guard = self.guard.borrow();
         let authorities = guard.tls.as_ref().map(|tls| &tls.client_authorities);
         self.certified

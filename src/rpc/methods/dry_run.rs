@@ -2,12 +2,13 @@
 //!
 //! It takes no signatures, so that no node is handed what it could commit.
 
-use std::{sync::Arc, time::SystemTime};
+use std::sync::Arc;
 
 use super::{Answer, Backend, Caller, Fault, Json};
 use crate::{
     api::{Entry, requests::DryRun},
     chain::Head,
+    clock::now_ms,
     crypto::Signature,
     ledger::{Transaction, execution::Execution},
     replica::intake::ledger_time_ms,
@@ -25,11 +26,7 @@ pub(super) async fn dry_run(
     let transaction =
         Transaction::new(&chain_id, request.transaction, signatures).map_err(Fault::invalid)?;
     let read = move |_: &Backend, head: &Head| {
-        let clock_ms = SystemTime::UNIX_EPOCH
-            .elapsed()
-            .unwrap_or_default()
-            .as_millis();
-        let mut execution = Execution::new(&head.state, ledger_time_ms(head, clock_ms as u64));
+        let mut execution = Execution::new(&head.state, ledger_time_ms(head, now_ms()));
         let hash = transaction.hash();
         let entry = match execution.apply(&transaction)? {
             Ok(outcome) => Entry::proved(

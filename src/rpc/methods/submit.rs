@@ -19,7 +19,7 @@ use crate::{
     chain::Head,
     crypto::Hash,
     ledger::{Operation, Reason, Transaction, execution::Execution},
-    replica::intake::{Screening, charge},
+    replica::intake::{Screening, charge, ledger_time_ms},
     storage::{Located, Position},
 };
 
@@ -253,7 +253,7 @@ fn current_entry(
     }
     let is_final = head.header.time_ms >= transaction.body().expires_at_ms;
     let entry =
-        match Execution::new(&head.state, clock_ms.max(head.header.time_ms)).admit(transaction)? {
+        match Execution::new(&head.state, ledger_time_ms(head, clock_ms)).admit(transaction)? {
             Err(reason) => Entry {
                 is_final,
                 ..Entry::rejected(Some(hash), reason)

@@ -104,11 +104,8 @@ impl QueueRecord {
                 Operation::Prioritise {
                     payment, urgent, ..
                 } => {
-                    if self
-                        .0
-                        .iter()
-                        .any(|one| one.id == payment && one.urgent != urgent)
-                    {
+                    let changes = |one: &Waiting| one.id == payment && one.urgent != urgent;
+                    if self.0.iter().any(changes) {
                         let moved = self.take(payment)?;
                         self.join(Waiting { urgent, ..moved });
                     }

@@ -4,6 +4,8 @@ use super::*;
 use crate::{
     chain::Phase,
     consensus::{self, Answer, Outline},
+    ledger::Reason,
+    replica::{Input, Source, intake},
 };
 
 #[test]
@@ -221,4 +223,23 @@ fn a_validator_that_is_itself_recovering_answers_no_challenge() {
     assert_eq!(scene.net.sent[Kind::Answer as usize], 0);
     scene.inject(C, A, Message::Challenge(Hash::default()));
     assert_eq!(scene.net.sent[Kind::Answer as usize], 1);
+}
+
+#[test]
+fn a_transaction_that_expires_between_intake_and_the_pool_is_refused() {
+    let mut scene = Scene::new(4);
+    let clock_ms = scene.now_at(A).clock_ms;
+    scene.load.expires_at_ms = Some(clock_ms + 5);
+    let payment = scene.load.payment(scene.world.head(), fixtures::ALICE);
+    let batch = [payment.bytes().clone()];
+    let mut screened = intake::screen(scene.head(), &scene.verifier, clock_ms, batch).unwrap();
+    let input = Input::Transactions {
+        source: Source::Client(7),
+        transactions: vec![screened.remove(0).passed().unwrap()],
+        admitted_at: Some(Height(0)),
+    };
+    scene.pass(10);
+    scene.give(A, input);
+    scene.pass(10);
+    assert_eq!(scene.verdicts[&7], [Err(Reason::Expired)]);
 }

@@ -204,7 +204,7 @@ fn an_offline_signer_sees_later_assets_and_proposals_and_a_dry_run_sends_nothing
         &net,
         &format!(
             "gov approve {} --from {} --unsigned vote.json",
-            proposed["id"],
+            proposed["proposal"],
             net.address("admin1")
         ),
     )

@@ -92,6 +92,12 @@ fn a_node_with_tls_and_a_token_serves_only_those_who_have_both() {
     pay("another-token-altogether", "node0/rpc.crt").fails(1, "token");
     certify(&network, "other");
     pay(TOKEN, "other.crt").fails(1, "certificate");
+
+    fs::remove_file(network.path("node0/rpc.token")).unwrap();
+    wait_until("the token to be revoked", || {
+        call(&[&bearer]).ends_with("401")
+    });
+    assert!(call(&[]).ends_with("401"), "the node is open to all");
     assert!(!network.log(0).contains(TOKEN));
 }
 

@@ -132,7 +132,7 @@ fn the_threads_that_serve_clients_give_way_to_consensus() {
             .collect::<BTreeSet<_>>()
     };
     let ours = rustix::process::getpriority_process(None).unwrap();
-    for name in ["replica", "execution", "network", "signatures"] {
+    for name in ["replica", "execution", "network", "workers"] {
         assert_eq!(nice(name), [ours].into(), "{name}");
     }
     // A thread that has only just started may not have lowered itself yet, so the lowest one

@@ -184,28 +184,16 @@ async fn pay(args: &Args, waiting: &Waiting, out: &Output) -> Result<()> {
 }
 
 fn check_outputs(args: &Args) -> Result<()> {
-    let mut taken = vec![("the payment file", &args.file)];
-    taken.extend(
-        args.reading
-            .addresses
-            .iter()
-            .map(|path| ("the address book", path)),
-    );
-    for (flag, path) in [
-        ("--out", &args.out),
-        ("--unsigned", &args.unsigned),
-        ("--report", &args.report),
-    ] {
-        let Some(path) = path else { continue };
-        if let Some((what, _)) = taken.iter().find(|(_, other)| files::is_same(path, other)) {
-            return Err(Exit::usage(format_args!(
-                "{flag} would overwrite {what}; choose another name"
-            )));
-        }
-        args.connection.check_output(path)?;
-        taken.push((flag, path));
-    }
-    Ok(())
+    let inputs = [
+        ("the payment file", Some(args.file.as_path())),
+        ("the address book", args.reading.addresses.as_deref()),
+    ];
+    let outputs = [
+        ("--out", args.out.as_deref()),
+        ("--unsigned", args.unsigned.as_deref()),
+        ("--report", args.report.as_deref()),
+    ];
+    args.connection.check_outputs(&inputs, &outputs)
 }
 
 fn with_options(payer: Payer, args: &Args) -> Payer {

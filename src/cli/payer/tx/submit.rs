@@ -54,17 +54,12 @@ pub(super) async fn run(args: Args, connection: &Connection, out: &Output) -> Re
     let (first, others) = args.files.split_first().context("name a file")?;
     let mut file = transaction_file::read(first)?;
     for path in others {
-        let is_joined = match (&mut file, transaction_file::read(path)?) {
-            (Signable::One(file), Signable::One(copy)) => file.merge(&copy).is_ok(),
-            (Signable::Many(bundle), Signable::Many(copy)) => bundle.merge(&copy).is_ok(),
-            _ => false,
-        };
-        ensure!(
-            is_joined,
-            "{} and {} hold different transactions",
-            first.display(),
-            path.display()
-        );
+        let both = || format!("cannot join {} and {}", first.display(), path.display());
+        match (&mut file, transaction_file::read(path)?) {
+            (Signable::One(file), Signable::One(copy)) => file.merge(&copy).with_context(both)?,
+            (Signable::Many(all), Signable::Many(copy)) => all.merge(&copy).with_context(both)?,
+            _ => bail!("{}: only one of them is a bundle", both()),
+        }
     }
     match file {
         Signable::One(_) if args.out.is_some() || args.wait => {

@@ -16,9 +16,8 @@ use super::{FileReader, MAX_ROWS, Row, Table, repeated_references};
 use crate::{
     ledger::Nonce,
     payments::{Payment, Problem},
+    xml::NOT_PROVIDED,
 };
-
-const NOT_PROVIDED: &str = "NOTPROVIDED";
 
 /// An ISO 20022 message of payments, as far as an answer must repeat it.
 #[derive(Clone, Debug, Default)]
@@ -40,30 +39,46 @@ pub(in crate::payments) struct Ids {
     pub end_to_end: Box<str>,
     pub instruction: Box<str>,
     pub transaction: Box<str>,
-    /// Which of [`Self::all`] is its reference, if any can be.
-    chosen: Option<u8>,
+    /// Which is its reference, if any can be.
+    chosen: Option<IdKind>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::payments) enum IdKind {
+    Uetr,
+    EndToEnd,
+    Instruction,
+    Transaction,
+}
+
+impl IdKind {
+    /// In the order in which they are preferred.
+    pub const ALL: [Self; 4] = [
+        Self::Uetr,
+        Self::EndToEnd,
+        Self::Instruction,
+        Self::Transaction,
+    ];
 }
 
 impl Ids {
-    /// In the order in which they are preferred.
-    pub fn all(&self) -> [&str; 4] {
-        [
-            &self.uetr,
-            &self.end_to_end,
-            &self.instruction,
-            &self.transaction,
-        ]
-        .map(|id| {
-            if id.eq_ignore_ascii_case(NOT_PROVIDED) {
-                ""
-            } else {
-                &**id
-            }
-        })
+    /// Empty if the payment has no such id.
+    pub fn get(&self, kind: IdKind) -> &str {
+        let id = match kind {
+            IdKind::Uetr => &self.uetr,
+            IdKind::EndToEnd => &self.end_to_end,
+            IdKind::Instruction => &self.instruction,
+            IdKind::Transaction => &self.transaction,
+        };
+        if id.eq_ignore_ascii_case(NOT_PROVIDED) {
+            ""
+        } else {
+            id
+        }
     }
 
     pub fn reference(&self) -> Option<&str> {
-        Some(self.all()[usize::from(self.chosen?)])
+        Some(self.get(self.chosen?))
     }
 }
 
@@ -75,20 +90,20 @@ impl Message {
     /// A payment's identity is its UETR, or else the first of its ids that no other payment has. The
     /// message's own id is no part of it, since a file that is exported again has a new one.
     fn choose_references(&mut self) {
-        for which in 0..4 {
+        for kind in IdKind::ALL {
             let mut counts = HashMap::<_, usize>::new();
             if self.payments.iter().all(|ids| ids.chosen.is_some()) {
                 return;
             }
             for ids in &self.payments {
                 *counts
-                    .entry(Nonce::normal_reference(ids.all()[which]))
+                    .entry(Nonce::normal_reference(ids.get(kind)))
                     .or_default() += 1;
             }
             let fits = |ids: &Ids| {
-                let id = Nonce::normal_reference(ids.all()[which]);
+                let id = Nonce::normal_reference(ids.get(kind));
                 // A UETR that repeats is a payment that does, and is refused as that.
-                !id.is_empty() && (which == 0 || counts[id] == 1)
+                !id.is_empty() && (kind == IdKind::Uetr || counts[id] == 1)
             };
             let fitting = Vec::from_iter(self.payments.iter().map(fits));
             for (ids, _) in self
@@ -97,7 +112,7 @@ impl Message {
                 .zip(fitting)
                 .filter(|(_, fits)| *fits)
             {
-                ids.chosen.get_or_insert(which as u8);
+                ids.chosen.get_or_insert(kind);
             }
         }
     }
@@ -211,18 +226,18 @@ fn with_reference(mut row: Row, ids: &Ids) -> Result<Row, Problem> {
     let reference = ids
         .reference()
         .ok_or_else(|| Problem::coded("AM05", cause))?;
-    let others = ids
-        .all()
+    let others = IdKind::ALL
         .into_iter()
+        .map(|kind| ids.get(kind))
         .filter(|id| !id.is_empty() && *id != reference);
     row.conditions.other_ids = others.map(Into::into).collect();
     if let Some(mut details) = row
         .payment
         .details()
         .cloned()
-        .filter(|_| ids.all()[1] != reference)
+        .filter(|_| ids.get(IdKind::EndToEnd) != reference)
     {
-        details.end_to_end_id = ids.all()[1].into();
+        details.end_to_end_id = ids.get(IdKind::EndToEnd).into();
         row.payment = row.payment.with_details(details);
     }
     row.payment = row.payment.with_reference(reference)?;
