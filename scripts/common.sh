@@ -85,7 +85,8 @@ build_quorate() {
 build_for_tests() {
   if [ -z "${QUORATE:-}" ]; then
     scripts/setup
-    cargo build --locked
+    # A plain build has other features than the tests', and would compile everything once more.
+    cargo test --locked --no-run --test network
     QUORATE=$(target_directory)/debug/quorate
   fi
   build_quorate

@@ -211,7 +211,7 @@ pub(crate) fn sentence(
             if *urgent { ", urgently" } else { "" },
             time(*deadline_ms)
         ),
-        Operation::CancelQueued { payment, .. } => format!("cancels its queued payment {payment}"),
+        Operation::CancelQueued { payment, .. } => format!("cancels the queued payment {payment}"),
         Operation::Prioritise {
             payment, urgent, ..
         } => {

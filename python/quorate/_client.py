@@ -27,7 +27,7 @@ class Client(Connection):
         with translated():
             return json.loads(self._native.act(json.dumps({order: arguments}), keys))
 
-    def _commit(self, payer: Payer, nonce: int | None, **operation: object) -> Json:
+    def _commit(self, payer: Payer, nonce: int | None, /, **operation: object) -> Json:
         chosen = None if nonce is None else str(nonce)
         return dict(
             self._act(payer, "commit", terms={"from": payer.address}, nonce=chosen, operations=[operation])
@@ -139,7 +139,7 @@ class Client(Connection):
         file: File,
         *,
         batch: str,
-        layout: Layout = Layout(),
+        layout: Layout | None = None,
         queue: Queue | bool = False,
         wait: bool = False,
         dry_run: bool = False,
@@ -163,7 +163,7 @@ class Client(Connection):
         file: File,
         *,
         batch: str,
-        layout: Layout = Layout(),
+        layout: Layout | None = None,
         queue: Queue | bool = False,
         expires: When = timedelta(days=1),
     ) -> Bundle | None:
@@ -207,7 +207,8 @@ class Client(Connection):
             return require_paid(_run(answer), may_wait=not wait)
         return _outcome(answer, may_wait=not wait)
 
-    def _send_file(self, payer: Payer | None, file: File, layout: Layout, order: Json) -> Any:
+    def _send_file(self, payer: Payer | None, file: File, layout: Layout | None, order: Json) -> Any:
+        layout = layout or Layout()
         keys = [] if payer is None else native_keys(payer), [key._native for key in layout.sealing_keys]
         content, book = Path(file).read_bytes(), read_optional(layout.addresses)
         plain = {name: getattr(layout, name) for name in ("asset", "decimal_mark", "encoding", "sheet")}

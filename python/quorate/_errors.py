@@ -124,7 +124,7 @@ def require_paid(run: Run, may_wait: bool) -> Run:
     statuses = [row.status for row in run.rows]
 
     def some(*kinds: str) -> str:
-        return f"{sum(map(statuses.count, kinds))} of {len(statuses)} rows"
+        return f"{sum(status in kinds for status in statuses)} of {len(statuses)} rows"
 
     has_failures = not {"failed", "conflict", "unpaid"}.isdisjoint(statuses)
     if "unknown" in statuses:

@@ -1,5 +1,6 @@
 """The README's example, as a reader would run it but for the ports."""
 
+import runpy
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ def test_the_example_pays_once(
     for port, url in zip((7400, 7401), net.honest):
         example = example.replace(f"http://127.0.0.1:{port}", url)
     monkeypatch.chdir(net.network.folder.parent)
+    Path("example.py").write_text(example, "utf-8")
     for _ in range(2):
-        exec(example, {})
+        runpy.run_path("example.py")
         assert capsys.readouterr().out == "1000012.50\n1 12.50 INV-1\n"

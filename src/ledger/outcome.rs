@@ -108,7 +108,7 @@ reasons! {
     QueueFull "queue_full" "too many payments wait: 16,384 in the queue, 131,072 in the payer's line, or 1,048,576 in all",
     UnknownPayment "unknown_payment" "no payment with that id has been queued",
     NotWaiting "not_waiting" "the payment has already settled, lapsed or been cancelled",
-    NotPayer "not_payer" "only its payer may cancel a queued payment or change its priority",
+    NotPayer "not_payer" "only its payer may cancel a queued payment or change its priority, but a servicer may cancel while it blocks the payer",
     NotAsQueued "not_as_queued" "the settlement lists a payment with other content than was queued",
     OutOfOrder "out_of_order" "the settlement passes over an earlier payment of the same queue",
     Blocked "blocked" "the account is blocked by its servicer",

@@ -64,7 +64,15 @@ fn queueing(head: &Head, clock_ms: u64, random: &mut Random) -> Vec<Operation> {
         .map_or(Vec::new(), |queue| queue.payments);
     let (by, chosen) = (at(payer), waiting.choose(random).map(|one| one.id));
     match (random.random_range(0..10), chosen) {
-        (0, Some(payment)) => vec![Operation::CancelQueued { by, payment }],
+        (0, Some(payment)) => {
+            let customer = Reader::of(&head.state).customer(by).expect(IN_MEMORY);
+            let by = if customer.profile.blocked {
+                at(BOB)
+            } else {
+                by
+            };
+            vec![Operation::CancelQueued { by, payment }]
+        }
         (1 | 2, Some(payment)) => vec![Operation::Prioritise {
             by,
             payment,

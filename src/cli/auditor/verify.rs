@@ -149,7 +149,10 @@ pub(crate) fn run(args: Args, out: &Output) -> Result<()> {
             }
             let (value, mut text) = proved.summary(&assets);
             if proved.period.before_ms.is_none() {
-                text += "\n\nThe period is open at its end: nothing is proved of later blocks.";
+                let height = proved.period.height;
+                text += &format!(
+                    "\n\nIt holds up to block {height}: nothing is proved of later blocks."
+                );
             }
             let (value, text) = vouch((value, text));
             proved.print(value, text, out)

@@ -44,7 +44,7 @@ enum Action {
         #[command(flatten)]
         connection: Connection,
     },
-    /// As its payer, withdraw a waiting payment
+    /// Withdraw a waiting payment, as its payer or as the servicer that has blocked its payer
     #[command(
         after_help = "Exit status: 0 it is never paid, 1 it has settled or this was refused, 3 not known yet."
     )]
@@ -295,7 +295,7 @@ impl View<'_> {
             let netted = match self.short_after_netting() {
                 None => String::new(),
                 Some(Units(0)) => {
-                    " That covers the whole queue, so it waits for those payers.".into()
+                    " That covers the whole queue, so it waits for those payers, who may in turn wait for it.".into()
                 }
                 Some(short) => format!(
                     " If all that settles too, {} more covers the whole queue.",

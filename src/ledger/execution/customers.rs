@@ -95,6 +95,16 @@ impl Execution {
         require(!self.governance().is_admin(account), Reason::AdminInUse)
     }
 
+    pub(super) fn is_blocked_by(
+        &mut self,
+        account: &Address,
+        by: &Address,
+    ) -> Result<bool, ReadError> {
+        let blocked = self.profile(account)?.filter(|profile| profile.blocked);
+        let servicer = blocked.and_then(|profile| profile.servicer);
+        Ok(servicer.is_some_and(|servicer| servicer.address == *by))
+    }
+
     pub(super) fn set_blocked(
         &mut self,
         by: &Address,

@@ -78,7 +78,9 @@ impl Execution {
         transaction: Hash,
     ) -> Result<(), Abort> {
         let payment = self.waiting(id)?;
-        require(payment.from == *by, Reason::NotPayer)?;
+        // A blocked payer cannot cancel, and what a thief has queued would settle on unblocking.
+        let may_cancel = payment.from == *by || self.is_blocked_by(&payment.from, by)?;
+        require(may_cancel, Reason::NotPayer)?;
         // Its payer may have been shown that it has lapsed, and a status is for good.
         let status = match payment.status_at(self.time_ms) {
             QueueStatus::Lapsed => QueueStatus::Lapsed,

@@ -30,7 +30,9 @@ fn transfer(network: &Network, payer: &str, options: &str) {
 /// Presses the button, and returns the name of the file, which is for the account of `who`.
 fn download(browser: &Browser, network: &Network, button: &str, who: &str, ending: &str) -> String {
     let name = format!("statement-{:.12}{ending}", network.address(who).to_string());
-    browser.eval(&format!("document.querySelector('{button}').click()"));
+    // Chromium allows a page only one download that no real key or click has asked for.
+    browser.eval(&format!("document.querySelector('{button}').focus()"));
+    browser.press(&ENTER.to_string());
     wait_until("the download", || {
         fs::metadata(network.path(&name)).is_ok_and(|file| file.len() > 0)
     });

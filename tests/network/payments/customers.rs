@@ -57,6 +57,30 @@ fn a_servicer_blocks_at_once_and_recovers_a_lost_key_unless_the_old_one_objects(
 }
 
 #[test]
+fn a_servicer_withdraws_what_a_thief_has_queued_but_only_while_it_blocks_the_account() {
+    let net = &with_dave("");
+    run(net, "account set-servicer @alice --recovery-delay 1d +dave").ok();
+    run(
+        net,
+        "transfer +dave --to @bob --amount 5000 --asset USD --queue",
+    )
+    .ok();
+    let waiting = || run(net, "queue list @dave --json").json()["payments"].clone();
+    let id = waiting()[0]["id"].as_str().unwrap().to_owned();
+    let cancel = |who: &str| run(net, &format!("queue cancel {id} +{who}"));
+    cancel("alice").fails(1, "not_payer");
+
+    run(net, "account block @dave +alice").ok();
+    run(net, "transfer +carol --to @dave --amount 5000 --asset USD").ok();
+    cancel("carol").fails(1, "not_payer");
+    run(net, &format!("queue prioritise {id} +alice")).fails(1, "not_payer");
+    cancel("alice").ok();
+    run(net, "account unblock @dave +alice").ok();
+    assert_eq!(waiting(), json!([]));
+    run(net, "transfer +dave --to @carol --amount 5000 --asset USD").ok();
+}
+
+#[test]
 fn one_vote_stops_a_line_of_registrars() {
     let net = &with_dave("--registrar");
     let stranger = run(net, "key new stranger.key").ok();

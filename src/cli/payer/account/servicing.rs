@@ -42,7 +42,10 @@ pub(super) enum Action {
         #[command(flatten)]
         signing: Signing,
     },
-    /// As its servicer, undo a block
+    /// As its servicer, undo a block; what waits in its queues may then settle at once
+    #[command(
+        after_help = "Until then, 'quorate queue cancel' lets you withdraw what a thief has queued."
+    )]
     Unblock {
         /// The account
         address: Address,

@@ -66,7 +66,7 @@ fn describe(address: Address, account: &Account, assets: &Assets) -> String {
         parts.push("It is frozen: it can receive, and nothing can leave it.".into());
     }
     if account.registrar {
-        parts.push("It is a registrar: it may open accounts.".into());
+        parts.push("It is a registrar.".into());
     }
     if account.keys != [address.0] {
         parts.push(format!(
@@ -143,7 +143,7 @@ fn describe_customer(address: Address, customer: &Customer) -> Vec<String> {
         lines.push("Its line is FROZEN: it can receive, and nothing can leave it.".into());
     }
     if line.revoked {
-        lines.push("No account of its line may open accounts.".into());
+        lines.push("Its line is REVOKED: no account in it may open accounts.".into());
     }
     if let Some(servicer) = profile.servicer {
         let (address, delay) = (

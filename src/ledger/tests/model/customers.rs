@@ -37,6 +37,11 @@ impl Model {
         self.is_frozen(who) || self.profile(who).blocked
     }
 
+    pub fn blocker(&self, who: Address) -> Option<Address> {
+        need(self.profile(who).blocked)?;
+        Some(self.profile(who).servicer?.address)
+    }
+
     fn serviced(&mut self, by: Address, account: Address) -> Option<&mut Profile> {
         need(self.profile(account).servicer?.address == by && !self.is_admin(account))?;
         Some(self.profile_mut(account))

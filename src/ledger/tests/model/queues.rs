@@ -69,7 +69,8 @@ impl Model {
             }
         }
         if let Operation::CancelQueued { by, payment } = *operation {
-            let waiting = self.take(payment).filter(|one| one.entry.from == by)?;
+            let waiting = self.take(payment)?;
+            need(waiting.entry.from == by || self.blocker(waiting.entry.from) == Some(by))?;
             let is_late = now_ms >= waiting.deadline_ms;
             self.ended.insert(
                 payment,

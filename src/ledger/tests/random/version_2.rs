@@ -39,7 +39,8 @@ impl Run {
             .chain([(PaymentId::new(CHAIN, 0), from)])
             .collect();
         let (payment, payer) = self.pick(known);
-        let (by, urgent) = (self.likely(vec![payer]), self.random.random_ratio(1, 3));
+        let entitled = self.model.blocker(payer).unwrap_or(payer);
+        let (by, urgent) = (self.likely(vec![entitled]), self.random.random_ratio(1, 3));
         match self.random.random_range(0..16) {
             0..=4 => Operation::Queue {
                 from,
