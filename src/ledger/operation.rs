@@ -45,7 +45,7 @@ tagged_in_json! {
         /// Pays at once if the funds are there and nothing waits ahead of it. Otherwise it waits in
         /// the payer's queue, and **its transaction commits though it has not paid**.
         Queue { from: Address, to: Address, asset: AssetCode, units: Units, urgent: bool, deadline_ms: u64, reference: String },
-        /// The payer withdraws a waiting payment.
+        /// The payer, or the servicer that has blocked it, withdraws a waiting payment.
         CancelQueued { by: Address, payment: PaymentId },
         /// The payer moves a waiting payment to the end of its urgent payments, or of its normal
         /// ones.

@@ -72,7 +72,7 @@ pub enum QueueStatus {
     Waiting,
     /// It has been paid.
     Settled,
-    /// Its payer withdrew it.
+    /// It was withdrawn.
     Cancelled,
     /// Its deadline came first.
     Lapsed,
