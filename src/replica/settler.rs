@@ -18,7 +18,7 @@ use crate::{
 };
 
 const LIFETIME_MS: u64 = 3_600_000;
-/// Solving looks at every waiting payment, so it then rests for a millisecond for each so many.
+/// Solving may look at every waiting payment, so it then rests for a millisecond for each so many.
 const WAITING_PER_MS: usize = 1_024;
 /// Sets the nonce of a pooled settlement apart from that of a primary's own.
 const POOLED_NONCES: u64 = 1 << 63;

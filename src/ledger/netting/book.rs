@@ -300,7 +300,7 @@ impl Book {
             }
         };
         for queues in by_asset {
-            plan.add(queues, time_ms, ends_its_queue);
+            plan.add(&without_hopeless(queues, time_ms), time_ms, ends_its_queue);
         }
         let ended = plan.payments.iter().chain(&plan.lapsed);
         plan.oldest = ended.map(|id| self.ranks[id].1).min();
@@ -316,6 +316,48 @@ impl Book {
             .filter(move |one| one.deadline_ms > time_ms)
             .map(|one| one.id)
     }
+}
+
+/// Leaves out each queue whose first payment is more than its payer has and is owed by the rest.
+/// Nothing of it can settle, and finding that out here looks at no payment behind the first.
+fn without_hopeless<'a>(
+    queues: &[(&'a QueueId, &'a Queue)],
+    time_ms: u64,
+) -> Vec<(&'a QueueId, &'a Queue)> {
+    struct Prospect<'a> {
+        queue: &'a Queue,
+        first: u128,
+        most: U256,
+    }
+    let prospect = |&(id, queue): &(&QueueId, &'a Queue)| {
+        let first = queue
+            .payments
+            .values()
+            .find(|one| one.deadline_ms > time_ms)?;
+        let (first, most) = (first.units.0, queue.balance.0.into());
+        Some((id.payer, Prospect { queue, first, most }))
+    };
+    let mut hopeful: HashMap<Address, Prospect> = queues.iter().filter_map(prospect).collect();
+    let mut to_check = Vec::from_iter(hopeful.keys().copied());
+    for payer in &to_check {
+        let queue = hopeful[payer].queue;
+        for (payee, sum) in &queue.owed {
+            hopeful.entry(*payee).and_modify(|one| one.most += *sum);
+        }
+    }
+    while let Some(payer) = to_check.pop() {
+        let Some(&Prospect { queue, .. }) = hopeful.get(&payer).filter(|one| one.most < one.first)
+        else {
+            continue;
+        };
+        hopeful.remove(&payer);
+        for (payee, sum) in &queue.owed {
+            hopeful.entry(*payee).and_modify(|one| one.most -= *sum);
+            to_check.push(*payee);
+        }
+    }
+    let is_hopeful = |(id, _): &(&QueueId, _)| hopeful.contains_key(&id.payer);
+    queues.iter().copied().filter(is_hopeful).collect()
 }
 
 impl Plan {
@@ -369,5 +411,51 @@ impl Plan {
             let is_crowded = 2 * (self.lapsed.len() + self.payments.len()) >= MAX_SETTLED;
             self.is_partial |= is_crowded && taken < solution.greatest;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
+
+    use super::*;
+    use crate::{
+        crypto::Hash,
+        ledger::tests::{at, code},
+    };
+
+    #[test]
+    fn leaving_out_hopeless_queues_changes_no_plan() {
+        const NOW_MS: u64 = 1;
+        let (banks, asset) = (["a", "b", "c", "d", "e"].map(at), code("EUR"));
+        let mut left_out_beside_a_settlement = 0;
+        for seed in 0..5_000 {
+            let random = &mut ChaCha8Rng::seed_from_u64(seed);
+            let mut queues = BTreeMap::<QueueId, Queue>::new();
+            for index in 0..random.random_range(1..12) {
+                let [payer, to] = [(); 2].map(|()| banks[random.random_range(0..banks.len())]);
+                let waiting = Waiting {
+                    id: PaymentId::new(Hash([0; 32]), index),
+                    to,
+                    units: Units(random.random_range(1..8)),
+                    deadline_ms: random.random_range(NOW_MS..9),
+                };
+                let queue = queues.entry(QueueId { asset, payer }).or_default();
+                queue.balance = Units(random.random_range(0..4));
+                *queue.owed.entry(to).or_default() += waiting.units.0;
+                queue.payments.insert((true, index.into()), waiting);
+            }
+            let all = Vec::from_iter(&queues);
+            let hopeful = without_hopeless(&all, NOW_MS);
+            let [expected, found] = [&all, &hopeful].map(|queues| {
+                let mut plan = Plan::default();
+                plan.add(queues, NOW_MS, |_| false);
+                plan.payments
+            });
+            assert_eq!(found, expected, "seed {seed}");
+            left_out_beside_a_settlement +=
+                u32::from(hopeful.len() < all.len() && !found.is_empty());
+        }
+        assert!(left_out_beside_a_settlement > 500);
     }
 }
