@@ -178,6 +178,10 @@ impl Leadership {
         match self.role {
             Role::Unled => 0,
             Role::Awaiting { since_ms } => since_ms.saturating_add(self.election_ms(timers)),
+            // A node that is ahead, and cannot serve its block, must not outrun a slow vote every time.
+            Role::Backing { since_ms, .. } if conditions.is_behind => {
+                closed_ms.min(since_ms.saturating_add(timeout_ms.max(self.election_ms(timers))))
+            }
             Role::Backing { since_ms, .. } => {
                 closed_ms.min(since_ms.saturating_add(self.election_ms(timers)))
             }

@@ -193,3 +193,17 @@ fn a_block_that_only_its_leader_has_committed_and_cannot_read_is_committed_again
         stage.wait(2 * T, |world| world.nodes[A].disk.damaged.is_empty());
     }
 }
+
+#[test]
+fn a_leader_that_cannot_read_its_block_does_not_outrun_a_slow_voter_for_ever() {
+    for protocol in BOTH {
+        let mut stage = Stage::new(protocol, 3);
+        stage.net.speeds[C].sync_ms = 1_200;
+        stage.lose(FOR_EVER, |l| matches!(l.kind, Kind::Commit | Kind::Page));
+        stage.make_blocks(1, A);
+        stage.damage_block(A, Height(1), 0);
+        stage.pass(10);
+        stage.let_go();
+        stage.agree(300 * T);
+    }
+}
