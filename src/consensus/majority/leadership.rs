@@ -175,16 +175,13 @@ impl Leadership {
         let timeout_ms = self.timeout_ms(timers);
         // Silence is judged by heartbeats, since a leader that has stepped down still sends statuses.
         let closed_ms = conditions.primary.gone_ms(u64::MAX);
+        // A node that is ahead, and cannot serve its block, must not outrun every slow election.
+        let least_ms = if conditions.is_behind { timeout_ms } else { 0 };
+        let election_ms = self.election_ms(timers).max(least_ms);
         match self.role {
             Role::Unled => 0,
-            Role::Awaiting { since_ms } => since_ms.saturating_add(self.election_ms(timers)),
-            // A node that is ahead, and cannot serve its block, must not outrun a slow vote every time.
-            Role::Backing { since_ms, .. } if conditions.is_behind => {
-                closed_ms.min(since_ms.saturating_add(timeout_ms.max(self.election_ms(timers))))
-            }
-            Role::Backing { since_ms, .. } => {
-                closed_ms.min(since_ms.saturating_add(self.election_ms(timers)))
-            }
+            Role::Awaiting { since_ms } => since_ms.saturating_add(election_ms),
+            Role::Backing { since_ms, .. } => closed_ms.min(since_ms.saturating_add(election_ms)),
             Role::Following { heard_ms, .. } => {
                 // The leader is not to blame for the time that this node takes over blocks.
                 let is_excused = conditions.is_behind || conditions.is_committing;

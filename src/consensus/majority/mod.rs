@@ -22,6 +22,7 @@
 //! **Progress** ([`leadership`])
 //! - L1. A validator gives up on a leader whose link closes, that is silent for T, or that keeps a
 //!   watched transaction waiting that long; and when it is behind, and no block comes for 8T.
+//!   While it is behind, it gives an election at least T.
 //! - L2. It then waits a random time and asks for pre-votes, which change nothing. Only one that
 //!   has given up too, and is not further on, grants one. With a majority, it stands.
 //! - L3. A leader that no majority has answered for 2T steps down.

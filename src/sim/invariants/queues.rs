@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     chain::{Head, head::Executed},
-    ledger::{Address, AssetCode, Operation, Outcome, PaymentId, Reader, Transaction},
+    ledger::{Address, AssetCode, Operation, Outcome, PaymentId, Reader, Reason, Transaction},
     sim::{
         load::IN_MEMORY,
         marks::{Mark, Marks},
@@ -34,6 +34,13 @@ impl QueueRecord {
         marks: &mut Marks,
     ) -> Result<(), String> {
         let header = &executed.head.header;
+        // A frozen payer's payments may be cleared away at any time.
+        let is_frozen = |payer| {
+            [parent, &executed.head].iter().any(|head| {
+                let customer = Reader::of(&head.state).customer(payer).expect(IN_MEMORY);
+                customer.stopped == Some(Reason::Frozen)
+            })
+        };
         let results = executed.transactions.iter().zip(&executed.outcomes);
         for (place, (transaction, outcome)) in results.enumerate() {
             let sender = transaction.body().senders[0];
@@ -59,7 +66,7 @@ impl QueueRecord {
                     ));
                 }
                 Some(_) => {}
-                None => self.apply(transaction, outcome, header.time_ms, marks)?,
+                None => self.apply(transaction, outcome, header.time_ms, &is_frozen, marks)?,
             }
         }
         Ok(())
@@ -70,6 +77,7 @@ impl QueueRecord {
         transaction: &Transaction,
         outcome: &Outcome,
         time_ms: u64,
+        is_frozen: &dyn Fn(Address) -> bool,
         marks: &mut Marks,
     ) -> Result<(), String> {
         for (index, operation) in (0..).zip(&transaction.body().operations) {
@@ -117,7 +125,8 @@ impl QueueRecord {
                 } => {
                     for id in lapsed {
                         marks.note([Mark::Lapsed]);
-                        if self.take(*id)?.deadline_ms > time_ms {
+                        let cleared = self.take(*id)?;
+                        if cleared.deadline_ms > time_ms && !is_frozen(cleared.from) {
                             return Err(format!("which clears {id} away before its deadline"));
                         }
                     }
