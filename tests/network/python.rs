@@ -35,7 +35,10 @@ fn the_python_example_pays_once_and_verifies_its_receipt() {
         "{paid}"
     );
     assert_eq!(pay("--units 1250 --asset USD --nonce 1").ok(), paid);
-    assert_eq!(python("verify paid.json --genesis genesis.json").ok(), paid);
+    assert_eq!(
+        python("verify paid.json --genesis genesis.json").ok(),
+        paid + "Under pbft, a proof assumes that fewer than a third of the validators lie.\n"
+    );
     network.cli("verify paid.json").ok();
     pay("--units 9 --asset USD --nonce 1").fails(1, "spent on something else");
     pay("--units 9 --asset GBP --nonce 2").fails(1, "failed: unknown_asset");
