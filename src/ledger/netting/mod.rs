@@ -4,9 +4,12 @@
 //! in this module can delay a payment, and can never make a wrong one.
 
 mod book;
+mod plan;
 mod solver;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use book::{Book, Plan};
-pub use book::{Debts, Gridlock};
+pub(crate) use book::Book;
+pub use book::Debts;
+pub use plan::Gridlock;
+pub(crate) use plan::Plan;
