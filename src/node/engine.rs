@@ -56,8 +56,6 @@ impl Clock {
 }
 
 pub(super) struct Engine {
-    pub name: String,
-    pub network_name: String,
     pub clock: Clock,
     pub replica: Replica,
     pub adversary: Option<Adversary>,
@@ -160,10 +158,8 @@ impl Engine {
                 .is_none_or(|ms| now.steady_ms >= ms + DIAGNOSIS_MS)
             {
                 self.diagnosed_ms = Some(now.steady_ms);
-                let status = self.replica.diagnose(&self.name, &self.network_name);
-                self.log.on_status(&status);
+                self.log.on_status(&self.metrics.diagnose(&self.replica));
                 self.log.on_hung(self.metrics.watchdog.hung(Instant::now()));
-                self.metrics.publish(status, self.replica.pool_bytes().0);
             }
             if let Some(needed) = self.replica.head().needs_upgrade()
                 && now.steady_ms >= *self.outdated_ms.get_or_insert(now.steady_ms) + LINGER_MS

@@ -143,6 +143,7 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
     std::mem::forget(chain.clone());
     let (publisher, published) = watch::channel(head.clone());
     let metrics = Arc::new(Metrics::new(
+        config.name.clone(),
         counters,
         server.counters(),
         verifier.clone(),
@@ -175,8 +176,6 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
     let (executions, execution_queue) = crossbeam_channel::unbounded();
     let (refetched, refetched_queue) = crossbeam_channel::bounded(1);
     let engine = Engine {
-        name: config.name.clone(),
-        network_name: genesis.name().into(),
         clock,
         replica,
         adversary: options
@@ -199,10 +198,9 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
     };
     let submit = move |submission| drop(jobs.send(Job::Client(submission)));
     tokio::spawn(metrics.watchdog.clone().probe_intake(submit.clone()));
-    let (questions, completed, diagnosed) = (events.clone(), metrics.clone(), metrics.clone());
+    let (questions, fresh, diagnosed) = (events.clone(), metrics.clone(), metrics.clone());
     let (requests, block_rate) = (events.clone(), RateLimiter::direct(REQUESTED_BLOCKS));
     let methods = rpc::methods(rpc::Node {
-        name: config.name.clone(),
         key: key.public(),
         genesis: genesis.clone(),
         chain: chain.clone(),
@@ -214,7 +212,7 @@ async fn serve(home: &Home, options: Options) -> Result<()> {
                 let _ = requests.send(Event::Input(replica::Input::BlockWanted, None));
             }
         }),
-        complete_status: Box::new(move |status| completed.complete(status)),
+        diagnose: Arc::new(move |replica| fresh.complete(fresh.diagnose(replica))),
         last_status: Box::new(move || diagnosed.last_status()),
         lies: options.misbehave == Some(Misbehaviour::LieRpc),
     });

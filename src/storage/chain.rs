@@ -59,6 +59,10 @@ impl Chain {
         })
     }
 
+    pub fn genesis(&self) -> &Genesis {
+        &self.genesis
+    }
+
     pub(super) fn height(&self) -> Height {
         Height(self.height.load(SeqCst))
     }

@@ -130,7 +130,10 @@ impl Health {
     pub(super) fn on_failed_write(&self) {
         let mut state = self.state();
         state.needs_restart = true;
-        if let Some(cause) = state.cause.clone().filter(|_| state.is_borne) {
+        let borne = state.cause.clone().filter(|_| state.is_borne);
+        // A disk that hangs must not hold up `status` and `/ready`.
+        drop(state);
+        if let Some(cause) = borne {
             self.write_note(false, cause);
         }
     }

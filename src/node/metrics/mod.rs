@@ -20,7 +20,7 @@ use crate::{
     crypto::Verifier,
     ledger::Reason,
     network,
-    replica::Report,
+    replica::{Replica, Report},
     rpc,
     storage::Chain,
 };
@@ -42,6 +42,7 @@ struct Diagnosis {
 
 pub(super) struct Metrics {
     pub watchdog: Arc<Watchdog>,
+    name: String,
     diagnosis: Mutex<Option<Arc<Diagnosis>>>,
     view_changes: AtomicU64,
     refused_messages: AtomicU64,
@@ -57,6 +58,7 @@ pub(super) struct Metrics {
 
 impl Metrics {
     pub fn new(
+        name: String,
         network: Arc<network::Counters>,
         rpc: Arc<rpc::Counters>,
         verifier: Arc<Verifier>,
@@ -66,6 +68,7 @@ impl Metrics {
         let (view_changes, refused_messages) = Default::default();
         Self {
             watchdog: Arc::default(),
+            name,
             diagnosis: Mutex::default(),
             view_changes,
             refused_messages,
@@ -79,13 +82,16 @@ impl Metrics {
         }
     }
 
-    pub fn publish(&self, status: Status, pool_bytes: usize) {
+    /// Every diagnosis is made here, so that `/ready` is never behind a `status` that was answered.
+    pub fn diagnose(&self, replica: &Replica) -> Status {
+        let status = replica.diagnose(&self.name, self.chain.genesis().name());
         let diagnosis = Arc::new(Diagnosis {
-            status,
-            pool_bytes,
+            status: status.clone(),
+            pool_bytes: replica.pool_bytes().0,
             made: Instant::now(),
         });
         *lock(&self.diagnosis) = Some(diagnosis);
+        status
     }
 
     fn diagnosis(&self) -> Option<Arc<Diagnosis>> {

@@ -37,7 +37,6 @@ pub(crate) struct Submission {
 }
 
 pub(crate) struct Node {
-    pub name: String,
     pub key: PublicKey,
     pub genesis: Genesis,
     pub chain: Arc<Chain>,
@@ -47,9 +46,9 @@ pub(crate) struct Node {
     pub ask: Box<dyn Fn(Question) + Send + Sync>,
     /// Never blocks, and may do nothing if it was called a moment ago.
     pub request_block: Box<dyn Fn() + Send + Sync>,
-    /// Adds to a diagnosis what the replica cannot know.
-    pub complete_status: Box<dyn Fn(Status) -> Status + Send + Sync>,
-    /// The last diagnosis, completed, once there is one.
+    /// Makes a diagnosis, which `/ready` and `/metrics` follow from then on.
+    pub diagnose: Arc<dyn Fn(&Replica) -> Status + Send + Sync>,
+    /// The last diagnosis, once there is one.
     pub last_status: Box<dyn Fn() -> Option<Status> + Send + Sync>,
     /// The `lie-rpc` misbehaviour.
     pub lies: bool,
@@ -97,14 +96,14 @@ impl Backend {
 
     /// A replica that waits for a slow disk answers late, and that is just when somebody asks.
     pub(super) async fn status(&self) -> Answer<Status> {
-        let (name, genesis) = (self.node.name.clone(), self.node.genesis.clone());
-        let mut fresh = pin!(self.ask(move |replica| replica.diagnose(&name, genesis.name())));
+        let diagnose = self.node.diagnose.clone();
+        let mut fresh = pin!(self.ask(move |replica| diagnose(replica)));
         if let Ok(answer) = tokio::time::timeout(STATUS_TIMEOUT, &mut fresh).await {
-            return answer.map(&self.node.complete_status);
+            return answer;
         }
         match (self.node.last_status)() {
             Some(status) => Ok(status),
-            None => fresh.await.map(&self.node.complete_status),
+            None => fresh.await,
         }
     }
 
