@@ -1,9 +1,12 @@
 //! The machine's wall clock. The core is told the time, and never reads it.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
+
+pub(crate) fn since_1970() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
 
 /// Milliseconds since 1970.
 pub(crate) fn now_ms() -> u64 {
-    let since_1970 = SystemTime::UNIX_EPOCH.elapsed();
-    since_1970.map_or(0, |since| since.as_millis() as u64)
+    since_1970().as_millis() as u64
 }

@@ -383,6 +383,14 @@ fn has_paid_at_once(entry: &Entry, body: &Body) -> bool {
     entry.is_settled() && entry.queued.is_empty() && body.operations.iter().any(is_queue)
 }
 
+/// What a signer is told of a bundle in which so many rows are not first attempts.
+pub fn tried_before(rows: usize) -> String {
+    format!(
+        "Warning: {} had an earlier attempt. Sign only if you know that it came to nothing.",
+        count(rows, "row")
+    )
+}
+
 /// What became of a transaction, to follow its hash: `committed in block 7`.
 pub fn status(entry: &Entry) -> String {
     let height = entry.height.unwrap_or_default();

@@ -122,9 +122,7 @@ impl Document {
                 };
                 let mut sentences = Vec::from_iter(bundle.totals().into_iter().map(total));
                 if let later @ 1.. = bundle.later_attempts() {
-                    sentences.push(format!(
-                        "Rows that were tried before: {later}. Sign only if you know that those tries came to nothing."
-                    ));
+                    sentences.push(words::tried_before(later));
                 }
                 sentences
             }

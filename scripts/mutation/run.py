@@ -22,7 +22,7 @@ from switches import SWITCH, Mutant, parse, switched
 ROOT = Path(__file__).resolve().parents[2]
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
 COPY = TARGET / "mutants"
-FILES = ["src/consensus/**", "src/chain/{evidence,light,proof,validators,vote}.rs"]
+FILES = ["src/consensus/**", "src/chain/{evidence,finality,light,proof,validators,vote}.rs"]
 
 
 class Test(NamedTuple):

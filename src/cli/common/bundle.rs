@@ -110,7 +110,7 @@ pub(crate) fn print(bundle: &Bundle, view: &View, remark: &str, out: &Output) ->
         ));
     }
     if later > 0 {
-        lines.push(format!("Warning: {} were tried before. Sign only if you know that those tries came to nothing.", words::count(later, "row")));
+        lines.push(words::tried_before(later));
     }
     lines.push(times::expiry_line(bundle.expires_at_ms()));
     lines.push(match consent {

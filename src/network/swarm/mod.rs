@@ -6,7 +6,7 @@ use std::{
     collections::{BTreeMap, HashMap},
     rc::Rc,
     sync::Arc,
-    time::{Duration, Instant as StdInstant, SystemTime},
+    time::{Duration, Instant as StdInstant},
 };
 
 use futures::{
@@ -41,7 +41,7 @@ use super::{
     transport::transport,
     wire::MAX_FRAME_BYTES,
 };
-use crate::crypto::PublicKey;
+use crate::{clock, crypto::PublicKey};
 
 const GAUGE_INTERVAL: Duration = Duration::from_millis(250);
 /// After so many refusals in a row, a peer is dialled seldom.
@@ -130,12 +130,11 @@ impl Service {
                 .subscribe(&topic)
                 .map_err(failed)?;
             swarm.listen_on(self.setup.listen.clone()).map_err(failed)?;
-            let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
             let driver = Driver {
                 setup: Rc::new(self.setup),
                 swarm,
                 topic,
-                sequence: since_1970.as_micros() as u64,
+                sequence: clock::since_1970().as_micros() as u64,
                 entries: BTreeMap::new(),
                 ids: HashMap::new(),
                 links: JoinSet::new(),

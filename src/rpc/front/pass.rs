@@ -4,7 +4,7 @@ use std::{
     future::pending,
     net::IpAddr,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
 use http::{HeaderMap, StatusCode};
@@ -18,6 +18,7 @@ use super::{
     response::Refusal,
     tls,
 };
+use crate::clock;
 
 pub(super) struct Pass {
     peer: IpAddr,
@@ -92,7 +93,7 @@ impl Pass {
         let Some((_, expiry_s)) = self.certified else {
             return changed.await;
         };
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let now = clock::since_1970();
         tokio::select! {
             () = changed => {}
             () = sleep(Duration::from_secs(expiry_s).saturating_sub(now)) => {}

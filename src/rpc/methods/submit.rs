@@ -17,6 +17,7 @@ use super::{
 use crate::{
     api::{Entry, MAX_SUBMIT, Standing, Submitted, code, requests::Submit},
     chain::Head,
+    clock::now_ms,
     crypto::Hash,
     ledger::{Operation, Reason, Transaction, execution::Execution},
     replica::intake::{Screening, charge, ledger_time_ms},
@@ -194,7 +195,7 @@ async fn resolve(
     if open.is_empty() {
         return Ok(());
     }
-    let clock_ms = jiff::Timestamp::now().as_millisecond().max(0) as u64;
+    let clock_ms = now_ms();
     let read = move |backend: &Backend, head: &Head| {
         let (mut entries, mut superseded) = (Vec::new(), Vec::new());
         for (place, transaction) in &open {
