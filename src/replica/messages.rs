@@ -211,12 +211,9 @@ impl Message {
             Self::Block(_) => Topic::Block,
             Self::Page(page) => Topic::Page(page.first()?.block.header.height),
             Self::Parts { block, .. } => Topic::Parts(*block),
-            Self::Fetch { .. }
-            | Self::FetchRange { .. }
-            | Self::FetchParts { .. }
-            | Self::Evidence(_) => {
-                return None;
-            }
+            Self::Fetch { .. } | Self::FetchRange { .. } => Topic::BlockRequest,
+            Self::FetchParts { .. } => Topic::PartsRequest,
+            Self::Evidence(_) => return None,
         })
     }
 }

@@ -44,6 +44,8 @@ pub(crate) enum Topic {
     OverdueAnswer,
     Challenge,
     Answer,
+    BlockRequest,
+    PartsRequest,
     Block,
     Page(Height),
     Parts(BlockHash),
@@ -129,7 +131,10 @@ mod tests {
     use std::iter::from_fn;
 
     use super::*;
-    use crate::crypto::Hash;
+    use crate::{
+        crypto::Hash,
+        replica::{Dialect, Message},
+    };
 
     fn postage(topic: Option<Topic>, block: Option<u8>, bytes: usize) -> Postage {
         Postage {
@@ -156,6 +161,32 @@ mod tests {
         assert_eq!(queue.bytes(Lane::Sync), 22);
         assert_eq!(drain(&mut queue), ["one", "two", "new status"]);
         assert_eq!(queue.bytes(Lane::Sync), 0);
+    }
+
+    /// Each copy that left a crowded line would bring a whole answer.
+    #[test]
+    fn of_repeated_requests_only_the_last_of_each_kind_waits() {
+        let (height, block) = (Height(1), BlockHash(Hash::default()));
+        let parts = Message::FetchParts {
+            height,
+            block,
+            positions: vec![0],
+        };
+        let whole = Message::Fetch {
+            height,
+            block: Some(block),
+        };
+        let range = Message::FetchRange {
+            first: height,
+            count: 2,
+            bytes: 1 << 20,
+        };
+        let mut queue = SendQueue::default();
+        for request in [&parts, &whole, &range, &parts, &range] {
+            queue.push(request.postage(Dialect::Second, 1), request);
+        }
+        let left = from_fn(|| queue.pop(Lane::Consensus)).map(|(_, request)| request);
+        assert_eq!(Vec::from_iter(left), [&parts, &range]);
     }
 
     #[test]
