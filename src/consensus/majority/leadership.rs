@@ -250,8 +250,9 @@ impl Leadership {
     pub(super) fn on_heartbeat(&mut self, context: &Context, has_work: bool, turn: &Turn) -> bool {
         let since_ms = self.leaderless_since_ms.unwrap_or(turn.now.steady_ms);
         self.leaderless_since_ms = (!self.has_leader()).then_some(since_ms);
-        // On an idle chain no commit would ever shorten the waits again.
-        if self.has_leader() && !has_work {
+        // On an idle chain no commit would ever shorten the waits again. One that is behind still
+        // needs a block, and perhaps a long election to get it.
+        if self.has_leader() && !has_work && self.behind_since_ms.is_none() {
             self.failures = self.failures.saturating_sub(1);
         }
         if let Role::Leading { since_ms } = self.role

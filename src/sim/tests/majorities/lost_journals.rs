@@ -180,15 +180,22 @@ fn without_a_majority_that_remembers_a_node_waits_for_the_operator_and_then_vote
     }
 }
 
+impl Stage {
+    /// Only A commits the first block, and then it cannot read it.
+    fn strand_a_block_with_the_leader(&mut self) {
+        self.lose(FOR_EVER, |l| matches!(l.kind, Kind::Commit | Kind::Page));
+        self.make_blocks(1, A);
+        self.damage_block(A, Height(1), 0);
+        self.pass(10);
+        self.let_go();
+    }
+}
+
 #[test]
 fn a_block_that_only_its_leader_has_committed_and_cannot_read_is_committed_again() {
     for protocol in BOTH {
         let mut stage = Stage::new(protocol, 5);
-        stage.lose(FOR_EVER, |l| matches!(l.kind, Kind::Commit | Kind::Page));
-        stage.make_blocks(1, A);
-        stage.damage_block(A, Height(1), 0);
-        stage.pass(10);
-        stage.let_go();
+        stage.strand_a_block_with_the_leader();
         stage.agree(12 * T);
         stage.wait(2 * T, |world| world.nodes[A].disk.damaged.is_empty());
     }
@@ -197,13 +204,18 @@ fn a_block_that_only_its_leader_has_committed_and_cannot_read_is_committed_again
 #[test]
 fn a_leader_that_cannot_read_its_block_does_not_outrun_a_slow_voter_for_ever() {
     for protocol in BOTH {
-        let mut stage = Stage::new(protocol, 3);
-        stage.net.speeds[C].sync_ms = 1_200;
-        stage.lose(FOR_EVER, |l| matches!(l.kind, Kind::Commit | Kind::Page));
-        stage.make_blocks(1, A);
-        stage.damage_block(A, Height(1), 0);
-        stage.pass(10);
-        stage.let_go();
-        stage.agree(300 * T);
+        for (sync_ms, is_idle) in [(1_200, false), (1_200, true), (3_000, true)] {
+            let mut stage = Stage::new(protocol, 3);
+            stage.net.speeds[C].sync_ms = sync_ms;
+            stage.strand_a_block_with_the_leader();
+            if is_idle {
+                // A restart empties their pools.
+                stage.crash(B);
+                stage.crash(C);
+                stage.start(B);
+                stage.start(C);
+            }
+            stage.agree(300 * T);
+        }
     }
 }
