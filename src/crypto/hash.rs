@@ -2,8 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
+use ring::digest::{Context, SHA256};
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 
 use crate::encoding::{ParseError, encode, from_words, text_in_json, to_words};
 
@@ -14,9 +14,9 @@ pub struct Hash(pub [u8; 32]);
 impl Hash {
     /// The digest of the parts, joined.
     pub(crate) fn of(parts: &[&[u8]]) -> Self {
-        let mut hasher = Sha256::new();
+        let mut hasher = Context::new(&SHA256);
         parts.iter().for_each(|part| hasher.update(part));
-        Self(hasher.finalize().into())
+        Self(hasher.finish().as_ref().as_chunks().0[0])
     }
 
     /// The digest of a value's BCS bytes, after a tag that keeps kinds of value apart.

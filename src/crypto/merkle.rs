@@ -2,9 +2,11 @@
 
 use std::{convert::Infallible, ops::Range};
 
-use sha2::{Digest, Sha256};
-
 use super::Hash;
+use crate::workers::Workers;
+
+/// The root over fewer is not worth another thread.
+const LEAST_LEAVES: usize = 256;
 
 pub(crate) fn leaf(bytes: &[u8]) -> Hash {
     Hash::of(&[&[0], bytes])
@@ -19,7 +21,7 @@ pub(crate) fn pair(tag: u8, left: &Hash, right: &Hash) -> Hash {
     let mut bytes = [tag; 65];
     bytes[1..33].copy_from_slice(&left.0);
     bytes[33..].copy_from_slice(&right.0);
-    Hash(Sha256::digest(bytes).into())
+    Hash::of(&[&bytes])
 }
 
 /// The size of the left subtree of a tree with `size` leaves, for `size` of 2 or more.
@@ -29,12 +31,19 @@ fn left_size(size: u64) -> u64 {
 
 /// The root over leaf hashes.
 pub(crate) fn root(leaves: &[Hash]) -> Hash {
+    root_on(Workers::default(), leaves)
+}
+
+pub(crate) fn root_on(workers: Workers, leaves: &[Hash]) -> Hash {
     match leaves {
         [] => Hash::of(&[]),
         [only] => *only,
         _ => {
             let (left, right) = leaves.split_at(left_size(leaves.len() as u64) as usize);
-            inner(&root(left), &root(right))
+            let (left, right) = workers
+                .for_items(leaves.len(), LEAST_LEAVES)
+                .both(|half| root_on(half, left), |half| root_on(half, right));
+            inner(&left, &right)
         }
     }
 }

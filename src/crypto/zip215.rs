@@ -75,13 +75,13 @@ impl Equation {
 /// Checks a weighted sum of the equations. The 128-bit weights come from a hash of the whole batch,
 /// so no signer can choose errors that cancel.
 fn all_hold(equations: &[(usize, Equation)]) -> bool {
-    let mut transcript = sha2::Sha256::new_with_prefix("quorate/batch/1");
+    let mut transcript = b"quorate/batch/1".to_vec();
     for (_, equation) in equations {
         // `k` is already a hash of R, the key and the message.
-        transcript.update(equation.k.as_bytes());
-        transcript.update(equation.s.as_bytes());
+        transcript.extend(equation.k.as_bytes());
+        transcript.extend(equation.s.as_bytes());
     }
-    let seed = transcript.finalize();
+    let Hash(seed) = Hash::of(&[&transcript]);
 
     let mut terms: Vec<(Scalar, &EdwardsPoint)> = Vec::with_capacity(2 * equations.len() + 1);
     let mut term_of_key = HashMap::with_capacity(equations.len());

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     chain::{
         Block, BlockHash, Certificate, CertifiedBlock, Head, Height, View,
-        head::{Executed, Invalid},
+        head::{Executed, Invalid, Rebuilt},
     },
     crypto::PublicKey,
     ledger::{Transaction, Verified},
@@ -92,7 +92,7 @@ impl Executor {
         &mut self,
         context: &Context,
         block: &Arc<Block>,
-        known: Vec<Option<Verified>>,
+        rebuilt: Option<Rebuilt>,
         outbox: &mut Outbox,
     ) -> Option<Result<(), Invalid>> {
         if let Some(executed) = self.candidates.get(&block.hash()) {
@@ -107,7 +107,7 @@ impl Executor {
         start(
             context,
             &context.head,
-            Work::Judge(block.clone(), known),
+            Work::Judge(block.clone(), rebuilt),
             outbox,
         );
         None

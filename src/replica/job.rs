@@ -6,7 +6,7 @@ use super::{Committed, Failure, Fatal};
 use crate::{
     chain::{
         Block, CertifiedBlock, Head, Height, View,
-        head::{Executed, Invalid},
+        head::{Executed, Invalid, Rebuilt},
     },
     consensus::Refusal,
     crypto::{PublicKey, Verifier},
@@ -28,8 +28,8 @@ pub(super) enum Work {
         transactions: Vec<Verified>,
         allows_empty: bool,
     },
-    /// With those of its transactions that this node may have checked before.
-    Judge(Arc<Block>, Vec<Option<Verified>>),
+    /// With the block that this node rebuilt last, which is usually the same.
+    Judge(Arc<Block>, Option<Rebuilt>),
     /// Checks and executes blocks one after the other, up to the first that fails.
     Certified {
         from: PublicKey,
@@ -90,8 +90,8 @@ impl Job {
                 view,
                 executed: build(&parent, proposer, clock_ms, &transactions, allows_empty),
             },
-            Work::Judge(block, known) => Outcome::Judged {
-                verdict: parent.execute_knowing(&block, &known, &verifier),
+            Work::Judge(block, rebuilt) => Outcome::Judged {
+                verdict: parent.execute_knowing(&block, rebuilt.as_ref(), &verifier),
                 block,
             },
             Work::Certified { from, blocks } => {

@@ -124,7 +124,7 @@ impl<'a> Draft<'a> {
             proposer: self.proposer,
             transaction_count: transactions.len() as u64,
             body_hash,
-            results_root: merkle::root(&leaves),
+            results_root: merkle::root_on(state.tree.workers(), &leaves),
             state_root: state.tree.root(),
             history_root: parent.history.root(),
             next_validators: ValidatorSet::new(state.governance.epoch, &state.governance.members)

@@ -1,10 +1,12 @@
 //! The tip of the chain, and the rules for what may follow it.
 
 mod draft;
+mod rebuilt;
 
 use std::sync::Arc;
 
 use draft::Draft;
+pub(crate) use rebuilt::Rebuilt;
 
 use super::{
     Block, BlockHash, Certificate, Header, Height, Phase, ProofError, Protocol, ValidatorSet,
@@ -142,26 +144,24 @@ impl Head {
 
     /// Checks a block in full, cheapest things first.
     pub fn execute(&self, block: &Arc<Block>, verifier: &Verifier) -> BlockVerdict {
-        self.execute_knowing(block, &[], verifier)
+        self.execute_knowing(block, None, verifier)
     }
 
-    /// As [`Self::execute`]. Where `known` has the very bytes that the block has in that place, they
-    /// are not decoded or checked again.
+    /// As [`Self::execute`], less the checks that rebuilding the block has made.
     pub fn execute_knowing(
         &self,
         block: &Arc<Block>,
-        known: &[Option<Verified>],
+        rebuilt: Option<&Rebuilt>,
         verifier: &Verifier,
     ) -> BlockVerdict {
-        let known = |index: usize| {
-            let transaction = known.get(index)?.as_ref()?;
-            (*transaction.bytes() == block.transactions[index]).then_some(transaction)
-        };
-        let transactions = match self.decode_body(block, known) {
+        // A hash covers only the header, so those checks hold for that very copy alone.
+        let rebuilt = rebuilt.filter(|rebuilt| Arc::ptr_eq(rebuilt.block(), block));
+        let transactions = match self.decode_body(block, rebuilt) {
             Ok(transactions) => transactions,
             Err(invalid) => return Ok(Err(invalid)),
         };
-        let new = Vec::from_iter((0..transactions.len()).filter(|&index| known(index).is_none()));
+        let is_new = |&index: &usize| rebuilt.is_none_or(|known| known.verified(index).is_none());
+        let new = Vec::from_iter((0..transactions.len()).filter(is_new));
         let unchecked = new
             .iter()
             .map(|&index| transactions[index].clone())
@@ -177,17 +177,17 @@ impl Head {
 
     /// As [`Self::execute`], for a block that this node itself checked and stored before a restart.
     pub fn replay(&self, block: &Arc<Block>) -> BlockVerdict {
-        match self.decode_body(block, |_| None) {
+        match self.decode_body(block, None) {
             Ok(transactions) => self.execute_body(block, transactions),
             Err(invalid) => Ok(Err(invalid)),
         }
     }
 
     /// Checks all that needs neither signatures nor state, and returns the transactions.
-    fn decode_body<'a>(
+    fn decode_body(
         &self,
         block: &Block,
-        known: impl Fn(usize) -> Option<&'a Verified>,
+        rebuilt: Option<&Rebuilt>,
     ) -> Result<Vec<Arc<Transaction>>, Invalid> {
         let (header, limit) = (&block.header, self.params().block_limit());
         if header.parent != self.hash || header.height != self.height().next() {
@@ -200,12 +200,12 @@ impl Head {
         if !validators.iter().any(|v| v.name == header.proposer) {
             return Err(Invalid::Proposer);
         }
-        if !block.is_whole() {
+        if rebuilt.is_none() && !block.is_whole() {
             return Err(Invalid::Body);
         }
         let (mut load, mut transactions) = (Load::default(), Vec::new());
         for (index, bytes) in block.transactions.iter().enumerate() {
-            let transaction = match known(index) {
+            let transaction = match rebuilt.and_then(|rebuilt| rebuilt.verified(index)) {
                 Some(transaction) => transaction.shared().clone(),
                 None => Transaction::from_bytes(&self.chain_id, bytes.clone())
                     .map_err(|error| Invalid::Malformed(index, error))?

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::*;
 use crate::{
-    chain::head::Invalid,
+    chain::head::{Invalid, Rebuilt},
     encoding::{decode, encode},
     ledger::{
         MAX_BLOCK_SIGNATURES, PROTOCOL_VERSION, Reason, Verified,
@@ -258,9 +258,10 @@ fn a_known_transaction_vouches_for_its_own_bytes_alone() {
     let known = Verified::all(&Verifier::default(), payments.clone().map(Arc::new).into());
     let (built, verifier) = (chain.build(&payments), Verifier::default());
     let judge = |block: &Arc<Block>| {
+        let rebuilt = Rebuilt::new(block.clone(), known.clone());
         chain
             .head()
-            .execute_knowing(block, &known, &verifier)
+            .execute_knowing(block, rebuilt.as_ref(), &verifier)
             .unwrap()
     };
     assert_eq!(judge(&built.block).unwrap().head.hash, built.head.hash);
@@ -275,4 +276,21 @@ fn a_known_transaction_vouches_for_its_own_bytes_alone() {
         judge(&block.into()),
         Err(Invalid::Rejected(1, Reason::BadSignature))
     ));
+}
+
+#[test]
+fn a_rebuilt_block_vouches_for_no_other_body_under_its_header() {
+    let mut chain = TestChain::new(4);
+    let payments = [1, 2].map(|units| chain.sign("alice", vec![pay("alice", "bob", "USD", units)]));
+    let built = chain.build(&payments[..1]).block;
+    let swapped = Arc::new(Block {
+        header: built.header.clone(),
+        transactions: vec![payments[1].bytes().clone()],
+    });
+    assert!(Rebuilt::new(swapped.clone(), Vec::new()).is_none());
+    let rebuilt = Rebuilt::new(built, Vec::new()).unwrap();
+    let verdict = chain
+        .head()
+        .execute_knowing(&swapped, Some(&rebuilt), &Verifier::default());
+    assert!(matches!(verdict, Ok(Err(Invalid::Body))));
 }

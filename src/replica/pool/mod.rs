@@ -8,6 +8,7 @@ mod rationing;
 mod readiness;
 mod room;
 mod share;
+mod spent;
 mod spreading;
 mod watch;
 
@@ -24,6 +25,7 @@ use readiness::Holdings;
 pub(super) use readiness::{Findings, WHOLE_BYTES, spreading_rate};
 pub(crate) use room::Room;
 pub(super) use share::Flow;
+use spent::SpentNonces;
 use spreading::{Spreader, may_overtake};
 use watch::Watch;
 
@@ -50,7 +52,7 @@ pub(super) struct Selection {
 /// Transactions on their way into the pool.
 pub(super) struct Arrival {
     pub transactions: Vec<Verified>,
-    /// If this is still the head's height, they need not be checked again.
+    /// The height at which they were found valid, if they were.
     pub admitted_at: Option<Height>,
 }
 
@@ -71,6 +73,7 @@ pub(super) struct Pool {
     watch: Watch,
     overdue: Overdue,
     failures: Failures,
+    spent: SpentNonces,
     light_senders: LightSenders,
     /// Whether the room for clients may have changed since it was last taken.
     is_room_stale: bool,
@@ -87,6 +90,7 @@ impl Pool {
             watch: Watch::new(now.steady_ms),
             overdue: Overdue::default(),
             failures: Failures::default(),
+            spent: SpentNonces::default(),
             light_senders: LightSenders::default(),
             is_room_stale: false,
         }
@@ -199,12 +203,15 @@ impl Pool {
             transactions,
             admitted_at,
         } = arrival;
-        let (mut ledger, is_admitted) =
-            (context.ledger(), admitted_at == Some(context.head.height()));
-        if !is_admitted {
-            let all = transactions.iter().map(|transaction| &**transaction);
-            ledger.read_ahead(all, [].into_iter())?;
-        }
+        let blocks_since = admitted_at.and_then(|at| context.head.height().0.checked_sub(at.0));
+        let is_still_valid = |spent: &SpentNonces, transaction: &Transaction| {
+            blocks_since.is_some_and(|blocks| spent.leave_valid(transaction, blocks as usize))
+                && context.ledger_time_ms() < transaction.body().expires_at_ms
+        };
+        let mut ledger = context.ledger();
+        let all = transactions.iter().map(|transaction| &**transaction);
+        let doubtful = all.filter(|transaction| !is_still_valid(&self.spent, transaction));
+        ledger.read_ahead(doubtful, [].into_iter())?;
         let mut verdicts = Vec::with_capacity(transactions.len());
         for transaction in transactions {
             if self.pending.contains(&transaction.hash()) {
@@ -212,8 +219,7 @@ impl Pool {
                 continue;
             }
             let flow = Flow::of(&transaction, &mut ledger)?;
-            let has_expired = transaction.body().expires_at_ms <= context.ledger_time_ms();
-            let verdict = if is_admitted && !has_expired {
+            let verdict = if is_still_valid(&self.spent, &transaction) {
                 Ok(())
             } else {
                 ledger.admit(&transaction)?
@@ -262,6 +268,7 @@ impl Pool {
         self.watch.on_removal();
         self.overdue.on_commit(&executed.transactions);
         self.failures.on_commit(executed);
+        self.spent.on_commit(executed);
         self.is_room_stale = true;
         if self.pending.is_empty() {
             self.acknowledger.on_pool_empty();

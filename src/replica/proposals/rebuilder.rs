@@ -10,10 +10,9 @@ use bytes::Bytes;
 
 use super::assembly::Assembly;
 use crate::{
-    chain::{Block, BlockHash},
+    chain::{Block, BlockHash, head::Rebuilt},
     consensus::{Backoff, Outline, Stale, Timer},
     crypto::PublicKey,
-    ledger::Verified,
     replica::{Context, Message, Outbox, pool::Pool},
 };
 
@@ -50,8 +49,7 @@ pub(in crate::replica) struct Rebuilder {
     /// The latest answers. One that comes too late for its block serves the next that names the
     /// same transactions, which would otherwise cross a slow link with every attempt.
     answers: VecDeque<Vec<Bytes>>,
-    /// What the pool had of the block that it rebuilt last.
-    known: Vec<Option<Verified>>,
+    last: Option<Rebuilt>,
 }
 
 impl Rebuilder {
@@ -113,20 +111,19 @@ impl Rebuilder {
             return None;
         }
         let block = outlined.assembly.block()?;
-        if !block.is_whole() {
+        self.last = Rebuilt::new(block.clone(), mem::take(&mut outlined.assembly.known));
+        if self.last.is_none() {
             outlined.has_collided = true;
             outlined.asked = None;
             return None;
         }
-        self.known = mem::take(&mut outlined.assembly.known);
         self.outlined = None;
         Some(block)
     }
 
-    /// Transactions that need not be decoded and checked again, if the next block to be judged has
-    /// them in these places.
-    pub fn take_known(&mut self) -> Vec<Option<Verified>> {
-        mem::take(&mut self.known)
+    /// The block that it rebuilt last, with what need not be checked again when that is judged.
+    pub fn take_last(&mut self) -> Option<Rebuilt> {
+        self.last.take()
     }
 
     /// Asks the primary for what is missing, unless its answer may still be on its way.

@@ -83,10 +83,10 @@ impl Replica {
     }
 
     fn judge(&mut self, block: Arc<Block>) {
-        let known = self.rebuilder.take_known();
+        let rebuilt = self.rebuilder.take_last();
         if let Some(verdict) = self
             .executor
-            .judge(&self.context, &block, known, &mut self.outbox)
+            .judge(&self.context, &block, rebuilt, &mut self.outbox)
         {
             self.consult(Input::Judged { block, verdict });
         }

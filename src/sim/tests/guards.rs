@@ -243,3 +243,35 @@ fn a_transaction_that_expires_between_intake_and_the_pool_is_refused() {
     scene.pass(10);
     assert_eq!(scene.verdicts[&7], [Err(Reason::Expired)]);
 }
+
+#[test]
+fn a_transaction_that_a_block_makes_invalid_between_intake_and_the_pool_is_refused() {
+    for blocks_after in 0..5 {
+        let mut scene = Scene::new(4);
+        let payments = [fixtures::ALICE, fixtures::CAROL].map(|payer| scene.payment(payer, A));
+        let (clock_ms, batch) = (
+            scene.clock_ms(),
+            payments.each_ref().map(|t| t.bytes().clone()),
+        );
+        let screened = intake::screen(scene.head(), &scene.verifier, clock_ms, batch).unwrap();
+        let arrive = |scene: &mut Scene, index: usize| {
+            let input = Input::Transactions {
+                source: Source::Client(7),
+                transactions: Vec::from_iter(screened[index].clone().passed()),
+                admitted_at: Some(Height(0)),
+            };
+            scene.give(A, input);
+            scene.pass(10);
+            scene.verdicts[&7].clone()
+        };
+        scene.submit(A, &payments[..1]);
+        scene.agree(T);
+        scene.make_blocks(blocks_after, A);
+        assert_eq!(arrive(&mut scene, 0), [Err(Reason::NonceUsed)]);
+
+        let account = payments[1].body().senders[0].address;
+        scene.enact(&Change::Freeze { account }, A);
+        scene.agree(T);
+        assert_eq!(arrive(&mut scene, 1), [Err(Reason::Frozen)]);
+    }
+}
