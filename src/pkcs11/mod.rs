@@ -12,7 +12,11 @@
 mod token;
 mod uri;
 
-use std::sync::{Mutex, PoisonError};
+use std::{
+    sync::{Mutex, PoisonError},
+    thread,
+    time::Duration,
+};
 
 use cryptoki::{
     context::Pkcs11,
@@ -24,6 +28,10 @@ pub use uri::Uri;
 
 use crate::crypto::{Hash, KeyError, PublicKey, Signature, Signer};
 use token::{Fault, Token};
+
+/// How often a key's token is sought at first, and the pause between two tries.
+const TRIES: u32 = 20;
+const PAUSE: Duration = Duration::from_millis(50);
 
 /// A key in a module. After a failure it connects again by itself.
 pub struct ModuleKey {
@@ -44,19 +52,58 @@ fn described<T>(uri: &Uri, work: impl FnOnce() -> Result<T, Fault>) -> Result<T,
     work().map_err(|fault| KeyError::new(format_args!("{uri}: {fault}")))
 }
 
+/// A token may vanish for a moment while another process logs in to it, as SoftHSM's does.
+fn patiently<T>(
+    mut attempt: impl FnMut() -> Result<T, Fault>,
+    mut between: impl FnMut(),
+) -> Result<T, Fault> {
+    for _ in 1..TRIES {
+        match attempt() {
+            Err(Fault::Unavailable(_)) => between(),
+            result => return result,
+        }
+    }
+    attempt()
+}
+
+/// Many modules see a token that has come back only once they are started afresh.
+fn stop(module: &Pkcs11) {
+    let _ = module.clone().finalize();
+}
+
+/// Opens the token, and logs in if there is a PIN.
+fn first_session(
+    module: &Pkcs11,
+    uri: &Uri,
+    may_write: bool,
+    pin: Option<&AuthPin>,
+) -> Result<Token, Fault> {
+    let attempt = || {
+        let token = Token::open(module, uri, may_write)?;
+        pin.map_or(Ok(()), |pin| token.log_in(pin))?;
+        Ok(token)
+    };
+    patiently(attempt, || {
+        stop(module);
+        thread::sleep(PAUSE);
+    })
+}
+
 impl ModuleKey {
     /// Logs in, and finds both halves of the key.
     pub fn open(uri: &Uri, pin: &str) -> Result<Self, KeyError> {
         described(uri, || {
-            let mut connection = Connection {
-                open: None,
-                module: Pkcs11::new(&uri.module)?,
-                pin: Some(pin.into()),
-            };
+            let (module, pin) = (Pkcs11::new(&uri.module)?, pin.into());
+            let token = first_session(&module, uri, false, Some(&pin))?;
+            let key = token.find(uri, ObjectClass::PRIVATE_KEY)?;
             Ok(Self {
                 uri: uri.clone(),
-                public: connection.token(uri)?.0.public_key(uri)?,
-                connection: connection.into(),
+                public: token.public_key(uri)?,
+                connection: Mutex::new(Connection {
+                    open: Some((token, key)),
+                    module,
+                    pin: Some(pin),
+                }),
             })
         })
     }
@@ -65,8 +112,7 @@ impl ModuleKey {
     pub fn generate(uri: &Uri, pin: &str) -> Result<Self, KeyError> {
         let _module = described(uri, || {
             let module = Pkcs11::new(&uri.module)?;
-            let token = Token::open(&module, uri, true)?;
-            token.log_in(&pin.into())?;
+            let token = first_session(&module, uri, true, Some(&pin.into()))?;
             for class in [ObjectClass::PRIVATE_KEY, ObjectClass::PUBLIC_KEY] {
                 if !matches!(token.find(uri, class), Err(Fault::NoKey)) {
                     return Err(Fault::Other(
@@ -83,7 +129,7 @@ impl ModuleKey {
     /// The public half, if the token shows that without a PIN.
     pub fn public_key(uri: &Uri) -> Result<Option<PublicKey>, KeyError> {
         described(uri, || {
-            match Token::open(&Pkcs11::new(&uri.module)?, uri, false)?.public_key(uri) {
+            match first_session(&Pkcs11::new(&uri.module)?, uri, false, None)?.public_key(uri) {
                 Err(Fault::NoKey) => Ok(None),
                 found => found.map(Some),
             }
@@ -114,9 +160,8 @@ impl Connection {
             .token(uri)
             .and_then(|(token, key)| token.sign(*key, digest));
         if result.is_err() {
-            // Many modules see a token that has come back only once they are started afresh.
             self.open = None;
-            let _ = self.module.clone().finalize();
+            stop(&self.module);
         }
         result
     }
@@ -138,5 +183,26 @@ impl Signer for ModuleKey {
                 .sign(&self.uri, digest)
                 .or_else(|_| connection.sign(&self.uri, digest))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_that_is_unavailable_is_sought_again_but_a_wrong_pin_is_tried_once() {
+        let run = |failures: u32, fault: fn() -> Fault| {
+            let mut tries = 0;
+            let attempt = || {
+                tries += 1;
+                if tries > failures { Ok(()) } else { Err(fault()) }
+            };
+            (patiently(attempt, || {}).is_ok(), tries)
+        };
+        let unavailable = || Fault::Unavailable(String::new());
+        assert_eq!(run(2, unavailable), (true, 3));
+        assert_eq!(run(u32::MAX, unavailable), (false, TRIES));
+        assert_eq!(run(2, || Fault::WrongPin), (false, 1));
     }
 }

@@ -9,6 +9,7 @@ use cryptoki::{
     },
     object::{Attribute, AttributeType, ObjectClass, ObjectHandle},
     session::{Session, UserType},
+    slot::Slot,
     types::AuthPin,
 };
 
@@ -26,6 +27,9 @@ pub(super) enum Fault {
     LockedPin,
     #[error("the token has no such key; check object and id, or make it with 'quorate key new'")]
     NoKey,
+    /// The token is not there, or has failed to answer. That may soon pass.
+    #[error("{0}")]
+    Unavailable(String),
     #[error("{0}")]
     Other(String),
 }
@@ -39,7 +43,7 @@ impl From<Error> for Fault {
             ) => Self::WrongPin,
             Error::Pkcs11(RvError::PinLocked | RvError::PinExpired, _) => Self::LockedPin,
             Error::Pkcs11(code, function) => {
-                Self::Other(format!("the module answered {code:?} to {function:?}"))
+                Self::Unavailable(format!("the module answered {code:?} to {function:?}"))
             }
             Error::LibraryLoading(cause) => Self::Other(format!(
                 "the module cannot be loaded ({cause}); check module-path"
@@ -57,30 +61,63 @@ fn allow(result: Result<(), Error>, harmless: RvError) -> Result<(), Error> {
     }
 }
 
+/// A token that has answered.
+struct Seen {
+    slot: Slot,
+    label: String,
+    fits: bool,
+}
+
+/// The one token that fits. Another's fault does not matter, unless the URI might mean that too.
+fn choose(present: Vec<Result<Seen, Fault>>, is_named: bool) -> Result<Slot, Fault> {
+    let (mut fitting, mut labels, mut fault) = (Vec::new(), Vec::new(), None);
+    for token in present {
+        match token {
+            Ok(token) if token.fits => fitting.push(token.slot),
+            Ok(token) => labels.push(token.label),
+            Err(cause) => fault = Some(cause),
+        }
+    }
+    match (&fitting[..], fault) {
+        ([slot], None) => Ok(*slot),
+        ([slot], Some(_)) if is_named => Ok(*slot),
+        ([_], Some(fault)) => Err(fault),
+        ([], fault) => {
+            let unread = fault.map_or(String::new(), |fault| format!(", and of another {fault}"));
+            Err(Fault::Unavailable(format!(
+                "that token is not present; the module has {labels:?}{unread}"
+            )))
+        }
+        _ => Err(Fault::Other(
+            "several tokens fit; add token or serial to the URI".into(),
+        )),
+    }
+}
+
 pub(super) struct Token(Session);
 
 impl Token {
     pub fn open(module: &Pkcs11, uri: &Uri, may_write: bool) -> Result<Self, Fault> {
         let started = module.initialize(CInitializeArgs::new(CInitializeFlags::OS_LOCKING_OK));
         allow(started, RvError::CryptokiAlreadyInitialized)?;
-        let (mut fitting, mut labels) = (Vec::new(), Vec::new());
-        for slot in module.get_slots_with_initialized_token()? {
-            let token = module.get_token_info(slot)?;
-            labels.push(token.label().to_owned());
-            if uri.fits(&token) && uri.slot.is_none_or(|id| id == slot.id()) {
-                fitting.push(slot);
-            }
+        let mut present = Vec::new();
+        for slot in module.get_slots_with_token()? {
+            present.push(match module.get_token_info(slot) {
+                Ok(token) if !token.token_initialized() => continue,
+                Ok(token) => Ok(Seen {
+                    fits: uri.fits(&token) && uri.slot.is_none_or(|id| id == slot.id()),
+                    label: token.label().into(),
+                    slot,
+                }),
+                Err(error) => Err(error.into()),
+            });
         }
-        match fitting[..] {
-            [slot] if may_write => Ok(Self(module.open_rw_session(slot)?)),
-            [slot] => Ok(Self(module.open_ro_session(slot)?)),
-            [] => Err(Fault::Other(format!(
-                "that token is not present; the module has {labels:?}"
-            ))),
-            _ => Err(Fault::Other(
-                "several tokens fit; add token or serial to the URI".into(),
-            )),
-        }
+        let slot = choose(present, uri.names_one_token())?;
+        Ok(Self(if may_write {
+            module.open_rw_session(slot)?
+        } else {
+            module.open_ro_session(slot)?
+        }))
     }
 
     pub fn log_in(&self, pin: &AuthPin) -> Result<(), Fault> {
@@ -134,5 +171,38 @@ impl Token {
         let bytes =
             bytes.map_err(|_| Fault::Other("the signature does not have 64 bytes".into()))?;
         Ok(Signature::from_bytes(bytes))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn seen(id: u64, fits: bool) -> Result<Seen, Fault> {
+        Ok(Seen {
+            slot: id.try_into().unwrap(),
+            label: format!("token{id}"),
+            fits,
+        })
+    }
+
+    #[test]
+    fn a_token_that_fails_to_answer_stops_only_a_uri_that_might_mean_it() {
+        let failing = || Err(Fault::Unavailable("the module failed".into()));
+        let chosen = |present, is_named| match choose(present, is_named) {
+            Ok(slot) => slot.id().to_string(),
+            Err(fault) => fault.to_string(),
+        };
+        assert_eq!(chosen(vec![failing(), seen(1, true)], true), "1");
+        assert_eq!(chosen(vec![seen(0, false), seen(1, true)], false), "1");
+        assert_eq!(
+            chosen(vec![failing(), seen(1, true)], false),
+            "the module failed"
+        );
+        assert_eq!(
+            chosen(vec![failing(), seen(1, false)], true),
+            r#"that token is not present; the module has ["token1"], and of another the module failed"#
+        );
+        assert!(chosen(vec![seen(0, true), seen(1, true)], true).starts_with("several"));
     }
 }

@@ -38,6 +38,12 @@ impl Uri {
         self.pin_source.as_ref()
     }
 
+    /// Whether it gives a token's label, serial number or slot.
+    pub(super) fn names_one_token(&self) -> bool {
+        let [label, _, _, serial] = &self.token;
+        label.is_some() || serial.is_some() || self.slot.is_some()
+    }
+
     pub(super) fn fits(&self, token: &TokenInfo) -> bool {
         let found = [
             token.label(),
