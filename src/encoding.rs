@@ -103,6 +103,7 @@ pub(crate) fn parse_integer<T: FromStr>(
 
 /// BCS takes an array byte by byte. As little-endian words, the same bytes pass several times
 /// faster.
+#[inline]
 pub(crate) fn to_words(bytes: [u8; 32]) -> [u128; 2] {
     let halves = bytes.as_chunks().0;
     [
@@ -111,6 +112,7 @@ pub(crate) fn to_words(bytes: [u8; 32]) -> [u128; 2] {
     ]
 }
 
+#[inline]
 pub(crate) fn from_words(words: [u128; 2]) -> [u8; 32] {
     let mut bytes = [0; 32];
     bytes.copy_from_slice(words.map(u128::to_le_bytes).as_flattened());

@@ -1,6 +1,6 @@
 //! Ed25519 keys and signatures, and their text forms.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, hash::Hasher, str::FromStr};
 
 use bech32::{Bech32m, Hrp, primitives::decode::CheckedHrpstring};
 use curve25519_dalek::{EdwardsPoint, edwards::CompressedEdwardsY};
@@ -18,7 +18,7 @@ use crate::encoding::{ParseError, from_words, text_in_json, to_words};
 const PREFIX: Hrp = Hrp::parse_unchecked("qr");
 
 /// An Ed25519 public key, written in bech32m with the prefix `qr`.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PublicKey(pub [u8; 32]);
 
 impl PublicKey {
@@ -39,6 +39,13 @@ impl PublicKey {
 pub(super) fn key_point(key: &PublicKey) -> Option<EdwardsPoint> {
     let point = CompressedEdwardsY(key.0).decompress();
     point.filter(|point| !point.is_small_order())
+}
+
+impl std::hash::Hash for PublicKey {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        Hash(self.0).hash(hasher);
+    }
 }
 
 impl fmt::Display for PublicKey {

@@ -279,3 +279,14 @@ fn a_key_file_has_the_form_of_rfc_8410_and_survives_editors() {
     assert!(SecretKey::from_pem(&pem.replace("PRIVATE", "PUBLIC")).is_err());
     assert!(SecretKey::from_pem(&pem[..60]).is_err());
 }
+
+#[test]
+fn both_ways_to_sha_256_agree_at_every_length_around_a_block() {
+    let bytes = Vec::from_iter(0..=200);
+    for length in 0..=bytes.len() {
+        let (first, second) = bytes[..length].split_at(length / 3);
+        let whole = Hash::by_ring(&[&bytes[..length]]);
+        assert_eq!(Hash::by_sha2(&[first, second]), whole, "{length}");
+        assert_eq!(Hash::by_ring(&[first, second]), whole, "{length}");
+    }
+}

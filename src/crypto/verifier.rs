@@ -110,17 +110,28 @@ impl Verifier {
         verdicts
     }
 
+    /// How many threads share a large batch.
+    pub fn threads(&self) -> usize {
+        self.workers.threads
+    }
+
     /// How many signatures it has done curve work for, in batches.
     pub fn batch_checks(&self) -> u64 {
         self.batch_checks.load(Ordering::Relaxed)
     }
 
     fn compute(&self, claims: &[SignatureCheck], check: Check) -> Vec<bool> {
-        let point = |key: &PublicKey| {
-            let cached = lock(&self.keys).get(key).copied();
-            cached.or_else(|| key_point(key).inspect(|&new| lock(&self.keys).insert(*key, new)))
+        // In one pass, so that the lookups' cache misses overlap.
+        let mut with_points: Vec<Claim> = {
+            let keys = lock(&self.keys);
+            let cached = |claim: &SignatureCheck| keys.get(claim.key).copied();
+            claims.iter().map(|claim| (*claim, cached(claim))).collect()
         };
-        let with_points: Vec<_> = claims.iter().map(|&c| (c, point(c.key))).collect();
+        for (claim, point) in with_points.iter_mut().filter(|(_, point)| point.is_none()) {
+            let cached = lock(&self.keys).get(claim.key).copied();
+            let remember = |new: &EdwardsPoint| lock(&self.keys).insert(*claim.key, *new);
+            *point = cached.or_else(|| key_point(claim.key).inspect(remember));
+        }
         check(&with_points)
     }
 }

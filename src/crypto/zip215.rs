@@ -38,27 +38,28 @@ impl<'a> SignatureCheck<'a> {
 
     /// Checks this claim alone, remembering nothing.
     pub fn holds(&self) -> bool {
-        Equation::new(self, key_point(self.key)).is_some_and(|equation| equation.holds())
+        let point = key_point(self.key);
+        Equation::new(self, point.as_ref()).is_some_and(|equation| equation.holds())
     }
 }
 
-struct Equation {
-    key: PublicKey,
-    a: EdwardsPoint,
+struct Equation<'a> {
+    key: &'a PublicKey,
+    a: &'a EdwardsPoint,
     r: EdwardsPoint,
     s: Scalar,
     k: Scalar,
 }
 
-impl Equation {
-    fn new(claim: &SignatureCheck, a: Option<EdwardsPoint>) -> Option<Self> {
+impl<'a> Equation<'a> {
+    fn new(claim: &SignatureCheck<'a>, a: Option<&'a EdwardsPoint>) -> Option<Self> {
         let [r, s] = claim.signature.0;
         let challenge = Sha512::new()
             .chain_update(r)
             .chain_update(claim.key.0)
             .chain_update(claim.message);
         Some(Self {
-            key: *claim.key,
+            key: claim.key,
             a: a?,
             s: Option::from(Scalar::from_canonical_bytes(s))?,
             r: CompressedEdwardsY(r).decompress()?,
@@ -91,8 +92,8 @@ fn all_hold(equations: &[(usize, Equation)]) -> bool {
         let weight = Scalar::from(u128::from_le_bytes(weight.as_chunks().0[0]));
         base -= weight * equation.s;
         terms.push((weight, &equation.r));
-        let term = *term_of_key.entry(&equation.key).or_insert_with(|| {
-            terms.push((Scalar::ZERO, &equation.a));
+        let term = *term_of_key.entry(equation.key).or_insert_with(|| {
+            terms.push((Scalar::ZERO, equation.a));
             terms.len() - 1
         });
         terms[term].0 += weight * equation.k;
@@ -122,10 +123,10 @@ fn find_valid(equations: &[(usize, Equation)], verdicts: &mut [bool]) {
 pub(super) type Claim<'a> = (SignatureCheck<'a>, Option<EdwardsPoint>);
 
 /// Of those claims that are well formed, each with its place.
-fn equations(claims: &[Claim]) -> Vec<(usize, Equation)> {
+fn equations<'a>(claims: &'a [Claim]) -> Vec<(usize, Equation<'a>)> {
     let mut equations = Vec::with_capacity(claims.len());
     for (index, (claim, point)) in claims.iter().enumerate() {
-        equations.extend(Equation::new(claim, *point).map(|equation| (index, equation)));
+        equations.extend(Equation::new(claim, point.as_ref()).map(|equation| (index, equation)));
     }
     equations
 }

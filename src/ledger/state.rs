@@ -269,7 +269,10 @@ impl State {
     }
 
     /// The path and the entry of each key, in order.
-    pub(super) fn read_each<K: TypedKey>(&self, keys: &[K]) -> Result<Vec<Found<K>>, ReadError> {
+    pub(super) fn read_each<K: TypedKey>(
+        &self,
+        keys: &[K],
+    ) -> Result<impl Iterator<Item = Found<K>> + use<K>, ReadError> {
         let damaged = |error| ReadError(format!("a state entry is damaged: {error}"));
         let read = |keys: &[K]| {
             let paths = Vec::from_iter(keys.iter().map(|key| key.untyped().path()));
@@ -288,7 +291,7 @@ impl State {
             .workers()
             .map_parts(keys, LEAST_ENTRIES, &|keys| vec![read(keys)]);
         let parts: Vec<_> = parts.into_iter().collect::<Result<_, ReadError>>()?;
-        Ok(parts.into_iter().flatten().collect())
+        Ok(parts.into_iter().flatten())
     }
 
     pub fn account(&self, address: &Address) -> Result<Option<Account>, ReadError> {

@@ -196,7 +196,11 @@ mod tests {
             let mut tries = 0;
             let attempt = || {
                 tries += 1;
-                if tries > failures { Ok(()) } else { Err(fault()) }
+                if tries > failures {
+                    Ok(())
+                } else {
+                    Err(fault())
+                }
             };
             (patiently(attempt, || {}).is_ok(), tries)
         };

@@ -1,6 +1,6 @@
 //! What a node already knows of a block that it has put together from its pool.
 
-use std::sync::Arc;
+use std::{ptr, sync::Arc};
 
 use crate::{chain::Block, ledger::Verified};
 
@@ -23,6 +23,7 @@ impl Rebuilt {
     /// The transaction in this place, if those very bytes have been decoded and checked before.
     pub(super) fn verified(&self, index: usize) -> Option<&Verified> {
         let transaction = self.pooled.get(index)?.as_ref()?;
-        (*transaction.bytes() == self.block.transactions[index]).then_some(transaction)
+        let (pooled, listed) = (transaction.as_bytes(), &*self.block.transactions[index]);
+        (ptr::eq(pooled, listed) || pooled == listed).then_some(transaction)
     }
 }

@@ -1,7 +1,8 @@
 //! A working copy of the state, in which any kind of entry can be read, written, deleted and
 //! restored.
 //!
-//! Each entry is read from the tree at most once, and written to it once, by [`Overlay::finish`].
+//! An entry is read from the tree once, or again after an undo, and written to it once, by
+//! [`Overlay::finish`].
 
 mod table;
 #[cfg(test)]
@@ -171,10 +172,10 @@ impl Overlay {
 
     /// The state with every change, as made by block `height`.
     pub fn finish(mut self, height: u64) -> Result<State, ReadError> {
-        let Writes { leaves, deleted } = self.tables.writes();
-        let tree = self.base.tree.update(leaves, height)?;
+        let writes = self.tables.writes();
+        let tree = self.base.tree.write(writes.entries(), height)?;
         Ok(State {
-            tree: tree.delete(deleted, height)?,
+            tree: tree.delete(writes.deleted, height)?,
             assets: self.get(AssetsKey)?.ok_or_else(missing_entry)?.clone(),
             governance: self.get(GovernanceKey)?.ok_or_else(missing_entry)?.clone(),
         })

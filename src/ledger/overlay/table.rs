@@ -1,14 +1,18 @@
 //! The overlay's entries of one kind, with their undo log.
 
-use std::collections::hash_map::Entry;
+use std::{collections::hash_map::Entry, ops::Range};
 
 use foldhash::{HashMap, HashSet, HashSetExt};
+use serde::Serialize;
 
 use crate::{
     crypto::Hash,
-    encoding::encode,
-    ledger::{ReadError, State, state::TypedKey, tree::Leaf},
+    encoding::encode_into,
+    ledger::{ReadError, State, state::TypedKey},
 };
+
+/// That of an account with one key and one balance.
+const USUAL_VALUE_BYTES: usize = 80;
 
 /// Tells one savepoint from the others of its overlay.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,16 +20,30 @@ pub(super) struct Savepoint(pub u64);
 
 /// What a block does to the state tree.
 pub(super) struct Writes {
-    pub leaves: Vec<Leaf>,
+    /// Each path, and where its value is in `values`.
+    written: Vec<(Hash, Range<usize>)>,
+    values: Vec<u8>,
     pub deleted: Vec<Hash>,
 }
 
 impl Writes {
-    pub fn with_capacity(leaves: usize) -> Self {
+    pub fn with_capacity(entries: usize) -> Self {
         Self {
-            leaves: Vec::with_capacity(leaves),
+            written: Vec::with_capacity(entries),
+            values: Vec::with_capacity(entries * USUAL_VALUE_BYTES),
             deleted: Vec::new(),
         }
+    }
+
+    fn put(&mut self, path: Hash, value: &impl Serialize) {
+        let start = self.values.len();
+        encode_into(&mut self.values, value);
+        self.written.push((path, start..self.values.len()));
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&Hash, &[u8])> {
+        let written = self.written.iter();
+        written.map(|(path, range)| (path, &self.values[range.clone()]))
     }
 }
 
@@ -52,16 +70,16 @@ impl<V> Slot<V> {
     }
 }
 
-/// An entry as it was at the savepoint.
-struct UndoRecord<K: TypedKey> {
-    key: K,
-    value: Option<K::Value>,
-    was_dirty: bool,
+/// How to return an entry to what it was at the savepoint.
+enum Undo<V> {
+    /// It was as in the tree, which still has it. Most entries so need no copy.
+    Forget,
+    Restore(Option<V>),
 }
 
 pub(in crate::ledger) struct Table<K: TypedKey> {
     slots: HashMap<K, Slot<K::Value>>,
-    undo_log: Vec<UndoRecord<K>>,
+    undo_log: Vec<(K, Undo<K::Value>)>,
 }
 
 impl<K: TypedKey> Default for Table<K> {
@@ -82,7 +100,8 @@ impl<K: TypedKey> Table<K> {
     pub(super) fn prefetch(&mut self, base: &State, mut keys: Vec<K>) -> Result<(), ReadError> {
         let mut seen = HashSet::with_capacity(keys.len());
         keys.retain(|key| !self.slots.contains_key(key) && seen.insert(*key));
-        let found = base.read_each(&keys)?.into_iter();
+        self.slots.reserve(keys.len());
+        let found = base.read_each(&keys)?;
         let slots = found.map(|(path, value)| Slot::clean(path, value));
         self.slots.extend(keys.into_iter().zip(slots));
         Ok(())
@@ -115,11 +134,12 @@ impl<K: TypedKey> Table<K> {
             && slot.logged_for != savepoint
         {
             slot.logged_for = savepoint;
-            self.undo_log.push(UndoRecord {
-                key,
-                value: slot.value.clone(),
-                was_dirty: slot.is_dirty,
-            });
+            let undo = if slot.is_dirty {
+                Undo::Restore(slot.value.clone())
+            } else {
+                Undo::Forget
+            };
+            self.undo_log.push((key, undo));
         }
         slot.is_dirty = true;
         Ok(&mut slot.value)
@@ -130,11 +150,14 @@ impl<K: TypedKey> Table<K> {
     }
 
     pub(super) fn undo(&mut self) {
-        for record in self.undo_log.drain(..) {
-            let slot = self.slots.get_mut(&record.key);
-            let slot = slot.expect("a slot is never removed");
-            slot.value = record.value;
-            slot.is_dirty = record.was_dirty;
+        for (key, undo) in self.undo_log.drain(..) {
+            match undo {
+                Undo::Forget => drop(self.slots.remove(&key)),
+                Undo::Restore(value) => {
+                    let slot = self.slots.get_mut(&key);
+                    slot.expect("a slot is logged once").value = value;
+                }
+            }
         }
     }
 
@@ -142,7 +165,7 @@ impl<K: TypedKey> Table<K> {
     pub(super) fn add_writes(&self, writes: &mut Writes) {
         for slot in self.slots.values().filter(|slot| slot.is_dirty) {
             match &slot.value {
-                Some(value) => writes.leaves.push(Leaf::new(slot.path, encode(value))),
+                Some(value) => writes.put(slot.path, value),
                 None => writes.deleted.push(slot.path),
             }
         }

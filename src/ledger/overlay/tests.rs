@@ -160,8 +160,8 @@ fn what_was_only_read_or_was_undone_is_neither_written_nor_deleted() {
     overlay.put(AccountKey(address(2)), account).unwrap();
     overlay.governance_mut().unwrap().epoch = 9;
     overlay.undo();
-    let Writes { leaves, deleted } = overlay.tables.writes();
-    assert!(leaves.is_empty() && deleted.is_empty());
+    let writes = overlay.tables.writes();
+    assert!(writes.entries().next().is_none() && writes.deleted.is_empty());
 }
 
 #[test]

@@ -52,7 +52,8 @@ impl Tree {
         let store = self.store.as_ref().ok_or_else(mismatch)?;
         let (first, last) = bounds(path, depth);
         let leaves = store.entries.scan(&first, &last)?;
-        match build(&sorted_entries(&leaves, 0, self.workers), depth, 0) {
+        let entries = sorted_entries(leaves.iter().map(Leaf::parts), 0, self.workers);
+        match build(&entries, depth, 0) {
             Some(node) if node.hash == evicted.hash => Ok(Some(node)),
             _ => Err(mismatch()),
         }

@@ -13,7 +13,7 @@ mod tests;
 mod update;
 mod write_back;
 
-use std::sync::Arc;
+use std::{hint::black_box, sync::Arc};
 
 pub(crate) use cache::{BackingStore, StoredEntries};
 pub(crate) use loader::Loader;
@@ -78,6 +78,22 @@ impl Node {
     }
 }
 
+impl Drop for Node {
+    fn drop(&mut self) {
+        if let Kind::Inner { children, .. } = &self.kind {
+            prefetch(children);
+        }
+    }
+}
+
+/// Starts bringing both children into the CPU cache. Counting a reference is atomic, so cloning or
+/// dropping them would wait for one miss after the other.
+fn prefetch(children: &[Subtree; 2]) {
+    for child in children.iter().flatten() {
+        black_box((Arc::strong_count(child), child.entries(), child.hash.0[31]));
+    }
+}
+
 /// An entry: a value and its path.
 pub(crate) struct Leaf {
     path: Hash,
@@ -90,6 +106,10 @@ impl Leaf {
             path,
             value: value.into(),
         }
+    }
+
+    fn parts(&self) -> (&Hash, &[u8]) {
+        (&self.path, &self.value)
     }
 }
 

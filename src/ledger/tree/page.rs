@@ -1,7 +1,9 @@
 //! A small subtree, laid out flat. A node for every fork would cost a cache miss at each level, and
 //! an allocation for each on every write.
 
-use super::{LEAST_ENTRIES, Leaf, bit, leaf_hash};
+use std::ops::Range;
+
+use super::{LEAST_ENTRIES, bit, leaf_hash};
 use crate::{
     crypto::{Hash, merkle},
     workers::Workers,
@@ -26,12 +28,13 @@ pub(super) struct Slot {
 /// An entry on its way into a page.
 pub(super) type Entry<'a> = (Slot, &'a [u8]);
 
-/// The leaves as entries that block `version` writes, in order of path.
-pub(super) fn sorted_entries(leaves: &[Leaf], version: u64, workers: Workers) -> Vec<Entry<'_>> {
-    let mut leaves: Vec<_> = leaves
-        .iter()
-        .map(|leaf| (sort_key(&leaf.path), &leaf.value[..]))
-        .collect();
+/// The values as entries that block `version` writes, in order of path.
+pub(super) fn sorted_entries<'a>(
+    values: impl Iterator<Item = (&'a Hash, &'a [u8])>,
+    version: u64,
+    workers: Workers,
+) -> Vec<Entry<'a>> {
+    let mut leaves = Vec::from_iter(values.map(|(path, value)| (sort_key(path), value)));
     leaves.sort_unstable_by_key(|(key, _)| *key);
     workers.map_parts(&leaves, LEAST_ENTRIES, &|part| {
         Vec::from_iter(
@@ -118,20 +121,46 @@ impl Page {
         size_of_val(&*self.slots) + self.values.len()
     }
 
-    pub fn value(&self, index: usize) -> &[u8] {
+    fn span(&self, index: usize) -> Range<usize> {
         let start = index
             .checked_sub(1)
             .map_or(0, |before| self.slots[before].end);
-        &self.values[start..self.slots[index].end]
+        start..self.slots[index].end
+    }
+
+    pub fn value(&self, index: usize) -> &[u8] {
+        &self.values[self.span(index)]
+    }
+
+    fn position(&self, path: &Hash) -> Option<usize> {
+        // The paths in a page begin alike, so their ends tell them apart soonest.
+        let is_match = |slot: &Slot| slot.path.0[24..] == path.0[24..] && slot.path == *path;
+        self.slots.iter().position(is_match)
     }
 
     pub fn get(&self, path: &Hash) -> Option<&[u8]> {
-        // The paths in a page begin alike, so their ends tell them apart soonest.
-        let is_match = |slot: &Slot| slot.path.0[24..] == path.0[24..] && slot.path == *path;
-        self.slots
-            .iter()
-            .position(is_match)
-            .map(|index| self.value(index))
+        self.position(path).map(|index| self.value(index))
+    }
+
+    /// This page, which is at `depth`, with `new` written over it, if each replaces a value of its
+    /// own length. Most of a block's writes do, and then nothing in the page moves.
+    pub fn overwritten(&self, new: &[Entry], depth: usize, version: u64) -> Option<Self> {
+        let fits = |(slot, value): &Entry| {
+            self.get(&slot.path)
+                .is_some_and(|old| old.len() == value.len())
+        };
+        if !new.iter().all(fits) {
+            return None;
+        }
+        let mut page = self.clone();
+        for (slot, value) in new {
+            let index = self.position(&slot.path)?;
+            page.values[self.span(index)].copy_from_slice(value);
+            page.slots[index].hash = slot.hash;
+            page.slots[index].version = version;
+        }
+        rehash_forks(&mut page.slots, depth, &|slot| slot.version == version);
+        Some(page)
     }
 
     /// Starts bringing it into the CPU cache, without waiting for it.

@@ -5,14 +5,23 @@ use std::sync::Arc;
 use super::{
     Kind, LEAST_ENTRIES, Leaf, Node, ReadError, Subtree, Tree, bit, build, inner_node,
     page::{self, Entry},
-    page_node, split,
+    page_node, prefetch, split,
 };
 use crate::{crypto::Hash, workers::Workers};
 
 impl Tree {
-    /// The tree with these entries, whose paths are distinct, written by block `version`.
+    /// As [`Self::write`], for entries that own their values.
     pub fn update(&self, leaves: Vec<Leaf>, version: u64) -> Result<Self, ReadError> {
-        let entries = page::sorted_entries(&leaves, version, self.workers);
+        self.write(leaves.iter().map(Leaf::parts), version)
+    }
+
+    /// The tree with these values, whose paths are distinct, written by block `version`.
+    pub fn write<'a>(
+        &self,
+        values: impl Iterator<Item = (&'a Hash, &'a [u8])>,
+        version: u64,
+    ) -> Result<Self, ReadError> {
+        let entries = page::sorted_entries(values, version, self.workers);
         Ok(Self {
             root: self.merge(&self.root, 0, &entries, version, self.workers)?,
             ..self.clone()
@@ -51,8 +60,12 @@ impl Tree {
             return Ok(build(new, depth, version));
         };
         match &node.kind {
-            Kind::Page(page) => Ok(build(&page.merged(new), depth, version)),
+            Kind::Page(page) => Ok(match page.overwritten(new, depth, version) {
+                Some(page) => page_node(page, depth, version),
+                None => build(&page.merged(new), depth, version),
+            }),
             Kind::Inner { children, .. } => {
+                prefetch(children);
                 let [left, right] = split(new, depth);
                 let (left, right) = workers.for_items(new.len(), LEAST_ENTRIES).both(
                     |half| self.merge(&children[0], depth + 1, left, version, half),

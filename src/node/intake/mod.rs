@@ -63,7 +63,7 @@ impl Intake {
 
     fn check_round(&self, queues: &mut Queues) -> Result<()> {
         let chain_id = self.head.borrow().chain_id;
-        let mut round = queues.take_round(&chain_id);
+        let mut round = queues.take_round(&chain_id, self.verifier.threads());
         // The suspects' slices come last, and are left out of the common batch.
         round.sort_by_key(|(_, work)| work.is_suspect);
         let (height, mut screened) = self.admit(&round)?;

@@ -14,12 +14,15 @@ use super::Job;
 use crate::{
     chain::Height,
     crypto::{Hash, PublicKey},
-    ledger::{Reason, Transaction},
+    ledger::{MAX_BLOCK_SIGNATURES, Reason, Transaction},
     replica::intake::{Decoded, Screening, decode},
 };
 
-/// The signatures of one round. More would be barely cheaper each, and others wait meanwhile.
+/// The signatures of one round, for each thread that checks it. More would be barely cheaper each,
+/// and others wait meanwhile.
 const ROUND: usize = 1_024;
+/// So that a round is no larger than the largest block.
+const MOST_THREADS: usize = MAX_BLOCK_SIGNATURES / ROUND;
 /// A payment waits for the round that is under way and for its own, here and again at the primary.
 /// So rounds are this short while single payments are coming, though each signature then costs more.
 const SHORT_ROUND: usize = 256;
@@ -203,10 +206,10 @@ impl Queues {
     }
 
     /// Chooses the next round, and returns the works that have a slice in it.
-    pub fn take_round(&mut self, chain_id: &Hash) -> Vec<(Source, &mut Work)> {
+    pub fn take_round(&mut self, chain_id: &Hash, threads: usize) -> Vec<(Source, &mut Work)> {
         let size = match self.last_small_job {
             Some(came) if came.elapsed() < SHORT_ROUNDS_LAST => SHORT_ROUND,
-            _ => ROUND,
+            _ => ROUND * threads.min(MOST_THREADS),
         };
         // What other nodes have accepted already comes first, up to this much.
         let peers_part = size / 4 * 3;

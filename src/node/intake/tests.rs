@@ -70,7 +70,7 @@ fn rounds_become_short_once_a_single_payment_comes_and_it_is_in_the_next() {
     let mut queues = Queues::default();
     let mut slices_after = |job| {
         queues.push(job);
-        let round = queues.take_round(&chain.head().chain_id).into_iter();
+        let round = queues.take_round(&chain.head().chain_id, 3).into_iter();
         let mut sizes: Vec<_> = round
             .map(|(_, work)| work.slice.drain(..).count())
             .collect();
@@ -79,7 +79,7 @@ fn rounds_become_short_once_a_single_payment_comes_and_it_is_in_the_next() {
     };
     assert_eq!(
         slices_after(batch_of("v1", Some(1), vec![one.clone(); 4_000])),
-        [1_024]
+        [3 * 1_024]
     );
     assert_eq!(slices_after(batch("v1", None, one)), [1, 255]);
 }

@@ -1,6 +1,6 @@
 //! Puts a block together again from its outline.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use bytes::Bytes;
 use foldhash::HashMap;
@@ -93,11 +93,12 @@ impl Assembly {
         positions
     }
 
-    /// The block, once no name is missing. Its transactions may still not be those of its header.
-    pub fn block(&self) -> Option<Arc<Block>> {
+    /// Gives up the block, once no name is missing. Its transactions may still not be those of its
+    /// header.
+    pub fn take_block(&mut self) -> Option<Arc<Block>> {
         let block = || Block {
             header: self.header.clone(),
-            transactions: self.transactions.clone(),
+            transactions: mem::take(&mut self.transactions),
         };
         self.missing.is_empty().then(block).map(Arc::new)
     }

@@ -110,7 +110,7 @@ impl Rebuilder {
         if outlined.has_collided || !outlined.is_needed(context) {
             return None;
         }
-        let block = outlined.assembly.block()?;
+        let block = outlined.assembly.take_block()?;
         self.last = Rebuilt::new(block.clone(), mem::take(&mut outlined.assembly.known));
         if self.last.is_none() {
             outlined.has_collided = true;
