@@ -11,6 +11,10 @@ pub(crate) enum Timer {
     View(View),
     /// Between two statuses.
     Heartbeat,
+    /// How long a backup's vote stands in for a status.
+    FreshVote,
+    /// The most between two statuses, however many votes there are.
+    LongestStatusGap,
     /// Before the first repeat of a vote or a proposal.
     FirstRepeat,
     /// Before so much is sent again in the first dialect, where nothing shows that it has arrived.
@@ -25,7 +29,7 @@ pub(crate) enum Timer {
     /// How long an election may take, after so many have failed.
     Election(View),
 
-    /// Before watched transactions are named to every validator.
+    /// Before watched transactions are named to the primary, and again to every validator.
     Overdue,
     /// The least between two such batches from one validator.
     OverdueGap,
@@ -78,6 +82,8 @@ impl Timers {
             Timer::View(view) => self.view_ms(view),
             // Peers that have learned less must go on hearing them.
             Timer::Heartbeat => self.setting_ms / 4,
+            Timer::FreshVote => self.setting_ms / 2,
+            Timer::LongestStatusGap => 5 * self.setting_ms,
             Timer::FirstRepeat => timeout_ms / 4,
             Timer::BlindRepeat { bytes } => timeout_ms / 4 * (1 + bytes as u64 / (4 << 10)),
             Timer::LongestRepeat => timeout_ms,
@@ -175,6 +181,8 @@ mod tests {
         let (setting, unlearned, timeout) = (1_200, 1_600, 4_800);
         for (row, (timer, ms)) in [
             (Timer::Heartbeat, setting / 4),
+            (Timer::FreshVote, setting / 2),
+            (Timer::LongestStatusGap, 5 * setting),
             (Timer::OverdueGap, setting / 8),
             (Timer::Filling, setting / 10),
             (Timer::LongestRoundTrip, unlearned),

@@ -133,10 +133,10 @@ impl Executor {
         self.candidates.insert(executed.head.hash, executed);
     }
 
-    pub fn transactions(&self, block: &BlockHash) -> Vec<Arc<Transaction>> {
+    pub fn transactions(&self, block: &BlockHash) -> &[Arc<Transaction>] {
         self.candidates
             .get(block)
-            .map_or(Vec::new(), |executed| executed.transactions.clone())
+            .map_or(&[], |executed| &executed.transactions)
     }
 
     pub fn drop_unneeded(&mut self, context: &Context) {

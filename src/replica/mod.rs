@@ -49,6 +49,7 @@ use proposals::{Proposer, Rebuilder};
 pub(crate) use queue::{Lane, Postage, SendQueue};
 use settler::Settler;
 use signatures::{Asker, Signer};
+use statuses::Pulse;
 use writer::Writer;
 pub(crate) use writer::{Disk, Write, Written};
 
@@ -81,6 +82,7 @@ pub(crate) struct Replica {
     server: Server,
     notices: Notices,
     settler: Settler,
+    pulse: Pulse,
     outbox: Outbox,
     next_heartbeat_ms: u64,
     committed_before_start: Height,
@@ -111,6 +113,7 @@ impl Replica {
             server: Server::default(),
             notices: Notices::new(seed),
             settler: Settler::default(),
+            pulse: Pulse::default(),
             outbox: Outbox::default(),
             next_heartbeat_ms: now.steady_ms,
             committed_before_start: setup.committed,
@@ -139,10 +142,10 @@ impl Replica {
         self.advance_height()?;
 
         let (context, outbox) = (&self.context, &mut self.outbox);
-        for peer in self.pool.take_owed_acknowledgements() {
-            statuses::send(context, &self.pool, peer, outbox);
-        }
         self.pool.tell_primary(context, outbox);
+        for peer in self.pool.urgently_owed() {
+            statuses::send(context, &mut self.pool, peer, outbox);
+        }
         self.pool.forward_overdue(context, outbox);
         let first_lacked = self.executor.first_lacked(context);
         self.catch_up.fetch(
@@ -220,7 +223,8 @@ impl Replica {
         self.next_heartbeat_ms =
             self.context.now.steady_ms + self.context.duration_ms(Timer::Heartbeat);
         self.outbox.forgive_peers();
-        statuses::send_to_all(&self.context, &self.pool, &mut self.outbox);
+        self.pulse
+            .on_heartbeat(&self.context, &mut self.pool, &mut self.outbox);
         self.consult(consensus::Input::Heartbeat);
         self.proposer.on_heartbeat(&self.context, &mut self.outbox);
         self.pool.on_heartbeat(&self.context)

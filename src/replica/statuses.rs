@@ -5,7 +5,11 @@ use super::{
     peers::Peer,
     pool::{Pool, spreading_rate},
 };
-use crate::crypto::PublicKey;
+use crate::{
+    chain::View,
+    consensus::{self, PeerMessage, Timer},
+    crypto::PublicKey,
+};
 
 pub(super) fn own(context: &Context) -> PeerStatus {
     let version = [
@@ -22,7 +26,8 @@ pub(super) fn own(context: &Context) -> PeerStatus {
     }
 }
 
-pub(super) fn send(context: &Context, pool: &Pool, to: PublicKey, outbox: &mut Outbox) {
+pub(super) fn send(context: &Context, pool: &mut Pool, to: PublicKey, outbox: &mut Outbox) {
+    let batch = pool.acknowledge(&to);
     let Some(peer) = context.peers.get(&to) else {
         return;
     };
@@ -34,7 +39,7 @@ pub(super) fn send(context: &Context, pool: &Pool, to: PublicKey, outbox: &mut O
             has_proposal: context.consensus.status().has_proposal,
             sent_ms: context.now.steady_ms,
             echoed_ms: peer.sent_ms,
-            batch: pool.taken_from(&to),
+            batch,
             sync_ms: context.sync_ms,
             bytes_per_s: spreading_rate(context, &context.me),
         }),
@@ -42,17 +47,74 @@ pub(super) fn send(context: &Context, pool: &Pool, to: PublicKey, outbox: &mut O
     outbox.send_direct(context, to, message);
 }
 
-pub(super) fn send_to_all(context: &Context, pool: &Pool, outbox: &mut Outbox) {
-    // Every node needs to hear the validators, and the validators every node.
-    let is_validator = context.is_validator(&context.me);
-    let mut listeners = admitted(&context.head)
-        .into_iter()
-        .filter(|node| is_validator || node.is_validator);
-    if listeners.any(|node| node.key != context.me && !context.peers.is_linked(&node.key)) {
-        gossip(context, outbox);
+/// Sends the statuses of each heartbeat.
+///
+/// A vote shows that its sender is alive, and at which height. So while blocks flow, the validators
+/// leave out most statuses, which would otherwise outnumber the votes.
+#[derive(Default)]
+pub(super) struct Pulse {
+    /// When this node last sent every validator a vote.
+    voted_ms: Option<u64>,
+    /// When it last left no status out, and whether it was then voting in view 0.
+    told_all_ms: u64,
+    was_steady: bool,
+}
+
+impl Pulse {
+    pub fn on_sent(&mut self, context: &Context, to: &[PublicKey], message: &PeerMessage) {
+        if matches!(message, PeerMessage::Ordering(consensus::Message::Vote(_)))
+            && to.len() + 1 == context.head.validators.len()
+        {
+            self.voted_ms = Some(context.now.steady_ms);
+        }
     }
-    for (key, _) in context.peers.linked() {
-        send(context, pool, *key, outbox);
+
+    pub fn on_heartbeat(&mut self, context: &Context, pool: &mut Pool, outbox: &mut Outbox) {
+        // Every node needs to hear the validators, and the validators every node.
+        let is_validator = context.is_validator(&context.me);
+        let mut listeners = admitted(&context.head)
+            .into_iter()
+            .filter(|node| is_validator || node.is_validator);
+        if listeners.any(|node| node.key != context.me && !context.peers.is_linked(&node.key)) {
+            gossip(context, outbox);
+        }
+
+        let is_steady = context.can_vote() && context.consensus.status().view == View(0);
+        let do_votes_serve = is_steady && self.was_steady && self.are_votes_fresh(context);
+        if !do_votes_serve {
+            (self.told_all_ms, self.was_steady) = (context.now.steady_ms, is_steady);
+            pool.tell_primary_again();
+        }
+        for (key, peer) in context.peers.linked() {
+            let hears_votes = context.is_validator(key) && peer.dialect == Some(Dialect::Second);
+            let is_spared = do_votes_serve && hears_votes && !may_lack_proposal(context, key);
+            if !is_spared || pool.owes_acknowledgement(key) {
+                send(context, pool, *key, outbox);
+            }
+        }
+    }
+
+    fn are_votes_fresh(&self, context: &Context) -> bool {
+        let is_within = |ms: u64, timer| context.now.steady_ms < ms + context.duration_ms(timer);
+        // A primary that seems silent is replaced, so it keeps the wider margin.
+        let freshness = if context.primary() == context.me {
+            Timer::Heartbeat
+        } else {
+            Timer::FreshVote
+        };
+        self.voted_ms.is_some_and(|ms| is_within(ms, freshness))
+            && is_within(self.told_all_ms, Timer::LongestStatusGap)
+            && context.since_commit_ms() < context.timeout_ms()
+    }
+}
+
+/// A primary learns who lacks its proposal by a status each way.
+fn may_lack_proposal(context: &Context, peer: &PublicKey) -> bool {
+    let has_proposal = context.consensus.status().has_proposal;
+    if context.primary() == context.me {
+        has_proposal && !context.consensus.has_voted(peer)
+    } else {
+        context.primary() == *peer && !has_proposal
     }
 }
 

@@ -11,11 +11,11 @@ use super::{
     world::{Conduct, World},
 };
 use crate::{
-    chain::{Certificate, Height, Protocol},
+    chain::{Certificate, Height, Protocol, head::Invalid},
     consensus::{self, Outline, Proposal, Refusal, VoteRecord},
     crypto::PublicKey,
     ledger::Reason,
-    replica::{Effects, Message, Outgoing, Report},
+    replica::{Effects, Fatal, Message, Outgoing, Report},
 };
 
 impl World {
@@ -23,6 +23,21 @@ impl World {
         self.nodes
             .iter()
             .all(|node| node.public != *key || node.conduct == Conduct::Honest)
+    }
+
+    /// An honest node has stopped.
+    pub fn on_fatal(&mut self, id: Id, fatal: &Fatal) {
+        match fatal {
+            // It has met the other branch before any honest node has committed to that.
+            Fatal::Diverged {
+                cause: Invalid::Parent,
+                ..
+            } => self.violate(
+                id,
+                format_args!("stops, as a quorum forks the chain: {fatal}"),
+            ),
+            _ => self.violate(id, format_args!("stops: {fatal}")),
+        }
     }
 
     fn name_of(&self, key: &PublicKey) -> String {

@@ -95,6 +95,12 @@ pub(super) fn run(seed: u64, options: &Options, keeps_timeline: bool) -> World {
 impl RandomRun {
     fn inject_faults(&mut self) {
         let length_ms = self.random.random_range(1..=7) * self.world.timeout_ms();
+        // A recovery and an epoch's end seldom meet by chance. Half the runs with a change of
+        // validators therefore begin with a lost disk.
+        if self.world.setting.seed.is_multiple_of(8) {
+            let node = self.any_node();
+            self.strike(node, Blow::Wipe);
+        }
         self.after(0..length_ms / 2, Event::Governance);
         for _ in 0..self.random.random_range(1..=3) {
             self.after(0..length_ms, Event::Load);

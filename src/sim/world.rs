@@ -497,7 +497,7 @@ impl World {
         let mut effects = match replica.step(inbox.drain(..), now, disk) {
             Ok(effects) => effects,
             Err(fatal) if self.is_honest(id) => {
-                return self.violate(id, format_args!("stops: {fatal}"));
+                return self.on_fatal(id, &fatal);
             }
             Err(_) => return self.crash(id),
         };

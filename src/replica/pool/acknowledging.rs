@@ -1,71 +1,81 @@
 //! Tells the senders of batches, and the primary, which batches this node has taken.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    mem,
-};
+use std::collections::BTreeMap;
 
-use super::{WHOLE_BYTES, pending::Batch};
+use super::{
+    WHOLE_BYTES,
+    pending::Batch,
+    spreading::{BATCH_BYTES, WINDOW_BYTES},
+};
 use crate::{
     crypto::PublicKey,
     replica::{BatchNumber, Context, Dialect, Message, Outbox, admitted, messages::MAX_HOLDINGS},
 };
 
-/// Once this much has come, it is acknowledged at once and not with the next status.
-const ACKNOWLEDGED_BYTES: usize = WHOLE_BYTES / 2;
+/// Once this much has come from all peers, the primary hears of it at once. Less fits a proposal
+/// whole.
+const NEWS_BYTES: usize = WHOLE_BYTES / 2;
+/// Once this much has come from one peer, it is acknowledged at once and not at the next heartbeat.
+const URGENT_BYTES: usize = WINDOW_BYTES / 2;
 
 #[derive(Default)]
 pub(super) struct Acknowledger {
     /// The last batch that this node has taken from each peer.
     taken: BTreeMap<PublicKey, BatchNumber>,
-    /// Who is owed an acknowledgement, and for how much in all.
-    owed: BTreeSet<PublicKey>,
-    owed_bytes: usize,
-    /// A batch of which nothing could be taken still fills its sender's window, but is no news for
-    /// the primary.
-    has_useless_batch: bool,
-    /// The primary that knows `taken`, but for what is owed.
+    /// What has come from each since it was last acknowledged.
+    owed_bytes: BTreeMap<PublicKey, usize>,
+    /// The primary that knows `taken`, but for so many bytes.
     told: Option<PublicKey>,
+    untold_bytes: usize,
 }
 
 impl Acknowledger {
     pub fn on_batch(&mut self, Batch { spreader, number }: Batch, bytes: usize) {
         self.taken.insert(spreader, number);
-        self.owed.insert(spreader);
-        self.owed_bytes += bytes;
-        self.has_useless_batch |= bytes == 0;
+        // A batch of which nothing could be taken still fills its sender's window.
+        *self.owed_bytes.entry(spreader).or_default() += match bytes {
+            0 => BATCH_BYTES,
+            _ => bytes,
+        };
+        self.untold_bytes += bytes;
+        if self.untold_bytes >= NEWS_BYTES {
+            self.told = None;
+        }
     }
 
     pub fn taken_from(&self, peer: &PublicKey) -> BatchNumber {
         self.taken.get(peer).copied().unwrap_or_default()
     }
 
-    /// In case the primary has missed what it was told.
+    /// For a status that is about to leave.
+    pub fn acknowledge(&mut self, peer: &PublicKey) -> BatchNumber {
+        self.owed_bytes.remove(peer);
+        self.taken_from(peer)
+    }
+
+    /// Whether the next heartbeat must bring this peer a status.
+    pub fn owes(&self, peer: &PublicKey) -> bool {
+        let owed_bytes = self.owed_bytes.get(peer);
+        owed_bytes.is_some_and(|bytes| *bytes >= BATCH_BYTES)
+    }
+
+    /// The peers that cannot wait for a heartbeat.
+    pub fn urgently_owed(&self) -> Vec<PublicKey> {
+        let owed = self.owed_bytes.iter();
+        let urgent = owed.filter(|(_, bytes)| **bytes >= URGENT_BYTES);
+        urgent.map(|(peer, _)| *peer).collect()
+    }
+
     pub fn tell_primary_again(&mut self) {
         self.told = None;
     }
 
-    /// What has committed needs no acknowledgement before the next status.
+    /// What has committed is no news.
     pub fn on_pool_empty(&mut self) {
-        if self.owed_bytes < ACKNOWLEDGED_BYTES {
-            self.owed_bytes = 0;
-        }
+        self.untold_bytes = 0;
     }
 
-    /// The senders that should be acknowledged at once.
-    pub fn take_owed(&mut self) -> BTreeSet<PublicKey> {
-        let has_news = self.owed_bytes >= ACKNOWLEDGED_BYTES;
-        if has_news {
-            self.owed_bytes = 0;
-            self.told = None;
-        }
-        if mem::take(&mut self.has_useless_batch) || has_news {
-            mem::take(&mut self.owed)
-        } else {
-            BTreeSet::new()
-        }
-    }
-
+    /// That acknowledges the primary's own batches too.
     pub fn tell_primary(&mut self, context: &Context, outbox: &mut Outbox) {
         let primary = context.primary();
         let is_acknowledging =
@@ -73,7 +83,8 @@ impl Acknowledger {
         if self.told == Some(primary) || !context.is_voting() || !is_acknowledging(&primary) {
             return;
         }
-        self.told = Some(primary);
+        (self.told, self.untold_bytes) = (Some(primary), 0);
+        self.owed_bytes.remove(&primary);
         let spreaders = admitted(&context.head)
             .into_iter()
             .map(|node| node.key)

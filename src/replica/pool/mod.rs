@@ -18,7 +18,8 @@ use acknowledging::Acknowledger;
 use bytes::Bytes;
 use failures::Failures;
 use overdue::Overdue;
-use pending::{Batch, Choice, Origin, Pending, Pooled};
+pub(super) use pending::Batch;
+use pending::{Choice, Origin, Pending, Pooled};
 pub(crate) use pending::{DEFAULT_POOL_BYTES, charge};
 use rationing::LightSenders;
 use readiness::Holdings;
@@ -293,9 +294,6 @@ impl Pool {
     }
 
     pub fn on_heartbeat(&mut self, context: &Context) -> Result<(), Fatal> {
-        if !self.pending.is_empty() {
-            self.acknowledger.tell_primary_again();
-        }
         self.watch.on_removal();
         self.failures.on_heartbeat(context.now.steady_ms);
         self.is_room_stale = true;
@@ -339,7 +337,15 @@ impl Pool {
             .on_acknowledged(peer, batch, context.now.steady_ms);
     }
 
-    pub fn on_holdings(&mut self, validator: PublicKey, taken: Vec<(PublicKey, BatchNumber)>) {
+    pub fn on_holdings(
+        &mut self,
+        context: &Context,
+        validator: PublicKey,
+        taken: Vec<(PublicKey, BatchNumber)>,
+    ) {
+        if let Some((_, own)) = taken.iter().find(|(key, _)| *key == context.me) {
+            self.on_acknowledged(context, validator, *own);
+        }
         self.holdings.on_claim(validator, taken);
     }
 
@@ -348,31 +354,41 @@ impl Pool {
         self.holdings.age_own_batches(context, &self.spreader);
     }
 
-    pub fn taken_from(&self, peer: &PublicKey) -> BatchNumber {
-        self.acknowledger.taken_from(peer)
+    /// The last batch taken from a peer, for a status that is about to leave.
+    pub fn acknowledge(&mut self, peer: &PublicKey) -> BatchNumber {
+        self.acknowledger.acknowledge(peer)
+    }
+
+    pub fn owes_acknowledgement(&self, peer: &PublicKey) -> bool {
+        self.acknowledger.owes(peer)
     }
 
     /// The peers that are due a status now, which opens their windows.
-    pub fn take_owed_acknowledgements(&mut self) -> impl Iterator<Item = PublicKey> + use<> {
-        self.acknowledger.take_owed().into_iter()
+    pub fn urgently_owed(&self) -> Vec<PublicKey> {
+        self.acknowledger.urgently_owed()
+    }
+
+    /// In case the primary has missed what it was told.
+    pub fn tell_primary_again(&mut self) {
+        if !self.pending.is_empty() {
+            self.acknowledger.tell_primary_again();
+        }
     }
 
     pub fn tell_primary(&mut self, context: &Context, outbox: &mut Outbox) {
         self.acknowledger.tell_primary(context, outbox);
     }
 
-    /// Whether a peer is known to hold this transaction, with these very signatures.
-    pub fn is_held_by(&self, peer: &PublicKey, transaction: &Transaction) -> bool {
-        let Some(Pooled {
-            transaction: pooled,
-            batch: Some(batch),
-            ..
-        }) = self.pending.pooled(&transaction.hash())
-        else {
-            return false;
-        };
-        self.holdings.holds(&self.spreader, peer, *batch) == Some(true)
-            && pooled.bytes() == transaction.bytes()
+    /// The batch that brought this transaction, with these very signatures.
+    pub fn batch_of(&self, transaction: &Transaction) -> Option<Batch> {
+        let pooled = self.pending.pooled(&transaction.hash())?;
+        let is_same = pooled.transaction.bytes() == transaction.bytes();
+        pooled.batch.filter(|_| is_same)
+    }
+
+    /// Whether a peer is known to hold a batch.
+    pub fn is_held_by(&self, peer: &PublicKey, batch: Batch) -> bool {
+        self.holdings.holds(&self.spreader, peer, batch) == Some(true)
     }
 }
 

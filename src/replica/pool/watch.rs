@@ -1,9 +1,10 @@
 //! Holds the primary to the oldest transaction in the pool, and to those whose turn is next.
 //!
 //! Other blocks reset nothing, so if the primary leaves a transaction out, or commits too slowly,
-//! the others replace it. A third of the way to that, every validator is told of the watched
-//! transactions, and a primary puts those first. All n batches fit in the smallest block, so
-//! overload under an honest primary changes no view.
+//! the others replace it. A third of the way to that, the primary is told of the watched
+//! transactions, and puts those first. After another third every validator is told, and comes to
+//! watch them. All n batches fit in the smallest block, so overload under an honest primary changes
+//! no view.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -168,6 +169,9 @@ impl Watch {
         {
             return;
         }
+        // Under load an honest primary is often this late, and telling it is then enough.
+        let waited_ms = self.since_ms().map_or(0, |ms| context.now.steady_ms - ms);
+        let tells_all = waited_ms >= 2 * context.duration_ms(Timer::Overdue);
         self.forwarded_ms = context.now.steady_ms;
         let watched = self.watched(pending);
         let is_validator = context.is_validator(&context.me);
@@ -182,8 +186,10 @@ impl Watch {
                 continue;
             }
             if is_validator && context.peers.dialect(&peer) == Some(Dialect::Second) {
-                self.told.insert(peer);
-                outbox.send_direct(context, peer, Message::OverdueNames(names));
+                if tells_all || peer == context.primary() {
+                    self.told.insert(peer);
+                    outbox.send_direct(context, peer, Message::OverdueNames(names));
+                }
             } else if are_whole_due {
                 unnamed.push(peer);
             }

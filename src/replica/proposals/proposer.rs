@@ -8,13 +8,13 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
     chain::{Block, BlockHash, View},
-    consensus::{Backoff, Outline, Proposal, Timer},
+    consensus::{Backoff, Outline, Part, Proposal, Timer},
     crypto::PublicKey,
     ledger::{Transaction, Verified},
     replica::{
         Context, Dialect, Message, Outbox, Outgoing,
         block_size::BlockSize,
-        pool::{Findings, Pool, Selection, WHOLE_BYTES},
+        pool::{Batch, Findings, Pool, Selection, WHOLE_BYTES},
     },
 };
 
@@ -22,8 +22,10 @@ use crate::{
 struct Proposed {
     proposal: Proposal,
     block: Arc<Block>,
-    /// The block's transactions, or none if it was proposed before a restart.
-    transactions: Vec<Arc<Transaction>>,
+    /// With every transaction named.
+    outline: Outline,
+    /// The batch of each transaction. It is empty if the block was proposed before a restart.
+    batches: Vec<Option<Batch>>,
     proposed_ms: u64,
     sent: BTreeMap<PublicKey, Backoff>,
     gossiped: Backoff,
@@ -75,14 +77,15 @@ impl Proposer {
         context: &Context,
         pool: &Pool,
         (proposal, block): (Proposal, Arc<Block>),
-        transactions: Vec<Arc<Transaction>>,
+        transactions: &[Arc<Transaction>],
         outbox: &mut Outbox,
     ) {
         let now_ms = context.now.steady_ms;
         let proposed = self.proposed.insert(Proposed {
+            outline: Outline::new(proposal.clone(), &block, |_, _| true),
+            batches: transactions.iter().map(|one| pool.batch_of(one)).collect(),
             proposal,
             block,
-            transactions,
             proposed_ms: now_ms,
             sent: BTreeMap::new(),
             gossiped: Backoff::new(now_ms),
@@ -210,19 +213,14 @@ impl Proposed {
         if context.peers.dialect(peer) != Some(Dialect::Second) {
             return None;
         }
-        let is_held = |position: usize| {
-            self.transactions
-                .get(position)
-                .is_some_and(|transaction| pool.is_held_by(peer, transaction))
-        };
-        let mut room = WHOLE_BYTES;
-        let outline = Outline::new(self.proposal.clone(), &self.block, |position, bytes| {
-            let is_named = bytes.len() > room || is_held(position);
-            if !is_named {
+        let (mut outline, mut room) = (self.outline.clone(), WHOLE_BYTES);
+        for (position, bytes) in self.block.transactions.iter().enumerate() {
+            let batch = self.batches.get(position).copied().flatten();
+            if bytes.len() <= room && !batch.is_some_and(|batch| pool.is_held_by(peer, batch)) {
                 room -= bytes.len();
+                outline.parts[position] = Part::Whole(bytes.clone());
             }
-            is_named
-        });
+        }
         outline
             .parts
             .iter()

@@ -20,7 +20,10 @@ impl Replica {
         match output {
             Output::Sign(digest) => outbox.sign(Asker::Consensus, digest),
             Output::Persist(vote_state) => self.writer.journal(vote_state),
-            Output::Send { to, message } => outbox.send(context, to, message.into()),
+            Output::Send { to, message } => {
+                self.pulse.on_sent(context, &to, &message);
+                outbox.send(context, to, message.into());
+            }
             Output::Propose(proposal, block) => {
                 let transactions = self.executor.transactions(&proposal.block());
                 self.proposer

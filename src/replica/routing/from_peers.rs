@@ -48,7 +48,7 @@ impl Replica {
                 self.proposer.on_status(context, &self.pool, from, outbox);
             }
 
-            Message::Holdings(taken) => self.pool.on_holdings(from, taken),
+            Message::Holdings(taken) => self.pool.on_holdings(context, from, taken),
             Message::Overdue(transactions) => self.pool.on_overdue(context, from, transactions)?,
             Message::OverdueNames(names) => {
                 self.pool.on_overdue_names(context, from, names, outbox)?
@@ -135,7 +135,7 @@ impl Replica {
             statuses::gossip(context, outbox);
             return;
         }
-        statuses::send(context, &self.pool, peer, outbox);
+        statuses::send(context, &mut self.pool, peer, outbox);
         for evidence in context.consensus.evidence() {
             outbox.send_direct(context, peer, Message::Evidence(Box::new(evidence.clone())));
         }

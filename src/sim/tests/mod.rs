@@ -17,6 +17,7 @@ mod seeds;
 mod settlement;
 mod signers;
 mod slowness;
+mod statuses;
 mod tasks;
 mod view_changes;
 
