@@ -61,6 +61,19 @@ fn allow(result: Result<(), Error>, harmless: RvError) -> Result<(), Error> {
     }
 }
 
+/// Some modules call a wrong PIN a general error, and a few more tries would lock the token. So a
+/// login is worth repeating only if the PIN cannot have been looked at.
+fn login_fault(error: Error) -> Fault {
+    let is_absent = matches!(
+        error,
+        Error::Pkcs11(RvError::UserPinNotInitialized | RvError::DeviceRemoved, _)
+    );
+    match error.into() {
+        Fault::Unavailable(cause) if !is_absent => Fault::Other(cause),
+        fault => fault,
+    }
+}
+
 /// A token that has answered.
 struct Seen {
     slot: Slot,
@@ -122,7 +135,7 @@ impl Token {
 
     pub fn log_in(&self, pin: &AuthPin) -> Result<(), Fault> {
         let result = self.0.login(UserType::User, Some(pin));
-        Ok(allow(result, RvError::UserAlreadyLoggedIn)?)
+        allow(result, RvError::UserAlreadyLoggedIn).map_err(login_fault)
     }
 
     pub fn find(&self, uri: &Uri, class: ObjectClass) -> Result<ObjectHandle, Fault> {
@@ -184,6 +197,16 @@ mod tests {
             label: format!("token{id}"),
             fits,
         })
+    }
+
+    #[test]
+    fn a_login_is_repeated_only_if_it_cannot_have_counted_against_the_pin() {
+        let is_repeated = |code| {
+            let error = Error::Pkcs11(code, cryptoki::context::Function::Login);
+            matches!(login_fault(error), Fault::Unavailable(_))
+        };
+        assert!(is_repeated(RvError::UserPinNotInitialized));
+        assert!(!is_repeated(RvError::GeneralError) && !is_repeated(RvError::PinIncorrect));
     }
 
     #[test]
