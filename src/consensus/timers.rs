@@ -35,7 +35,8 @@ pub(crate) enum Timer {
     OverdueGap,
     /// How long after a commit a primary lets a block fill, while most of its pool is not ready.
     Filling,
-    /// A primary builds larger blocks again once one commits within this time.
+    /// A primary builds smaller blocks after one that took longer than this to commit, and otherwise
+    /// larger ones. A watched transaction may wait for `Overdue` and then for two blocks.
     QuickBlock,
     /// How long a primary waits for the last validators to hold a transaction.
     Straggler,
@@ -99,7 +100,9 @@ impl Timers {
             Timer::Overdue => timeout_ms / 3,
             Timer::OverdueGap => self.setting_ms / 8,
             Timer::Filling => self.setting_ms / 10,
-            Timer::QuickBlock | Timer::Straggler => timeout_ms / 2,
+            // No block is small enough to save the slack.
+            Timer::QuickBlock => (timeout_ms - self.slack_ms) / 3 + self.slack_ms,
+            Timer::Straggler => timeout_ms / 2,
             Timer::StragglerIgnored => 4 * timeout_ms,
             Timer::BatchLost => timeout_ms,
             Timer::Settlement { place } => timeout_ms / 2 + place * timeout_ms,
@@ -193,6 +196,7 @@ mod tests {
             (Timer::BlindRepeat { bytes: 28 << 10 }, 2 * timeout),
             (Timer::Listening, 2 * timeout),
             (Timer::Overdue, timeout / 3),
+            (Timer::QuickBlock, 4_400 / 3 + 400),
             (Timer::Straggler, timeout / 2),
             (Timer::StragglerIgnored, 4 * timeout),
             (Timer::LyingPeerRests, 5 * timeout),

@@ -7,7 +7,7 @@ const MOST_HALVINGS: u32 = 3;
 /// Below this, a block is mostly its votes.
 const LEAST_SIGNATURES: u64 = 32;
 
-/// How often this node has halved its blocks, because its own proposals timed out.
+/// How often this node has halved its blocks, because its own proposals were slow or timed out.
 #[derive(Clone, Copy, Default)]
 pub(super) struct BlockSize(u32);
 

@@ -77,7 +77,8 @@ pub(crate) enum Input {
 pub(crate) enum Source {
     /// Answered by a [`Report::Submitted`] with this ticket.
     Client(u64),
-    Peer(PublicKey, Option<BatchNumber>),
+    /// A numbered batch comes with its size, counting what was not passed on.
+    Peer(PublicKey, Option<(BatchNumber, usize)>),
 }
 
 #[derive(Clone, Debug)]

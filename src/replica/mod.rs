@@ -143,7 +143,7 @@ impl Replica {
 
         let (context, outbox) = (&self.context, &mut self.outbox);
         self.pool.tell_primary(context, outbox);
-        for peer in self.pool.urgently_owed() {
+        for peer in self.pool.owed_acknowledgements() {
             statuses::send(context, &mut self.pool, peer, outbox);
         }
         self.pool.forward_overdue(context, outbox);
@@ -155,6 +155,7 @@ impl Replica {
             outbox,
         );
         self.server.serve(context, stored, outbox)?;
+        self.pulse.after_step(context);
         self.context.signer.ask_next(now.steady_ms, outbox);
         Ok(mem::take(&mut outbox.effects))
     }

@@ -55,9 +55,9 @@ pub(super) fn send(context: &Context, pool: &mut Pool, to: PublicKey, outbox: &m
 pub(super) struct Pulse {
     /// When this node last sent every validator a vote.
     voted_ms: Option<u64>,
-    /// When it last left no status out, and whether it was then voting in view 0.
-    told_all_ms: u64,
-    was_steady: bool,
+    /// When it last left no status out. `None` if a peer may since have heard something else of
+    /// it than that it votes in view 0.
+    told_all_ms: Option<u64>,
 }
 
 impl Pulse {
@@ -67,6 +67,17 @@ impl Pulse {
         {
             self.voted_ms = Some(context.now.steady_ms);
         }
+    }
+
+    /// Whatever was sent in this step may say something that soon passes.
+    pub fn after_step(&mut self, context: &Context) {
+        if !is_steady(context) {
+            self.told_all_ms = None;
+        }
+    }
+
+    pub fn on_link(&mut self) {
+        self.told_all_ms = None;
     }
 
     pub fn on_heartbeat(&mut self, context: &Context, pool: &mut Pool, outbox: &mut Outbox) {
@@ -79,16 +90,15 @@ impl Pulse {
             gossip(context, outbox);
         }
 
-        let is_steady = context.can_vote() && context.consensus.status().view == View(0);
-        let do_votes_serve = is_steady && self.was_steady && self.are_votes_fresh(context);
+        let do_votes_serve = is_steady(context) && self.are_votes_fresh(context);
         if !do_votes_serve {
-            (self.told_all_ms, self.was_steady) = (context.now.steady_ms, is_steady);
+            self.told_all_ms = is_steady(context).then_some(context.now.steady_ms);
             pool.tell_primary_again();
         }
         for (key, peer) in context.peers.linked() {
             let hears_votes = context.is_validator(key) && peer.dialect == Some(Dialect::Second);
             let is_spared = do_votes_serve && hears_votes && !may_lack_proposal(context, key);
-            if !is_spared || pool.owes_acknowledgement(key) {
+            if !is_spared {
                 send(context, pool, *key, outbox);
             }
         }
@@ -103,9 +113,15 @@ impl Pulse {
             Timer::FreshVote
         };
         self.voted_ms.is_some_and(|ms| is_within(ms, freshness))
-            && is_within(self.told_all_ms, Timer::LongestStatusGap)
+            && self
+                .told_all_ms
+                .is_some_and(|ms| is_within(ms, Timer::LongestStatusGap))
             && context.since_commit_ms() < context.timeout_ms()
     }
+}
+
+fn is_steady(context: &Context) -> bool {
+    context.can_vote() && context.consensus.status().view == View(0)
 }
 
 /// A primary learns who lacks its proposal by a status each way.

@@ -361,7 +361,12 @@ impl World {
             ),
             Payload::Transactions(number, batch) => self.take_in(
                 to,
-                Source::Peer(from, number.filter(|_| is_numbered)),
+                Source::Peer(
+                    from,
+                    number
+                        .filter(|_| is_numbered)
+                        .map(|number| (number, batch.iter().map(|one| one.len()).sum())),
+                ),
                 batch,
             ),
             Payload::Piece(bytes) => self.give(

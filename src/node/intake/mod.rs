@@ -137,14 +137,14 @@ impl Intake {
     }
 }
 
-fn event(
-    Work {
+fn event(work: Work) -> Event {
+    let bytes = work.bytes();
+    let Work {
         job,
         screened,
         admitted_at,
         ..
-    }: Work,
-) -> Event {
+    } = work;
     match job {
         Job::Client(submission) => Event::Submit(screened, admitted_at, submission),
         Job::Peer(batch) => {
@@ -153,7 +153,7 @@ fn event(
             }
             let input = Input::Transactions {
                 admitted_at,
-                source: Source::Peer(batch.from, batch.number),
+                source: Source::Peer(batch.from, batch.number.map(|number| (number, bytes))),
                 transactions: screened.into_iter().filter_map(Screening::passed).collect(),
             };
             Event::Input(input, Some(batch.permit))

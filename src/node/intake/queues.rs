@@ -82,6 +82,10 @@ impl Work {
         matches!(self.job, Job::Client(_))
     }
 
+    pub fn bytes(&self) -> usize {
+        self.transactions.iter().map(Bytes::len).sum()
+    }
+
     fn next(&self) -> Option<&Bytes> {
         self.transactions
             .get(self.screened.len() + self.slice.len())

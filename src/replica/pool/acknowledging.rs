@@ -2,21 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    WHOLE_BYTES,
-    pending::Batch,
-    spreading::{BATCH_BYTES, WINDOW_BYTES},
-};
+use super::{WHOLE_BYTES, pending::Batch};
 use crate::{
     crypto::PublicKey,
     replica::{BatchNumber, Context, Dialect, Message, Outbox, admitted, messages::MAX_HOLDINGS},
 };
 
-/// Once this much has come from all peers, the primary hears of it at once. Less fits a proposal
-/// whole.
+/// Once this much has come, it is acknowledged at once and not with the next status. Less fits a
+/// proposal whole.
 const NEWS_BYTES: usize = WHOLE_BYTES / 2;
-/// Once this much has come from one peer, it is acknowledged at once and not at the next heartbeat.
-const URGENT_BYTES: usize = WINDOW_BYTES / 2;
 
 #[derive(Default)]
 pub(super) struct Acknowledger {
@@ -30,14 +24,11 @@ pub(super) struct Acknowledger {
 }
 
 impl Acknowledger {
-    pub fn on_batch(&mut self, Batch { spreader, number }: Batch, bytes: usize) {
-        self.taken.insert(spreader, number);
-        // A batch of which nothing could be taken still fills its sender's window.
-        *self.owed_bytes.entry(spreader).or_default() += match bytes {
-            0 => BATCH_BYTES,
-            _ => bytes,
-        };
-        self.untold_bytes += bytes;
+    /// All that was sent fills its sender's window, but only what has passed is news.
+    pub fn on_batch(&mut self, batch: Batch, sent_bytes: usize, passed_bytes: usize) {
+        self.taken.insert(batch.spreader, batch.number);
+        *self.owed_bytes.entry(batch.spreader).or_default() += sent_bytes;
+        self.untold_bytes += passed_bytes;
         if self.untold_bytes >= NEWS_BYTES {
             self.told = None;
         }
@@ -53,17 +44,11 @@ impl Acknowledger {
         self.taken_from(peer)
     }
 
-    /// Whether the next heartbeat must bring this peer a status.
-    pub fn owes(&self, peer: &PublicKey) -> bool {
-        let owed_bytes = self.owed_bytes.get(peer);
-        owed_bytes.is_some_and(|bytes| *bytes >= BATCH_BYTES)
-    }
-
-    /// The peers that cannot wait for a heartbeat.
-    pub fn urgently_owed(&self) -> Vec<PublicKey> {
+    /// The peers that should be acknowledged at once.
+    pub fn owed(&self) -> Vec<PublicKey> {
         let owed = self.owed_bytes.iter();
-        let urgent = owed.filter(|(_, bytes)| **bytes >= URGENT_BYTES);
-        urgent.map(|(peer, _)| *peer).collect()
+        let due = owed.filter(|(_, bytes)| **bytes >= NEWS_BYTES);
+        due.map(|(peer, _)| *peer).collect()
     }
 
     pub fn tell_primary_again(&mut self) {

@@ -129,18 +129,16 @@ impl Pool {
                 let verdicts = self.admit_own(context, arrival)?;
                 outbox.report(Report::Submitted { ticket, verdicts });
             }
-            Source::Peer(peer, number) => {
-                let batch = number.map(|number| Batch {
-                    spreader: peer,
-                    number,
-                });
-                if let Some(batch) = batch {
-                    let bytes = arrival
-                        .transactions
-                        .iter()
-                        .map(|t| t.as_bytes().len())
-                        .sum();
-                    self.acknowledger.on_batch(batch, bytes);
+            Source::Peer(peer, numbered) => {
+                let mut batch = None;
+                if let Some((number, sent_bytes)) = numbered {
+                    let numbered = *batch.insert(Batch {
+                        spreader: peer,
+                        number,
+                    });
+                    let passed = arrival.transactions.iter().map(|t| t.as_bytes().len());
+                    self.acknowledger
+                        .on_batch(numbered, sent_bytes, passed.sum());
                 }
                 let origin = context.is_validator(&peer).then_some(peer);
                 self.admit(context, origin, batch, arrival)?;
@@ -359,13 +357,9 @@ impl Pool {
         self.acknowledger.acknowledge(peer)
     }
 
-    pub fn owes_acknowledgement(&self, peer: &PublicKey) -> bool {
-        self.acknowledger.owes(peer)
-    }
-
     /// The peers that are due a status now, which opens their windows.
-    pub fn urgently_owed(&self) -> Vec<PublicKey> {
-        self.acknowledger.urgently_owed()
+    pub fn owed_acknowledgements(&self) -> Vec<PublicKey> {
+        self.acknowledger.owed()
     }
 
     /// In case the primary has missed what it was told.

@@ -22,9 +22,9 @@ use crate::{
 };
 
 /// A batch ends with the transaction that reaches this size.
-pub(super) const BATCH_BYTES: usize = 32 << 10;
+const BATCH_BYTES: usize = 32 << 10;
 /// What may be unacknowledged, on top of what the link carries while an acknowledgement comes.
-pub(super) const WINDOW_BYTES: usize = 128 << 10;
+const WINDOW_BYTES: usize = 128 << 10;
 /// How long a busy peer may take to acknowledge, beyond the round trip.
 const ACKNOWLEDGING_MS: u64 = 400;
 /// What may be gossiped and not yet committed. Gossip makes several copies, and nothing else paces

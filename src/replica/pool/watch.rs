@@ -2,7 +2,7 @@
 //!
 //! Other blocks reset nothing, so if the primary leaves a transaction out, or commits too slowly,
 //! the others replace it. A third of the way to that, the primary is told of the watched
-//! transactions, and puts those first. After another third every validator is told, and comes to
+//! transactions, and puts those first. Past half way every validator is told, and comes to
 //! watch them. All n batches fit in the smallest block, so overload under an honest primary changes
 //! no view.
 
@@ -171,7 +171,7 @@ impl Watch {
         }
         // Under load an honest primary is often this late, and telling it is then enough.
         let waited_ms = self.since_ms().map_or(0, |ms| context.now.steady_ms - ms);
-        let tells_all = waited_ms >= 2 * context.duration_ms(Timer::Overdue);
+        let tells_all = waited_ms >= context.timeout_ms() / 2;
         self.forwarded_ms = context.now.steady_ms;
         let watched = self.watched(pending);
         let is_validator = context.is_validator(&context.me);

@@ -10,7 +10,7 @@ use crate::{
     chain::{Block, BlockHash, View},
     consensus::{Backoff, Outline, Part, Proposal, Timer},
     crypto::PublicKey,
-    ledger::{Transaction, Verified},
+    ledger::{Load, Transaction, Verified},
     replica::{
         Context, Dialect, Message, Outbox, Outgoing,
         block_size::BlockSize,
@@ -26,6 +26,7 @@ struct Proposed {
     outline: Outline,
     /// The batch of each transaction. It is empty if the block was proposed before a restart.
     batches: Vec<Option<Batch>>,
+    load: Load,
     proposed_ms: u64,
     sent: BTreeMap<PublicKey, Backoff>,
     gossiped: Backoff,
@@ -86,6 +87,9 @@ impl Proposer {
             batches: transactions.iter().map(|one| pool.batch_of(one)).collect(),
             proposal,
             block,
+            load: transactions
+                .iter()
+                .fold(Load::default(), |load, one| load + one.load()),
             proposed_ms: now_ms,
             sent: BTreeMap::new(),
             gossiped: Backoff::new(now_ms),
@@ -185,6 +189,11 @@ impl Proposer {
             outbox.push(Outgoing::Withdraw(proposed.proposal.block()));
         } else if took_ms <= context.duration_ms(Timer::QuickBlock) {
             self.block_size.grow();
+        } else if !proposed
+            .load
+            .fits(self.block_size.limit(context.head.params()).share(2))
+        {
+            self.block_size.shrink();
         }
     }
 }

@@ -129,6 +129,7 @@ impl Replica {
         let (context, outbox) = (&self.context, &mut self.outbox);
         self.catch_up.on_link(&peer);
         self.server.on_link(&peer);
+        self.pulse.on_link();
         self.pool.on_link(context, peer, dialect);
         if dialect.is_none() {
             // If only the link has failed, the peer learns at once that this node is not gone.

@@ -36,6 +36,8 @@ fn a_peer_whose_status_always_comes_first_and_that_never_serves_delays_no_sync_f
     scene.crash(C);
     // Three pages.
     scene.make_blocks(260, A);
+    // So that no vote is left to tell C the height.
+    scene.pass(AT_ONCE);
     scene.delay(50, |l| l.kind == Kind::Status && l.from != D);
     scene.lose(FOR_EVER, |l| l.kind == Kind::Page && l.from == D);
     scene.start(C);
