@@ -58,13 +58,22 @@ fn submit(
 
 #[test]
 fn checking_stops_at_a_call_of_bad_signatures_and_not_at_a_few_among_good_ones() {
-    let network = Network::launch(1);
+    let mut network = Network::create(1);
+    // A round grows with the threads, which would otherwise follow the machine.
+    let mut node = network.command();
+    node.env("RAYON_NUM_THREADS", "3");
+    network.spawn(0, node.args(["run", "--supervised", "--home", "node0"]));
+    wait_until("the node", || {
+        network
+            .get(0, "/ready")
+            .is_ok_and(|(status, _)| status == 200)
+    });
     let before = signature_checks(&network);
     let verdicts = submit(&network, 0..4_096, |_| true);
     assert_eq!(verdicts[..256], vec![json!("bad_signature"); 256]);
     assert_eq!(verdicts[256..], vec![json!("pool_full"); 4_096 - 256]);
     // One round that fails, and then the small slices.
-    assert_eq!(signature_checks(&network) - before, 1_024 + 256);
+    assert_eq!(signature_checks(&network) - before, 3 * 1_024 + 256);
 
     let verdicts = submit(&network, 0..3_000, |nonce| nonce % 1_000 == 500);
     for (nonce, verdict) in verdicts.iter().enumerate() {
