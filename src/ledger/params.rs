@@ -40,15 +40,6 @@ impl Default for Params {
 }
 
 impl Params {
-    /// What a new genesis file says. A block with more operations shares the state tree's hashes
-    /// among more of them, and the costliest of this size still executes within a view.
-    pub(crate) fn for_new_network() -> Self {
-        Self {
-            max_block_operations: 8_192,
-            ..Self::default()
-        }
-    }
-
     /// Each value with its name and safe range. The least block still holds any one transaction.
     fn fields(&mut self) -> [(&'static str, &mut u64, RangeInclusive<u64>); 7] {
         let block_bytes = MAX_TRANSACTION_BYTES as u64..=MAX_BLOCK_BYTES as u64;

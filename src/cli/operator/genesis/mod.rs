@@ -128,10 +128,7 @@ pub(crate) fn found(
         }
     }
     let created_at = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second())?;
-    let (consensus, signatures) = (
-        Consensus::new(protocol, Params::for_new_network()),
-        Vec::new(),
-    );
+    let (consensus, signatures) = (Consensus::new(protocol, Params::default()), Vec::new());
     let file = GenesisFile {
         format: 1,
         name,
