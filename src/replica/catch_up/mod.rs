@@ -123,6 +123,8 @@ impl CatchUp {
             context.consensus.status().is_decided,
             context.next_height().0,
         );
+        // A page that ends this height may be waiting until an earlier one has been executed.
+        let is_here = self.held_ranges().any(|range| range.contains(&next));
         let mut is_coming = false;
         for (hash, holders) in context.consensus.missing() {
             let since_ms = *self.missing_since_ms.get_or_insert(context.now.steady_ms);
@@ -141,6 +143,7 @@ impl CatchUp {
                     Asked::Again(_) => false,
                 });
             is_coming |= is_asked
+                || is_here
                 || waits_until(context, due_ms, outbox)
                 || self
                     .requests
@@ -201,11 +204,15 @@ impl CatchUp {
         }
     }
 
+    /// The heights in the pages that wait for their turn.
+    fn held_ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        let pages = self.pages.iter();
+        pages.map(|((first, _), page)| *first..first.saturating_add(page.blocks.len() as u64))
+    }
+
     /// The first heights from `next` on that are neither here nor `covered`, up to a page.
     fn first_gap(&self, next: u64, mut covered: Vec<Range<u64>>) -> Range<u64> {
-        for ((first, _), page) in &self.pages {
-            covered.push(*first..first.saturating_add(page.blocks.len() as u64));
-        }
+        covered.extend(self.held_ranges());
         covered.sort_by_key(|range| range.start);
         let count = self.requests.page_bytes().div_ceil(self.block_bytes.max(1));
         let count = count.min(PAGE_BLOCKS) as u64;

@@ -35,6 +35,11 @@ fn a_few_hundred_random_runs_break_no_invariant_and_reach_every_rare_path() {
     assert!(summary.runs_with_membership_changes() >= summary.runs / 4);
 }
 
+#[test]
+fn a_slow_node_does_not_ask_again_for_a_block_whose_page_waits_to_be_executed() {
+    clean(1_676, 1, under(Protocol::Raft));
+}
+
 /// `scripts/planted-bugs` reads the number of the run from the failure.
 #[test]
 #[ignore = "takes a minute unless it finds something"]
