@@ -34,7 +34,7 @@ impl Acknowledger {
         }
     }
 
-    pub fn taken_from(&self, peer: &PublicKey) -> BatchNumber {
+    fn taken_from(&self, peer: &PublicKey) -> BatchNumber {
         self.taken.get(peer).copied().unwrap_or_default()
     }
 

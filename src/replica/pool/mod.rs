@@ -130,15 +130,13 @@ impl Pool {
                 outbox.report(Report::Submitted { ticket, verdicts });
             }
             Source::Peer(peer, numbered) => {
-                let mut batch = None;
-                if let Some((number, sent_bytes)) = numbered {
-                    let numbered = *batch.insert(Batch {
-                        spreader: peer,
-                        number,
-                    });
+                let batch = numbered.map(|(number, _)| Batch {
+                    spreader: peer,
+                    number,
+                });
+                if let (Some(batch), Some((_, sent_bytes))) = (batch, numbered) {
                     let passed = arrival.transactions.iter().map(|t| t.as_bytes().len());
-                    self.acknowledger
-                        .on_batch(numbered, sent_bytes, passed.sum());
+                    self.acknowledger.on_batch(batch, sent_bytes, passed.sum());
                 }
                 let origin = context.is_validator(&peer).then_some(peer);
                 self.admit(context, origin, batch, arrival)?;

@@ -20,7 +20,6 @@ use crate::{
 
 /// This node's proposal in the present view.
 struct Proposed {
-    proposal: Proposal,
     block: Arc<Block>,
     /// With every transaction named.
     outline: Outline,
@@ -83,9 +82,8 @@ impl Proposer {
     ) {
         let now_ms = context.now.steady_ms;
         let proposed = self.proposed.insert(Proposed {
-            outline: Outline::new(proposal.clone(), &block, |_, _| true),
+            outline: Outline::new(proposal, &block, |_, _| true),
             batches: transactions.iter().map(|one| pool.batch_of(one)).collect(),
-            proposal,
             block,
             load: transactions
                 .iter()
@@ -118,7 +116,7 @@ impl Proposer {
         let Some(status) = peer.status.as_ref().filter(|status| status.voting) else {
             return;
         };
-        let view = proposed.proposal.view();
+        let view = proposed.proposal().view();
         let can_use_it = context.is_validator(&key)
             && status.height == context.head.height()
             && status.view <= view;
@@ -172,10 +170,10 @@ impl Proposer {
     pub fn on_view(&mut self, view: View, outbox: &mut Outbox) {
         if let Some(failed) = self
             .proposed
-            .take_if(|proposed| proposed.proposal.view() < view)
+            .take_if(|proposed| proposed.proposal().view() < view)
         {
             self.block_size.shrink();
-            outbox.push(Outgoing::Withdraw(failed.proposal.block()));
+            outbox.push(Outgoing::Withdraw(failed.proposal().block()));
         }
     }
 
@@ -185,8 +183,8 @@ impl Proposer {
             return;
         };
         let took_ms = context.now.steady_ms - proposed.proposed_ms;
-        if proposed.proposal.block() != decided {
-            outbox.push(Outgoing::Withdraw(proposed.proposal.block()));
+        if proposed.proposal().block() != decided {
+            outbox.push(Outgoing::Withdraw(proposed.proposal().block()));
         } else if took_ms <= context.duration_ms(Timer::QuickBlock) {
             self.block_size.grow();
         } else if !proposed
@@ -199,8 +197,12 @@ impl Proposer {
 }
 
 impl Proposed {
+    fn proposal(&self) -> &Proposal {
+        &self.outline.proposal
+    }
+
     fn whole(&self) -> Message {
-        self.proposal.clone().with(self.block.clone()).into()
+        self.proposal().clone().with(self.block.clone()).into()
     }
 
     fn send(&mut self, context: &Context, pool: &Pool, to: Vec<PublicKey>, outbox: &mut Outbox) {
